@@ -17,7 +17,10 @@ impl Clock {
     }
 
     pub fn now(&self) -> OffsetDateTime {
-        let of_file = self.0.as_ref().and_then(|file| file.metadata().ok()?.modified().ok());
+        let of_file = self
+            .0
+            .as_ref()
+            .and_then(|file| file.metadata().ok()?.modified().ok());
         of_file.unwrap_or_else(SystemTime::now).into()
     }
 }

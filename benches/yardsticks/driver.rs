@@ -35,7 +35,11 @@ const CLONE: &str = "
 /// A folder as `onpar upload` packs it.
 pub fn archive(folder: &Path) -> Vec<u8> {
     let mut archive = tar::Builder::new(zstd::Encoder::new(Vec::new(), 1).unwrap());
-    for entry in walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().map(Result::unwrap) {
+    for entry in walkdir::WalkDir::new(folder)
+        .sort_by_file_name()
+        .into_iter()
+        .map(Result::unwrap)
+    {
         if entry.file_type().is_file() {
             let name = entry.path().strip_prefix(folder.parent().unwrap()).unwrap();
             archive.append_path_with_name(entry.path(), name).unwrap();
@@ -55,7 +59,9 @@ impl Driver {
         let folder = scratch();
         let server = Server::start_in(folder.path(), &[]);
         let project = json!({ "name": "torch", "baseline": Side::Baseline.platform() });
-        server.call("POST", "/api/v1/projects", Some(ADMIN), project.to_string()).ok();
+        server
+            .call("POST", "/api/v1/projects", Some(ADMIN), project.to_string())
+            .ok();
         Self { server, folder }
     }
 
@@ -63,7 +69,10 @@ impl Driver {
     pub fn restart(self) -> Self {
         let Self { server, folder } = self;
         drop(server);
-        Self { server: Server::start_in(folder.path(), &[]), folder }
+        Self {
+            server: Server::start_in(folder.path(), &[]),
+            folder,
+        }
     }
 
     pub fn sql(&self) -> Sql {
@@ -75,7 +84,9 @@ impl Driver {
     }
 
     pub fn call(&self, method: &str, path: &str, body: impl Into<Vec<u8>>) -> Value {
-        self.server.call(method, &format!("{API}{path}"), Some(ADMIN), body).ok()
+        self.server
+            .call(method, &format!("{API}{path}"), Some(ADMIN), body)
+            .ok()
     }
 
     /// The seconds until the whole response arrives.
@@ -93,15 +104,20 @@ impl Driver {
 
     pub fn upload_as(&self, platform: &str, night: usize, body: Vec<u8>) -> (f64, Value) {
         let time = 1_700_000_000 + 86_400 * night as i64;
-        let date = time::OffsetDateTime::from_unix_timestamp(time).unwrap().date();
-        let path = format!("/uploads?platform={platform}&commit=night{night}&time={date}T06:00:00Z");
+        let date = time::OffsetDateTime::from_unix_timestamp(time)
+            .unwrap()
+            .date();
+        let path =
+            format!("/uploads?platform={platform}&commit=night{night}&time={date}T06:00:00Z");
         let mut answer = Value::Null;
         (seconds(|| answer = self.call("POST", &path, body)), answer)
     }
 
     pub fn metric(&self, name: &str) -> Option<f64> {
         let metrics = self.server.call("GET", "/metrics", None, []).text;
-        metrics.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
+        metrics
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
     }
 
     /// Waits until the server has nothing left to do in the background.
@@ -114,15 +130,24 @@ impl Driver {
     /// Of all tables and their indexes, once the background work is done.
     pub fn stored_bytes(&self) -> u64 {
         self.settle();
-        self.sql().number("SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables")
+        self.sql()
+            .number("SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables")
     }
 
     /// Repeats the `nights` that were uploaded until there are at least `runs`, and lets a fresh server score them.
     pub fn grow_to(self, runs: usize, nights: usize, platforms: usize) -> Self {
         let sql = self.sql();
         let first = sql.number("SELECT count(*) FROM runs") as usize / (platforms * nights);
-        let values = [("$first", first), ("$last", runs.div_ceil(platforms * nights) - 1), ("$nights", nights)];
-        sql.rows(&values.iter().fold(CLONE.to_owned(), |text, (name, value)| text.replace(name, &value.to_string())));
+        let values = [
+            ("$first", first),
+            ("$last", runs.div_ceil(platforms * nights) - 1),
+            ("$nights", nights),
+        ];
+        sql.rows(
+            &values.iter().fold(CLONE.to_owned(), |text, (name, value)| {
+                text.replace(name, &value.to_string())
+            }),
+        );
         drop(sql);
         let restarted = self.restart();
         restarted.settle();

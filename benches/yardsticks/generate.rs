@@ -37,22 +37,94 @@ const WITH_ADDRESSES: &str = "torch_np.numpy_tests.core.test_multiarray";
 const SUITES: [(&str, &str, &str, &str, f64); 18] = [
     ("default", PYTEST, "test_ops", "TestCommonCUDA", 0.17),
     ("default", PYTEST, "test_meta", "TestMetaCUDA", 0.12),
-    ("default", PYTEST, "test_transformers", "TestSDPACudaOnlyCUDA", 0.09),
-    ("default", PYTEST, "test_unary_ufuncs", "TestUnaryUfuncsCUDA", 0.08),
+    (
+        "default",
+        PYTEST,
+        "test_transformers",
+        "TestSDPACudaOnlyCUDA",
+        0.09,
+    ),
+    (
+        "default",
+        PYTEST,
+        "test_unary_ufuncs",
+        "TestUnaryUfuncsCUDA",
+        0.08,
+    ),
     ("default", PYTEST, "test_decomp", "TestDecompCUDA", 0.06),
     ("default", PYTEST, "test_linalg", "TestLinalgCUDA", 0.04),
-    ("default", PYTEST, "functorch.test_ops", "TestOperatorsCUDA", 0.06),
-    ("default", PYTEST, "inductor.test_torchinductor", "GPUTests", 0.05),
-    ("default", PYTEST, "dynamo.test_feature_", "FeatureTests", 0.07),
-    ("default", PYTEST, "nn.test_layer_", "TestLayerDeviceTypeCUDA", 0.0848),
-    ("default", PYTEST, WITH_ADDRESSES, "TestArgmaxArgminCommon", 0.003),
+    (
+        "default",
+        PYTEST,
+        "functorch.test_ops",
+        "TestOperatorsCUDA",
+        0.06,
+    ),
+    (
+        "default",
+        PYTEST,
+        "inductor.test_torchinductor",
+        "GPUTests",
+        0.05,
+    ),
+    (
+        "default",
+        PYTEST,
+        "dynamo.test_feature_",
+        "FeatureTests",
+        0.07,
+    ),
+    (
+        "default",
+        PYTEST,
+        "nn.test_layer_",
+        "TestLayerDeviceTypeCUDA",
+        0.0848,
+    ),
+    (
+        "default",
+        PYTEST,
+        WITH_ADDRESSES,
+        "TestArgmaxArgminCommon",
+        0.003,
+    ),
     ("default", PYTEST, BASELINE_ONLY, "CPUReproTests", 0.0022),
-    ("distributed", PYTEST, "distributed.test_c10d_nccl", "ProcessGroupNCCLTest", 0.008),
-    ("distributed", PYTEST, "distributed.fsdp.test_plan_", "TestFSDPCUDA", 0.016),
-    ("distributed", "dist-nccl-init-env", SPAWN, "TestDistBackendWithSpawn", 0.003),
-    ("distributed", "dist-gloo-init-file", SPAWN, "TestDistBackendWithSpawn", 0.003),
+    (
+        "distributed",
+        PYTEST,
+        "distributed.test_c10d_nccl",
+        "ProcessGroupNCCLTest",
+        0.008,
+    ),
+    (
+        "distributed",
+        PYTEST,
+        "distributed.fsdp.test_plan_",
+        "TestFSDPCUDA",
+        0.016,
+    ),
+    (
+        "distributed",
+        "dist-nccl-init-env",
+        SPAWN,
+        "TestDistBackendWithSpawn",
+        0.003,
+    ),
+    (
+        "distributed",
+        "dist-gloo-init-file",
+        SPAWN,
+        "TestDistBackendWithSpawn",
+        0.003,
+    ),
     ("inductor", PYTEST, "test_ops", "TestCommonCUDA", 0.09),
-    ("inductor", PYTEST, "inductor.test_torchinductor_opinfo", "TestInductorOpInfoCUDA", 0.05),
+    (
+        "inductor",
+        PYTEST,
+        "inductor.test_torchinductor_opinfo",
+        "TestInductorOpInfoCUDA",
+        0.05,
+    ),
 ];
 /// Baseline, target, share of all tests. The rest pass on the baseline.
 const SETTLED: [(Verdict, Verdict, f64); 8] = [
@@ -66,8 +138,14 @@ const SETTLED: [(Verdict, Verdict, f64); 8] = [
     (Absent, Skip, 0.006),
 ];
 /// The target's results for the baseline's passes.
-const GAPS: [(Verdict, f64); 6] =
-    [(Skip, 0.0256), (Absent, 0.0054), (Fail, 0.00027), (Error, 0.00003), (Xfail, 0.0007), (Flaky, 0.00013)];
+const GAPS: [(Verdict, f64); 6] = [
+    (Skip, 0.0256),
+    (Absent, 0.0054),
+    (Fail, 0.00027),
+    (Error, 0.00003),
+    (Xfail, 0.0007),
+    (Flaky, 0.00013),
+];
 const CHECKS: [&str; 8] = [
     "comprehensive",
     "noncontiguous_samples",
@@ -93,8 +171,18 @@ pub const OPERATORS: [&str; 13] = [
     "scatter_reduce_mean",
     "special_bessel_j1",
 ];
-const TYPES: [&str; 10] =
-    ["bfloat16", "bool", "complex64", "complex128", "float16", "float32", "float64", "int8", "int32", "int64"];
+const TYPES: [&str; 10] = [
+    "bfloat16",
+    "bool",
+    "complex64",
+    "complex128",
+    "float16",
+    "float32",
+    "float64",
+    "int8",
+    "int32",
+    "int64",
+];
 /// Five used by both sides, then six only by the target.
 const SKIPS: [&str; 11] = [
     "Only runs on cpu",
@@ -130,12 +218,19 @@ pub fn test_name(index: usize) -> String {
     let check = CHECKS[index / 130 % 8];
     let operator = OPERATORS[index / 10 % 13];
     let kind = TYPES[index % 10];
-    format!("test_{check}_{operator}_variant_{}_cuda_{kind}", index / 1040)
+    format!(
+        "test_{check}_{operator}_variant_{}_cuda_{kind}",
+        index / 1040
+    )
 }
 
 impl Side {
     pub fn platform(self) -> &'static str {
-        if self == Self::Baseline { "cuda/h100" } else { "rocm/mi350" }
+        if self == Self::Baseline {
+            "cuda/h100"
+        } else {
+            "rocm/mi350"
+        }
     }
 
     fn shards(self, config: &str) -> usize {
@@ -175,19 +270,48 @@ struct Report {
 
 impl Run {
     fn case(self, id: usize, index: usize, module: &str) -> Case {
-        let settled = pick(chance([0, id, 0]), SETTLED.map(|(baseline, target, share)| ((baseline, target), share)));
+        let settled = pick(
+            chance([0, id, 0]),
+            SETTLED.map(|(baseline, target, share)| ((baseline, target), share)),
+        );
         // Each test rolls again every tenth night, which changes about 0.5% of the target's statuses a night.
-        let unsettled = || (Pass, pick(chance([1, id, (self.night + id) / 10]), GAPS).unwrap_or(Pass));
+        let unsettled = || {
+            (
+                Pass,
+                pick(chance([1, id, (self.night + id) / 10]), GAPS).unwrap_or(Pass),
+            )
+        };
         let (baseline, target) = settled.unwrap_or_else(unsettled);
         let (verdict, pace) = match self.side {
             Side::Baseline => (baseline, 1.0),
-            Side::Target => (if module == BASELINE_ONLY { Absent } else { target }, 1.15),
+            Side::Target => (
+                if module == BASELINE_ONLY {
+                    Absent
+                } else {
+                    target
+                },
+                1.15,
+            ),
         };
         let jitter = 0.8 + 0.4 * chance([3 + self.side as usize, id, self.night]);
         let usual = 2.0 * (8.0 * chance([2, id, 0]).powi(2)).exp();
-        let millis = if verdict == Skip { 1 } else { (usual * pace * jitter).round() as u32 };
+        let millis = if verdict == Skip {
+            1
+        } else {
+            (usual * pace * jitter).round() as u32
+        };
         let salt = (chance([5, id, 0]) * 30.0) as usize;
-        Case { id, index, verdict, millis, skip: if baseline == Skip { salt % 5 } else { 5 + salt % 6 } }
+        Case {
+            id,
+            index,
+            verdict,
+            millis,
+            skip: if baseline == Skip {
+                salt % 5
+            } else {
+                5 + salt % 6
+            },
+        }
     }
 
     fn reports(self) -> Vec<Report> {
@@ -196,11 +320,24 @@ impl Run {
         for (suite, (_, _, module, _, share)) in SUITES.into_iter().enumerate() {
             let count = (self.tests as f64 * share).ceil() as usize;
             let is_many = module.ends_with('_');
-            let size = if is_many { 70 } else { (self.tests / 100).clamp(1, 2500) };
+            let size = if is_many {
+                70
+            } else {
+                (self.tests / 100).clamp(1, 2500)
+            };
             let report = |start: usize| {
-                let cases = (start..count.min(start + size)).map(|index| self.case(first + index, index, module));
-                let module = if is_many { format!("{module}{}", start / size) } else { module.to_owned() };
-                Report { suite, module, cases: cases.filter(|case| case.verdict != Absent).collect() }
+                let cases = (start..count.min(start + size))
+                    .map(|index| self.case(first + index, index, module));
+                let module = if is_many {
+                    format!("{module}{}", start / size)
+                } else {
+                    module.to_owned()
+                };
+                Report {
+                    suite,
+                    module,
+                    cases: cases.filter(|case| case.verdict != Absent).collect(),
+                }
             };
             reports.par_extend((0..count).into_par_iter().step_by(size).map(report));
             first += count;
@@ -212,15 +349,21 @@ impl Run {
     fn xml(self, report: &Report, cases: &[&Case], is_retry: bool) -> String {
         let (config, _, _, class, _) = SUITES[report.suite];
         let module = &report.module;
-        let class = if config == "distributed" && !is_retry { format!("test.{module}.{class}") } else { class.into() };
+        let class = if config == "distributed" && !is_retry {
+            format!("test.{module}.{class}")
+        } else {
+            class.into()
+        };
         let file = module.replace('.', "/");
         let mut body = String::new();
         for case in cases {
             let mut name = test_name(case.index);
             if module == WITH_ADDRESSES {
                 let address = 0x7f00_0000_0000 + 4096 * (2 * self.night + self.side as usize);
-                name =
-                    format!("test_keepdims_shape_(2, {})_method_&lt;function argmax at {address:#x}&gt;", case.index);
+                name = format!(
+                    "test_keepdims_shape_(2, {})_method_&lt;function argmax at {address:#x}&gt;",
+                    case.index
+                );
             } else if case.id % 5000 + self.night >= 5000 {
                 // One test in 5,000 is replaced by a new one each night.
                 name += "_new";
@@ -230,12 +373,16 @@ impl Run {
             let fault = |tag| {
                 let fault = "RuntimeError: kernel launch failed";
                 let frames = FRAME.repeat(3 + case.id % 9);
-                format!("><{tag} message=\"{fault}\">{frames}{fault}\n\n{place}: in {name}</{tag}></testcase>")
+                format!(
+                    "><{tag} message=\"{fault}\">{frames}{fault}\n\n{place}: in {name}</{tag}></testcase>"
+                )
             };
             let ending = match case.verdict {
                 Skip => {
                     let reason = escape(SKIPS[case.skip]).replace("&apos;", "'");
-                    format!(r#"><skipped type="pytest.skip" message="{reason}">{place}: {reason}</skipped></testcase>"#)
+                    format!(
+                        r#"><skipped type="pytest.skip" message="{reason}">{place}: {reason}</skipped></testcase>"#
+                    )
                 }
                 Xfail => r#"><skipped type="pytest.xfail" message="" /></testcase>"#.into(),
                 Flaky if is_retry => " />".into(),
@@ -248,7 +395,9 @@ impl Run {
         }
         let tests = cases.len();
         let seconds = 2 + cases.iter().map(|case| case.millis).sum::<u32>() / 1000;
-        let suite = format!(r#"name="pytest" tests="{tests}" time="{seconds}" timestamp="2026-01-05T06:00:00""#);
+        let suite = format!(
+            r#"name="pytest" tests="{tests}" time="{seconds}" timestamp="2026-01-05T06:00:00""#
+        );
         format!(
             r#"<?xml version="1.0" encoding="utf-8"?><testsuites><testsuite {suite}>{body}</testsuite></testsuites>"#
         )
@@ -263,19 +412,44 @@ impl Run {
         let mut turns = BTreeMap::<&str, usize>::new();
         let place = |report: Report| {
             let (config, kind, ..) = SUITES[report.suite];
-            let turn = *turns.entry(config).and_modify(|turn| *turn += 1).or_default();
+            let turn = *turns
+                .entry(config)
+                .and_modify(|turn| *turn += 1)
+                .or_default();
             let shards = self.side.shards(config);
-            let shard = format!("test-{config}-{}-{shards}_{}", turn % shards + 1, 1000 * config.len() + turn % shards);
-            (folder.join(format!("{shard}/test/test-reports/{kind}/{}", report.module)), turn, report)
+            let shard = format!(
+                "test-{config}-{}-{shards}_{}",
+                turn % shards + 1,
+                1000 * config.len() + turn % shards
+            );
+            (
+                folder.join(format!(
+                    "{shard}/test/test-reports/{kind}/{}",
+                    report.module
+                )),
+                turn,
+                report,
+            )
         };
         let placed: Vec<_> = self.reports().into_iter().map(place).collect();
         placed.par_iter().for_each(|(place, turn, report)| {
             fs::create_dir_all(place).unwrap();
             let write = |number: usize, xml| {
-                fs::write(place.join(format!("{}-{turn:08x}{number:08x}.xml", report.module)), xml).unwrap()
+                fs::write(
+                    place.join(format!("{}-{turn:08x}{number:08x}.xml", report.module)),
+                    xml,
+                )
+                .unwrap()
             };
-            write(0, self.xml(report, &report.cases.iter().collect::<Vec<_>>(), false));
-            for case in report.cases.iter().filter(|case| matches!(case.verdict, Fail | Flaky)) {
+            write(
+                0,
+                self.xml(report, &report.cases.iter().collect::<Vec<_>>(), false),
+            );
+            for case in report
+                .cases
+                .iter()
+                .filter(|case| matches!(case.verdict, Fail | Flaky))
+            {
                 write(case.id + 1, self.xml(report, &[case], true));
             }
         });
@@ -293,15 +467,32 @@ impl Run {
             let (config, folder, _, class, _) = SUITES[report.suite];
             let suite = format!("{config}.{}.{}", folder.replace('-', "_"), report.module);
             let name = test_name(case.index);
-            formats::Case { suite, class: class.into(), name, status, millis: case.millis, message: message.into() }
+            formats::Case {
+                suite,
+                class: class.into(),
+                name,
+                status,
+                millis: case.millis,
+                message: message.into(),
+            }
         };
-        self.reports().iter().flat_map(|report| report.cases.iter().map(move |case| plain(report, case))).collect()
+        self.reports()
+            .iter()
+            .flat_map(|report| report.cases.iter().map(move |case| plain(report, case)))
+            .collect()
     }
 
     /// A row per result, as `COPY` takes them: run, test, status, milliseconds, message.
     pub fn rows(self, run: usize) -> String {
         let mut rows = String::new();
-        for Case { id, verdict, millis, skip, .. } in self.reports().into_iter().flat_map(|report| report.cases) {
+        for Case {
+            id,
+            verdict,
+            millis,
+            skip,
+            ..
+        } in self.reports().into_iter().flat_map(|report| report.cases)
+        {
             let message = if verdict == Skip { skip + 1 } else { 0 };
             writeln!(rows, "{run}\t{id}\t{}\t{millis}\t{message}", verdict as u8).unwrap();
         }

@@ -1,6 +1,9 @@
 //! Measures the release binary, each time beside a yardstick from the same run. docs/performance.md gives the method.
 
-#![allow(clippy::unwrap_used, reason = "a measure that cannot be taken should stop the benchmark")]
+#![allow(
+    clippy::unwrap_used,
+    reason = "a measure that cannot be taken should stop the benchmark"
+)]
 
 mod driver;
 mod fleet;
@@ -54,11 +57,23 @@ struct Arguments {
 }
 
 fn main() {
-    let Arguments { sections, tests, runs, .. } = Arguments::parse();
+    let Arguments {
+        sections,
+        tests,
+        runs,
+        ..
+    } = Arguments::parse();
     let bench = Bench::new(tests as usize, runs.into());
-    println!("{tests} tests a run, {} cores\n", rayon::current_num_threads());
+    println!(
+        "{tests} tests a run, {} cores\n",
+        rayon::current_num_threads()
+    );
     measure::print_heading();
-    for section in if sections.is_empty() { Section::value_variants() } else { &sections } {
+    for section in if sections.is_empty() {
+        Section::value_variants()
+    } else {
+        &sections
+    } {
         let took = measure::seconds(|| match section {
             Section::Compare => bench.compare(),
             Section::Junitparser => bench.junitparser(),

@@ -49,15 +49,26 @@ pub fn print(measure: &str, amount: Amount, yardstick: Option<(&str, Amount)>, b
         _ => "**neither**",
     };
     let bounds = match bounds {
-        Bounds::Ratio(target, goal) => format!("{target}× | {goal}× | {}", meets(ratio.unwrap(), target, Some(goal))),
+        Bounds::Ratio(target, goal) => format!(
+            "{target}× | {goal}× | {}",
+            meets(ratio.unwrap(), target, Some(goal))
+        ),
         Bounds::Absolute(target, goal) => {
             let verdict = meets(amount.value(), target.value(), goal.map(Amount::value));
-            format!("{target} | {} | {verdict}", goal.map(|goal| goal.to_string()).unwrap_or_default())
+            format!(
+                "{target} | {} | {verdict}",
+                goal.map(|goal| goal.to_string()).unwrap_or_default()
+            )
         }
         Bounds::None => "| |".into(),
     };
-    let beside = yardstick.zip(ratio).map(|((name, figure), ratio)| format!("{name} | {figure} | {ratio:.3}×"));
-    println!("| {measure} | {amount} | {} | {bounds} |", beside.unwrap_or("| |".into()));
+    let beside = yardstick
+        .zip(ratio)
+        .map(|((name, figure), ratio)| format!("{name} | {figure} | {ratio:.3}×"));
+    println!(
+        "| {measure} | {amount} | {} | {bounds} |",
+        beside.unwrap_or("| |".into())
+    );
 }
 
 pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
@@ -79,7 +90,11 @@ pub fn median(seconds: impl IntoIterator<Item = f64>) -> Amount {
 /// A running process's peak resident memory; none once it has ended.
 pub fn peak_memory(pid: u32) -> Option<Amount> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?;
+    let kibibytes = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))?
+        .split_whitespace()
+        .next()?;
     Some(Amount::Mebibytes(kibibytes.parse::<f64>().ok()? / 1024.0))
 }
 

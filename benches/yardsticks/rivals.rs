@@ -28,8 +28,13 @@ print(collections.Counter((baseline.get(test), target.get(test)) for test in bas
 
 /// Visits every attribute of every file at or below the paths, one file a task. Returns the length of their values.
 pub fn scan(paths: &[PathBuf]) -> usize {
-    let entries = paths.iter().flat_map(walkdir::WalkDir::new).map(Result::unwrap);
-    let files: Vec<_> = entries.filter(|entry| entry.file_type().is_file()).collect();
+    let entries = paths
+        .iter()
+        .flat_map(walkdir::WalkDir::new)
+        .map(Result::unwrap);
+    let files: Vec<_> = entries
+        .filter(|entry| entry.file_type().is_file())
+        .collect();
     let scan_file = |file: &walkdir::DirEntry| {
         let bytes = std::fs::read(file.path()).unwrap();
         let mut reader = quick_xml::Reader::from_reader(bytes.as_slice());
@@ -37,7 +42,11 @@ pub fn scan(paths: &[PathBuf]) -> usize {
         loop {
             match reader.read_event().unwrap() {
                 Event::Start(tag) | Event::Empty(tag) => {
-                    length += tag.attributes().with_checks(false).map(|one| one.unwrap().value.len()).sum::<usize>();
+                    length += tag
+                        .attributes()
+                        .with_checks(false)
+                        .map(|one| one.unwrap().value.len())
+                        .sum::<usize>();
                 }
                 Event::Eof => return length,
                 _ => {}
@@ -51,13 +60,16 @@ pub fn scan(paths: &[PathBuf]) -> usize {
 pub fn junitparser() -> Result<Command, &'static str> {
     let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join("junitparser");
     let python = || Command::new(home.join("bin/python"));
-    let works = |command: &mut Command| command.output().is_ok_and(|output| output.status.success());
+    let works =
+        |command: &mut Command| command.output().is_ok_and(|output| output.status.success());
     let is_ready = works(python().args(["-c", "import junitparser"]))
         || works(Command::new("python3").args(["-m", "venv"]).arg(&home))
             && works(python().args(["-m", "pip", "install", JUNITPARSER]));
     let mut command = python();
     command.args(["-c", JUNITPARSER_DIFF]);
-    is_ready.then_some(command).ok_or("it needs python3 with venv and pip, and PyPI")
+    is_ready
+        .then_some(command)
+        .ok_or("it needs python3 with venv and pip, and PyPI")
 }
 
 /// What it costs to keep a row per result, in a Postgres with the settings of onpar's.
@@ -78,7 +90,12 @@ impl RowTable {
              CREATE INDEX ON results (test, run)",
         );
         let copy = |run: usize| {
-            let rows = Run { tests, night: run / 2, side: [Side::Baseline, Side::Target][run % 2] }.rows(run);
+            let rows = Run {
+                tests,
+                night: run / 2,
+                side: [Side::Baseline, Side::Target][run % 2],
+            }
+            .rows(run);
             seconds(|| sql.copy_into("results", rows.as_bytes()))
         };
         let copy = median((0..5).map(copy));
@@ -90,7 +107,9 @@ impl RowTable {
         Self {
             copy,
             join: median((0..5).map(|_| seconds(|| sql.rows(join)))),
-            bytes_per_result: Amount::Bytes(bytes / sql.number("SELECT count(*) FROM results") as f64),
+            bytes_per_result: Amount::Bytes(
+                bytes / sql.number("SELECT count(*) FROM results") as f64,
+            ),
         }
     }
 }

@@ -13,9 +13,16 @@ use parity::query::{Facts, Language};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let platforms = ["cuda/a100", "rocm/mi300"].map(|name| name.parse().expect("a valid platform"));
-    let language = Language { rules: &parity::Rules::default(), platforms: &platforms, facts: Facts::History };
+    let language = Language {
+        rules: &parity::Rules::default(),
+        platforms: &platforms,
+        facts: Facts::History,
+    };
     if let Err(mistake) = language.parse(text) {
-        assert!(mistake.text.get(mistake.place.clone()).is_some(), "the place is outside the text");
+        assert!(
+            mistake.text.get(mistake.place.clone()).is_some(),
+            "the place is outside the text"
+        );
         assert!(!mistake.to_string().is_empty());
     }
 });

@@ -20,7 +20,12 @@ pub struct Interpretation {
     #[arg(long, value_name = "VALUE", verbatim_doc_comment)]
     select: Option<String>,
     /// The same for a match in the class or the name, such as _cuda
-    #[arg(long, value_name = "REGEX", conflicts_with = "select", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "REGEX",
+        conflicts_with = "select",
+        allow_hyphen_values = true
+    )]
     select_regex: Option<String>,
     /// Which of a test's results counts where nothing shows whether one is a retry
     #[arg(long)]
@@ -50,25 +55,52 @@ pub struct RunFiles<'a> {
 
 /// Every file at or below these paths.
 pub fn list(paths: &[PathBuf]) -> Result<Vec<LocalFile>> {
-    let listed = paths.iter().map(|path| files_at(path).with_context(cannot_read(path)));
-    Ok(listed.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    let listed = paths
+        .iter()
+        .map(|path| files_at(path).with_context(cannot_read(path)));
+    Ok(listed
+        .collect::<Result<Vec<_>>>()?
+        .into_iter()
+        .flatten()
+        .collect())
 }
 
 impl ReadOptions {
     /// Lists the files at `paths`. A `selection` overrides that of the flags.
-    pub fn find<'a>(&'a self, paths: &'a [PathBuf], selection: Option<Selection>) -> Result<RunFiles<'a>> {
+    pub fn find<'a>(
+        &'a self,
+        paths: &'a [PathBuf],
+        selection: Option<Selection>,
+    ) -> Result<RunFiles<'a>> {
         let inputs = list(paths)?.into_iter().map(Input::from).collect();
-        let Interpretation { suite, select, select_regex, merge } = &self.interpretation;
+        let Interpretation {
+            suite,
+            select,
+            select_regex,
+            merge,
+        } = &self.interpretation;
         let selection = selection.or(Selection::new(select.as_deref(), select_regex.as_deref())?);
-        let placement = Placement { suite: suite.clone(), merge: *merge, selection, ..Placement::default() };
-        Ok(RunFiles { paths, inputs, placement, limits: &self.limits, ahead: None })
+        let placement = Placement {
+            suite: suite.clone(),
+            merge: *merge,
+            selection,
+            ..Placement::default()
+        };
+        Ok(RunFiles {
+            paths,
+            inputs,
+            placement,
+            limits: &self.limits,
+            ahead: None,
+        })
     }
 }
 
 impl RunFiles<'_> {
     /// A single file keeps only one core busy, so it is read beside other work.
     pub fn read_ahead(mut self) -> Self {
-        self.ahead = (self.inputs.len() == 1).then(|| ReadAhead::new(&self.inputs, &self.placement, self.limits));
+        self.ahead = (self.inputs.len() == 1)
+            .then(|| ReadAhead::new(&self.inputs, &self.placement, self.limits));
         self
     }
 
@@ -92,28 +124,44 @@ pub fn read_text(path: &Path) -> Result<String> {
 
 /// Without a path, there are no rules.
 pub fn read_rules(path: Option<&Path>) -> Result<Rules> {
-    let Some(path) = path else { return Ok(Rules::default()) };
+    let Some(path) = path else {
+        return Ok(Rules::default());
+    };
     Rules::parse(&read_text(path)?).map_err(|error| anyhow!("{}, {error}", path.display()))
 }
 
 /// Each file's name and content. Names are relative to the given folder, so they are the same in every checkout.
 pub fn read_skip_lists(paths: &[PathBuf]) -> Result<Vec<(String, Vec<u8>)>> {
-    let is_hidden = |entry: &DirEntry| entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
+    let is_hidden = |entry: &DirEntry| {
+        entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".")
+    };
     let max_mib = MOST_BYTES >> 20;
     let mut files = Vec::new();
     let mut bytes = 0;
     for root in paths {
         let is_folder = root.metadata().with_context(cannot_read(root))?.is_dir();
         let before = files.len();
-        for entry in WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(|entry| !is_hidden(entry)) {
+        for entry in WalkDir::new(root)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(|entry| !is_hidden(entry))
+        {
             let entry = entry.with_context(cannot_read(root))?;
             let path = entry.path();
             if is_folder && !path.is_file() {
                 continue;
             }
             bytes += path.metadata().with_context(cannot_read(path))?.len();
-            ensure!(bytes <= MOST_BYTES, "{} takes the total past {max_mib} MiB; name only the lists", path.display());
-            let name = if is_folder { path.strip_prefix(root)? } else { Path::new(entry.file_name()) };
+            ensure!(
+                bytes <= MOST_BYTES,
+                "{} takes the total past {max_mib} MiB; name only the lists",
+                path.display()
+            );
+            let name = if is_folder {
+                path.strip_prefix(root)?
+            } else {
+                Path::new(entry.file_name())
+            };
             let content = std::fs::read(path).with_context(cannot_read(path))?;
             files.push((name.to_string_lossy().replace('\\', "/"), content));
         }
@@ -133,7 +181,11 @@ mod tests {
         for name in ["unit/a.txt", ".gitignore"] {
             std::fs::write(folder.path().join(name), "test_a").unwrap();
         }
-        let found = read_skip_lists(&[folder.path().into(), folder.path().join("unit/a.txt")]).unwrap();
-        assert_eq!(found.iter().map(|(name, _)| name).collect::<Vec<_>>(), ["unit/a.txt", "a.txt"]);
+        let found =
+            read_skip_lists(&[folder.path().into(), folder.path().join("unit/a.txt")]).unwrap();
+        assert_eq!(
+            found.iter().map(|(name, _)| name).collect::<Vec<_>>(),
+            ["unit/a.txt", "a.txt"]
+        );
     }
 }

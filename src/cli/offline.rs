@@ -17,14 +17,16 @@ use crate::parity::ledger::annotations::{Annotations, PushedList};
 use crate::parity::ledger::skip_lists::unmapped_words;
 use crate::parity::support::patterns;
 use crate::parity::{
-    Breakdown, Catalog, ExplainedGap, Explainer, Messages, Pair, Partial, Platform, RenamedCatalog, Results, Role,
-    Rules, RunSummary, Scored, ScoringRules, Stamp, Tags, Tally,
+    Breakdown, Catalog, ExplainedGap, Explainer, Messages, Pair, Partial, Platform, RenamedCatalog,
+    Results, Role, Rules, RunSummary, Scored, ScoringRules, Stamp, Tags, Tally,
 };
 use crate::report::ledger::{Analysis, GapEntry};
 use crate::report::{Comparison, Side, Study};
 
 pub fn platform_from_env() -> Result<Option<Platform>> {
-    env_var("ONPAR_PLATFORM").map(|name| name.parse().map_err(|why| anyhow!("ONPAR_PLATFORM: {why}"))).transpose()
+    env_var("ONPAR_PLATFORM")
+        .map(|name| name.parse().map_err(|why| anyhow!("ONPAR_PLATFORM: {why}")))
+        .transpose()
 }
 
 /// Silently ignoring a rule would give a wrong number.
@@ -35,18 +37,39 @@ pub fn warn_if_rules_need_platform(rules: &Rules, platform: Option<&Platform>) {
 }
 
 /// Reads a skip list as though it had just been pushed to a project with these platforms.
-pub fn skip_list(path: &PathBuf, platforms: &[Platform], rules: &Rules, now: OffsetDateTime) -> Result<PushedList> {
+pub fn skip_list(
+    path: &PathBuf,
+    platforms: &[Platform],
+    rules: &Rules,
+    now: OffsetDateTime,
+) -> Result<PushedList> {
     let list = skips::read(&files::read_skip_lists(from_ref(path))?)?;
     list.warnings.iter().for_each(warn);
     let entries = list.entries;
     let name = path.display().to_string();
     if platforms.is_empty() && entries.iter().any(|entry| !entry.on.is_empty()) {
-        warn(format!("some entries of {name} name platforms, and apply only with --platform"));
+        warn(format!(
+            "some entries of {name} name platforms, and apply only with --platform"
+        ));
     } else if let words @ [_, ..] = unmapped_words(&entries, platforms, rules).as_slice() {
-        warn(format!("{name}: entries for {} do not apply here; see [skip_words]", first_few(words, 8)));
+        warn(format!(
+            "{name}: entries for {} do not apply here; see [skip_words]",
+            first_few(words, 8)
+        ));
     }
-    let pushed = Stamp { by: String::new(), at: now, reason: String::new() };
-    Ok(PushedList { name, entries, pushed, platforms: Vec::new(), first_seen: Vec::new(), warnings: Vec::new() })
+    let pushed = Stamp {
+        by: String::new(),
+        at: now,
+        reason: String::new(),
+    };
+    Ok(PushedList {
+        name,
+        entries,
+        pushed,
+        platforms: Vec::new(),
+        first_seen: Vec::new(),
+        warnings: Vec::new(),
+    })
 }
 
 /// How a baseline's and a target's files are read.
@@ -59,10 +82,20 @@ pub struct PairOptions {
     #[arg(long, value_name = "VALUE")]
     target_select: Option<String>,
     /// --select-regex, for the baseline alone
-    #[arg(long, value_name = "REGEX", conflicts_with = "baseline_select", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "REGEX",
+        conflicts_with = "baseline_select",
+        allow_hyphen_values = true
+    )]
     baseline_select_regex: Option<String>,
     /// --select-regex, for the target alone
-    #[arg(long, value_name = "REGEX", conflicts_with = "target_select", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "REGEX",
+        conflicts_with = "target_select",
+        allow_hyphen_values = true
+    )]
     target_select_regex: Option<String>,
     #[command(flatten)]
     read: ReadOptions,
@@ -71,10 +104,15 @@ pub struct PairOptions {
 impl PairOptions {
     /// For a command that asks a server, which read its files when they were uploaded.
     pub fn refuse_any(&self) -> Result<()> {
-        let sides =
-            [&self.baseline_select, &self.target_select, &self.baseline_select_regex, &self.target_select_regex];
+        let sides = [
+            &self.baseline_select,
+            &self.target_select,
+            &self.baseline_select_regex,
+            &self.target_select_regex,
+        ];
         ensure!(
-            sides.iter().all(|flag| flag.is_none()) && self.read.interpretation == Interpretation::default(),
+            sides.iter().all(|flag| flag.is_none())
+                && self.read.interpretation == Interpretation::default(),
             "--suite, --merge and the --select flags apply to result files; give them to `onpar upload`"
         );
         Ok(())
@@ -121,16 +159,23 @@ pub struct Compared<'a> {
 impl LocalRuns {
     /// Each path is one run, and the first is the baseline.
     pub fn read(paths: &[PathBuf], options: &PairOptions, today: Date) -> Result<Self> {
-        let sides = [Role::Baseline, Role::Target].map(|role| Some(options.selection(role).ok()??.to_string()));
+        let sides = [Role::Baseline, Role::Target]
+            .map(|role| Some(options.selection(role).ok()??.to_string()));
         if paths[1..].contains(&paths[0]) && sides[0] == sides[1] {
-            warn("the baseline is compared with itself; --baseline-select and --target-select tell two backends apart");
+            warn(
+                "the baseline is compared with itself; --baseline-select and --target-select tell two backends apart",
+            );
         }
         let mut catalog = Catalog::default();
         let mut messages = Messages::default();
         let mut unmerged = Vec::new();
         let find = |index: usize| {
             let path = from_ref(paths.get(index)?);
-            let selection = options.selection(if index == 0 { Role::Baseline } else { Role::Target });
+            let selection = options.selection(if index == 0 {
+                Role::Baseline
+            } else {
+                Role::Target
+            });
             Some(selection.and_then(|selection| options.read.find(path, selection)))
         };
         // Runs get their ids in order, so that they are the same every time. Meanwhile the next run is prepared.
@@ -148,10 +193,24 @@ impl LocalRuns {
         }
         let runs = unmerged.into_par_iter().map(|(parts, mut warnings)| {
             let results = Results::from_parts(&parts, &catalog);
-            warnings.extend(results.warnings(&catalog).into_iter().inspect(|warning| warn(warning)));
-            LocalRun { summary: RunSummary::of(&results, &catalog), results, warnings }
+            warnings.extend(
+                results
+                    .warnings(&catalog)
+                    .into_iter()
+                    .inspect(|warning| warn(warning)),
+            );
+            LocalRun {
+                summary: RunSummary::of(&results, &catalog),
+                results,
+                warnings,
+            }
         });
-        Ok(Self { runs: runs.collect(), catalog, messages: Arc::new(messages), today })
+        Ok(Self {
+            runs: runs.collect(),
+            catalog,
+            messages: Arc::new(messages),
+            today,
+        })
     }
 
     /// Compares each target with the baseline. `platforms` has one for each target, or is empty.
@@ -162,7 +221,9 @@ impl LocalRuns {
         platforms: &[Platform],
         partial: bool,
     ) -> Vec<Compared<'_>> {
-        let Self { today, messages, .. } = self;
+        let Self {
+            today, messages, ..
+        } = self;
         let catalog = &Arc::new(RenamedCatalog::new(&self.catalog, &rules.renames));
         let tags = Arc::new(Tags::new(Arc::clone(catalog), Arc::new(rules.clone())));
         let compare = |(index, target): (usize, _)| {
@@ -170,19 +231,41 @@ impl LocalRuns {
             let platform = platforms.get(index);
             let scoring = ScoringRules::new(rules, None, platform, *today);
             let results = runs.map(|run| run.results.clone());
-            let pair =
-                Pair::with_rules(&scoring, Arc::clone(catalog), results, Partial { baseline: false, target: partial });
+            let pair = Pair::with_rules(
+                &scoring,
+                Arc::clone(catalog),
+                results,
+                Partial {
+                    baseline: false,
+                    target: partial,
+                },
+            );
             let Scored { scores, breakdown } = pair.score();
-            let explainer = Explainer { rules, annotations, platform, catalog, today: *today };
+            let explainer = Explainer {
+                rules,
+                annotations,
+                platform,
+                catalog,
+                today: *today,
+            };
             let explained = Arc::new(explainer.explain(&breakdown, Arc::clone(messages)));
-            let side =
-                |run: &LocalRun, role, partial| Side::new(&run.summary, &run.summary.incomplete_because(role, partial));
+            let side = |run: &LocalRun, role, partial| {
+                Side::new(&run.summary, &run.summary.incomplete_because(role, partial))
+            };
             let baseline = side(runs[0], Role::Baseline, false);
             let mut target = side(target, Role::Target, partial);
             target.label = platform.map(ToString::to_string);
             let mut comparison = Comparison::new(baseline, target, &scores, true, |_| false);
-            comparison.warnings.extend(runs.iter().flat_map(|run| run.warnings.clone()));
-            let study = Study { comparison, pair, explained, messages: Arc::clone(messages), repository: None };
+            comparison
+                .warnings
+                .extend(runs.iter().flat_map(|run| run.warnings.clone()));
+            let study = Study {
+                comparison,
+                pair,
+                explained,
+                messages: Arc::clone(messages),
+                repository: None,
+            };
             Compared {
                 study,
                 tags: Arc::clone(&tags),
@@ -199,11 +282,29 @@ impl LocalRuns {
 
 impl Compared<'_> {
     pub fn analysis(&self, rules: &Rules, platform: Option<&Platform>) -> Analysis {
-        let Self { study, breakdown, scoring, .. } = self;
-        let analyse = || Analysis::new(&study.pair, breakdown, &study.explained, rules, scoring, platform);
-        let (analysis, patterns) =
-            rayon::join(analyse, || patterns::find(&study.pair.clone().into(), &study.explained, &self.tags));
-        let mut analysis = Analysis { patterns, ..analysis };
+        let Self {
+            study,
+            breakdown,
+            scoring,
+            ..
+        } = self;
+        let analyse = || {
+            Analysis::new(
+                &study.pair,
+                breakdown,
+                &study.explained,
+                rules,
+                scoring,
+                platform,
+            )
+        };
+        let (analysis, patterns) = rayon::join(analyse, || {
+            patterns::find(&study.pair.clone().into(), &study.explained, &self.tags)
+        });
+        let mut analysis = Analysis {
+            patterns,
+            ..analysis
+        };
         if !study.comparison.target.complete {
             analysis.withhold_exclusions();
         }

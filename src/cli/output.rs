@@ -26,7 +26,9 @@ pub enum OrRerun<T> {
 impl<T: ValueEnum + 'static> ValueEnum for OrRerun<T> {
     fn value_variants<'a>() -> &'a [Self] {
         let own = T::value_variants().iter().cloned().map(Self::Own);
-        own.chain(Rerun::value_variants().iter().copied().map(Self::Rerun)).collect::<Vec<_>>().leak()
+        own.chain(Rerun::value_variants().iter().copied().map(Self::Rerun))
+            .collect::<Vec<_>>()
+            .leak()
     }
 
     fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
@@ -93,12 +95,25 @@ pub fn plain(value: &Value) -> String {
 
 /// A table of an array of objects, with a column for each key. A key such as `created.at` names a nested value.
 pub fn json_table(array: &Value, keys: &[&str]) -> String {
-    let cell = |item: &Value, key: &str| Cell::from(plain(key.split('.').fold(item, |value, step| &value[step])));
-    let headings = keys.iter().map(|key| key.trim_start_matches("counts.").replace(['.', '_'], " ").to_uppercase());
-    table_text(Table::new(headings, items(array).map(|item| keys.iter().map(|key| cell(item, key)).collect())))
+    let cell = |item: &Value, key: &str| {
+        Cell::from(plain(key.split('.').fold(item, |value, step| &value[step])))
+    };
+    let headings = keys.iter().map(|key| {
+        key.trim_start_matches("counts.")
+            .replace(['.', '_'], " ")
+            .to_uppercase()
+    });
+    table_text(Table::new(
+        headings,
+        items(array).map(|item| keys.iter().map(|key| cell(item, key)).collect()),
+    ))
 }
 
 /// The table without its empty columns, or "None" if it has no rows.
 pub fn table_text(table: Table) -> String {
-    if table.is_empty() { "None".into() } else { table.trimmed().text() }
+    if table.is_empty() {
+        "None".into()
+    } else {
+        table.trimmed().text()
+    }
 }

@@ -21,7 +21,10 @@ pub struct Remote<O: clap::Args = Output> {
 /// Every `path` here is relative to the project's own.
 impl<O: clap::Args> Remote<O> {
     fn full_path(&self, path: &str) -> Result<String> {
-        let project = self.project.as_ref().context("name the project with --project or ONPAR_PROJECT")?;
+        let project = self
+            .project
+            .as_ref()
+            .context("name the project with --project or ONPAR_PROJECT")?;
         Ok(format!("/api/v1/projects/{}{path}", segment(project)))
     }
 
@@ -53,7 +56,9 @@ impl<O: clap::Args> Remote<O> {
 impl Remote {
     /// Prints every page of a list, with a column for each key.
     pub fn print_list(&self, path: &str, keys: &[&str]) -> Result<()> {
-        self.output.show(&self.get_all_pages(path, "")?, |list| json_table(&list["items"], keys))
+        self.output.show(&self.get_all_pages(path, "")?, |list| {
+            json_table(&list["items"], keys)
+        })
     }
 }
 

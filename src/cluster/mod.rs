@@ -28,7 +28,9 @@ pub struct Cluster {
 
 /// For root this is outside its home, which Postgres' user cannot enter.
 pub fn default_folder() -> PathBuf {
-    let shared = std::env::var_os("XDG_DATA_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let shared = std::env::var_os("XDG_DATA_HOME")
+        .filter(|path| !path.is_empty())
+        .map(PathBuf::from);
     match shared.or_else(|| Some(std::env::home_dir()?.join(".local/share"))) {
         Some(shared) if !geteuid().is_root() => shared.join("onpar"),
         _ => "/var/lib/onpar".into(),
@@ -38,10 +40,12 @@ pub fn default_folder() -> PathBuf {
 impl Cluster {
     /// Blocks until Postgres is ready, which may take a long time after a crash.
     pub fn start(folder: &Path) -> Result<Self> {
-        fs::create_dir_all(folder).with_context(|| format!("cannot create the data folder {}", folder.display()))?;
+        fs::create_dir_all(folder)
+            .with_context(|| format!("cannot create the data folder {}", folder.display()))?;
         let folder = folder.canonicalize()?;
         let place = folder.display();
-        let lock = File::create(folder.join("lock")).with_context(|| format!("cannot write in {place}"))?;
+        let lock = File::create(folder.join("lock"))
+            .with_context(|| format!("cannot write in {place}"))?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => {
                 bail!("another onpar is using {place}; stop it, or give another --data-dir")
@@ -53,7 +57,12 @@ impl Cluster {
         let version = fs::read_to_string(data.join("PG_VERSION")).ok();
         let binaries = install::find(version.as_deref().map(str::trim))?;
         ensure!(
-            owner.command("sh").args(["-c", "cd \"$0\" 2>/dev/null"]).arg(&folder).status()?.success(),
+            owner
+                .command("sh")
+                .args(["-c", "cd \"$0\" 2>/dev/null"])
+                .arg(&folder)
+                .status()?
+                .success(),
             "Postgres cannot run as root, and its own user cannot reach {place}; choose a --data-dir whose parent folders \
              others may enter, such as /var/lib/onpar"
         );
@@ -61,10 +70,22 @@ impl Cluster {
             initialise(&binaries, owner, &data)?;
         }
         // A socket's path is limited to 107 bytes, so it is not in the data folder.
-        let socket = tempfile::Builder::new().prefix("onpar-").tempdir_in("/tmp").or_else(|_| tempfile::tempdir())?;
+        let socket = tempfile::Builder::new()
+            .prefix("onpar-")
+            .tempdir_in("/tmp")
+            .or_else(|_| tempfile::tempdir())?;
         owner.take_ownership(socket.path())?;
-        let supervisor = Supervisor::start(Launcher { binaries, owner, folder, socket: socket.path().to_owned() })?;
-        Ok(Self { _supervisor: supervisor, socket, _lock: lock })
+        let supervisor = Supervisor::start(Launcher {
+            binaries,
+            owner,
+            folder,
+            socket: socket.path().to_owned(),
+        })?;
+        Ok(Self {
+            _supervisor: supervisor,
+            socket,
+            _lock: lock,
+        })
     }
 }
 
@@ -76,8 +97,30 @@ fn initialise(binaries: &Path, owner: Owner, data: &Path) -> Result<()> {
     }
     fs::create_dir(&fresh)?;
     owner.take_ownership(&fresh)?;
-    let flags = ["--username", USER, "--auth=trust", "--encoding=UTF8", "--locale=C", "--data-checksums", "--pgdata"];
-    let done = owner.command(binaries.join("initdb")).args(flags).arg(&fresh).output().context("cannot run initdb")?;
-    ensure!(done.status.success(), "initdb failed: {}", String::from_utf8_lossy(&done.stderr).trim());
-    fs::rename(&fresh, data).with_context(|| format!("{} is in the way, and holds no Postgres data", data.display()))
+    let flags = [
+        "--username",
+        USER,
+        "--auth=trust",
+        "--encoding=UTF8",
+        "--locale=C",
+        "--data-checksums",
+        "--pgdata",
+    ];
+    let done = owner
+        .command(binaries.join("initdb"))
+        .args(flags)
+        .arg(&fresh)
+        .output()
+        .context("cannot run initdb")?;
+    ensure!(
+        done.status.success(),
+        "initdb failed: {}",
+        String::from_utf8_lossy(&done.stderr).trim()
+    );
+    fs::rename(&fresh, data).with_context(|| {
+        format!(
+            "{} is in the way, and holds no Postgres data",
+            data.display()
+        )
+    })
 }

@@ -25,8 +25,13 @@ impl Owner {
             let output = Command::new("id").args([flag, "postgres"]).output().ok()?;
             str::from_utf8(&output.stdout).ok()?.trim().parse().ok()
         };
-        let present = fs::metadata(data).ok().filter(|data| data.uid() != 0).map(|data| (data.uid(), data.gid()));
-        let (uid, gid) = present.or_else(|| postgres_id("-u").zip(postgres_id("-g"))).unwrap_or((NOBODY, NOBODY));
+        let present = fs::metadata(data)
+            .ok()
+            .filter(|data| data.uid() != 0)
+            .map(|data| (data.uid(), data.gid()));
+        let (uid, gid) = present
+            .or_else(|| postgres_id("-u").zip(postgres_id("-g")))
+            .unwrap_or((NOBODY, NOBODY));
         Self::Other { uid, gid }
     }
 
@@ -34,7 +39,8 @@ impl Owner {
         let mut command = Command::new(program);
         // Keep out onpar's secrets, and settings meant for another Postgres.
         command.env_clear().current_dir("/");
-        command.envs(std::env::vars_os().filter(|(key, _)| key == "PATH" || key == "LD_LIBRARY_PATH"));
+        command
+            .envs(std::env::vars_os().filter(|(key, _)| key == "PATH" || key == "LD_LIBRARY_PATH"));
         if let Self::Other { uid, gid } = self {
             command.uid(uid).gid(gid);
         }
@@ -43,7 +49,9 @@ impl Owner {
 
     pub fn take_ownership(self, folder: &Path) -> std::io::Result<()> {
         fs::set_permissions(folder, Permissions::from_mode(0o700))?;
-        let Self::Other { uid, gid } = self else { return Ok(()) };
+        let Self::Other { uid, gid } = self else {
+            return Ok(());
+        };
         chown(folder, Some(uid), Some(gid))
     }
 }

@@ -45,7 +45,9 @@ pub fn running_socket(folder: &Path) -> Option<PathBuf> {
     let status = fs::read_to_string(folder.join("postgres/postmaster.pid")).ok()?;
     let lines: Vec<_> = status.lines().map(str::trim).collect();
     let socket = PathBuf::from(lines.get(4).filter(|_| lines.get(7) == Some(&"ready"))?);
-    std::os::unix::net::UnixStream::connect(socket.join(format!(".s.PGSQL.{PORT}"))).ok().map(|_| socket)
+    std::os::unix::net::UnixStream::connect(socket.join(format!(".s.PGSQL.{PORT}")))
+        .ok()
+        .map(|_| socket)
 }
 
 impl Supervisor {
@@ -53,9 +55,13 @@ impl Supervisor {
         let mut guard = launcher.launch_and_wait()?;
         let (stop, stopped) = mpsc::channel();
         let thread = thread::spawn(move || {
-            while stopped.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout) {
+            while stopped.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout)
+            {
                 if matches!(guard.try_wait(), Ok(Some(_))) {
-                    tracing::warn!("restarting the private Postgres, which stopped; see {}", launcher.log().display());
+                    tracing::warn!(
+                        "restarting the private Postgres, which stopped; see {}",
+                        launcher.log().display()
+                    );
                     match launcher.launch() {
                         Ok(again) => guard = again,
                         Err(error) => tracing::error!("cannot start Postgres: {error:#}"),
@@ -65,7 +71,10 @@ impl Supervisor {
             // Waiting closes the guard's standard input first.
             let _ = guard.wait();
         });
-        Ok(Self { stop: Some(stop), thread: Some(thread) })
+        Ok(Self {
+            stop: Some(stop),
+            thread: Some(thread),
+        })
     }
 }
 
@@ -83,20 +92,41 @@ impl Launcher {
 
     fn launch(&self) -> Result<Child> {
         // The Postgres of a service that was just killed may still be shutting down.
-        let lock = File::options().append(true).create(true).open(self.folder.join("postgres.lock"))?;
+        let lock = File::options()
+            .append(true)
+            .create(true)
+            .open(self.folder.join("postgres.lock"))?;
         lock.lock()?;
         let log = File::options().append(true).create(true).open(self.log())?;
         if log.metadata()?.len() > MAX_LOG_BYTES {
             log.set_len(0)?;
         }
         let mut guard = self.owner.command("sh");
-        guard.args(["-c", GUARD]).arg(&self.socket).arg(self.binaries.join("postgres"));
-        guard.arg("-D").arg(self.folder.join("postgres")).arg("-k").arg(&self.socket).args(["-p", &PORT.to_string()]);
-        for setting in ["listen_addresses=", "jit=off", "log_checkpoints=off", "log_min_error_statement=panic"] {
+        guard
+            .args(["-c", GUARD])
+            .arg(&self.socket)
+            .arg(self.binaries.join("postgres"));
+        guard
+            .arg("-D")
+            .arg(self.folder.join("postgres"))
+            .arg("-k")
+            .arg(&self.socket)
+            .args(["-p", &PORT.to_string()]);
+        for setting in [
+            "listen_addresses=",
+            "jit=off",
+            "log_checkpoints=off",
+            "log_min_error_statement=panic",
+        ] {
             guard.args(["-c", setting]);
         }
         // In its own process group, so that Ctrl-C lets the service finish its requests first.
-        Ok(guard.process_group(0).stdin(Stdio::piped()).stdout(lock).stderr(log).spawn()?)
+        Ok(guard
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(lock)
+            .stderr(log)
+            .spawn()?)
     }
 
     /// The workers of a Postgres that was killed hold its shared memory for a moment, so a failed start is retried.
@@ -114,6 +144,9 @@ impl Launcher {
         let log = String::from_utf8_lossy(&fs::read(self.log())?).into_owned();
         let lines: Vec<_> = log.lines().collect();
         let tail = lines[lines.len().saturating_sub(10)..].join("\n");
-        bail!("Postgres did not start. The end of {}:\n{tail}", self.log().display())
+        bail!(
+            "Postgres did not start. The end of {}:\n{tail}",
+            self.log().display()
+        )
     }
 }

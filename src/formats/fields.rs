@@ -28,14 +28,23 @@ type Result<T> = std::result::Result<T, BadField>;
 pub fn line(field: &'static str, text: &str, longest: usize) -> Result<String> {
     let text = text.trim();
     if text.is_empty() || text.chars().count() > longest || text.contains(char::is_control) {
-        return Err(BadField::Must(field, format!("be one line of 1 to {longest} characters")));
+        return Err(BadField::Must(
+            field,
+            format!("be one line of 1 to {longest} characters"),
+        ));
     }
     Ok(text.to_owned())
 }
 
 /// An empty text counts as none, since that is what an unset variable in a CI script gives.
-pub fn optional_line(field: &'static str, text: Option<&str>, longest: usize) -> Result<Option<String>> {
-    text.filter(|text| !text.trim().is_empty()).map(|text| line(field, text, longest)).transpose()
+pub fn optional_line(
+    field: &'static str,
+    text: Option<&str>,
+    longest: usize,
+) -> Result<Option<String>> {
+    text.filter(|text| !text.trim().is_empty())
+        .map(|text| line(field, text, longest))
+        .transpose()
 }
 
 /// A name that needs no escaping in a URL's path.
@@ -54,14 +63,25 @@ pub fn slug(field: &'static str, text: &str) -> Result<String> {
 /// Hashes are kept in lower case.
 pub fn commit(field: &'static str, text: &str) -> Result<String> {
     let text = line(field, text, 128)?;
-    Ok(if text.bytes().all(|byte| byte.is_ascii_hexdigit()) { text.to_ascii_lowercase() } else { text })
+    Ok(if text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        text.to_ascii_lowercase()
+    } else {
+        text
+    })
 }
 
 /// Only a web address may become a link.
 pub fn url(field: &'static str, text: Option<&str>) -> Result<Option<String>> {
     match optional_line(field, text, 2000)? {
-        Some(url) if !["https://", "http://"].iter().any(|scheme| url.starts_with(scheme)) => {
-            Err(BadField::Must(field, "begin with https:// or http://".into()))
+        Some(url)
+            if !["https://", "http://"]
+                .iter()
+                .any(|scheme| url.starts_with(scheme)) =>
+        {
+            Err(BadField::Must(
+                field,
+                "begin with https:// or http://".into(),
+            ))
         }
         url => Ok(url),
     }
@@ -71,19 +91,34 @@ pub fn url(field: &'static str, text: Option<&str>) -> Result<Option<String>> {
 pub fn time(field: &'static str, text: &str) -> Result<OffsetDateTime> {
     let text = text.trim();
     // Git writes spaces around the time of day, and in a query string an unescaped `+01:00` arrives with a space.
-    let iso = text.split_at_checked(11).map_or(text.to_owned(), |(date, rest)| {
-        let rest = rest.replace(" +", "+").replace(" -", "-").replace(' ', "+");
-        format!("{}T{rest}", date.trim_end_matches(['T', 't', ' ']))
-    });
+    let iso = text
+        .split_at_checked(11)
+        .map_or(text.to_owned(), |(date, rest)| {
+            let rest = rest.replace(" +", "+").replace(" -", "-").replace(' ', "+");
+            format!("{}T{rest}", date.trim_end_matches(['T', 't', ' ']))
+        });
     let seconds = text.parse().ok().filter(|_| text.len() > 8);
     (seconds.and_then(|seconds| OffsetDateTime::from_unix_timestamp(seconds).ok()))
         .or_else(|| OffsetDateTime::parse(&iso, &Rfc3339).ok())
         .or_else(|| OffsetDateTime::parse(&iso, &Iso8601::PARSING).ok())
-        .or_else(|| PrimitiveDateTime::parse(&iso, &Iso8601::PARSING).ok().map(PrimitiveDateTime::assume_utc))
-        .or_else(|| Date::parse(&iso, &Iso8601::DATE).ok().map(|date| date.midnight().assume_utc()))
+        .or_else(|| {
+            PrimitiveDateTime::parse(&iso, &Iso8601::PARSING)
+                .ok()
+                .map(PrimitiveDateTime::assume_utc)
+        })
+        .or_else(|| {
+            Date::parse(&iso, &Iso8601::DATE)
+                .ok()
+                .map(|date| date.midnight().assume_utc())
+        })
         .and_then(|time| time.checked_to_offset(UtcOffset::UTC))
         .filter(|time| (1970..9999).contains(&time.year()))
-        .ok_or_else(|| BadField::Must(field, "be a time such as 2026-01-05T06:00:00Z, or a date".into()))
+        .ok_or_else(|| {
+            BadField::Must(
+                field,
+                "be a time such as 2026-01-05T06:00:00Z, or a date".into(),
+            )
+        })
 }
 
 /// Globs over platforms, in lower case. Empty ones are dropped.
@@ -92,7 +127,11 @@ pub fn platform_globs(given: &[String]) -> Result<Vec<String>> {
         true => Ok(glob.trim().to_lowercase()),
         false => Err(BadField::PlatformGlob(glob.clone())),
     };
-    given.iter().filter(|glob| !glob.trim().is_empty()).map(check).collect()
+    given
+        .iter()
+        .filter(|glob| !glob.trim().is_empty())
+        .map(check)
+        .collect()
 }
 
 #[cfg(test)]
@@ -111,8 +150,16 @@ mod tests {
             "1767592800",
         ];
         for text in spellings {
-            assert_eq!(time("time", text).ok(), Some(datetime!(2026-01-05 06:00 UTC)), "{text}");
+            assert_eq!(
+                time("time", text).ok(),
+                Some(datetime!(2026-01-05 06:00 UTC)),
+                "{text}"
+            );
         }
-        assert!(["", "yesterday", "05/01/2026", "ééééééééééé"].iter().all(|text| time("time", text).is_err()));
+        assert!(
+            ["", "yesterday", "05/01/2026", "ééééééééééé"]
+                .iter()
+                .all(|text| time("time", text).is_err())
+        );
     }
 }

@@ -43,15 +43,30 @@ impl Limits {
     };
 
     pub fn check_body(&self, bytes: u64) -> Result<(), LimitExceeded> {
-        check(bytes.div_ceil(MIB), self.max_body_mib, "MiB in the request's body", "max-body-mib")
+        check(
+            bytes.div_ceil(MIB),
+            self.max_body_mib,
+            "MiB in the request's body",
+            "max-body-mib",
+        )
     }
 
     pub fn check_nesting(&self, level: u8) -> Result<(), LimitExceeded> {
-        check(level.into(), self.max_nesting.into(), "level of archive inside an archive", "max-nesting")
+        check(
+            level.into(),
+            self.max_nesting.into(),
+            "level of archive inside an archive",
+            "max-nesting",
+        )
     }
 
     pub fn check_entries(&self, entries: u64) -> Result<(), LimitExceeded> {
-        check(entries, self.max_entries, "files and archive entries", "max-entries")
+        check(
+            entries,
+            self.max_entries,
+            "files and archive entries",
+            "max-entries",
+        )
     }
 }
 
@@ -61,8 +76,17 @@ impl Default for Limits {
     }
 }
 
-fn check(used: u64, limit: u64, what: &'static str, flag: &'static str) -> Result<(), LimitExceeded> {
-    if used > limit { Err(LimitExceeded { limit, what, flag }) } else { Ok(()) }
+fn check(
+    used: u64,
+    limit: u64,
+    what: &'static str,
+    flag: &'static str,
+) -> Result<(), LimitExceeded> {
+    if used > limit {
+        Err(LimitExceeded { limit, what, flag })
+    } else {
+        Ok(())
+    }
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -100,7 +124,10 @@ impl Budget {
     const DETAIL_BYTES: u64 = 64 * MIB;
 
     pub fn new(limits: &Limits) -> Self {
-        Self(Arc::new(Spent { limits: limits.clone(), ..Spent::default() }))
+        Self(Arc::new(Spent {
+            limits: limits.clone(),
+            ..Spent::default()
+        }))
     }
 
     pub fn limits(&self) -> &Limits {
@@ -123,9 +150,19 @@ impl Budget {
     }
 
     pub fn spend_results(&self, tests: usize, text: usize) -> Result<(), LimitExceeded> {
-        self.remember(check(spend(&self.0.tests, tests), self.0.limits.max_tests, "test results", "max-tests"))?;
+        self.remember(check(
+            spend(&self.0.tests, tests),
+            self.0.limits.max_tests,
+            "test results",
+            "max-tests",
+        ))?;
         let used = spend(&self.0.text, text).div_ceil(MIB);
-        self.remember(check(used, self.0.limits.max_text_mib, "MiB of names and messages", "max-text-mib"))
+        self.remember(check(
+            used,
+            self.0.limits.max_text_mib,
+            "MiB of names and messages",
+            "max-text-mib",
+        ))
     }
 
     /// Whether there is room to keep this much detail text.
@@ -148,7 +185,12 @@ impl Budget {
 
     /// Also refuses a declared size, before anything is unpacked.
     pub fn check_unpacked(&self, unpacked: u64) -> Result<(), LimitExceeded> {
-        self.remember(check(unpacked.div_ceil(MIB), self.0.limits.max_unpacked_mib, "MiB unpacked", "max-unpacked-mib"))
+        self.remember(check(
+            unpacked.div_ceil(MIB),
+            self.0.limits.max_unpacked_mib,
+            "MiB unpacked",
+            "max-unpacked-mib",
+        ))
     }
 }
 

@@ -79,7 +79,12 @@ pub enum ReadError {
 }
 
 /// Reads every input on all cores. Blocks, and holds no more than the results in memory.
-pub fn read(inputs: &[Input], placement: &Placement, catalog: Catalog, limits: &Limits) -> Result<Reading, ReadError> {
+pub fn read(
+    inputs: &[Input],
+    placement: &Placement,
+    catalog: Catalog,
+    limits: &Limits,
+) -> Result<Reading, ReadError> {
     let collector = Collector::new(placement, limits).with_catalog(catalog);
     archive::unpack(inputs, &collector)?;
     collector.finish()
@@ -89,7 +94,11 @@ pub fn read(inputs: &[Input], placement: &Placement, catalog: Catalog, limits: &
 pub struct ReadAhead(Collector);
 
 impl ReadAhead {
-    pub fn new(inputs: &[Input], placement: &Placement, limits: &Limits) -> Result<Self, ReadError> {
+    pub fn new(
+        inputs: &[Input],
+        placement: &Placement,
+        limits: &Limits,
+    ) -> Result<Self, ReadError> {
         let collector = Collector::new(placement, limits);
         archive::unpack(inputs, &collector).map(|()| Self(collector))
     }

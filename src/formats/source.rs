@@ -65,7 +65,16 @@ pub fn encoding(head: &[u8]) -> &'static Encoding {
 impl<'a> Source<'a> {
     pub fn new(reader: &'a mut dyn Read) -> Self {
         let (undecoded, text) = (vec![0; BUFFER], String::new());
-        Self { reader, undecoded, decoder: None, ended: false, text, at: 0, lines_before: 0, since_mark: 0 }
+        Self {
+            reader,
+            undecoded,
+            decoder: None,
+            ended: false,
+            text,
+            at: 0,
+            lines_before: 0,
+            since_mark: 0,
+        }
     }
 
     /// At least `length` bytes, unless the file ends first.
@@ -96,19 +105,31 @@ impl<'a> Source<'a> {
     }
 
     pub fn line_number(&self) -> u64 {
-        self.lines_before + memchr::memchr_iter(b'\n', &self.text.as_bytes()[..self.at]).count() as u64 + 1
+        self.lines_before
+            + memchr::memchr_iter(b'\n', &self.text.as_bytes()[..self.at]).count() as u64
+            + 1
     }
 
     /// The next line without its ending, cut to `max_bytes`. None at the end of the file.
     #[inline]
-    pub fn line<'s>(&'s mut self, spare: &'s mut Vec<u8>, max_bytes: usize) -> io::Result<Option<Cow<'s, str>>> {
+    pub fn line<'s>(
+        &'s mut self,
+        spare: &'s mut Vec<u8>,
+        max_bytes: usize,
+    ) -> io::Result<Option<Cow<'s, str>>> {
         let text = self.text().as_bytes();
         match memchr::memchr2(b'\n', b'\r', text) {
             Some(end) if end + 1 < text.len() && end <= max_bytes => {
-                let ending = if matches!(text[end..], [b'\r', b'\n', ..]) { 2 } else { 1 };
+                let ending = if matches!(text[end..], [b'\r', b'\n', ..]) {
+                    2
+                } else {
+                    1
+                };
                 Ok(Some(self.take_text(end + ending)[..end].into()))
             }
-            _ => Ok(self.copy_line(spare, max_bytes)?.then(|| String::from_utf8_lossy(spare))),
+            _ => Ok(self
+                .copy_line(spare, max_bytes)?
+                .then(|| String::from_utf8_lossy(spare))),
         }
     }
 
@@ -128,7 +149,11 @@ impl<'a> Source<'a> {
             line.extend_from_slice(&text[..end.unwrap_or(available).min(max_bytes - line.len())]);
             self.consume(end.unwrap_or(available));
             if end.is_some() {
-                let ending = if self.peek(2)?.starts_with(b"\r\n") { 2 } else { 1 };
+                let ending = if self.peek(2)?.starts_with(b"\r\n") {
+                    2
+                } else {
+                    1
+                };
                 self.consume(ending);
                 return Ok(true);
             }
@@ -138,7 +163,10 @@ impl<'a> Source<'a> {
     #[cold]
     fn refill(&mut self) -> io::Result<()> {
         if self.since_mark > MAX_TOKEN_BYTES {
-            return Err(io::Error::other(format!("one tag or record is over {} MiB long", MAX_TOKEN_BYTES >> 20)));
+            return Err(io::Error::other(format!(
+                "one tag or record is over {} MiB long",
+                MAX_TOKEN_BYTES >> 20
+            )));
         }
         self.lines_before = self.line_number() - 1;
         let used = self.text.floor_char_boundary(self.at);
@@ -147,7 +175,9 @@ impl<'a> Source<'a> {
         let read = fill(self.reader, &mut self.undecoded)?;
         self.ended = read < BUFFER;
         let mut rest = &self.undecoded[..read];
-        let decoder = self.decoder.get_or_insert_with(|| encoding(rest).new_decoder_with_bom_removal());
+        let decoder = self
+            .decoder
+            .get_or_insert_with(|| encoding(rest).new_decoder_with_bom_removal());
         let before = self.text.len();
         loop {
             self.text.reserve(rest.len() + 16);

@@ -78,12 +78,19 @@ pub struct UploadRequest {
 
 impl UploadRequest {
     pub fn new(query: UploadQuery, now: OffsetDateTime) -> Result<Self, BadField> {
-        let text = |field, value: &Option<String>| fields::optional_line(field, value.as_deref(), 250);
+        let text =
+            |field, value: &Option<String>| fields::optional_line(field, value.as_deref(), 250);
         let labels = labels(&query.label)?;
         let branches = query.branch.iter().filter_map(|name| {
-            fields::optional_line("branch", Some(name.trim_start_matches("refs/heads/")), 250).transpose()
+            fields::optional_line("branch", Some(name.trim_start_matches("refs/heads/")), 250)
+                .transpose()
         });
-        let partial = match query.partial.as_deref().map(str::to_ascii_lowercase).as_deref() {
+        let partial = match query
+            .partial
+            .as_deref()
+            .map(str::to_ascii_lowercase)
+            .as_deref()
+        {
             None | Some("false" | "0" | "no") => false,
             Some("true" | "1" | "yes") => true,
             Some(_) => return Err(BadField::Must("partial", "be true or false".into())),
@@ -91,18 +98,32 @@ impl UploadRequest {
         if query.attempt.is_some_and(|attempt| attempt < 0) {
             return Err(BadField::Must("attempt", "not be negative".into()));
         }
-        if query.wall_seconds.is_some_and(|seconds| crate::formats::text::millis_of(seconds).is_none()) {
-            return Err(BadField::Must("wall_seconds", "be a number of seconds, from 0 up to 49 days".into()));
+        if query
+            .wall_seconds
+            .is_some_and(|seconds| crate::formats::text::millis_of(seconds).is_none())
+        {
+            return Err(BadField::Must(
+                "wall_seconds",
+                "be a number of seconds, from 0 up to 49 days".into(),
+            ));
         }
-        let given = text("time", &query.time)?.map(|time| fields::time("time", &time)).transpose()?;
+        let given = text("time", &query.time)?
+            .map(|time| fields::time("time", &time))
+            .transpose()?;
         let now = now.truncate_to_second();
         let is_future = given.is_some_and(|time| time > now + time::Duration::MINUTE);
         Ok(Self {
             platform: query.platform.parse()?,
             commit: fields::commit("commit", &query.commit)?,
-            build: build::name(text("build", &query.build)?.as_deref(), &labels, query.pull_request),
+            build: build::name(
+                text("build", &query.build)?.as_deref(),
+                &labels,
+                query.pull_request,
+            ),
             warnings: Vec::from_iter(
-                is_future.then(|| "the commit's `time` lies in the future, and was clamped to now".into()),
+                is_future.then(|| {
+                    "the commit's `time` lies in the future, and was clamped to now".into()
+                }),
             ),
             tags: RunTags {
                 // Without a time a commit has that of its first upload, which is now, and a repeat says the same.
@@ -126,7 +147,8 @@ impl UploadRequest {
                 merge: query.merge,
                 selection: Selection::new(query.select.as_deref(), query.select_regex.as_deref())?,
             },
-            filename: fields::optional_line("filename", query.filename.as_deref(), 1000)?.unwrap_or_default(),
+            filename: fields::optional_line("filename", query.filename.as_deref(), 1000)?
+                .unwrap_or_default(),
         })
     }
 }
@@ -139,12 +161,22 @@ pub fn labels(given: &[String]) -> Result<BTreeMap<String, String>, BadField> {
         if label.len() > 120 {
             return Err(BadField::Must("label", "have at most 120 bytes".into()));
         }
-        let Some((key, value)) = label.split_once('=').filter(|(key, _)| !key.trim().is_empty()) else {
+        let Some((key, value)) = label
+            .split_once('=')
+            .filter(|(key, _)| !key.trim().is_empty())
+        else {
             return Err(BadField::Label(label));
         };
-        if labels.insert(key.trim().to_owned(), value.trim().to_owned()).is_some_and(|other| other != value.trim()) {
+        if labels
+            .insert(key.trim().to_owned(), value.trim().to_owned())
+            .is_some_and(|other| other != value.trim())
+        {
             return Err(BadField::TwoValues(key.into()));
         }
     }
-    if labels.len() > MOST_LABELS { Err(BadField::TooManyLabels(MOST_LABELS)) } else { Ok(labels) }
+    if labels.len() > MOST_LABELS {
+        Err(BadField::TooManyLabels(MOST_LABELS))
+    } else {
+        Ok(labels)
+    }
 }

@@ -45,12 +45,21 @@ impl Guard {
 
     /// A host that cannot be looked up now may be by the time of a delivery, when it is checked again.
     pub(super) fn check_url(&self, url: &str) -> Result<(), NotSent> {
-        let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
-        let host = uri.as_ref().and_then(Uri::host).filter(|host| !host.is_empty());
-        let host =
-            host.ok_or_else(|| NotSent::because("the address must be a URL that begins with https:// or http://"))?;
+        let uri = url
+            .parse::<Uri>()
+            .ok()
+            .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+        let host = uri
+            .as_ref()
+            .and_then(Uri::host)
+            .filter(|host| !host.is_empty());
+        let host = host.ok_or_else(|| {
+            NotSent::because("the address must be a URL that begins with https:// or http://")
+        })?;
         match (host.trim_matches(['[', ']']), 0).to_socket_addrs() {
-            Ok(found) if !found.clone().any(|address| self.allows(address.ip())) => Err(Self::refusal()),
+            Ok(found) if !found.clone().any(|address| self.allows(address.ip())) => {
+                Err(Self::refusal())
+            }
             _ => Ok(()),
         }
     }
@@ -58,11 +67,23 @@ impl Guard {
 
 /// The connection goes to the very addresses that were checked, so a name cannot change in between.
 impl Resolver for Guard {
-    fn resolve(&self, uri: &Uri, config: &Config, timeout: NextTimeout) -> Result<ResolvedSocketAddrs, ureq::Error> {
+    fn resolve(
+        &self,
+        uri: &Uri,
+        config: &Config,
+        timeout: NextTimeout,
+    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
         let mut allowed = self.empty();
         let found = DefaultResolver::default().resolve(uri, config, timeout)?;
-        found.iter().filter(|address| self.allows(address.ip())).for_each(|address| allowed.push(*address));
-        if allowed.is_empty() { Err(ureq::Error::Other(Box::new(Self::refusal()))) } else { Ok(allowed) }
+        found
+            .iter()
+            .filter(|address| self.allows(address.ip()))
+            .for_each(|address| allowed.push(*address));
+        if allowed.is_empty() {
+            Err(ureq::Error::Other(Box::new(Self::refusal())))
+        } else {
+            Ok(allowed)
+        }
     }
 }
 
@@ -71,7 +92,12 @@ mod tests {
     use super::*;
 
     fn guard(allowed: &[&str]) -> Guard {
-        Guard { allowed: allowed.iter().map(|network| network.parse().expect("a network")).collect() }
+        Guard {
+            allowed: allowed
+                .iter()
+                .map(|network| network.parse().expect("a network"))
+                .collect(),
+        }
     }
 
     fn allows(guard: &Guard, address: &str) -> bool {
@@ -86,7 +112,13 @@ mod tests {
         for address in inner.split_whitespace() {
             assert!(!allows(&guard(&[]), address), "{address}");
         }
-        for address in ["203.0.113.7", "172.32.0.1", "2001:db8::1", "::ffff:203.0.113.7", "64:ff9b::cb00:7107"] {
+        for address in [
+            "203.0.113.7",
+            "172.32.0.1",
+            "2001:db8::1",
+            "::ffff:203.0.113.7",
+            "64:ff9b::cb00:7107",
+        ] {
             assert!(allows(&guard(&[]), address), "{address}");
         }
     }
@@ -102,9 +134,14 @@ mod tests {
 
     #[test]
     fn a_url_is_judged_by_what_its_host_stands_for() {
-        for url in
-            ["http://localhost/a", "http://[::1]:80/", "http://2130706433/", "http://a@127.0.0.1/", "file:///a", "a"]
-        {
+        for url in [
+            "http://localhost/a",
+            "http://[::1]:80/",
+            "http://2130706433/",
+            "http://a@127.0.0.1/",
+            "file:///a",
+            "a",
+        ] {
             assert!(guard(&[]).check_url(url).is_err(), "{url}");
         }
     }

@@ -24,7 +24,11 @@ pub struct NotSent {
 
 impl NotSent {
     fn because(cause: impl ToString) -> Self {
-        Self { cause: cause.to_string(), is_final: false, retry_after: None }
+        Self {
+            cause: cause.to_string(),
+            is_final: false,
+            retry_after: None,
+        }
     }
 }
 
@@ -43,13 +47,18 @@ impl Notifier {
     }
 
     fn mail(&self) -> Result<&Mail, NotSent> {
-        self.mail
-            .as_ref()
-            .ok_or_else(|| NotSent::because("this server sends no email; start it with --smtp-url and --mail-from"))
+        self.mail.as_ref().ok_or_else(|| {
+            NotSent::because("this server sends no email; start it with --smtp-url and --mail-from")
+        })
     }
 
     /// A webhook gets only the digest's first event. `id` is the same in each attempt.
-    pub fn send(&self, to: &SubscriptionSettings, id: &str, digest: &Digest<'_>) -> Result<(), NotSent> {
+    pub fn send(
+        &self,
+        to: &SubscriptionSettings,
+        id: &str,
+        digest: &Digest<'_>,
+    ) -> Result<(), NotSent> {
         match to.kind {
             Channel::Webhook => {
                 let body = serde_json::to_vec(&digest.events[0].body(digest.project, digest.home))
@@ -57,7 +66,12 @@ impl Notifier {
                 let headers = http::signature(to.secret.as_deref().unwrap_or_default(), id, &body)?;
                 http::post(&self.guard, &to.to, &headers, &body)
             }
-            Channel::Slack => http::post(&self.guard, &to.to, &[], digest.slack().to_string().as_bytes()),
+            Channel::Slack => http::post(
+                &self.guard,
+                &to.to,
+                &[],
+                digest.slack().to_string().as_bytes(),
+            ),
             Channel::Email => self.mail()?.send(&to.to, digest),
         }
     }

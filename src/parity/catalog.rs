@@ -38,7 +38,11 @@ pub struct Group {
 impl Group {
     /// What pages and summaries group by: the suite, or the class where there is none.
     pub fn area(&self) -> &str {
-        if self.suite.is_empty() { &self.class } else { &self.suite }
+        if self.suite.is_empty() {
+            &self.class
+        } else {
+            &self.suite
+        }
     }
 }
 
@@ -50,7 +54,20 @@ pub struct Test<'a> {
 }
 
 /// A test's identity.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema, IntoParams)]
+#[derive(
+    Clone,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    IntoParams,
+)]
 #[into_params(parameter_in = Query)]
 pub struct TestName {
     #[serde(default = "default_config")]
@@ -64,24 +81,44 @@ pub struct TestName {
 
 impl TestName {
     pub fn group(&self) -> Group {
-        Group { config: self.config.clone(), suite: self.suite.clone(), class: self.class.clone() }
+        Group {
+            config: self.config.clone(),
+            suite: self.suite.clone(),
+            class: self.class.clone(),
+        }
     }
 }
 
 impl From<Test<'_>> for TestName {
     fn from(test: Test<'_>) -> Self {
-        let Group { config, suite, class } = test.group.clone();
-        Self { config, suite, class, name: test.name.to_owned() }
+        let Group {
+            config,
+            suite,
+            class,
+        } = test.group.clone();
+        Self {
+            config,
+            suite,
+            class,
+            name: test.name.to_owned(),
+        }
     }
 }
 
 impl fmt::Display for TestName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for outer in [&self.suite, &self.class].into_iter().filter(|outer| !outer.is_empty()) {
+        for outer in [&self.suite, &self.class]
+            .into_iter()
+            .filter(|outer| !outer.is_empty())
+        {
             write!(f, "{outer}::")?;
         }
         f.write_str(&self.name)?;
-        if self.config != DEFAULT_CONFIG { write!(f, " [{}]", self.config) } else { Ok(()) }
+        if self.config != DEFAULT_CONFIG {
+            write!(f, " [{}]", self.config)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -100,7 +137,8 @@ impl Chunk {
 
     #[inline]
     fn range(&self, at: usize) -> std::ops::Range<usize> {
-        at.checked_sub(1).map_or(0, |before| self.ends[before] as usize)..self.ends[at] as usize
+        at.checked_sub(1)
+            .map_or(0, |before| self.ends[before] as usize)..self.ends[at] as usize
     }
 
     #[inline]
@@ -136,8 +174,24 @@ pub struct Catalog<Id = StoredId> {
 impl Catalog {
     /// The same catalog for a project without renames.
     pub fn without_renames(&self) -> Catalog<RenamedId> {
-        let Self { groups, chunks, closed_indexes, closed_names, index, hasher, .. } = self.clone();
-        Catalog { groups, chunks, closed_indexes, closed_names, index, hasher, id: PhantomData }
+        let Self {
+            groups,
+            chunks,
+            closed_indexes,
+            closed_names,
+            index,
+            hasher,
+            ..
+        } = self.clone();
+        Catalog {
+            groups,
+            chunks,
+            closed_indexes,
+            closed_names,
+            index,
+            hasher,
+            id: PhantomData,
+        }
     }
 }
 
@@ -151,10 +205,19 @@ impl<Id: TestId> Catalog<Id> {
     }
 
     /// The tests of the groups that `is_wanted` picks. It is asked once for each group.
-    pub fn ids_in<F: Fn(&Group) -> bool>(&self, is_wanted: F) -> impl Iterator<Item = Id> + use<'_, Id, F> {
+    pub fn ids_in<F: Fn(&Group) -> bool>(
+        &self,
+        is_wanted: F,
+    ) -> impl Iterator<Item = Id> + use<'_, Id, F> {
         let wanted: Vec<bool> = self.groups().iter().map(|group| is_wanted(group)).collect();
-        let ids = self.ids().take(if wanted.contains(&true) { self.len() } else { 0 });
-        ids.zip(self.group_ids()).filter(move |(_, group)| wanted[*group as usize]).map(|(id, _)| id)
+        let ids = self.ids().take(if wanted.contains(&true) {
+            self.len()
+        } else {
+            0
+        });
+        ids.zip(self.group_ids())
+            .filter(move |(_, group)| wanted[*group as usize])
+            .map(|(id, _)| id)
     }
 
     pub fn groups(&self) -> &[Arc<Group>] {
@@ -172,7 +235,9 @@ impl<Id: TestId> Catalog<Id> {
 
     /// Each test's group, in the order of ids.
     pub fn group_ids(&self) -> impl Iterator<Item = GroupId> {
-        self.chunks.iter().flat_map(|chunk| chunk.groups.iter().copied())
+        self.chunks
+            .iter()
+            .flat_map(|chunk| chunk.groups.iter().copied())
     }
 
     #[inline]
@@ -182,7 +247,10 @@ impl<Id: TestId> Catalog<Id> {
 
     #[inline]
     pub fn test(&self, id: Id) -> Test<'_> {
-        Test { group: self.group(self.group_of(id)), name: self.name(id) }
+        Test {
+            group: self.group(self.group_of(id)),
+            name: self.name(id),
+        }
     }
 
     pub fn find_group(&self, group: &Group) -> Option<GroupId> {
@@ -196,8 +264,9 @@ impl<Id: TestId> Catalog<Id> {
     /// Runners repeat their order from run to run, so the id after the last one found is usually the answer.
     #[inline]
     pub fn find_after(&self, previous: Option<Id>, group: GroupId, name: &str) -> Option<Id> {
-        let guess =
-            previous.map(|id| Id::at(id.index() + 1)).filter(|&id| id.index() < self.len() && self.is(id, group, name));
+        let guess = previous
+            .map(|id| Id::at(id.index() + 1))
+            .filter(|&id| id.index() < self.len() && self.is(id, group, name));
         guess.or_else(|| self.find(group, name))
     }
 
@@ -206,7 +275,8 @@ impl<Id: TestId> Catalog<Id> {
     }
 
     pub fn intern_group(&mut self, group: &Group) -> GroupId {
-        self.find_group(group).unwrap_or_else(|| self.intern_shared_group(&Arc::new(group.clone())))
+        self.find_group(group)
+            .unwrap_or_else(|| self.intern_shared_group(&Arc::new(group.clone())))
     }
 
     /// The same without a copy.
@@ -232,7 +302,8 @@ impl<Id: TestId> Catalog<Id> {
     /// Faster than [`Self::intern`] for many names that are probably new.
     pub fn intern_all<'a>(&mut self, tests: impl Iterator<Item = (GroupId, &'a str)>) -> Vec<Id> {
         // With the hashes ready, the processor waits for several places of the table at once.
-        let tests = Vec::from_iter(tests.map(|(group, name)| (self.hash(group, name), group, name)));
+        let tests =
+            Vec::from_iter(tests.map(|(group, name)| (self.hash(group, name), group, name)));
         let mut ids = Vec::with_capacity(tests.len());
         self.intern_hashed(&tests, |id| ids.push(id));
         ids
@@ -253,7 +324,9 @@ impl<Id: TestId> Catalog<Id> {
                 }
                 self.chunks.push(Arc::default());
             }
-            let [full @ .., open] = &mut *self.chunks else { return };
+            let [full @ .., open] = &mut *self.chunks else {
+                return;
+            };
             let open = Arc::make_mut(open);
             let (fitting, rest) = tests.split_at(tests.len().min(CHUNK - open.ends.len()));
             for &(hash, group, name) in fitting {
@@ -261,34 +334,52 @@ impl<Id: TestId> Catalog<Id> {
                 let is_same = |&(id, other): &(u32, u32)| {
                     other == hash && chunk(id as usize).has(id as usize % CHUNK, group, name)
                 };
-                if let Some(known) = self.closed_indexes.iter().find_map(|closed| closed.find(spread(hash), is_same)) {
+                if let Some(known) = self
+                    .closed_indexes
+                    .iter()
+                    .find_map(|closed| closed.find(spread(hash), is_same))
+                {
                     found(Id::at(known.0 as usize));
                     continue;
                 }
                 let next = self.closed_names + index.len();
-                found(Id::at(match index.entry(spread(hash), is_same, |entry| spread(entry.1)) {
-                    Entry::Occupied(known) => known.get().0 as usize,
-                    Entry::Vacant(place) => {
-                        place.insert((next as u32, hash));
-                        open.names.push_str(name);
-                        open.ends.push(open.names.len() as u32);
-                        open.groups.push(group);
-                        next
-                    }
-                }));
+                found(Id::at(
+                    match index.entry(spread(hash), is_same, |entry| spread(entry.1)) {
+                        Entry::Occupied(known) => known.get().0 as usize,
+                        Entry::Vacant(place) => {
+                            place.insert((next as u32, hash));
+                            open.names.push_str(name);
+                            open.ends.push(open.names.len() as u32);
+                            open.groups.push(group);
+                            next
+                        }
+                    },
+                ));
             }
             tests = rest;
         }
     }
 
     /// The tests with a wanted group and name, found on all cores.
-    pub fn find_all(&self, in_group: impl Fn(&Group) -> bool, named: impl Fn(&str) -> bool + Sync) -> Vec<Id> {
+    pub fn find_all(
+        &self,
+        in_group: impl Fn(&Group) -> bool,
+        named: impl Fn(&str) -> bool + Sync,
+    ) -> Vec<Id> {
         let wanted: Vec<bool> = self.groups().iter().map(|group| in_group(group)).collect();
         let in_chunk = |(number, chunk): (usize, &Arc<Chunk>)| {
-            let is_wanted = |&at: &usize| wanted[chunk.groups[at] as usize] && named(chunk.name(at));
-            (0..chunk.groups.len()).filter(is_wanted).map(|at| Id::at(number * CHUNK + at)).collect::<Vec<_>>()
+            let is_wanted =
+                |&at: &usize| wanted[chunk.groups[at] as usize] && named(chunk.name(at));
+            (0..chunk.groups.len())
+                .filter(is_wanted)
+                .map(|at| Id::at(number * CHUNK + at))
+                .collect::<Vec<_>>()
         };
-        self.chunks.par_iter().enumerate().flat_map_iter(in_chunk).collect()
+        self.chunks
+            .par_iter()
+            .enumerate()
+            .flat_map_iter(in_chunk)
+            .collect()
     }
 
     /// The tests whose own name has a match of `text`.
@@ -298,8 +389,12 @@ impl<Id: TestId> Catalog<Id> {
             let mut from = 0;
             // One search runs through all the names of a chunk; a match across two names is checked and dropped.
             while let Some(hit) = text.find_at(&chunk.names, from) {
-                let at = chunk.ends.partition_point(|&end| end as usize <= hit.start());
-                let Some(&end) = chunk.ends.get(at) else { break };
+                let at = chunk
+                    .ends
+                    .partition_point(|&end| end as usize <= hit.start());
+                let Some(&end) = chunk.ends.get(at) else {
+                    break;
+                };
                 if hit.end() <= end as usize {
                     found.push(Id::at(number * CHUNK + at));
                 }
@@ -307,7 +402,11 @@ impl<Id: TestId> Catalog<Id> {
             }
             found
         };
-        self.chunks.par_iter().enumerate().flat_map_iter(in_chunk).collect()
+        self.chunks
+            .par_iter()
+            .enumerate()
+            .flat_map_iter(in_chunk)
+            .collect()
     }
 
     fn hash(&self, group: GroupId, name: &str) -> u32 {
@@ -315,14 +414,20 @@ impl<Id: TestId> Catalog<Id> {
     }
 
     fn find_hashed_group(&self, hash: u32, group: &Group) -> Option<GroupId> {
-        let found = self.groups.index.find(spread(hash), |entry| entry.1 == hash && self.group(entry.0) == group);
+        let found = self.groups.index.find(spread(hash), |entry| {
+            entry.1 == hash && self.group(entry.0) == group
+        });
         found.map(|entry| entry.0)
     }
 
     fn find_hashed(&self, hash: u32, group: GroupId, name: &str) -> Option<Id> {
         let id = |entry: &(u32, u32)| Id::at(entry.0 as usize);
         let is_same = |entry: &(u32, u32)| entry.1 == hash && self.is(id(entry), group, name);
-        self.closed_indexes.iter().chain([&self.index]).find_map(|index| index.find(spread(hash), is_same)).map(id)
+        self.closed_indexes
+            .iter()
+            .chain([&self.index])
+            .find_map(|index| index.find(spread(hash), is_same))
+            .map(id)
     }
 
     #[inline]
@@ -351,14 +456,20 @@ mod tests {
     }
 
     fn group() -> Group {
-        Group { config: "default".into(), suite: "m".into(), class: "C".into() }
+        Group {
+            config: "default".into(),
+            suite: "m".into(),
+            class: "C".into(),
+        }
     }
 
     #[test]
     fn a_clone_grows_without_touching_the_original() {
         let mut original = Catalog::<u32>::default();
         let group = original.intern_group(&group());
-        let ids: Vec<_> = (0..5000).map(|number| original.intern(group, &format!("t{number}"))).collect();
+        let ids: Vec<_> = (0..5000)
+            .map(|number| original.intern(group, &format!("t{number}")))
+            .collect();
         let mut grown = original.clone();
         assert_eq!(grown.intern(group, "new"), 5000);
         assert_eq!(grown.intern(group, "t4097"), ids[4097]);
@@ -368,10 +479,14 @@ mod tests {
 
     #[test]
     fn many_names_at_once_get_the_ids_that_they_get_one_by_one() {
-        let names = Vec::from_iter((0..20_000).map(|number| format!("t{}", number / 2 % (2 * CHUNK))));
+        let names =
+            Vec::from_iter((0..20_000).map(|number| format!("t{}", number / 2 % (2 * CHUNK))));
         let [mut at_once, mut one_by_one] = [(); 2].map(|()| Catalog::<u32>::default());
         let want = Vec::from_iter(names.iter().map(|name| one_by_one.intern(0, name)));
-        assert_eq!(at_once.intern_all(names.iter().map(|name| (0, name.as_str()))), want);
+        assert_eq!(
+            at_once.intern_all(names.iter().map(|name| (0, name.as_str()))),
+            want
+        );
         assert_eq!(at_once.intern(0, "new") as usize, 2 * CHUNK);
         assert_eq!(at_once.name(4097), "t4097");
     }
@@ -383,14 +498,23 @@ mod tests {
         for name in ["xa", "bx", "ab_ab", "größe_ab"] {
             catalog.intern(group, name);
         }
-        assert_eq!(catalog.named_like(&regex::Regex::new("ab").unwrap()), [2, 3]);
+        assert_eq!(
+            catalog.named_like(&regex::Regex::new("ab").unwrap()),
+            [2, 3]
+        );
     }
 
     #[test]
     fn a_large_catalog_grows_without_changing_its_clones() {
-        let names: Vec<_> = (0..3 * MOST_COPIED).map(|number| format!("t{number}")).collect();
+        let names: Vec<_> = (0..3 * MOST_COPIED)
+            .map(|number| format!("t{number}"))
+            .collect();
         let mut catalog = Catalog::<u32>::default();
-        let group = catalog.intern_group(&Group { config: "c".into(), suite: "s".into(), class: String::new() });
+        let group = catalog.intern_group(&Group {
+            config: "c".into(),
+            suite: "s".into(),
+            class: String::new(),
+        });
         let mut clones = Vec::new();
         for end in (0..=names.len()).step_by(MOST_COPIED * 3 / 5) {
             let ids = catalog.intern_all(names[..end].iter().map(|name| (group, name.as_str())));

@@ -8,7 +8,11 @@ use itertools::Itertools;
 pub fn thousands(number: impl TryInto<i64>) -> String {
     let number = number.try_into().unwrap_or(i64::MAX);
     let digits = number.unsigned_abs().to_string();
-    let mut groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    let mut groups = digits
+        .as_bytes()
+        .rchunks(3)
+        .rev()
+        .map(String::from_utf8_lossy);
     format!("{}{}", if number < 0 { "−" } else { "" }, groups.join(","))
 }
 
@@ -37,7 +41,11 @@ pub fn points(change: Option<f64>) -> String {
     match change {
         None => "n/a".into(),
         Some(change) if change.abs() < 0.005 => "±0.00 pt".into(),
-        Some(change) => format!("{}{:.2} pt", if change > 0.0 { '+' } else { '−' }, change.abs()),
+        Some(change) => format!(
+            "{}{:.2} pt",
+            if change > 0.0 { '+' } else { '−' },
+            change.abs()
+        ),
     }
 }
 
@@ -48,7 +56,9 @@ pub fn signed(number: i64) -> String {
 
 /// A ratio: `2.7×`.
 pub fn times(ratio: Option<f64>) -> String {
-    ratio.map_or("n/a".into(), |ratio| format!("{ratio:.*}×", if ratio < 10.0 { 2 } else { 1 }))
+    ratio.map_or("n/a".into(), |ratio| {
+        format!("{ratio:.*}×", if ratio < 10.0 { 2 } else { 1 })
+    })
 }
 
 /// `340 ms`, `8.0 s`, `4 min 05 s`, `2 h 10 min`.
@@ -75,7 +85,11 @@ pub fn first_few<T: Display>(items: impl IntoIterator<Item = T>, most: usize) ->
 
 /// Cuts a commit hash to eight digits, and leaves any other name as it is.
 pub fn short_commit(commit: &str) -> &str {
-    if commit.len() > 12 && commit.bytes().all(|byte| byte.is_ascii_hexdigit()) { &commit[..8] } else { commit }
+    if commit.len() > 12 && commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        &commit[..8]
+    } else {
+        commit
+    }
 }
 
 #[cfg(test)]
@@ -92,9 +106,18 @@ mod tests {
 
     #[test]
     fn numbers_read_well() {
-        assert_eq!([thousands(0), thousands(999), thousands(-1_234_567)], ["0", "999", "−1,234,567"]);
-        assert_eq!([plural(1, "test"), plural(2, "entry")], ["1 test", "2 entries"]);
-        assert_eq!([duration(0.34), duration(59.99), duration(7800.0)], ["340 ms", "1 min 00 s", "2 h 10 min"]);
+        assert_eq!(
+            [thousands(0), thousands(999), thousands(-1_234_567)],
+            ["0", "999", "−1,234,567"]
+        );
+        assert_eq!(
+            [plural(1, "test"), plural(2, "entry")],
+            ["1 test", "2 entries"]
+        );
+        assert_eq!(
+            [duration(0.34), duration(59.99), duration(7800.0)],
+            ["340 ms", "1 min 00 s", "2 h 10 min"]
+        );
         assert_eq!(first_few(["a", "b", "c"], 2), "a, b and 1 more");
     }
 }

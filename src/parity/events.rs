@@ -41,7 +41,9 @@ pub enum Step {
 impl Watch {
     pub fn step(&self, timeline: &Timeline, latest: &Run) -> Step {
         match self.told.and_then(|id| timeline.run(id)) {
-            Some(told) if told.id == latest.id => self.before.map_or(Step::SincePrevious, Step::Since),
+            Some(told) if told.id == latest.id => {
+                self.before.map_or(Step::SincePrevious, Step::Since)
+            }
             Some(told) if told.order() > latest.order() => Step::Nothing,
             Some(told) => Step::Since(told.id),
             None => Step::SincePrevious,
@@ -61,14 +63,24 @@ impl Rhythm {
     /// None for fewer than three runs.
     pub fn of(newest_first: impl Iterator<Item = OffsetDateTime>) -> Option<Self> {
         let times = newest_first.dedup().take(RHYTHM_RUNS).collect_vec();
-        let pauses = times.windows(2).map(|two| two[0] - two[1]).sorted().collect_vec();
+        let pauses = times
+            .windows(2)
+            .map(|two| two[0] - two[1])
+            .sorted()
+            .collect_vec();
         let long_pause = *pauses.get(pauses.len().checked_sub(2)?)?;
-        Some(Self { usual_pause: pauses[(pauses.len() - 1) / 2], long_pause, newest: times[0] })
+        Some(Self {
+            usual_pause: pauses[(pauses.len() - 1) / 2],
+            long_pause,
+            newest: times[0],
+        })
     }
 
     /// Long enough for a weekend.
     fn patience(&self) -> Duration {
-        (self.usual_pause * 3_i32).max(self.long_pause * 1.5_f64).max(Duration::days(3))
+        (self.usual_pause * 3_i32)
+            .max(self.long_pause * 1.5_f64)
+            .max(Duration::days(3))
     }
 
     /// A run that arrived long after its commit is a backfill, and says nothing of today.
@@ -81,7 +93,12 @@ impl Rhythm {
     }
 
     /// Shards take hours to arrive, and one broken night may be fixed by the next.
-    pub fn is_held_too_long(&self, since: OffsetDateTime, last_upload: OffsetDateTime, now: OffsetDateTime) -> bool {
+    pub fn is_held_too_long(
+        &self,
+        since: OffsetDateTime,
+        last_upload: OffsetDateTime,
+        now: OffsetDateTime,
+    ) -> bool {
         self.is_live(last_upload) && now - since > (self.usual_pause * 1.5_f64).max(Duration::DAY)
     }
 }
@@ -89,7 +106,11 @@ impl Rhythm {
 /// True for a test that has come and gone twice, however long each spell was. One more turn is no news.
 pub fn wavers(statuses: impl Iterator<Item = Status>) -> bool {
     const TURNS: usize = 4;
-    statuses.filter(|status| *status == Status::Passed || status.is_failure()).map(Status::is_failure).dedup().count()
+    statuses
+        .filter(|status| *status == Status::Passed || status.is_failure())
+        .map(Status::is_failure)
+        .dedup()
+        .count()
         > TURNS
 }
 
@@ -115,8 +136,16 @@ mod tests {
     fn silence_is_measured_by_a_series_own_rhythm() {
         assert_eq!(first_silent_day(&[1, 2, 3, 4], 4), Some(8));
         assert_eq!(first_silent_day(&[1, 8, 15], 15), Some(37));
-        assert_eq!(first_silent_day(&[1, 2, 5, 6, 7, 8, 9, 12, 13], 13), Some(18), "weekends are usual");
-        assert_eq!(first_silent_day(&[1, 2, 3, 50, 51, 52], 52), Some(56), "one outage is not");
+        assert_eq!(
+            first_silent_day(&[1, 2, 5, 6, 7, 8, 9, 12, 13], 13),
+            Some(18),
+            "weekends are usual"
+        );
+        assert_eq!(
+            first_silent_day(&[1, 2, 3, 50, 51, 52], 52),
+            Some(56),
+            "one outage is not"
+        );
     }
 
     #[test]

@@ -15,10 +15,22 @@ pub struct Globs {
 
 impl Globs {
     pub fn new(patterns: Vec<String>) -> Result<Self, regex::Error> {
-        let (wild, exact): (Vec<_>, Vec<_>) = patterns.iter().cloned().partition(|pattern| is_wild(pattern));
-        let either = wild.iter().map(|pattern| expression(pattern, ".*")).join("|");
-        let wild = (!wild.is_empty()).then(|| Regex::new(&format!("^(?s:{either})$"))).transpose()?;
-        Ok(Self { patterns, exact: exact.into_iter().collect(), wild })
+        let (wild, exact): (Vec<_>, Vec<_>) = patterns
+            .iter()
+            .cloned()
+            .partition(|pattern| is_wild(pattern));
+        let either = wild
+            .iter()
+            .map(|pattern| expression(pattern, ".*"))
+            .join("|");
+        let wild = (!wild.is_empty())
+            .then(|| Regex::new(&format!("^(?s:{either})$")))
+            .transpose()?;
+        Ok(Self {
+            patterns,
+            exact: exact.into_iter().collect(),
+            wild,
+        })
     }
 
     pub fn matches(&self, text: &str) -> bool {
@@ -51,7 +63,15 @@ mod tests {
     #[test]
     fn brackets_are_text_and_a_star_crosses_slashes() {
         let globs = Globs::new(vec!["test_x[f?]".into(), "rocm/*".into(), "a.b".into()]).unwrap();
-        assert!(["test_x[f3]", "rocm/gfx942/j16", "a.b"].iter().all(|text| globs.matches(text)));
-        assert!(!["test_xf", "rocm", "aXb", "a.b.c"].iter().any(|text| globs.matches(text)));
+        assert!(
+            ["test_x[f3]", "rocm/gfx942/j16", "a.b"]
+                .iter()
+                .all(|text| globs.matches(text))
+        );
+        assert!(
+            !["test_xf", "rocm", "aXb", "a.b.c"]
+                .iter()
+                .any(|text| globs.matches(text))
+        );
     }
 }

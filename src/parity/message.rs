@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 /// The top four bits grow with the text's length, so the greater of two keys is the fuller message.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct MessageKey(pub u64);
 
 impl MessageKey {
@@ -41,7 +43,10 @@ impl Messages {
     pub fn add(&mut self, text: &str) -> MessageKey {
         let key = MessageKey::of(text);
         if key != MessageKey::NONE {
-            self.0.entry(key).or_insert_with(|| Message { text: text.into(), pattern: None });
+            self.0.entry(key).or_insert_with(|| Message {
+                text: text.into(),
+                pattern: None,
+            });
         }
         key
     }

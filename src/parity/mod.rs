@@ -27,7 +27,9 @@ pub use self::catalog::{Catalog, DEFAULT_CONFIG, Group, GroupId, Test, TestName,
 pub use self::compare::completeness::Role;
 pub use self::compare::exclusions::{ExcludedTests, Inclusion, ScoringRules};
 pub use self::compare::matrix::{Matrix, share};
-pub use self::compare::pair::{AreaTally, Breakdown, Gap, Pair, Partial, Row, Scored, Scores, Tally};
+pub use self::compare::pair::{
+    AreaTally, Breakdown, Gap, Pair, Partial, Row, Scored, Scores, Tally,
+};
 pub use self::glob::Globs;
 pub use self::history::timeline::{BaselineChange, Pairing, Timeline};
 pub use self::ids::{Position, RenamedId, StoredId, TestId};

@@ -7,8 +7,20 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 /// One to three segments, in lower case: `cuda`, `rocm/mi350`, `rocm/gfx1151/windows`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
-#[derive(derive_more::AsRef, derive_more::Display)]
+#[derive(
+    Clone,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    derive_more::AsRef,
+    derive_more::Display,
+)]
 #[as_ref(forward)]
 #[serde(try_from = "String")]
 #[schema(value_type = String, example = "rocm/mi350")]
@@ -48,7 +60,9 @@ impl FromStr for Platform {
         let is_segment = |segment: &str| {
             (1..=64).contains(&segment.len())
                 && segment.starts_with(|first: char| first.is_ascii_alphanumeric())
-                && segment.chars().all(|letter| letter.is_ascii_alphanumeric() || "._-+:".contains(letter))
+                && segment
+                    .chars()
+                    .all(|letter| letter.is_ascii_alphanumeric() || "._-+:".contains(letter))
         };
         let text = text.trim();
         if text.split('/').count() > 3 || !text.split('/').all(is_segment) {
@@ -72,7 +86,10 @@ mod tests {
 
     #[test]
     fn platforms_are_case_insensitive_and_at_most_three_deep() {
-        assert_eq!("ROCm/MI350".parse::<Platform>().unwrap().as_str(), "rocm/mi350");
+        assert_eq!(
+            "ROCm/MI350".parse::<Platform>().unwrap().as_str(),
+            "rocm/mi350"
+        );
         for bad in ["", "a//b", "a/b/c/d", "a/<b>", "../x", "rocm/*"] {
             assert!(bad.parse::<Platform>().is_err(), "{bad}");
         }

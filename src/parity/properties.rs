@@ -14,7 +14,11 @@ const TESTS: usize = 12;
 
 fn catalog() -> Catalog {
     let mut catalog = Catalog::default();
-    let group = catalog.intern_group(&Group { config: DEFAULT_CONFIG.into(), suite: "s".into(), class: "C".into() });
+    let group = catalog.intern_group(&Group {
+        config: DEFAULT_CONFIG.into(),
+        suite: "s".into(),
+        class: "C".into(),
+    });
     for index in 0..TESTS {
         catalog.intern(group, &format!("t{index}"));
     }
@@ -33,11 +37,19 @@ fn outcome() -> impl Strategy<Value = Outcome> {
 fn part() -> impl Strategy<Value = Part> {
     (1..4_i64, 0..4_u16, vec(outcome(), TESTS)).prop_map(|(number, shard, outcomes)| Part {
         key: PartKey {
-            slot: Slot { config: DEFAULT_CONFIG.into(), job: String::new(), shard: Shard::new(shard, 3) },
+            slot: Slot {
+                config: DEFAULT_CONFIG.into(),
+                job: String::new(),
+                shard: Shard::new(shard, 3),
+            },
             attempt: Attempt { number, round: 0 },
         },
         findings: Findings::default(),
-        results: (0..).map(StoredId).zip(outcomes).filter(|(_, outcome)| outcome.is_present()).collect(),
+        results: (0..)
+            .map(StoredId)
+            .zip(outcomes)
+            .filter(|(_, outcome)| outcome.is_present())
+            .collect(),
         details: Default::default(),
     })
 }

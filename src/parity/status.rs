@@ -11,8 +11,23 @@ use super::MessageKey;
 use super::display::thousands;
 
 /// The discriminants are stored in blocks and read by the SQL view, so they never change.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
-#[derive(strum::Display, strum::FromRepr, strum::IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::FromRepr,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 #[repr(u8)]
@@ -28,9 +43,22 @@ pub enum Status {
 
 impl Status {
     /// In the order in which matrices show them.
-    pub const ALL: [Self; 6] = [Self::Passed, Self::Failed, Self::Error, Self::Skipped, Self::Xfailed, Self::Missed];
+    pub const ALL: [Self; 6] = [
+        Self::Passed,
+        Self::Failed,
+        Self::Error,
+        Self::Skipped,
+        Self::Xfailed,
+        Self::Missed,
+    ];
     /// What a gap can be on the target.
-    pub const GAPS: [Self; 5] = [Self::Failed, Self::Error, Self::Skipped, Self::Xfailed, Self::Missed];
+    pub const GAPS: [Self; 5] = [
+        Self::Failed,
+        Self::Error,
+        Self::Skipped,
+        Self::Xfailed,
+        Self::Missed,
+    ];
 
     pub fn name(self) -> &'static str {
         self.into()
@@ -74,14 +102,29 @@ impl FromStr for Status {
     type Err = BadStatus;
 
     fn from_str(word: &str) -> Result<Self, BadStatus> {
-        let found = Self::ALL.into_iter().find(|status| status.name().eq_ignore_ascii_case(word));
+        let found = Self::ALL
+            .into_iter()
+            .find(|status| status.name().eq_ignore_ascii_case(word));
         found.ok_or_else(|| BadStatus(word.into()))
     }
 }
 
 /// Why a test did not pass, where its runner says. Stored by discriminant; the more specific cause is the greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
-#[derive(strum::Display, strum::FromRepr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::FromRepr,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "lowercase")]
 #[repr(u8)]
@@ -116,7 +159,11 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn new(status: Status) -> Self {
-        Self { status, saw_failure: status.is_failure(), ..Self::default() }
+        Self {
+            status,
+            saw_failure: status.is_failure(),
+            ..Self::default()
+        }
     }
 
     #[inline]
@@ -138,7 +185,11 @@ impl Outcome {
 
     /// Which of two reports from one attempt wins. Among stand-ins the worst wins, since all shards must pass.
     fn rank(&self, other: &Self) -> Ordering {
-        let of = if self.stand_in && other.stand_in { Status::severity } else { Status::precedence };
+        let of = if self.stand_in && other.stand_in {
+            Status::severity
+        } else {
+            Status::precedence
+        };
         of(self.status).cmp(&of(other.status))
     }
 
@@ -146,7 +197,14 @@ impl Outcome {
     pub fn merge(self, other: Self) -> Self {
         let merged = self.combine(other, self.rank(&other));
         // Bazel's event says that a target failed, and only its stand-in says how.
-        if self.stand_in && other.stand_in { Self { cause: self.cause.max(other.cause), ..merged } } else { merged }
+        if self.stand_in && other.stand_in {
+            Self {
+                cause: self.cause.max(other.cause),
+                ..merged
+            }
+        } else {
+            merged
+        }
     }
 
     /// Folds two different things (sections, or tests renamed alike) into one, so that no failure is hidden.
@@ -156,7 +214,10 @@ impl Outcome {
 
     /// This result, from a later attempt, in place of `earlier`.
     pub fn after(self, earlier: Self) -> Self {
-        Self { saw_failure: self.saw_failure || earlier.saw_failure, ..self }
+        Self {
+            saw_failure: self.saw_failure || earlier.saw_failure,
+            ..self
+        }
     }
 
     fn combine(self, other: Self, rank: Ordering) -> Self {
@@ -176,8 +237,20 @@ impl Outcome {
 }
 
 /// Distinct tests by status. `flaky` is a part of `passed`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[derive(derive_more::Add, derive_more::AddAssign, derive_more::Sum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    derive_more::Add,
+    derive_more::AddAssign,
+    derive_more::Sum,
+)]
 pub struct Counts {
     pub passed: u32,
     pub failed: u32,
@@ -208,8 +281,12 @@ impl fmt::Display for Counts {
         if self.flaky > 0 {
             write!(f, " ({} flaky)", thousands(self.flaky))?;
         }
-        let others =
-            [(self.failed, "failed"), (self.error, "error"), (self.skipped, "skipped"), (self.xfailed, "xfailed")];
+        let others = [
+            (self.failed, "failed"),
+            (self.error, "error"),
+            (self.skipped, "skipped"),
+            (self.xfailed, "xfailed"),
+        ];
         let mut others = others.into_iter().filter(|(count, _)| *count > 0);
         others.try_for_each(|(count, word)| write!(f, ", {} {word}", thousands(count)))
     }
@@ -221,11 +298,23 @@ mod tests {
 
     #[test]
     fn within_an_attempt_the_documented_order_decides() {
-        let order = [Status::Passed, Status::Xfailed, Status::Failed, Status::Error, Status::Skipped];
+        let order = [
+            Status::Passed,
+            Status::Xfailed,
+            Status::Failed,
+            Status::Error,
+            Status::Skipped,
+        ];
         for (position, &higher) in order.iter().enumerate() {
             for &lower in &order[position..] {
-                assert_eq!(Outcome::new(higher).merge(Outcome::new(lower)).status, higher);
-                assert_eq!(Outcome::new(lower).merge(Outcome::new(higher)).status, higher);
+                assert_eq!(
+                    Outcome::new(higher).merge(Outcome::new(lower)).status,
+                    higher
+                );
+                assert_eq!(
+                    Outcome::new(lower).merge(Outcome::new(higher)).status,
+                    higher
+                );
             }
         }
     }
@@ -234,18 +323,34 @@ mod tests {
     fn a_failure_hidden_behind_an_xfail_still_makes_a_later_pass_flaky() {
         let hidden = Outcome::new(Status::Failed).merge(Outcome::new(Status::Xfailed));
         assert!(hidden.merge(Outcome::new(Status::Passed)).is_flaky());
-        assert!(!Outcome::new(Status::Skipped).merge(Outcome::new(Status::Passed)).is_flaky());
+        assert!(
+            !Outcome::new(Status::Skipped)
+                .merge(Outcome::new(Status::Passed))
+                .is_flaky()
+        );
     }
 
     #[test]
     fn one_failing_shard_fails_a_whole_target() {
-        let stand_in = |status| Outcome { stand_in: true, ..Outcome::new(status) };
-        assert_eq!(stand_in(Status::Passed).merge(stand_in(Status::Error)).status, Status::Error);
+        let stand_in = |status| Outcome {
+            stand_in: true,
+            ..Outcome::new(status)
+        };
+        assert_eq!(
+            stand_in(Status::Passed)
+                .merge(stand_in(Status::Error))
+                .status,
+            Status::Error
+        );
     }
 
     #[test]
     fn codes_round_trip() {
-        assert!(Status::ALL.into_iter().all(|status| Status::from_repr(status as u8) == Some(status)));
+        assert!(
+            Status::ALL
+                .into_iter()
+                .all(|status| Status::from_repr(status as u8) == Some(status))
+        );
         assert!(
             (1..=8)
                 .map(|code| Cause::from_repr(code).unwrap())

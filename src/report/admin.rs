@@ -28,12 +28,20 @@ pub struct Settings {
 impl Settings {
     pub fn commit_url(&self, commit: &str) -> Option<String> {
         let repository = self.repository.as_ref()?;
-        commit.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| format!("{repository}/commit/{commit}"))
+        commit
+            .bytes()
+            .all(|byte| byte.is_ascii_hexdigit())
+            .then(|| format!("{repository}/commit/{commit}"))
     }
 
     pub fn range_url(&self, from: &str, to: &str) -> Option<String> {
-        self.commit_url(from).and(self.commit_url(to)).filter(|_| from != to)?;
-        Some(format!("{}/compare/{from}...{to}", self.repository.as_ref()?))
+        self.commit_url(from)
+            .and(self.commit_url(to))
+            .filter(|_| from != to)?;
+        Some(format!(
+            "{}/compare/{from}...{to}",
+            self.repository.as_ref()?
+        ))
     }
 }
 
@@ -58,8 +66,20 @@ pub struct PersonRole {
 }
 
 /// Each scope allows all that the ones before it do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
-#[derive(strum::Display, strum::EnumString)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::EnumString,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Scope {

@@ -14,11 +14,19 @@ pub fn svg(label: &str, parity: Option<f64>, note: Option<&str>, remark: Option<
         Some(80.0..) => "#9a6700",
         Some(_) => "#cf222e",
     };
-    let words = note.into_iter().chain(remark).collect::<Vec<_>>().join(", ");
+    let words = note
+        .into_iter()
+        .chain(remark)
+        .collect::<Vec<_>>()
+        .join(", ");
     let message = match (parity, remark) {
         (None, Some(_)) => words,
         _ if words.is_empty() => percent(parity),
         _ => format!("{} ({words})", percent(parity)),
     };
-    Badge::style(BadgeStyle::Flat).label(label).message(&message).message_color(colour).build()
+    Badge::style(BadgeStyle::Flat)
+        .label(label)
+        .message(&message)
+        .message_color(colour)
+        .build()
 }

@@ -9,7 +9,9 @@ use utoipa::ToSchema;
 use crate::parity::compare::completeness;
 use crate::parity::display::thousands;
 use crate::parity::history::series::title;
-use crate::parity::{Counts, Matrix, Pairing, Platform, Role, Run, RunId, RunSummary, Scores, Tally, Timeline};
+use crate::parity::{
+    Counts, Matrix, Pairing, Platform, Role, Run, RunId, RunSummary, Scores, Tally, Timeline,
+};
 
 /// Which stored run this is.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -57,21 +59,45 @@ pub struct HeldBack {
 impl HeldBack {
     /// As in `The 3 newest runs, since 2026-01-05, do not count`.
     pub fn heading(&self) -> String {
-        let series = self.series.as_ref().map(|series| format!(" of {series}")).unwrap_or_default();
+        let series = self
+            .series
+            .as_ref()
+            .map(|series| format!(" of {series}"))
+            .unwrap_or_default();
         match self.runs {
-            1 => format!("The newest run{series} does not count yet ({})", self.since.date()),
-            runs => format!("The {runs} newest runs{series} do not count yet (since {})", self.since.date()),
+            1 => format!(
+                "The newest run{series} does not count yet ({})",
+                self.since.date()
+            ),
+            runs => format!(
+                "The {runs} newest runs{series} do not count yet (since {})",
+                self.since.date()
+            ),
         }
     }
 
     pub fn cause(&self) -> &str {
         let cause = self.incomplete_because.first().map_or("", String::as_str);
-        cause.strip_prefix(&format!("{}: ", title(&self.run.platform, self.series.as_deref()))).unwrap_or(cause)
+        cause
+            .strip_prefix(&format!(
+                "{}: ",
+                title(&self.run.platform, self.series.as_deref())
+            ))
+            .unwrap_or(cause)
     }
 
     pub fn text(&self) -> String {
-        let what_to_do = self.what_to_do.as_ref().map(|text| format!(" {text}.")).unwrap_or_default();
-        format!("{}: {}: {}.{what_to_do}", self.run.platform, self.heading(), self.cause())
+        let what_to_do = self
+            .what_to_do
+            .as_ref()
+            .map(|text| format!(" {text}."))
+            .unwrap_or_default();
+        format!(
+            "{}: {}: {}.{what_to_do}",
+            self.run.platform,
+            self.heading(),
+            self.cause()
+        )
     }
 }
 
@@ -107,13 +133,27 @@ impl Side {
     }
 
     pub fn of_run(run: &Run, incomplete_because: &[String]) -> Self {
-        let label = run.series.name().map(|series| title(&run.platform, Some(&series)));
-        Self { stored: Some(run.into()), label, ..Self::new(&run.summary, incomplete_because) }
+        let label = run
+            .series
+            .name()
+            .map(|series| title(&run.platform, Some(&series)));
+        Self {
+            stored: Some(run.into()),
+            label,
+            ..Self::new(&run.summary, incomplete_because)
+        }
     }
 
     pub fn name(&self, role: Role) -> &str {
-        let unnamed = if role == Role::Baseline { "baseline" } else { "target" };
-        self.label.as_deref().or(self.stored.as_ref().map(|run| run.platform.as_str())).unwrap_or(unnamed)
+        let unnamed = if role == Role::Baseline {
+            "baseline"
+        } else {
+            "target"
+        };
+        self.label
+            .as_deref()
+            .or(self.stored.as_ref().map(|run| run.platform.as_str()))
+            .unwrap_or(unnamed)
     }
 }
 
@@ -136,7 +176,11 @@ impl Figures {
 
     /// Parity's two numbers, as in `97 of 100`.
     pub fn passed_as_text(&self) -> String {
-        format!("{} of {}", thousands(self.passed_on_both), thousands(self.passed_on_baseline))
+        format!(
+            "{} of {}",
+            thousands(self.passed_on_both),
+            thousands(self.passed_on_baseline)
+        )
     }
 }
 
@@ -200,11 +244,19 @@ impl Comparison {
         is_accepted: impl Fn(Role) -> bool,
     ) -> Self {
         let of_side = |side: &Side, role| -> Vec<String> {
-            side.incomplete_because.iter().map(|reason| format!("{}: {reason}", side.name(role))).collect()
+            side.incomplete_because
+                .iter()
+                .map(|reason| format!("{}: {reason}", side.name(role)))
+                .collect()
         };
         let first = of_side(&baseline, Role::Baseline);
         let second = of_side(&target, Role::Target);
-        let incomplete_because = [first, second, completeness::one_sided_configs(scores, is_accepted)].concat();
+        let incomplete_because = [
+            first,
+            second,
+            completeness::one_sided_configs(scores, is_accepted),
+        ]
+        .concat();
         Self {
             complete: incomplete_because.is_empty(),
             incomplete_because,
@@ -213,31 +265,59 @@ impl Comparison {
             baseline,
             target,
             total: (&scores.total()).into(),
-            configs: scores.configs.iter().map(|(config, tally)| (config.clone(), (&**tally).into())).collect(),
+            configs: scores
+                .configs
+                .iter()
+                .map(|(config, tally)| (config.clone(), (&**tally).into()))
+                .collect(),
             not_compared: scores.not_compared.clone(),
         }
     }
 
     pub fn of_runs(timeline: &Timeline, pairing: &Pairing, scores: &Scores) -> Self {
-        let side = |role| Side::of_run(pairing.side(role), timeline.incomplete_because(pairing.side(role), role));
+        let side = |role| {
+            Side::of_run(
+                pairing.side(role),
+                timeline.incomplete_because(pairing.side(role), role),
+            )
+        };
         let is_accepted = |role| pairing.side(role).accepted.is_some();
-        Self::new(side(Role::Baseline), side(Role::Target), scores, timeline.is_aligned(pairing), is_accepted)
+        Self::new(
+            side(Role::Baseline),
+            side(Role::Target),
+            scores,
+            timeline.is_aligned(pairing),
+            is_accepted,
+        )
     }
 
     /// What a reader of the numbers should know, though they are complete.
     pub fn caveats(&self) -> Vec<String> {
         let is_partial = |side: &Side| side.stored.as_ref().is_some_and(|run| run.partial);
         let partial = match [&self.baseline, &self.target].map(is_partial) {
-            [true, _] => Some("the baseline is a partial run, so tests outside it are not compared".into()),
+            [true, _] => {
+                Some("the baseline is a partial run, so tests outside it are not compared".into())
+            }
             [false, true] => Some("the numbers are of this partial run's own tests".into()),
             [false, false] => None,
         };
-        let left_out = (!self.not_compared.is_empty())
-            .then(|| format!("not compared, by the rules: {}", self.not_compared.join(", ")));
-        partial.into_iter().chain(left_out).chain(self.warnings.iter().cloned()).collect()
+        let left_out = (!self.not_compared.is_empty()).then(|| {
+            format!(
+                "not compared, by the rules: {}",
+                self.not_compared.join(", ")
+            )
+        });
+        partial
+            .into_iter()
+            .chain(left_out)
+            .chain(self.warnings.iter().cloned())
+            .collect()
     }
 
     pub fn names(&self) -> [&str; 2] {
-        [self.baseline.name(Role::Baseline), self.target.name(Role::Target)]
+        [
+            self.baseline.name(Role::Baseline),
+            self.target.name(Role::Target),
+        ]
     }
 }

@@ -28,7 +28,10 @@ pub struct Document {
 
 impl Document {
     pub fn new(title: impl Into<String>) -> Self {
-        Self { title: title.into(), blocks: Vec::new() }
+        Self {
+            title: title.into(),
+            blocks: Vec::new(),
+        }
     }
 
     pub fn heading(&mut self, text: impl Into<String>) {
@@ -42,7 +45,8 @@ impl Document {
     /// Adds nothing if there are no details.
     pub fn alert(&mut self, text: &str, details: &[String]) {
         if !details.is_empty() {
-            self.blocks.push(Block::Alert(text.into(), details.to_vec()));
+            self.blocks
+                .push(Block::Alert(text.into(), details.to_vec()));
         }
     }
 
@@ -72,26 +76,44 @@ impl Document {
         let block = |block: &Block| match block {
             Block::Heading(text) => format!("\n{}\n", one_line(text)),
             Block::Paragraph(text) => format!("{}\n", one_line(text)),
-            Block::Alert(text, items) => format!("\n{}\n{}", text.to_uppercase(), list(items, "  -", one_line)),
-            Block::Table(table) => table.text().lines().map(|line| format!("  {line}\n")).collect(),
+            Block::Alert(text, items) => format!(
+                "\n{}\n{}",
+                text.to_uppercase(),
+                list(items, "  -", one_line)
+            ),
+            Block::Table(table) => table
+                .text()
+                .lines()
+                .map(|line| format!("  {line}\n"))
+                .collect(),
             Block::Code(code) => code.lines().map(|line| format!("    {line}\n")).collect(),
             Block::Link { text, url } => format!("\n{text}: {url}\n"),
         };
-        format!("{}\n{}", one_line(&self.title), self.blocks.iter().map(block).collect::<String>())
+        format!(
+            "{}\n{}",
+            one_line(&self.title),
+            self.blocks.iter().map(block).collect::<String>()
+        )
     }
 
     pub fn markdown(&self) -> String {
         let block = |block: &Block| match block {
             Block::Heading(text) => format!("### {}\n", markdown_text(text)),
             Block::Paragraph(text) => format!("{}\n", markdown_prose(text)),
-            Block::Alert(text, items) => format!("> **{text}**\n{}", list(items, "> -", markdown_prose)),
+            Block::Alert(text, items) => {
+                format!("> **{text}**\n{}", list(items, "> -", markdown_prose))
+            }
             Block::Table(table) => table.markdown(),
             // Indented, so that no fence inside it can end it.
             Block::Code(code) => code.lines().map(|line| format!("    {line}\n")).collect(),
-            Block::Link { text, url } => format!("[{}]({})\n", markdown_text(text), markdown_url(url)),
+            Block::Link { text, url } => {
+                format!("[{}]({})\n", markdown_text(text), markdown_url(url))
+            }
         };
         let title = format!("## {}\n", markdown_text(&self.title));
-        std::iter::once(title).chain(self.blocks.iter().map(block)).join("\n")
+        std::iter::once(title)
+            .chain(self.blocks.iter().map(block))
+            .join("\n")
     }
 
     /// One file that loads nothing.
@@ -101,5 +123,8 @@ impl Document {
 }
 
 fn list(items: &[String], bullet: &str, escape: fn(&str) -> String) -> String {
-    items.iter().map(|item| format!("{bullet} {}\n", escape(item))).collect()
+    items
+        .iter()
+        .map(|item| format!("{bullet} {}\n", escape(item)))
+        .collect()
 }

@@ -16,7 +16,9 @@ const BY_TITLE: usize = 15;
 /// Slack refuses a section with over 3,000 characters.
 const SLACK_SECTION: usize = 2900;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, clap::ValueEnum, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, clap::ValueEnum, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[value(rename_all = "snake_case")]
@@ -33,7 +35,9 @@ pub enum EventType {
     Test,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, clap::ValueEnum, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, clap::ValueEnum, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Channel {
@@ -105,11 +109,23 @@ pub struct Digest<'a> {
 
 impl Event {
     pub fn body(&self, project: &str, home: &str) -> EventBody {
-        let Self { title, details, path, .. } = self;
-        let mut data =
-            json!({ "project": project, "title": title, "details": details, "url": format!("{home}{path}") });
-        self.data.as_object().into_iter().flatten().for_each(|(key, value)| data[key] = value.clone());
-        EventBody { r#type: self.kind, timestamp: self.time, data }
+        let Self {
+            title,
+            details,
+            path,
+            ..
+        } = self;
+        let mut data = json!({ "project": project, "title": title, "details": details, "url": format!("{home}{path}") });
+        self.data
+            .as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(key, value)| data[key] = value.clone());
+        EventBody {
+            r#type: self.kind,
+            timestamp: self.time,
+            data,
+        }
     }
 }
 
@@ -118,11 +134,20 @@ impl Digest<'_> {
         let what = match self.events {
             [one] => one.title.clone(),
             all => {
-                let counts =
-                    all.iter().map(|event| event.kind.to_string().replace('_', " ")).sorted().dedup_with_count();
-                let kinds = counts.map(|(count, kind)| format!("{kind} ({count})")).join(", ");
+                let counts = all
+                    .iter()
+                    .map(|event| event.kind.to_string().replace('_', " "))
+                    .sorted()
+                    .dedup_with_count();
+                let kinds = counts
+                    .map(|(count, kind)| format!("{kind} ({count})"))
+                    .join(", ");
                 let platforms = all.iter().flat_map(|event| &event.platforms).unique();
-                format!("{}: {kinds}; {}", plural(all.len(), "event"), first_few(platforms, 3))
+                format!(
+                    "{}: {kinds}; {}",
+                    plural(all.len(), "event"),
+                    first_few(platforms, 3)
+                )
             }
         };
         shortened(&one_line(&format!("[{}] {what}", self.project)), 150)
@@ -131,11 +156,22 @@ impl Digest<'_> {
     /// Each a text and its link.
     fn sections(&self) -> Vec<(String, String)> {
         let (in_full, rest) = self.events.split_at(self.events.len().min(IN_FULL));
-        let in_words =
-            |event: &Event| std::iter::once(&event.title).chain(&event.details).map(|line| one_line(line)).join("\n");
-        let mut sections = in_full.iter().map(|it| (in_words(it), format!("{}{}", self.home, it.path))).collect_vec();
+        let in_words = |event: &Event| {
+            std::iter::once(&event.title)
+                .chain(&event.details)
+                .map(|line| one_line(line))
+                .join("\n")
+        };
+        let mut sections = in_full
+            .iter()
+            .map(|it| (in_words(it), format!("{}{}", self.home, it.path)))
+            .collect_vec();
         if !rest.is_empty() {
-            let titles = rest.iter().take(BY_TITLE).map(|event| shortened(&one_line(&event.title), 150)).join("\n");
+            let titles = rest
+                .iter()
+                .take(BY_TITLE)
+                .map(|event| shortened(&one_line(&event.title), 150))
+                .join("\n");
             sections.push((
                 format!("And {}:\n{titles}", plural(rest.len(), "more event")),
                 format!("{}/activity", self.home),
@@ -145,12 +181,19 @@ impl Digest<'_> {
     }
 
     pub fn text(&self) -> String {
-        self.sections().iter().map(|(text, url)| format!("{text}\n{url}\n")).join("\n")
+        self.sections()
+            .iter()
+            .map(|(text, url)| format!("{text}\n{url}\n"))
+            .join("\n")
     }
 
     /// Users' text goes only into `plain_text`, where Slack finds no markup, link or mention.
     pub fn slack(&self) -> Value {
-        let escaped = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let escaped = |text: &str| {
+            text.replace('&', "&amp;")
+                .replace('<', "&lt;")
+                .replace('>', "&gt;")
+        };
         let blocks = self.sections().into_iter().flat_map(|(text, url)| {
             let text =
                 json!({ "type": "plain_text", "text": shortened(&escaped(&text), SLACK_SECTION), "emoji": false });
@@ -180,14 +223,34 @@ mod tests {
             data: json!({}),
         };
         let events = (0..50).map(event).collect_vec();
-        let digest = Digest { project: "torch", home: "https://onpar.example.com/p/torch", events: &events };
-        assert_eq!(digest.subject(), "[torch] 50 events: regression (50); rocm/gfx0, rocm/gfx1, rocm/gfx2 and 47 more");
+        let digest = Digest {
+            project: "torch",
+            home: "https://onpar.example.com/p/torch",
+            events: &events,
+        };
+        assert_eq!(
+            digest.subject(),
+            "[torch] 50 events: regression (50); rocm/gfx0, rocm/gfx1, rocm/gfx2 and 47 more"
+        );
         let message = digest.slack();
         let blocks = message["blocks"].as_array().expect("blocks");
         assert_eq!(blocks.len(), 10);
-        for text in blocks.iter().filter_map(|block| block["text"]["text"].as_str()) {
-            assert!(text.chars().count() <= 3000 && !text.contains(['<', '\r']), "{text}");
+        for text in blocks
+            .iter()
+            .filter_map(|block| block["text"]["text"].as_str())
+        {
+            assert!(
+                text.chars().count() <= 3000 && !text.contains(['<', '\r']),
+                "{text}"
+            );
         }
-        assert!(!Digest { events: &events[..1], ..digest }.subject().contains('\n'));
+        assert!(
+            !Digest {
+                events: &events[..1],
+                ..digest
+            }
+            .subject()
+            .contains('\n')
+        );
     }
 }

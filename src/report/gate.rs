@@ -56,10 +56,17 @@ pub struct Gate {
 
 impl Gate {
     pub fn waiting(why: String) -> Self {
-        Self { objections: vec![why], ..Self::default() }
+        Self {
+            objections: vec![why],
+            ..Self::default()
+        }
     }
 
-    pub fn new(comparison: Comparison, verdict: Verdict<'_>, entry: impl Fn(&ExplainedGap) -> GapEntry) -> Self {
+    pub fn new(
+        comparison: Comparison,
+        verdict: Verdict<'_>,
+        entry: impl Fn(&ExplainedGap) -> GapEntry,
+    ) -> Self {
         let first = |gaps: &[&ExplainedGap]| Top::of(gaps, LISTED, |gap| entry(gap));
         Self {
             passed: verdict.objections.is_empty(),
@@ -75,25 +82,44 @@ impl Gate {
     }
 
     pub fn of_all(gates: Vec<Self>) -> Self {
-        let shown = gates.iter().find(|gate| !gate.passed).or(gates.first()).cloned().unwrap_or_default();
+        let shown = gates
+            .iter()
+            .find(|gate| !gate.passed)
+            .or(gates.first())
+            .cloned()
+            .unwrap_or_default();
         if gates.len() < 2 {
             return shown;
         }
         let named = |gate: &Self| {
             let name = gate.name().unwrap_or_default();
-            gate.objections.iter().map(|objection| format!("{name}: {objection}")).collect::<Vec<_>>()
+            gate.objections
+                .iter()
+                .map(|objection| format!("{name}: {objection}"))
+                .collect::<Vec<_>>()
         };
         let objections = gates.iter().flat_map(named).collect();
-        Self { settled: gates.iter().all(|gate| gate.settled), objections, gates, ..shown }
+        Self {
+            settled: gates.iter().all(|gate| gate.settled),
+            objections,
+            gates,
+            ..shown
+        }
     }
 
     pub fn name(&self) -> Option<String> {
-        self.platform.as_ref().map(|platform| title(platform, self.series.as_deref()))
+        self.platform
+            .as_ref()
+            .map(|platform| title(platform, self.series.as_deref()))
     }
 
     /// One for each platform and series, those that failed first.
     pub fn each(&self) -> Vec<&Self> {
-        let mut gates: Vec<_> = if self.gates.is_empty() { vec![self] } else { self.gates.iter().collect() };
+        let mut gates: Vec<_> = if self.gates.is_empty() {
+            vec![self]
+        } else {
+            self.gates.iter().collect()
+        };
         gates.sort_by_key(|gate| gate.passed);
         gates
     }
@@ -101,30 +127,70 @@ impl Gate {
     /// Of one platform and series. Each list has at most `most` rows.
     pub fn document(&self, most: usize) -> Document {
         let gaps = |list: &Top<GapEntry>| text::gaps(list.items.iter().take(most));
-        let run = self.comparison.as_ref().and_then(|comparison| comparison.target.stored.as_ref());
-        let name = self.name().or(run.map(|run| run.platform.to_string())).map(|name| format!(": {name}"));
+        let run = self
+            .comparison
+            .as_ref()
+            .and_then(|comparison| comparison.target.stored.as_ref());
+        let name = self
+            .name()
+            .or(run.map(|run| run.platform.to_string()))
+            .map(|name| format!(": {name}"));
         let commit = run.map(|run| format!(" at {}", short_commit(&run.commit)));
         let about: String = name.into_iter().chain(commit).collect();
-        let mut document =
-            Document::new(format!("Parity gate {}{about}", if self.passed { "passed" } else { "failed" }));
+        let mut document = Document::new(format!(
+            "Parity gate {}{about}",
+            if self.passed { "passed" } else { "failed" }
+        ));
         document.alert("Why it failed", &self.objections);
-        if let Some(comparison) = self.comparison.as_ref().filter(|comparison| comparison.complete) {
+        if let Some(comparison) = self
+            .comparison
+            .as_ref()
+            .filter(|comparison| comparison.complete)
+        {
             let parity = percent(comparison.total.figures.parity);
-            document.paragraph(format!("Parity is {parity}. {}", text::headline(&comparison.total)));
+            document.paragraph(format!(
+                "Parity is {parity}. {}",
+                text::headline(&comparison.total)
+            ));
             document.alert("Worth a look", &comparison.caveats());
-            if let Some(baseline) = comparison.baseline.stored.as_ref().filter(|_| !comparison.aligned) {
+            if let Some(baseline) = comparison
+                .baseline
+                .stored
+                .as_ref()
+                .filter(|_| !comparison.aligned)
+            {
                 let commit = short_commit(&baseline.commit);
-                document.paragraph(format!("The baseline has not run this commit; its run of {commit} stands in."));
+                document.paragraph(format!(
+                    "The baseline has not run this commit; its run of {commit} stands in."
+                ));
             }
             if let Some(reference) = &self.reference {
-                document.paragraph(format!("Gaps are new if {} did not have them.", short_commit(&reference.commit)));
+                document.paragraph(format!(
+                    "Gaps are new if {} did not have them.",
+                    short_commit(&reference.commit)
+                ));
             } else if run.is_some() {
-                document.paragraph("The platform has no complete earlier run, so no gap counts as new.");
+                document.paragraph(
+                    "The platform has no complete earlier run, so no gap counts as new.",
+                );
             }
         }
-        document.excerpt("Passed in the reference run", gaps(&self.regressions), self.regressions.total);
-        document.excerpt("New unexplained gaps", gaps(&self.unexplained), self.unexplained.total);
-        if self.unexplained.items.iter().any(|gap| gap.context.why.source == Source::List) {
+        document.excerpt(
+            "Passed in the reference run",
+            gaps(&self.regressions),
+            self.regressions.total,
+        );
+        document.excerpt(
+            "New unexplained gaps",
+            gaps(&self.unexplained),
+            self.unexplained.total,
+        );
+        if self
+            .unexplained
+            .items
+            .iter()
+            .any(|gap| gap.context.why.source == Source::List)
+        {
             document
                 .paragraph("A skip list's reason is not enough for the gate; add a [[known]] rule or a triage note.");
         }
@@ -132,14 +198,34 @@ impl Gate {
             let why = gap.context.expired.as_ref()?;
             let test = shortened(&gap.test.to_string(), 300);
             let owner = why.owner.as_deref().unwrap_or_default();
-            Some(cells![test, shortened(&why.reason, 200), why.expires?, owner, why.place.as_deref()?])
+            Some(cells![
+                test,
+                shortened(&why.reason, 200),
+                why.expires?,
+                owner,
+                why.place.as_deref()?
+            ])
         });
         let expired = Table::new(["Test", "Reason", "Expired", "Owner", "Where"], expired);
         document.excerpt("Expired explanations", expired, self.expired.total);
-        document.excerpt("New explained gaps", gaps(&self.explained), self.explained.total);
-        let fixed = self.fixed.items.iter().take(most).map(|test| cells![shortened(&test.to_string(), 300)]);
+        document.excerpt(
+            "New explained gaps",
+            gaps(&self.explained),
+            self.explained.total,
+        );
+        let fixed = self
+            .fixed
+            .items
+            .iter()
+            .take(most)
+            .map(|test| cells![shortened(&test.to_string(), 300)]);
         document.excerpt("Fixed", Table::new(["Test"], fixed), self.fixed.total);
-        document.blocks.extend(self.url.clone().map(|url| Block::Link { text: "The whole comparison".into(), url }));
+        document
+            .blocks
+            .extend(self.url.clone().map(|url| Block::Link {
+                text: "The whole comparison".into(),
+                url,
+            }));
         document
     }
 }

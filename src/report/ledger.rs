@@ -12,8 +12,8 @@ use crate::parity::ledger::gap_sources::Reach;
 use crate::parity::ledger::suspects::{self, Suspect};
 use crate::parity::support::patterns::Pattern;
 use crate::parity::{
-    Breakdown, Cause, Explained, ExplainedGap, GapDetails, GapSources, Inclusion, Pair, Platform, ReasonGroup,
-    RenamedCatalog, Rules, ScoringRules, Status, TestName, Why,
+    Breakdown, Cause, Explained, ExplainedGap, GapDetails, GapSources, Inclusion, Pair, Platform,
+    ReasonGroup, RenamedCatalog, Rules, ScoringRules, Status, TestName, Why,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -33,7 +33,11 @@ pub struct GapContext {
 
 impl GapContext {
     pub fn new(gap: &ExplainedGap, sources: &GapSources, details: &GapDetails) -> Self {
-        let (also_on, reach) = details.shared_with.get(&gap.test).cloned().unwrap_or_default();
+        let (also_on, reach) = details
+            .shared_with
+            .get(&gap.test)
+            .cloned()
+            .unwrap_or_default();
         Self {
             since: sources.ages.since(gap.test),
             record: details.records.get(&gap.test).copied(),
@@ -60,7 +64,9 @@ impl GapContext {
     pub fn reach_as_text(&self, platform: &Platform) -> Option<String> {
         match self.reach {
             Some(Reach::Backend) => Some(format!("on all of {}", platform.backend())),
-            _ if !self.also_on.is_empty() => Some(format!("also on {}", first_few(&self.also_on, 3))),
+            _ if !self.also_on.is_empty() => {
+                Some(format!("also on {}", first_few(&self.also_on, 3)))
+            }
             reach => reach.map(|_| "only here".into()),
         }
     }
@@ -97,7 +103,11 @@ impl GapEntry {
         }
     }
 
-    pub fn without_history(gap: &ExplainedGap, explained: &Explained, catalog: &RenamedCatalog) -> Self {
+    pub fn without_history(
+        gap: &ExplainedGap,
+        explained: &Explained,
+        catalog: &RenamedCatalog,
+    ) -> Self {
         let test = catalog.test(gap.test).into();
         let message = explained.messages.text(gap.message).to_owned();
         let context = GapContext::without_history(gap, explained);
@@ -115,14 +125,29 @@ impl GapEntry {
 
     /// The other parameter sets that it stands for in a folded list, in words.
     pub fn others_folded(&self) -> Option<String> {
-        self.folded.filter(|sets| *sets > 1).map(|sets| format!("and {}", plural(sets - 1, "more parameter set")))
+        self.folded
+            .filter(|sets| *sets > 1)
+            .map(|sets| format!("and {}", plural(sets - 1, "more parameter set")))
     }
 
     /// The status, with its cause and record where known.
     pub fn status_as_text(&self) -> String {
-        let describe = |record: Record| format!("{}{}", if record.flaky { "flaky: " } else { "" }, record.summary());
+        let describe = |record: Record| {
+            format!(
+                "{}{}",
+                if record.flaky { "flaky: " } else { "" },
+                record.summary()
+            )
+        };
         let cause = self.cause.map(|cause| cause.to_string());
-        [Some(self.status.to_string()), cause, self.context.record.map(describe)].into_iter().flatten().join(", ")
+        [
+            Some(self.status.to_string()),
+            cause,
+            self.context.record.map(describe),
+        ]
+        .into_iter()
+        .flatten()
+        .join(", ")
     }
 }
 
@@ -170,9 +195,19 @@ impl Analysis {
         scoring: &ScoringRules,
         platform: Option<&Platform>,
     ) -> Self {
-        let reasons = explained.reasons(breakdown.areas.iter().map(|area| area.matrix.passed_on_baseline()).sum());
+        let reasons = explained.reasons(
+            breakdown
+                .areas
+                .iter()
+                .map(|area| area.matrix.passed_on_baseline())
+                .sum(),
+        );
         Self {
-            explained_gaps: reasons.iter().filter(|group| group.explained).map(|group| group.gaps).sum(),
+            explained_gaps: reasons
+                .iter()
+                .filter(|group| group.explained)
+                .map(|group| group.gaps)
+                .sum(),
             reasons,
             patterns: Vec::new(),
             suspects: suspects::find(pair, breakdown, explained, platform),
@@ -184,7 +219,9 @@ impl Analysis {
 
     /// For an incomplete run.
     pub fn withhold_exclusions(&mut self) {
-        self.suspects.iter_mut().for_each(Suspect::withhold_exclusion);
+        self.suspects
+            .iter_mut()
+            .for_each(Suspect::withhold_exclusion);
     }
 }
 
@@ -195,16 +232,35 @@ fn exclusions(pair: &Pair, rules: &Rules, scoring: &ScoringRules) -> Vec<Exclusi
             counts[usize::from(rule)] += 1;
         }
     }
-    let used = scoring.excludes().iter().zip(counts).filter(|(_, tests)| *tests > 0);
-    used.map(|(rule, tests)| Exclusion { why: Why::of_rule(rule, rules), selects: rule.selector.to_string(), tests })
-        .collect()
+    let used = scoring
+        .excludes()
+        .iter()
+        .zip(counts)
+        .filter(|(_, tests)| *tests > 0);
+    used.map(|(rule, tests)| Exclusion {
+        why: Why::of_rule(rule, rules),
+        selects: rule.selector.to_string(),
+        tests,
+    })
+    .collect()
 }
 
 fn collisions(pair: &Pair) -> Vec<Collision> {
     let collision = |test| {
-        let written_as =
-            pair.catalog.stored_ids(test).into_iter().take(10).map(|id| pair.catalog.stored.test(id).into());
-        Collision { test: pair.catalog.test(test).into(), written_as: written_as.collect() }
+        let written_as = pair
+            .catalog
+            .stored_ids(test)
+            .into_iter()
+            .take(10)
+            .map(|id| pair.catalog.stored.test(id).into());
+        Collision {
+            test: pair.catalog.test(test).into(),
+            written_as: written_as.collect(),
+        }
     };
-    pair.collisions().into_iter().k_smallest_by_key(100, |&test| pair.catalog.test(test)).map(collision).collect()
+    pair.collisions()
+        .into_iter()
+        .k_smallest_by_key(100, |&test| pair.catalog.test(test))
+        .map(collision)
+        .collect()
 }

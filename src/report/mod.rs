@@ -55,6 +55,8 @@ impl Study {
 /// Prefers the job named in a PyTorch folder, since another job may have uploaded it.
 pub fn job_url(findings: &Findings, repository: Option<&str>) -> Option<String> {
     let on_github = repository.filter(|url| url.starts_with("https://github.com/"));
-    let own_job = on_github.zip(findings.job_id).map(|(repository, job)| format!("{repository}/runs/{job}"));
+    let own_job = on_github
+        .zip(findings.job_id)
+        .map(|(repository, job)| format!("{repository}/runs/{job}"));
     own_job.or_else(|| findings.job_url.clone())
 }

@@ -17,7 +17,12 @@ use crate::parity::history::series::title;
 use crate::parity::{Platform, Reason, TestName};
 
 /// The headings of [`OwnedGaps::by_age`], each with the days that its gaps are younger than.
-pub const AGES: [(&str, i64); 4] = [("Under a week", 7), ("To 30 days", 30), ("To 90 days", 90), ("Older", i64::MAX)];
+pub const AGES: [(&str, i64); 4] = [
+    ("Under a week", 7),
+    ("To 30 days", 30),
+    ("To 90 days", 90),
+    ("Older", i64::MAX),
+];
 const OWNERS_SHOWN: usize = 10;
 
 #[derive(Serialize, ToSchema)]
@@ -74,8 +79,14 @@ impl PlatformPeriod {
     }
 
     pub fn summary(&self, from: Date) -> String {
-        let change = self.change.map(|change| format!(", {}", points(Some(change)))).unwrap_or_default();
-        let caveat = self.caveat(from).map(|text| format!("; {text}")).unwrap_or_default();
+        let change = self
+            .change
+            .map(|change| format!(", {}", points(Some(change))))
+            .unwrap_or_default();
+        let caveat = self
+            .caveat(from)
+            .map(|text| format!("; {text}"))
+            .unwrap_or_default();
         format!(
             "{}: {}{change}, {}{caveat}",
             self.name(),
@@ -88,7 +99,10 @@ impl PlatformPeriod {
         let day = self.run.time.date();
         match self.held_back {
             0 => (day < from).then(|| format!("no run since {day}")),
-            runs => Some(format!("as of {day}, with {} since", plural(runs, "incomplete run"))),
+            runs => Some(format!(
+                "as of {day}, with {} since",
+                plural(runs, "incomplete run")
+            )),
         }
     }
 
@@ -96,7 +110,13 @@ impl PlatformPeriod {
         let name = self.name();
         let parts = self.changes.iter().filter(|part| part.tests > 0);
         let parts = parts
-            .map(|part| format!("{} {}", thousands(part.tests), part.change.to_string().to_lowercase()))
+            .map(|part| {
+                format!(
+                    "{} {}",
+                    thousands(part.tests),
+                    part.change.to_string().to_lowercase()
+                )
+            })
             .join("; ");
         if !parts.is_empty() || !self.marks.is_empty() {
             document.heading(format!("Why {name} moved"));
@@ -108,34 +128,71 @@ impl PlatformPeriod {
             self.marks.iter().for_each(|mark| document.paragraph(mark));
         }
         for (heading, tests) in [("Regressed", &self.regressed), ("Fixed", &self.fixed)] {
-            let rows = tests.items.iter().map(|test| cells![shortened(&test.to_string(), 200)]);
-            document.excerpt(format!("{heading} on {name}"), Table::new(["Test"], rows), tests.total);
+            let rows = tests
+                .items
+                .iter()
+                .map(|test| cells![shortened(&test.to_string(), 200)]);
+            document.excerpt(
+                format!("{heading} on {name}"),
+                Table::new(["Test"], rows),
+                tests.total,
+            );
         }
         let row = |one: &OwnedGaps| {
             let by_age = one.by_age.map(|gaps| Cell::from(thousands(gaps)));
-            [cells![one.owner.as_deref().unwrap_or("(no owner)"), thousands(one.gaps)], by_age.into()].concat()
+            [
+                cells![
+                    one.owner.as_deref().unwrap_or("(no owner)"),
+                    thousands(one.gaps)
+                ],
+                by_age.into(),
+            ]
+            .concat()
         };
-        let headings =
-            ["Owner".into(), ">Gaps".into()].into_iter().chain(AGES.map(|(heading, _)| format!(">{heading}")));
+        let headings = ["Owner".into(), ">Gaps".into()]
+            .into_iter()
+            .chain(AGES.map(|(heading, _)| format!(">{heading}")));
         let owners = Table::new(headings, self.owners.iter().take(OWNERS_SHOWN).map(row));
-        document.excerpt(format!("Gaps on {name}, by owner and age"), owners, self.owners.len());
+        document.excerpt(
+            format!("Gaps on {name}, by owner and age"),
+            owners,
+            self.owners.len(),
+        );
     }
 }
 
 impl PeriodReport {
     /// The query of a link that keeps to the report's days. No platforms stands for all.
     pub fn pinned_query(&self, platforms: &[Platform]) -> String {
-        let narrowed = platforms.iter().map(|platform| format!("&platform={platform}").replace('+', "%2B"));
-        format!("from={}&to={}{}", self.from, self.to, narrowed.collect::<String>())
+        let narrowed = platforms
+            .iter()
+            .map(|platform| format!("&platform={platform}").replace('+', "%2B"));
+        format!(
+            "from={}&to={}{}",
+            self.from,
+            self.to,
+            narrowed.collect::<String>()
+        )
     }
 
     pub fn document(&self, url: Option<String>) -> Document {
-        let mut document = Document::new(format!("Test parity of {}, {} to {}", self.project, self.from, self.to));
+        let mut document = Document::new(format!(
+            "Test parity of {}, {} to {}",
+            self.project, self.from, self.to
+        ));
         document.paragraph("Parity is the share of the tests passing on the baseline that also pass on the platform. The others are gaps.");
         let row = |one: &PlatformPeriod| {
-            let moved =
-                |tests: &Top<TestName>| if one.changes.is_empty() { String::new() } else { thousands(tests.total) };
-            let change = one.change.map(|change| points(Some(change))).unwrap_or_default();
+            let moved = |tests: &Top<TestName>| {
+                if one.changes.is_empty() {
+                    String::new()
+                } else {
+                    thousands(tests.total)
+                }
+            };
+            let change = one
+                .change
+                .map(|change| points(Some(change)))
+                .unwrap_or_default();
             let Figures { parity, gaps, .. } = one.figures;
             let caveat = one.caveat(self.from).unwrap_or_default();
             cells![
@@ -148,23 +205,44 @@ impl PeriodReport {
                 caveat
             ]
         };
-        let headings = ["Platform", ">Parity", ">Change", ">Gaps", ">Fixed", ">Regressed", "Note"];
+        let headings = [
+            "Platform",
+            ">Parity",
+            ">Change",
+            ">Gaps",
+            ">Fixed",
+            ">Regressed",
+            "Note",
+        ];
         match self.platforms.is_empty() {
-            true => document.paragraph("No platform has a complete run on the default branch by then."),
+            true => {
+                document.paragraph("No platform has a complete run on the default branch by then.")
+            }
             false => document.table(Table::new(headings, self.platforms.iter().map(row))),
         }
         document.alert("No complete run", &self.without_a_run);
         if !self.goals.is_empty() {
             document.heading("Goals");
-            self.goals.iter().for_each(|goal| document.paragraph(goal.to_string()));
+            self.goals
+                .iter()
+                .for_each(|goal| document.paragraph(goal.to_string()));
         }
         let expiring = self.expiring.iter().filter_map(|it| {
-            let [owner, ticket] = [&it.owner, &it.ticket].map(|text| text.as_deref().unwrap_or_default());
+            let [owner, ticket] =
+                [&it.owner, &it.ticket].map(|text| text.as_deref().unwrap_or_default());
             Some(cells![it.expires?, excerpt(&it.reason, 160), owner, ticket])
         });
-        document.section("Reasons that expire soon", Table::new(["Last day", "Reason", "Owner", "Ticket"], expiring));
-        self.platforms.iter().for_each(|one| one.add_to(&mut document));
-        document.blocks.extend(url.map(|url| Block::Link { text: "This report".into(), url }));
+        document.section(
+            "Reasons that expire soon",
+            Table::new(["Last day", "Reason", "Owner", "Ticket"], expiring),
+        );
+        self.platforms
+            .iter()
+            .for_each(|one| one.add_to(&mut document));
+        document.blocks.extend(url.map(|url| Block::Link {
+            text: "This report".into(),
+            url,
+        }));
         document
     }
 }

@@ -34,10 +34,20 @@ impl ChangeCount {
     pub fn of(moves: &[Moved]) -> Vec<Self> {
         let count = |change: Change| {
             let tests = moves.iter().filter(|moved| moved.change == change).count();
-            Self { change, tests, gaps: if change.opens_a_gap() { tests as i64 } else { -(tests as i64) } }
+            Self {
+                change,
+                tests,
+                gaps: if change.opens_a_gap() {
+                    tests as i64
+                } else {
+                    -(tests as i64)
+                },
+            }
         };
         let parts = Change::VARIANTS.iter().copied().map(count);
-        parts.filter(|part| part.tests > 0 || !part.change.is_by_rules()).collect()
+        parts
+            .filter(|part| part.tests > 0 || !part.change.is_by_rules())
+            .collect()
     }
 }
 
@@ -64,11 +74,19 @@ impl Progress {
     }
 
     pub fn tests_fixed(&self) -> usize {
-        self.changes.iter().filter(|part| part.change == Change::Fixed).map(|part| part.tests).sum()
+        self.changes
+            .iter()
+            .filter(|part| part.change == Change::Fixed)
+            .map(|part| part.tests)
+            .sum()
     }
 
     pub fn tests_regressed(&self) -> usize {
-        self.changes.iter().filter(|part| part.change.is_regression()).map(|part| part.tests).sum()
+        self.changes
+            .iter()
+            .filter(|part| part.change.is_regression())
+            .map(|part| part.tests)
+            .sum()
     }
 
     /// What a change of renames added to the number of gaps. No test moved, so `changes` leaves it out.
@@ -78,7 +96,11 @@ impl Progress {
     }
 
     pub fn gaps_opened(&self) -> usize {
-        self.changes.iter().filter(|part| part.change.opens_a_gap()).map(|part| part.tests).sum()
+        self.changes
+            .iter()
+            .filter(|part| part.change.opens_a_gap())
+            .map(|part| part.tests)
+            .sum()
     }
 }
 
@@ -105,10 +127,31 @@ pub struct ReleaseComparison {
 impl ReleaseComparison {
     /// Each series, and each platform that is not split.
     pub fn rows(&self) -> Vec<(EntryName<'_>, &Progress)> {
-        let whole = self.platforms.iter().filter(|(platform, _)| !self.series.contains_key(*platform));
-        let mut rows: Vec<_> = whole.map(|(platform, one)| (EntryName { platform, series: None }, one)).collect();
+        let whole = self
+            .platforms
+            .iter()
+            .filter(|(platform, _)| !self.series.contains_key(*platform));
+        let mut rows: Vec<_> = whole
+            .map(|(platform, one)| {
+                (
+                    EntryName {
+                        platform,
+                        series: None,
+                    },
+                    one,
+                )
+            })
+            .collect();
         for (platform, all) in &self.series {
-            rows.extend(all.iter().map(|(name, one)| (EntryName { platform, series: Some(name) }, one)));
+            rows.extend(all.iter().map(|(name, one)| {
+                (
+                    EntryName {
+                        platform,
+                        series: Some(name),
+                    },
+                    one,
+                )
+            }));
         }
         rows.sort_by_key(|(name, _)| *name);
         rows
@@ -123,7 +166,11 @@ impl ReleaseComparison {
         let lists = sides.into_iter().map(|(release, platforms, series)| {
             (
                 release.as_str(),
-                platforms.iter().map(Platform::as_str).chain(series.iter().map(String::as_str)).join(", "),
+                platforms
+                    .iter()
+                    .map(Platform::as_str)
+                    .chain(series.iter().map(String::as_str))
+                    .join(", "),
             )
         });
         lists.filter(|(_, names)| !names.is_empty()).collect()
@@ -178,8 +225,19 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    fn new(platform: &'a Platform, comparison: &'a Comparison, released: &'a ReleasedPlatform) -> Self {
-        Self { name: EntryName { platform, series: released.series.as_deref() }, comparison, released }
+    fn new(
+        platform: &'a Platform,
+        comparison: &'a Comparison,
+        released: &'a ReleasedPlatform,
+    ) -> Self {
+        Self {
+            name: EntryName {
+                platform,
+                series: released.series.as_deref(),
+            },
+            comparison,
+            released,
+        }
     }
 }
 
@@ -211,14 +269,18 @@ pub struct Release {
 impl Release {
     /// Each series, and each platform that is not split.
     pub fn entries(&self) -> Vec<Entry<'_>> {
-        self.comparisons.keys().flat_map(|platform| self.entries_of(platform)).collect()
+        self.comparisons
+            .keys()
+            .flat_map(|platform| self.entries_of(platform))
+            .collect()
     }
 
     pub fn entries_of(&self, platform: &Platform) -> Vec<Entry<'_>> {
         match self.series.get_key_value(platform) {
-            Some((platform, all)) => {
-                all.values().map(|one| Entry::new(platform, &one.comparison, &one.released)).collect()
-            }
+            Some((platform, all)) => all
+                .values()
+                .map(|one| Entry::new(platform, &one.comparison, &one.released))
+                .collect(),
             None => self.lowest(platform).into_iter().collect(),
         }
     }
@@ -226,7 +288,11 @@ impl Release {
     /// The entry that stands for the platform.
     pub fn lowest(&self, platform: &Platform) -> Option<Entry<'_>> {
         let (platform, comparison) = self.comparisons.get_key_value(platform)?;
-        Some(Entry::new(platform, comparison, self.platforms.get(platform)?))
+        Some(Entry::new(
+            platform,
+            comparison,
+            self.platforms.get(platform)?,
+        ))
     }
 }
 
@@ -242,8 +308,22 @@ pub struct FrozenGap {
 }
 
 impl From<GapEntry> for FrozenGap {
-    fn from(GapEntry { test, status, message, context, .. }: GapEntry) -> Self {
-        Self { test, status, message, group: context.why.group, since: context.since }
+    fn from(
+        GapEntry {
+            test,
+            status,
+            message,
+            context,
+            ..
+        }: GapEntry,
+    ) -> Self {
+        Self {
+            test,
+            status,
+            message,
+            group: context.why.group,
+            since: context.since,
+        }
     }
 }
 
@@ -258,11 +338,17 @@ pub struct FrozenRelease {
 impl FrozenRelease {
     pub fn gaps_of(&self, EntryName { platform, series }: EntryName<'_>) -> &[FrozenGap] {
         let of_series = series.and_then(|series| self.series_gaps.get(platform)?.get(series));
-        of_series.or(self.gaps.get(platform)).map_or(&[], Vec::as_slice)
+        of_series
+            .or(self.gaps.get(platform))
+            .map_or(&[], Vec::as_slice)
     }
 
     pub fn gap_count(&self) -> usize {
-        self.release.entries().iter().map(|entry| self.gaps_of(entry.name).len()).sum()
+        self.release
+            .entries()
+            .iter()
+            .map(|entry| self.gaps_of(entry.name).len())
+            .sum()
     }
 }
 
@@ -313,8 +399,16 @@ pub struct ReleaseSummary {
 
 impl Superseded {
     pub fn notice(&self) -> String {
-        let successor = self.successor.as_ref().map(|name| format!(" Read {name} instead.")).unwrap_or_default();
-        let notice = format!("Marked as superseded on {}.{successor} {}", self.stamp.at.date(), self.stamp.reason);
+        let successor = self
+            .successor
+            .as_ref()
+            .map(|name| format!(" Read {name} instead."))
+            .unwrap_or_default();
+        let notice = format!(
+            "Marked as superseded on {}.{successor} {}",
+            self.stamp.at.date(),
+            self.stamp.reason
+        );
         notice.trim_end().to_owned()
     }
 }

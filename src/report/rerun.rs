@@ -8,7 +8,9 @@ use super::table::one_line;
 use crate::parity::ingest::python_names::without_dist_suffix;
 use crate::parity::{TestName, WHOLE_SUITE};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, ToSchema, clap::ValueEnum, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Deserialize, ToSchema, clap::ValueEnum, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Rerun {
@@ -29,7 +31,12 @@ impl Rerun {
     /// Each test once, in order. A filter made from no tests selects none.
     pub fn text(self, tests: &[TestName]) -> String {
         let each = |spell: fn(&TestName) -> String| tests.iter().map(spell).sorted().dedup();
-        let lines = |spell| each(spell).filter(|line| !line.is_empty()).map(|line| line + "\n").collect();
+        let lines = |spell| {
+            each(spell)
+                .filter(|line| !line.is_empty())
+                .map(|line| line + "\n")
+                .collect()
+        };
         match self {
             Self::Pytest => lines(node_id),
             Self::Gtest if tests.is_empty() => "-*\n".into(),
@@ -42,7 +49,11 @@ impl Rerun {
     }
 
     /// A guess from the shape of a test's name.
-    pub fn likely_for(TestName { suite, class, name, .. }: &TestName) -> Self {
+    pub fn likely_for(
+        TestName {
+            suite, class, name, ..
+        }: &TestName,
+    ) -> Self {
         match name.starts_with("test") && !suite.is_empty() {
             _ if name == WHOLE_SUITE && suite.contains("//") => Self::Bazel,
             true if !suite.contains("//") => Self::Pytest,
@@ -63,15 +74,31 @@ impl Rerun {
     }
 }
 
-fn node_id(TestName { suite, class, name, .. }: &TestName) -> String {
+fn node_id(
+    TestName {
+        suite, class, name, ..
+    }: &TestName,
+) -> String {
     let module = without_dist_suffix(suite);
-    let file = if module.ends_with(".py") { module.into() } else { format!("{}.py", path_of(module)) };
+    let file = if module.ends_with(".py") {
+        module.into()
+    } else {
+        format!("{}.py", path_of(module))
+    };
     // A dot in a class's parameters does not begin an inner class.
     let (classes, parameters) = class.split_at(class.find(['{', '[']).unwrap_or(class.len()));
     let class = classes.replace('.', "::") + parameters;
     // A name that was cut short, or that spans lines, can be run only with all its parameter sets.
-    let name = if name.contains(['…', '\n']) { name.split('[').next().unwrap_or(name) } else { name };
-    let parts = [if suite.is_empty() { "" } else { &file }, &class, if name == WHOLE_SUITE { "" } else { name }];
+    let name = if name.contains(['…', '\n']) {
+        name.split('[').next().unwrap_or(name)
+    } else {
+        name
+    };
+    let parts = [
+        if suite.is_empty() { "" } else { &file },
+        &class,
+        if name == WHOLE_SUITE { "" } else { name },
+    ];
     parts.into_iter().filter(|part| !part.is_empty()).join("::")
 }
 
@@ -91,18 +118,34 @@ fn path_of(module: &str) -> String {
 }
 
 fn qualified(TestName { class, name, .. }: &TestName) -> String {
-    if class.is_empty() { name.clone() } else { format!("{class}.{name}") }
+    if class.is_empty() {
+        name.clone()
+    } else {
+        format!("{class}.{name}")
+    }
 }
 
 /// A filter has no escapes: `-` and `:` would end the pattern.
 fn gtest_pattern(test: &TestName) -> String {
-    qualified(test).replace(WHOLE_SUITE, "*").replace(['-', ':', '\n'], "?")
+    qualified(test)
+        .replace(WHOLE_SUITE, "*")
+        .replace(['-', ':', '\n'], "?")
 }
 
 /// Addresses in a name differ from build to build, so they were masked when it was read.
 fn ctest_pattern(test: &TestName) -> String {
-    let escaped = |letter| r"\^$.|?*+()[]{}".contains(letter).then_some('\\').into_iter().chain([letter]);
-    qualified(test).chars().flat_map(escaped).collect::<String>().replace(['…', '\n'], ".*")
+    let escaped = |letter| {
+        r"\^$.|?*+()[]{}"
+            .contains(letter)
+            .then_some('\\')
+            .into_iter()
+            .chain([letter])
+    };
+    qualified(test)
+        .chars()
+        .flat_map(escaped)
+        .collect::<String>()
+        .replace(['…', '\n'], ".*")
 }
 
 #[cfg(test)]
@@ -110,7 +153,12 @@ mod tests {
     use super::*;
 
     fn test(suite: &str, class: &str, name: &str) -> TestName {
-        TestName { config: "default".into(), suite: suite.into(), class: class.into(), name: name.into() }
+        TestName {
+            config: "default".into(),
+            suite: suite.into(),
+            class: class.into(),
+            name: name.into(),
+        }
     }
 
     #[test]
@@ -125,19 +173,31 @@ mod tests {
         let expected = "d/spawn.py::test_ring\ntest_cupy.py::TestA_param_0_{x=0.5}::test_a\ntest_long.py::test_b\n\
                         test_lost.py\ntests/test_ops.py::Outer::Inner::test_add[1.5-a b]\n";
         assert_eq!(Rerun::Pytest.text(&tests), expected);
-        assert_eq!(path_of(".venv.python3.11.a..tox.v2.01_basic.test_a"), ".venv/python3.11/a/.tox/v2/01_basic/test_a");
+        assert_eq!(
+            path_of(".venv.python3.11.a..tox.v2.01_basic.test_a"),
+            ".venv/python3.11/a/.tox/v2/01_basic/test_a"
+        );
     }
 
     #[test]
     fn filters_keep_a_names_signs_from_being_syntax() {
-        let tests = [test("//a:b", "Sizes/Gemm", "Run/-1"), test("//a:b", "", "add (a+b) 0x…")];
+        let tests = [
+            test("//a:b", "Sizes/Gemm", "Run/-1"),
+            test("//a:b", "", "add (a+b) 0x…"),
+        ];
         assert_eq!(Rerun::Gtest.text(&tests[..1]), "Sizes/Gemm.Run/?1\n");
-        assert_eq!(Rerun::Ctest.text(&tests), "^(Sizes/Gemm\\.Run/-1|add \\(a\\+b\\) 0x.*)$\n");
+        assert_eq!(
+            Rerun::Ctest.text(&tests),
+            "^(Sizes/Gemm\\.Run/-1|add \\(a\\+b\\) 0x.*)$\n"
+        );
         assert_eq!(Rerun::Bazel.text(&tests), "//a:b\n");
     }
 
     #[test]
     fn an_empty_filter_does_not_run_everything() {
-        assert_eq!([Rerun::Gtest, Rerun::Ctest].map(|format| format.text(&[])), ["-*\n", "^$\n"]);
+        assert_eq!(
+            [Rerun::Gtest, Rerun::Ctest].map(|format| format.text(&[])),
+            ["-*\n", "^$\n"]
+        );
     }
 }

@@ -31,6 +31,10 @@ pub struct Preview {
 
 impl PlatformEffect {
     pub fn new(platform: Platform, effect: Effect) -> Self {
-        Self { platform, summary: effect.to_string(), effect }
+        Self {
+            platform,
+            summary: effect.to_string(),
+            effect,
+        }
     }
 }

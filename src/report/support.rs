@@ -46,15 +46,27 @@ pub struct SupportMatrix {
 
 impl From<Count> for SupportCell {
     fn from(count: Count) -> Self {
-        let Count { passed_on_baseline, gaps } = count;
+        let Count {
+            passed_on_baseline,
+            gaps,
+        } = count;
         let passed_on_both = passed_on_baseline - gaps;
-        Self { support: count.support(), passed_on_baseline, passed_on_both, gaps, parity: count.parity() }
+        Self {
+            support: count.support(),
+            passed_on_baseline,
+            passed_on_both,
+            gaps,
+            parity: count.parity(),
+        }
     }
 }
 
 impl Support {
     pub const LEGEND: [(Self, &str); 4] = [
-        (Self::Supported, "every test that passes on the baseline passes"),
+        (
+            Self::Supported,
+            "every test that passes on the baseline passes",
+        ),
         (Self::Partial, "some pass"),
         (Self::Unsupported, "none passes"),
         (Self::Untested, "no test passes on the baseline"),
@@ -73,12 +85,20 @@ impl Support {
 
 impl SupportCell {
     pub fn passed(&self) -> String {
-        format!("{}/{}", thousands(self.passed_on_both), thousands(self.passed_on_baseline))
+        format!(
+            "{}/{}",
+            thousands(self.passed_on_both),
+            thousands(self.passed_on_baseline)
+        )
     }
 
     fn text(&self) -> String {
         let glyph = self.support.glyph();
-        if self.gaps == 0 { glyph.into() } else { format!("{glyph} {}", self.passed()) }
+        if self.gaps == 0 {
+            glyph.into()
+        } else {
+            format!("{glyph} {}", self.passed())
+        }
     }
 }
 
@@ -88,57 +108,96 @@ impl SupportMatrix {
     }
 
     pub fn across(&self) -> Option<&str> {
-        self.table.keys.across.as_ref().map(|column| column.key.as_str())
+        self.table
+            .keys
+            .across
+            .as_ref()
+            .map(|column| column.key.as_str())
     }
 
     /// The second key's values. None stands for lacking it.
     pub fn columns(&self) -> Vec<Option<String>> {
-        let of_key = self.table.keys.across.iter().cartesian_product(&self.table.columns);
-        of_key.map(|(key, &id)| key.value(id).map(str::to_owned)).collect()
+        let of_key = self
+            .table
+            .keys
+            .across
+            .iter()
+            .cartesian_product(&self.table.columns);
+        of_key
+            .map(|(key, &id)| key.value(id).map(str::to_owned))
+            .collect()
     }
 
     pub fn row(&self, &(id, total): &(ValueId, Count)) -> SupportRow {
         SupportRow {
             value: self.table.keys.by.value(id).map(str::to_owned),
             total: total.into(),
-            platforms: self.platforms.iter().cloned().zip(self.table.by_platform(id).map(Into::into)).collect(),
+            platforms: self
+                .platforms
+                .iter()
+                .cloned()
+                .zip(self.table.by_platform(id).map(Into::into))
+                .collect(),
             columns: self.table.by_column(id).map(Into::into).collect(),
         }
     }
 
     pub fn headings(&self) -> Vec<String> {
-        let Some(key) = self.across() else { return self.platforms.clone() };
-        self.columns().iter().map(|value| shown(key, value.as_deref())).collect()
+        let Some(key) = self.across() else {
+            return self.platforms.clone();
+        };
+        self.columns()
+            .iter()
+            .map(|value| shown(key, value.as_deref()))
+            .collect()
     }
 
     /// Under [`Self::headings`].
     pub fn cells(&self, row: &SupportRow) -> Vec<SupportCell> {
         match self.across() {
             Some(_) => row.columns.clone(),
-            None => self.platforms.iter().filter_map(|name| row.platforms.get(name).copied()).collect(),
+            None => self
+                .platforms
+                .iter()
+                .filter_map(|name| row.platforms.get(name).copied())
+                .collect(),
         }
     }
 
     pub fn caveats(&self) -> Vec<String> {
         let left_out = self.table.all_columns - self.table.columns.len();
-        let columns = (left_out > 0).then(|| format!("{} with fewer gaps left out", plural(left_out, "column")));
+        let columns = (left_out > 0)
+            .then(|| format!("{} with fewer gaps left out", plural(left_out, "column")));
         self.warnings.iter().cloned().chain(columns).collect()
     }
 
     pub fn document(&self) -> Document {
-        let across = self.across().map(|key| format!(" and {key} on {}", self.platforms.join(", ")));
-        let mut document = Document::new(format!("Support by {}{}", self.by(), across.unwrap_or_default()));
+        let across = self
+            .across()
+            .map(|key| format!(" and {key} on {}", self.platforms.join(", ")));
+        let mut document = Document::new(format!(
+            "Support by {}{}",
+            self.by(),
+            across.unwrap_or_default()
+        ));
         document.alert("Worth a look", &self.caveats());
         let row = |row: SupportRow| {
             let cells = self.cells(&row).into_iter().map(|cell| cell.text());
-            std::iter::once(shown(self.by(), row.value.as_deref())).chain(cells).map(Cell::from).collect()
+            std::iter::once(shown(self.by(), row.value.as_deref()))
+                .chain(cells)
+                .map(Cell::from)
+                .collect()
         };
         let headings = std::iter::once(self.by().to_owned()).chain(self.headings());
         match self.table.rows.is_empty() {
             true => document.paragraph("No test matches."),
-            false => document.table(Table::new(headings, self.table.rows.iter().map(|one| row(self.row(one))))),
+            false => document.table(Table::new(
+                headings,
+                self.table.rows.iter().map(|one| row(self.row(one))),
+            )),
         }
-        let meanings = Support::LEGEND.map(|(support, meaning)| format!("{} {support}: {meaning}.", support.glyph()));
+        let meanings = Support::LEGEND
+            .map(|(support, meaning)| format!("{} {support}: {meaning}.", support.glyph()));
         document.paragraph(meanings.join(" "));
         document
     }
@@ -146,17 +205,33 @@ impl SupportMatrix {
     /// Three columns for each of the matrix's, so that a spreadsheet can sort and sum them.
     pub fn csv(&self, out: &mut dyn Write) -> io::Result<()> {
         let three = |name: String| [name.clone(), format!("{name} passed"), format!("{name} of")];
-        let header =
-            [self.by().to_owned(), "parity".into()].into_iter().chain(self.headings().into_iter().flat_map(three));
+        let header = [self.by().to_owned(), "parity".into()]
+            .into_iter()
+            .chain(self.headings().into_iter().flat_map(three));
         let row = |row: SupportRow| {
             let of_cell = |it: SupportCell| {
-                [it.support.to_string(), it.passed_on_both.to_string(), it.passed_on_baseline.to_string()]
+                [
+                    it.support.to_string(),
+                    it.passed_on_both.to_string(),
+                    it.passed_on_baseline.to_string(),
+                ]
             };
-            let parity = row.total.parity.map(|parity| percent(Some(parity))).unwrap_or_default();
+            let parity = row
+                .total
+                .parity
+                .map(|parity| percent(Some(parity)))
+                .unwrap_or_default();
             let first = [csv::text(&shown(self.by(), row.value.as_deref())), parity];
-            first.into_iter().chain(self.cells(&row).into_iter().flat_map(of_cell)).collect()
+            first
+                .into_iter()
+                .chain(self.cells(&row).into_iter().flat_map(of_cell))
+                .collect()
         };
-        csv::write_rows(header.collect(), self.table.rows.iter().map(|one| row(self.row(one))), out)
+        csv::write_rows(
+            header.collect(),
+            self.table.rows.iter().map(|one| row(self.row(one))),
+            out,
+        )
     }
 }
 

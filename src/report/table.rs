@@ -13,7 +13,10 @@ pub struct Cell {
 
 impl<T: std::fmt::Display> From<T> for Cell {
     fn from(value: T) -> Self {
-        Self { text: value.to_string(), url: None }
+        Self {
+            text: value.to_string(),
+            url: None,
+        }
     }
 }
 
@@ -49,7 +52,10 @@ impl Table {
             title: heading.as_ref().trim_start_matches('>').into(),
             is_numeric: heading.as_ref().starts_with('>'),
         };
-        Self { columns: headings.into_iter().map(column).collect(), rows: rows.into_iter().collect() }
+        Self {
+            columns: headings.into_iter().map(column).collect(),
+            rows: rows.into_iter().collect(),
+        }
     }
 
     /// Without the columns that no row fills.
@@ -57,7 +63,9 @@ impl Table {
         for column in (0..self.columns.len()).rev() {
             if self.rows.iter().all(|row| row[column].text.is_empty()) {
                 self.columns.remove(column);
-                self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
+                self.rows
+                    .iter_mut()
+                    .for_each(|row| drop(row.remove(column)));
             }
         }
         self
@@ -72,17 +80,39 @@ impl Table {
     }
 
     pub fn text(&self) -> String {
-        let titles = self.columns.iter().map(|column| one_line(&column.title)).collect();
-        let body = self.rows.iter().map(|row| row.iter().map(|cell| one_line(&cell.text)).collect());
+        let titles = self
+            .columns
+            .iter()
+            .map(|column| one_line(&column.title))
+            .collect();
+        let body = self
+            .rows
+            .iter()
+            .map(|row| row.iter().map(|cell| one_line(&cell.text)).collect());
         let rows: Vec<Vec<_>> = std::iter::once(titles).chain(body).collect();
-        let width = |at: usize| rows.iter().filter_map(|row| row.get(at)).map(|cell| cell.chars().count()).max();
-        let widths: Vec<_> = (0..self.columns.len()).map(|at| width(at).unwrap_or_default().min(200)).collect();
+        let width = |at: usize| {
+            rows.iter()
+                .filter_map(|row| row.get(at))
+                .map(|cell| cell.chars().count())
+                .max()
+        };
+        let widths: Vec<_> = (0..self.columns.len())
+            .map(|at| width(at).unwrap_or_default().min(200))
+            .collect();
         let pad = |((cell, &width), column): ((&String, &usize), &Column)| match column.is_numeric {
             true => format!("{cell:>width$}"),
             false => format!("{cell:width$}"),
         };
-        let line = |row: &Vec<String>| row.iter().zip(&widths).zip(&self.columns).map(pad).join("  ");
-        rows.iter().map(|row| line(row).trim_end().to_owned() + "\n").collect()
+        let line = |row: &Vec<String>| {
+            row.iter()
+                .zip(&widths)
+                .zip(&self.columns)
+                .map(pad)
+                .join("  ")
+        };
+        rows.iter()
+            .map(|row| line(row).trim_end().to_owned() + "\n")
+            .collect()
     }
 
     pub fn markdown(&self) -> String {
@@ -90,10 +120,21 @@ impl Table {
             Some(url) => format!("[{}]({})", markdown_text(&cell.text), markdown_url(url)),
             None => markdown_prose(&cell.text),
         };
-        let titles = self.columns.iter().map(|column| markdown_text(&column.title)).collect();
-        let rule = self.columns.iter().map(|column| if column.is_numeric { "--:" } else { "---" }.into()).collect();
-        let rows = [titles, rule].into_iter().chain(self.rows.iter().map(|row| row.iter().map(cell).collect()));
-        rows.map(|row: Vec<String>| format!("| {} |\n", row.join(" | "))).collect()
+        let titles = self
+            .columns
+            .iter()
+            .map(|column| markdown_text(&column.title))
+            .collect();
+        let rule = self
+            .columns
+            .iter()
+            .map(|column| if column.is_numeric { "--:" } else { "---" }.into())
+            .collect();
+        let rows = [titles, rule]
+            .into_iter()
+            .chain(self.rows.iter().map(|row| row.iter().map(cell).collect()));
+        rows.map(|row: Vec<String>| format!("| {} |\n", row.join(" | ")))
+            .collect()
     }
 }
 
@@ -103,13 +144,18 @@ pub fn one_line(text: &str) -> String {
 
 /// At most `most` characters.
 pub fn shortened(text: &str, most: usize) -> String {
-    text.char_indices().nth(most).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+    text.char_indices()
+        .nth(most)
+        .map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 /// Escapes text so that GitHub's Markdown finds no markup, table cell, tag, formula or mention in it.
 pub fn markdown_text(text: &str) -> String {
     let letters: Vec<char> = one_line(text).chars().collect();
-    let is_word = |at: Option<usize>| at.and_then(|at| letters.get(at)).is_some_and(|letter| letter.is_alphanumeric());
+    let is_word = |at: Option<usize>| {
+        at.and_then(|at| letters.get(at))
+            .is_some_and(|letter| letter.is_alphanumeric())
+    };
     let mut escaped = String::new();
     for (at, &letter) in letters.iter().enumerate() {
         match letter {
@@ -118,7 +164,9 @@ pub fn markdown_text(text: &str) -> String {
             '&' => escaped.push_str("&amp;"),
             '@' => escaped.push_str("@&#8203;"),
             '_' if is_word(at.checked_sub(1)) && is_word(Some(at + 1)) => escaped.push('_'),
-            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' | '#' => escaped.extend(['\\', letter]),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' | '#' => {
+                escaped.extend(['\\', letter])
+            }
             _ => escaped.push(letter),
         }
     }
@@ -130,7 +178,8 @@ pub fn markdown_prose(text: &str) -> String {
     let word = |word: &str| {
         let (before, rest) = word.split_at(usize::from(word.starts_with('(')));
         let closing = if rest.contains('(') { '.' } else { ')' };
-        let (url, after) = rest.split_at(rest.trim_end_matches(['.', ',', ';', ':', closing]).len());
+        let (url, after) =
+            rest.split_at(rest.trim_end_matches(['.', ',', ';', ':', closing]).len());
         // A URL that was cut short would lead to the wrong page.
         match (url.starts_with("https://") || url.starts_with("http://")) && !url.ends_with('…') {
             true => format!("{before}<{}>{after}", markdown_url(url)),
@@ -142,7 +191,11 @@ pub fn markdown_prose(text: &str) -> String {
 
 pub fn markdown_url(url: &str) -> String {
     static UNSAFE: LazyLock<AsciiSet> = LazyLock::new(|| {
-        b":/?#&=%.-_~+,@".iter().fold(NON_ALPHANUMERIC.union(AsciiSet::EMPTY), |set, &safe| set.remove(safe))
+        b":/?#&=%.-_~+,@"
+            .iter()
+            .fold(NON_ALPHANUMERIC.union(AsciiSet::EMPTY), |set, &safe| {
+                set.remove(safe)
+            })
     });
     utf8_percent_encode(url, &UNSAFE).to_string()
 }
@@ -153,8 +206,12 @@ mod tests {
 
     #[test]
     fn a_web_address_stays_a_link_to_the_same_page() {
-        let prose = markdown_prose("see (https://a.test/1?x=1&y=_2#c), not <b> or http://b.test/a|b>");
-        assert_eq!(prose, "see (<https://a.test/1?x=1&y=_2#c>), not &lt;b&gt; or <http://b.test/a%7Cb%3E>");
+        let prose =
+            markdown_prose("see (https://a.test/1?x=1&y=_2#c), not <b> or http://b.test/a|b>");
+        assert_eq!(
+            prose,
+            "see (<https://a.test/1?x=1&y=_2#c>), not &lt;b&gt; or <http://b.test/a%7Cb%3E>"
+        );
         assert_eq!(
             markdown_prose("t[http://a.test] https://a.test/12… https://a.test/(b)"),
             r"t\[http://a.test\] https://a.test/12… <https://a.test/%28b%29>"
@@ -163,10 +220,19 @@ mod tests {
 
     #[test]
     fn no_name_breaks_out_of_a_markdown_cell() {
-        let link = Cell { text: "j".into(), url: Some("https://a/b) c|d".into()) };
-        let table =
-            Table::new(["Test", ">Job"], [[cells!["a|b\n<img> [x](y) `c` _d_ test_ok\\"], vec![link]].concat()]);
-        let row = r"| a\|b &lt;img&gt; \[x\](y) \`c\` \_d\_ test_ok\\ | [j](https://a/b%29%20c%7Cd) |";
-        assert_eq!(table.markdown(), format!("| Test | Job |\n| --- | --: |\n{row}\n"));
+        let link = Cell {
+            text: "j".into(),
+            url: Some("https://a/b) c|d".into()),
+        };
+        let table = Table::new(
+            ["Test", ">Job"],
+            [[cells!["a|b\n<img> [x](y) `c` _d_ test_ok\\"], vec![link]].concat()],
+        );
+        let row =
+            r"| a\|b &lt;img&gt; \[x\](y) \`c\` \_d\_ test_ok\\ | [j](https://a/b%29%20c%7Cd) |";
+        assert_eq!(
+            table.markdown(),
+            format!("| Test | Job |\n| --- | --: |\n{row}\n")
+        );
     }
 }

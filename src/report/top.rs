@@ -12,13 +12,19 @@ pub struct Top<T> {
 
 impl<T> Default for Top<T> {
     fn default() -> Self {
-        Self { items: Vec::new(), total: 0 }
+        Self {
+            items: Vec::new(),
+            total: 0,
+        }
     }
 }
 
 impl<T> Top<T> {
     pub fn of<'a, U>(all: &'a [U], most: usize, show: impl FnMut(&'a U) -> T) -> Self {
-        Self { items: all.iter().take(most).map(show).collect(), total: all.len() }
+        Self {
+            items: all.iter().take(most).map(show).collect(),
+            total: all.len(),
+        }
     }
 
     pub fn is_whole(&self) -> bool {

@@ -37,7 +37,9 @@ impl Person {
         let domain = self.email.rfind('@').map_or("", |at| &self.email[at..]);
         let is_named = |role: &&PersonRole| match role.who.strip_prefix("group:") {
             Some(group) => self.groups.iter().any(|own| own == group),
-            None => [self.email.as_str(), domain].iter().any(|own| own.eq_ignore_ascii_case(&role.who)),
+            None => [self.email.as_str(), domain]
+                .iter()
+                .any(|own| own.eq_ignore_ascii_case(&role.who)),
         };
         roles.iter().filter(is_named).map(|role| role.scope).max()
     }
@@ -60,10 +62,16 @@ impl Caller {
         match self {
             Self::Admin => Some(Scope::Admin),
             Self::Token(token) if token.project_id == Some(project.id) => Some(token.scope),
-            Self::Workflow(name) if allowed.iter().any(|allowed| allowed.eq_ignore_ascii_case(name)) => {
+            Self::Workflow(name)
+                if allowed
+                    .iter()
+                    .any(|allowed| allowed.eq_ignore_ascii_case(name)) =>
+            {
                 Some(Scope::Upload)
             }
-            Self::Person(person) if let Some(scope) = person.scope_in(&project.settings.roles) => Some(scope),
+            Self::Person(person) if let Some(scope) = person.scope_in(&project.settings.roles) => {
+                Some(scope)
+            }
             _ => (!project.settings.private).then_some(Scope::Read),
         }
     }
@@ -79,13 +87,16 @@ impl Caller {
             scope => format!("a token of this project with scope `{scope}`"),
         };
         match self {
-            Self::Anonymous => {
-                Error::Unauthenticated(format!("this needs {needed}; send it as `Authorization: Bearer TOKEN`"))
-            }
+            Self::Anonymous => Error::Unauthenticated(format!(
+                "this needs {needed}; send it as `Authorization: Bearer TOKEN`"
+            )),
             Self::Workflow(name) => Error::Forbidden(format!(
                 "this needs {needed}; workflows of {name} may only upload, and only where the project lists that repository"
             )),
-            _ => Error::Forbidden(format!("this needs {needed}, which the token `{}` is not", self.name())),
+            _ => Error::Forbidden(format!(
+                "this needs {needed}, which the token `{}` is not",
+                self.name()
+            )),
         }
     }
 }
@@ -119,9 +130,17 @@ impl Access {
         let rows = store::projects::find(&mut *service.connection().await?, name).await?;
         let mut found = Vec::new();
         for row in rows {
-            let Some(scope) = caller.scope_in(&row) else { continue };
+            let Some(scope) = caller.scope_in(&row) else {
+                continue;
+            };
             let project = super::load::state(service, &row).await?;
-            found.push(Self { project, caller: caller.clone(), service: service.clone(), scope, request: None });
+            found.push(Self {
+                project,
+                caller: caller.clone(),
+                service: service.clone(),
+                scope,
+                request: None,
+            });
         }
         Ok(found)
     }
@@ -157,10 +176,12 @@ impl Access {
     pub fn require(&self, scope: Scope) -> Result<Writer<'_>> {
         match &self.caller {
             _ if self.may(scope) => Ok(Writer(self)),
-            Caller::Token(token) if !self.is_member() && scope != Scope::Admin => Err(Error::Forbidden(format!(
-                "this needs a token of {} with scope `{scope}`; the token `{}` is another project's",
-                self.project.name, token.name
-            ))),
+            Caller::Token(token) if !self.is_member() && scope != Scope::Admin => {
+                Err(Error::Forbidden(format!(
+                    "this needs a token of {} with scope `{scope}`; the token `{}` is another project's",
+                    self.project.name, token.name
+                )))
+            }
             caller => Err(caller.refusal(scope)),
         }
     }
@@ -178,21 +199,40 @@ impl Writer<'_> {
     /// Who is making this change, when, and why.
     pub(super) fn stamp(self, reason: Option<&str>) -> Result<Stamp> {
         let reason = fields::optional_line("reason", reason, 1000)?.unwrap_or_default();
-        Ok(Stamp { by: self.0.caller.name(), at: self.0.project.now().truncate_to_second(), reason })
+        Ok(Stamp {
+            by: self.0.caller.name(),
+            at: self.0.project.now().truncate_to_second(),
+            reason,
+        })
     }
 
     /// If the request repeats a write: the project as it is now, and the outcome that the write was committed with.
     ///
     /// A repeat never commits. So only a use case that would fail or answer differently the second time has to ask.
     pub(super) async fn earlier<T: DeserializeOwned>(self) -> Result<Option<(Access, T)>> {
-        let Access { request: Some(request), service, caller, .. } = self.0 else { return Ok(None) };
-        let Some(outcome) = request.earlier(service, caller).await? else { return Ok(None) };
+        let Access {
+            request: Some(request),
+            service,
+            caller,
+            ..
+        } = self.0
+        else {
+            return Ok(None);
+        };
+        let Some(outcome) = request.earlier(service, caller).await? else {
+            return Ok(None);
+        };
         let outcome = T::deserialize(outcome).map_err(Error::internal)?;
         Ok(Some((self.0.reopen().await?, outcome)))
     }
 
     pub(super) async fn begin(self) -> Result<Transaction> {
-        let Access { request, service, caller, .. } = self.0;
+        let Access {
+            request,
+            service,
+            caller,
+            ..
+        } = self.0;
         // Looked up now, so that a write never needs two connections at once.
         if let Some(request) = request {
             request.earlier(service, caller).await?;
@@ -202,8 +242,14 @@ impl Writer<'_> {
 
     /// The error, unless its cause is the same request, which committed while this one was under way.
     pub(super) async fn unless_repeated(self, mut transaction: Transaction, error: Error) -> Error {
-        let Some(request) = &self.0.request else { return error };
-        request.record(&mut transaction, &serde_json::Value::Null).await.err().unwrap_or(error)
+        let Some(request) = &self.0.request else {
+            return error;
+        };
+        request
+            .record(&mut transaction, &serde_json::Value::Null)
+            .await
+            .err()
+            .unwrap_or(error)
     }
 
     /// Commits the change with the job that scores it. Returns the project as it is afterwards.
@@ -212,11 +258,22 @@ impl Writer<'_> {
     }
 
     /// Keeps an outcome for [`Self::earlier`].
-    pub(super) async fn commit_with(self, mut transaction: Transaction, outcome: impl Serialize) -> Result<Access> {
-        let Access { request, service, project, .. } = self.0;
+    pub(super) async fn commit_with(
+        self,
+        mut transaction: Transaction,
+        outcome: impl Serialize,
+    ) -> Result<Access> {
+        let Access {
+            request,
+            service,
+            project,
+            ..
+        } = self.0;
         let outcome = serde_json::to_value(outcome).map_err(Error::internal)?;
         match request {
-            Some(request) if !request.record(&mut transaction, &outcome).await? => drop(transaction),
+            Some(request) if !request.record(&mut transaction, &outcome).await? => {
+                drop(transaction)
+            }
             _ => {
                 ScoreProject::add(&mut transaction, &project.name, Start::AfterPause).await?;
                 store::commit(transaction).await?;

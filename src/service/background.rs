@@ -37,13 +37,18 @@ pub async fn run(service: Service) {
     };
     // Deliveries have workers of their own, so that they neither wait for scoring nor delay it.
     let scoring = until_done("run jobs", || run_jobs::<ScoreProject>(service, 1));
-    let delivering = until_done("deliver events", || run_jobs::<Deliver>(service, DELIVERIES_AT_ONCE));
+    let delivering = until_done("deliver events", || {
+        run_jobs::<Deliver>(service, DELIVERIES_AT_ONCE)
+    });
     tokio::join!(scoring, delivering, warm_after_scoring(service), days);
 }
 
 /// Turns a panic into an error.
 async fn supervised(work: impl Future<Output = Result<()>>) -> Result<()> {
-    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(Error::internal("it panicked")))
+    AssertUnwindSafe(work)
+        .catch_unwind()
+        .await
+        .unwrap_or_else(|_| Err(Error::internal("it panicked")))
 }
 
 async fn until_done<F: Future<Output = Result<()>>>(task: &str, work: impl Fn() -> F) {
@@ -75,15 +80,25 @@ async fn begin_day(service: &Service) -> Result<()> {
 
 /// Ends with an error when the database is down.
 async fn run_jobs<J: TaskHandler>(service: &Service, at_once: usize) -> Result<()> {
-    let worker = store::jobs::worker(&service.db, at_once).add_extension(service.clone()).define_job::<J>();
-    worker.init().await.map_err(Error::internal)?.run().await.map_err(Error::internal)
+    let worker = store::jobs::worker(&service.db, at_once)
+        .add_extension(service.clone())
+        .define_job::<J>();
+    worker
+        .init()
+        .await
+        .map_err(Error::internal)?
+        .run()
+        .await
+        .map_err(Error::internal)
 }
 
 impl TaskHandler for ScoreProject {
     const IDENTIFIER: &'static str = "score";
 
     async fn run(self, context: WorkerContext) -> impl IntoTaskHandlerResult {
-        let service = context.get_ext::<Service>().ok_or_else(|| Error::internal("the worker has no service"))?;
+        let service = context
+            .get_ext::<Service>()
+            .ok_or_else(|| Error::internal("the worker has no service"))?;
         service.queue.add(&self.project);
         let access = Access::open(service, &self.project, Caller::Admin).await?;
         merge::refresh_old_runs(service, &access.project).await?;
@@ -100,7 +115,10 @@ async fn warm_after_scoring(service: &Service) {
         let names = service.queue.take().await;
         let scoring = being_scored(service).await;
         for name in names {
-            if scoring.as_ref().is_ok_and(|scoring| !scoring.contains(&name)) {
+            if scoring
+                .as_ref()
+                .is_ok_and(|scoring| !scoring.contains(&name))
+            {
                 if let Err(error) = supervised(warm_if_scored(service, &name)).await {
                     tracing::warn!("cannot warm the caches of {name}: {error}");
                 }
@@ -130,7 +148,13 @@ async fn warm_if_scored(service: &Service, name: &str) -> Result<()> {
 /// Prepares what readers do not wait for.
 async fn warm_caches(access: &Access) -> Result<()> {
     let mut gaps = Gaps::new(access).waiting(Wait::WithoutScoring);
-    if gaps.history.default_lines().await?.iter().any(|line| line.pending > 0) {
+    if gaps
+        .history
+        .default_lines()
+        .await?
+        .iter()
+        .any(|line| line.pending > 0)
+    {
         if access.reopen().await?.project.revision != access.project.revision {
             access.service.queue.add(&access.project.name);
             return Ok(());

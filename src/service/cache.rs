@@ -27,8 +27,8 @@ use crate::parity::support::patterns::Pattern;
 use crate::parity::support::table::SupportSort;
 use crate::parity::support::tag_use::TagUse;
 use crate::parity::{
-    Catalog, ExcludedTests, Explained, GapDetails, Messages, Platform, RenamedCatalog, RenamedResults, RunId, Scored,
-    Scores, Status, Tags, Tally, UploadId,
+    Catalog, ExcludedTests, Explained, GapDetails, Messages, Platform, RenamedCatalog,
+    RenamedResults, RunId, Scored, Scores, Status, Tags, Tally, UploadId,
 };
 use crate::report::admin::ProjectId;
 use crate::report::ledger::Analysis;
@@ -158,8 +158,11 @@ pub struct Cache(moka::future::Cache<(ProjectId, Key), (Value, usize)>);
 
 impl Cache {
     pub fn new(bytes: u64) -> Self {
-        let weigh = |_: &_, (_, bytes): &(Value, usize)| u32::try_from(bytes + 300).unwrap_or(u32::MAX);
-        let builder = moka::future::Cache::builder().max_capacity(bytes).weigher(weigh);
+        let weigh =
+            |_: &_, (_, bytes): &(Value, usize)| u32::try_from(bytes + 300).unwrap_or(u32::MAX);
+        let builder = moka::future::Cache::builder()
+            .max_capacity(bytes)
+            .weigher(weigh);
         Self(builder.eviction_policy(EvictionPolicy::lru()).build())
     }
 
@@ -170,13 +173,29 @@ impl Cache {
         key: K,
         make: impl Future<Output = Result<K::Value>> + Send + 'a,
     ) -> BoxFuture<'a, Result<Arc<K::Value>>> {
-        let value = self.get_or_make((project, key.into_key()), make.map(|made| made.map(K::entry)).boxed());
-        value.map(|value| K::value(value?).ok_or_else(|| Error::internal("a cached value is of another kind"))).boxed()
+        let value = self.get_or_make(
+            (project, key.into_key()),
+            make.map(|made| made.map(K::entry)).boxed(),
+        );
+        value
+            .map(|value| {
+                K::value(value?).ok_or_else(|| Error::internal("a cached value is of another kind"))
+            })
+            .boxed()
     }
 
     /// Not generic, so that moka's code is compiled once.
-    async fn get_or_make(&self, key: (ProjectId, Key), make: BoxFuture<'_, Result<(Value, usize)>>) -> Result<Value> {
-        let entry = self.0.entry(key).or_try_insert_with(make).await.map_err(Arc::unwrap_or_clone)?;
+    async fn get_or_make(
+        &self,
+        key: (ProjectId, Key),
+        make: BoxFuture<'_, Result<(Value, usize)>>,
+    ) -> Result<Value> {
+        let entry = self
+            .0
+            .entry(key)
+            .or_try_insert_with(make)
+            .await
+            .map_err(Arc::unwrap_or_clone)?;
         if entry.is_fresh() {
             // Values are large, so evict now and not at moka's next housekeeping.
             self.0.run_pending_tasks().await;

@@ -16,7 +16,18 @@ pub struct Facet {
 
 /// The largest first.
 pub fn facets<'a>(counts: impl IntoIterator<Item = (&'a str, u32)>) -> Vec<Facet> {
-    let named = counts.into_iter().filter(|(value, tests)| *tests > 0 && !value.is_empty());
-    let sums = named.into_grouping_map().sum().into_iter().sorted_by_key(|&(value, tests)| (Reverse(tests), value));
-    sums.take(MOST_FACETS).map(|(value, tests)| Facet { value: value.to_owned(), tests }).collect()
+    let named = counts
+        .into_iter()
+        .filter(|(value, tests)| *tests > 0 && !value.is_empty());
+    let sums = named
+        .into_grouping_map()
+        .sum()
+        .into_iter()
+        .sorted_by_key(|&(value, tests)| (Reverse(tests), value));
+    sums.take(MOST_FACETS)
+        .map(|(value, tests)| Facet {
+            value: value.to_owned(),
+            tests,
+        })
+        .collect()
 }

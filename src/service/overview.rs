@@ -47,7 +47,13 @@ pub async fn configs_and_suites(history: &History) -> Result<(Vec<String>, Vec<S
         configs.extend(scored.scores.configs.keys().cloned());
         suites.extend(scored.breakdown.areas.iter().map(|area| area.area.clone()));
     }
-    Ok((configs.into_iter().collect(), suites.into_iter().filter(|suite| !suite.is_empty()).collect()))
+    Ok((
+        configs.into_iter().collect(),
+        suites
+            .into_iter()
+            .filter(|suite| !suite.is_empty())
+            .collect(),
+    ))
 }
 
 pub async fn overview(gaps: &Gaps) -> Result<Overview> {
@@ -61,22 +67,46 @@ pub async fn overview(gaps: &Gaps) -> Result<Overview> {
     }
     let mut worst = HashMap::<&str, u32>::default();
     for (_, scored) in &latest {
-        let with_gaps = scored.breakdown.areas.iter().filter(|area| area.matrix.gaps() > 0);
-        for (suite, gaps) in with_gaps.map(|area| (area.area.as_str(), area.matrix.gaps())).into_grouping_map().sum() {
+        let with_gaps = scored
+            .breakdown
+            .areas
+            .iter()
+            .filter(|area| area.matrix.gaps() > 0);
+        for (suite, gaps) in with_gaps
+            .map(|area| (area.area.as_str(), area.matrix.gaps()))
+            .into_grouping_map()
+            .sum()
+        {
             let most = worst.entry(suite).or_default();
             *most = gaps.max(*most);
         }
     }
-    let rows = worst.into_iter().sorted_by_key(|&(suite, gaps)| (Reverse(gaps), suite)).collect_vec();
+    let rows = worst
+        .into_iter()
+        .sorted_by_key(|&(suite, gaps)| (Reverse(gaps), suite))
+        .collect_vec();
     let row = |&(suite, _): &(&str, u32)| {
         let cell = |(platform, scored): &(&Platform, Arc<Scored>)| {
-            let matrix: Matrix =
-                scored.breakdown.areas.iter().filter(|area| area.area == suite).map(|area| &area.matrix).sum();
+            let matrix: Matrix = scored
+                .breakdown
+                .areas
+                .iter()
+                .filter(|area| area.area == suite)
+                .map(|area| &area.matrix)
+                .sum();
             (matrix.passed_on_baseline() > 0).then(|| ((*platform).clone(), (&matrix).into()))
         };
-        HeatRow { suite: suite.to_owned(), platforms: latest.iter().filter_map(cell).collect() }
+        HeatRow {
+            suite: suite.to_owned(),
+            platforms: latest.iter().filter_map(cell).collect(),
+        }
     };
     let suites = Top::of(&rows, HEAT_ROWS, row);
     let regressions = regressions::open(gaps).await?;
-    Ok(Overview { suites, platforms: cards, regressions, pending: history.is_pending() })
+    Ok(Overview {
+        suites,
+        platforms: cards,
+        regressions,
+        pending: history.is_pending(),
+    })
 }

@@ -30,12 +30,17 @@ pub struct Page<T> {
 
 impl Paging {
     pub fn first(items: u32) -> Self {
-        Self { page: None, per_page: Some(items) }
+        Self {
+            page: None,
+            per_page: Some(items),
+        }
     }
 
     fn page_and_size(self) -> (usize, usize) {
         let page = self.page.map_or(1, |page| page.max(1) as usize);
-        let per_page = self.per_page.map_or(DEFAULT, |size| (size as usize).clamp(1, MOST));
+        let per_page = self
+            .per_page
+            .map_or(DEFAULT, |size| (size as usize).clamp(1, MOST));
         (page, per_page)
     }
 
@@ -48,26 +53,40 @@ impl Paging {
     /// For items that were read by [`Self::range`].
     pub fn page_of<T>(self, items: Vec<T>, total: usize) -> Page<T> {
         let (page, per_page) = self.page_and_size();
-        Page { items, total, page, per_page }
+        Page {
+            items,
+            total,
+            page,
+            per_page,
+        }
     }
 
     /// Sorts only as far as the end of the page, since a list may have a quarter of a million items.
     pub fn sort<T>(self, all: &mut [T], order: impl Fn(&T, &T) -> std::cmp::Ordering) {
         let (page, per_page) = self.page_and_size();
-        let head =
-            if page * per_page < all.len() { all.select_nth_unstable_by(page * per_page, &order).0 } else { all };
+        let head = if page * per_page < all.len() {
+            all.select_nth_unstable_by(page * per_page, &order).0
+        } else {
+            all
+        };
         head.sort_unstable_by(order);
     }
 
     pub fn of<T, U>(self, all: &[T], show: impl FnMut(&T) -> U) -> Page<U> {
         let (skipped, most) = self.range();
-        self.page_of(all.iter().skip(skipped).take(most).map(show).collect(), all.len())
+        self.page_of(
+            all.iter().skip(skipped).take(most).map(show).collect(),
+            all.len(),
+        )
     }
 }
 
 impl<T> From<Page<T>> for Top<T> {
     fn from(first: Page<T>) -> Self {
-        Self { items: first.items, total: first.total }
+        Self {
+            items: first.items,
+            total: first.total,
+        }
     }
 }
 
@@ -77,7 +96,17 @@ impl<T> Page<T> {
     }
 
     pub fn map<U>(self, show: impl FnMut(T) -> U) -> Page<U> {
-        let Self { items, total, page, per_page } = self;
-        Page { items: items.into_iter().map(show).collect(), total, page, per_page }
+        let Self {
+            items,
+            total,
+            page,
+            per_page,
+        } = self;
+        Page {
+            items: items.into_iter().map(show).collect(),
+            total,
+            page,
+            per_page,
+        }
     }
 }

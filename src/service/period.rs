@@ -35,15 +35,27 @@ pub struct PeriodQuery {
 }
 
 fn first_day(project: &ProjectState, text: &str, last: Date) -> Result<Date> {
-    if let Some((_, [number, unit])) =
-        regex::regex!("(?i)^([1-9][0-9]{0,3}) ?(d|days?|w|weeks?)$").captures(text.trim()).map(|it| it.extract())
+    if let Some((_, [number, unit])) = regex::regex!("(?i)^([1-9][0-9]{0,3}) ?(d|days?|w|weeks?)$")
+        .captures(text.trim())
+        .map(|it| it.extract())
     {
-        let days = number.parse::<i64>().map_err(Error::internal)? * if unit.starts_with(['w', 'W']) { 7 } else { 1 };
+        let days = number.parse::<i64>().map_err(Error::internal)?
+            * if unit.starts_with(['w', 'W']) { 7 } else { 1 };
         return Ok(last - Duration::days(days - 1));
     }
-    let of_run = project.targets().into_iter().find_map(|it| RunName::from(&text).find(project, Some(&it), None).ok());
-    let day = end_of("from", text).ok().map(|time| time.date()).or(of_run.and_then(|run| run.time.date().next_day()));
-    day.ok_or_else(|| Error::Invalid(format!("`{text}` is no date, no length such as 7d, and no run's name")))
+    let of_run = project
+        .targets()
+        .into_iter()
+        .find_map(|it| RunName::from(&text).find(project, Some(&it), None).ok());
+    let day = end_of("from", text)
+        .ok()
+        .map(|time| time.date())
+        .or(of_run.and_then(|run| run.time.date().next_day()));
+    day.ok_or_else(|| {
+        Error::Invalid(format!(
+            "`{text}` is no date, no length such as 7d, and no run's name"
+        ))
+    })
 }
 
 pub async fn report(gaps: &Gaps, query: &PeriodQuery) -> Result<PeriodReport> {
@@ -55,10 +67,20 @@ pub async fn report(gaps: &Gaps, query: &PeriodQuery) -> Result<PeriodReport> {
     }
     let from = first_day(project, query.from.as_deref().unwrap_or("7d"), to)?;
     if from > to {
-        return Err(Error::Invalid(format!("the period would begin on {from}, after its last day, {to}")));
+        return Err(Error::Invalid(format!(
+            "the period would begin on {from}, after its last day, {to}"
+        )));
     }
-    let named: Vec<_> = query.platform.iter().map(|name| project.platform(name)).try_collect()?;
-    let chosen = project.targets().into_iter().filter(|it| named.is_empty() || named.contains(it)).collect_vec();
+    let named: Vec<_> = query
+        .platform
+        .iter()
+        .map(|name| project.platform(name))
+        .try_collect()?;
+    let chosen = project
+        .targets()
+        .into_iter()
+        .filter(|it| named.is_empty() || named.contains(it))
+        .collect_vec();
     let (mut platforms, mut without_a_run) = (Vec::new(), Vec::new());
     for platform in &chosen {
         for series in project.timeline.series_of(platform) {
@@ -69,8 +91,20 @@ pub async fn report(gaps: &Gaps, query: &PeriodQuery) -> Result<PeriodReport> {
         }
     }
     let goals = goals::progress(&gaps.history, &chosen, to).await?;
-    let expiring = project.expiring(to, to + EXPIRES_SOON).into_iter().map(|(reason, _)| reason.clone()).collect();
-    Ok(PeriodReport { project: project.name.clone(), from, to, platforms, goals, expiring, without_a_run })
+    let expiring = project
+        .expiring(to, to + EXPIRES_SOON)
+        .into_iter()
+        .map(|(reason, _)| reason.clone())
+        .collect();
+    Ok(PeriodReport {
+        project: project.name.clone(),
+        from,
+        to,
+        platforms,
+        goals,
+        expiring,
+        without_a_run,
+    })
 }
 
 async fn of_series(
@@ -80,13 +114,27 @@ async fn of_series(
     from: Date,
     to: Date,
 ) -> Result<Option<PlatformPeriod>> {
-    let Gaps { project, comparisons, history, .. } = gaps;
+    let Gaps {
+        project,
+        comparisons,
+        history,
+        ..
+    } = gaps;
     let timeline = &project.timeline;
-    let runs =
-        timeline.runs_in(platform, series, &timeline.default_branch).filter(|run| run.time.date() <= to).collect_vec();
-    let Some(after) = comparisons.first_complete(runs.iter().copied().rev()).await? else { return Ok(None) };
+    let runs = timeline
+        .runs_in(platform, series, &timeline.default_branch)
+        .filter(|run| run.time.date() <= to)
+        .collect_vec();
+    let Some(after) = comparisons
+        .first_complete(runs.iter().copied().rev())
+        .await?
+    else {
+        return Ok(None);
+    };
     let (earlier, within) = runs.split_at(runs.partition_point(|run| run.time.date() < from));
-    let before = comparisons.first_complete(earlier.iter().rev().chain(within).copied()).await?;
+    let before = comparisons
+        .first_complete(earlier.iter().rev().chain(within).copied())
+        .await?;
     let before = before.filter(|before| before.target.id != after.target.id);
     let sources = gaps.sources(&after).await?;
     let figures = comparisons.compare(&after).await?.total.figures;
@@ -102,18 +150,36 @@ async fn of_series(
         fixed: Top::default(),
         regressed: Top::default(),
         owners: by_owner(&sources, to),
-        held_back: within.iter().rev().take_while(|run| run.id != after.target.id).count(),
+        held_back: within
+            .iter()
+            .rev()
+            .take_while(|run| run.id != after.target.id)
+            .count(),
     };
-    let Some(before) = before else { return Ok(Some(period)) };
+    let Some(before) = before else {
+        return Ok(Some(period));
+    };
     period.change = figures.change_from(&comparisons.compare(&before).await?.total.figures);
-    period.marks = timeline.marks(&before, &after).into_iter().map(|mark| mark.text).collect();
+    period.marks = timeline
+        .marks(&before, &after)
+        .into_iter()
+        .map(|mark| mark.text)
+        .collect();
     if !before.has_pruned_side() && !after.has_pruned_side() {
         let moves = history.moves(&before, &after).await?;
         let tests = |is_wanted: fn(Change) -> bool| {
-            let wanted = moves.iter().filter(|moved| is_wanted(moved.change)).collect_vec();
-            Top::of(&wanted, TESTS_NAMED, |moved| sources.catalog.test(moved.test).into())
+            let wanted = moves
+                .iter()
+                .filter(|moved| is_wanted(moved.change))
+                .collect_vec();
+            Top::of(&wanted, TESTS_NAMED, |moved| {
+                sources.catalog.test(moved.test).into()
+            })
         };
-        (period.fixed, period.regressed) = (tests(|change| change == Change::Fixed), tests(Change::is_regression));
+        (period.fixed, period.regressed) = (
+            tests(|change| change == Change::Fixed),
+            tests(Change::is_regression),
+        );
         period.changes = ChangeCount::of(&moves);
     }
     Ok(Some(period))
@@ -122,11 +188,16 @@ async fn of_series(
 fn by_owner(sources: &GapSources, day: Date) -> Vec<OwnedGaps> {
     let mut counts = BTreeMap::<_, [u32; 4]>::new();
     for gap in &sources.explained.gaps {
-        let days = sources.began(gap).map_or(0, |began| (day - began.date()).whole_days());
+        let days = sources
+            .began(gap)
+            .map_or(0, |began| (day - began.date()).whole_days());
         counts.entry(&sources.explained.why(gap).owner).or_default()
             [AGES.partition_point(|(_, under)| *under <= days)] += 1;
     }
-    let owners =
-        counts.into_iter().map(|(owner, by_age)| OwnedGaps { owner: owner.clone(), gaps: by_age.iter().sum(), by_age });
+    let owners = counts.into_iter().map(|(owner, by_age)| OwnedGaps {
+        owner: owner.clone(),
+        gaps: by_age.iter().sum(),
+        by_age,
+    });
     owners.sorted_by_key(|one| Reverse(one.gaps)).collect()
 }

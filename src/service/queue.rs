@@ -20,7 +20,15 @@ pub struct ScoreProject {
 
 impl ScoreProject {
     pub async fn add(db: &mut Connection, project: &str, start: Start) -> Result<()> {
-        Ok(store::jobs::add(db, project, &Self { project: project.to_owned() }, start).await?)
+        Ok(store::jobs::add(
+            db,
+            project,
+            &Self {
+                project: project.to_owned(),
+            },
+            start,
+        )
+        .await?)
     }
 }
 
@@ -34,7 +42,10 @@ impl Queue {
     /// A server is busy from its start until it has looked at every project.
     pub fn new() -> Self {
         metrics::gauge!(BUSY).set(1);
-        Self { changed: Mutex::default(), wake: Notify::new() }
+        Self {
+            changed: Mutex::default(),
+            wake: Notify::new(),
+        }
     }
 
     pub fn add(&self, project: &str) {

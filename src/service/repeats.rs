@@ -35,8 +35,18 @@ struct Record {
 impl WriteRequest {
     pub fn new(method: &str, address: &str, key: Option<&[u8]>) -> Arc<Self> {
         let mut content = blake3::Hasher::new();
-        content.update(format!("{method} {address} {}\n", hex::encode(key.unwrap_or_default())).as_bytes());
-        Arc::new(Self { content: Mutex::new(content), has_key: key.is_some(), record: OnceCell::new() })
+        content.update(
+            format!(
+                "{method} {address} {}\n",
+                hex::encode(key.unwrap_or_default())
+            )
+            .as_bytes(),
+        );
+        Arc::new(Self {
+            content: Mutex::new(content),
+            has_key: key.is_some(),
+            record: OnceCell::new(),
+        })
     }
 
     /// The whole body must be added before the write begins.
@@ -45,42 +55,76 @@ impl WriteRequest {
     }
 
     /// The outcome of the write that this request repeats, if it repeats one.
-    pub(super) async fn earlier(&self, service: &Service, caller: &Caller) -> Result<Option<&Value>> {
+    pub(super) async fn earlier(
+        &self,
+        service: &Service,
+        caller: &Caller,
+    ) -> Result<Option<&Value>> {
         let look_up = || async {
-            let digest =
-                *blake3::keyed_hash(self.content.lock().finalize().as_bytes(), caller.name().as_bytes()).as_bytes();
-            let find = || async { Result::Ok(store::writes::find(&mut *service.connection().await?, &digest).await?) };
+            let digest = *blake3::keyed_hash(
+                self.content.lock().finalize().as_bytes(),
+                caller.name().as_bytes(),
+            )
+            .as_bytes();
+            let find = || async {
+                Result::Ok(store::writes::find(&mut *service.connection().await?, &digest).await?)
+            };
             let mut found = find().await?;
             // An equal request that is about to be answered is another client's.
-            if let Some(rest) = found.as_ref().and_then(|(_, age)| TIME_TO_ANSWER.checked_sub(*age))
+            if let Some(rest) = found
+                .as_ref()
+                .and_then(|(_, age)| TIME_TO_ANSWER.checked_sub(*age))
                 && !self.has_key
             {
                 tokio::time::sleep(rest).await;
                 found = find().await?.filter(|(_, age)| *age >= TIME_TO_ANSWER);
             }
-            Result::Ok(Record { digest, earlier: found.map(|(outcome, _)| outcome) })
+            Result::Ok(Record {
+                digest,
+                earlier: found.map(|(outcome, _)| outcome),
+            })
         };
         Ok(self.record.get_or_try_init(look_up).await?.earlier.as_ref())
     }
 
     /// Adds the request to the write's transaction. False for a repeat, which must not commit. Call it after `earlier`.
-    pub(super) async fn record(&self, transaction: &mut Transaction, outcome: &Value) -> Result<bool> {
-        let record = self.record.get().ok_or_else(|| Error::internal("a write did not look for an earlier one"))?;
+    pub(super) async fn record(
+        &self,
+        transaction: &mut Transaction,
+        outcome: &Value,
+    ) -> Result<bool> {
+        let record = self
+            .record
+            .get()
+            .ok_or_else(|| Error::internal("a write did not look for an earlier one"))?;
         if record.earlier.is_some() {
             return Ok(false);
         }
-        let kept_for = if self.has_key { KEPT_WITH_KEY } else { KEPT_WITHOUT_KEY };
-        if !store::writes::add(transaction, &record.digest, outcome, kept_for).await? && self.has_key {
-            return Err(Error::Unavailable("the same request was under way; send it again for its answer".into()));
+        let kept_for = if self.has_key {
+            KEPT_WITH_KEY
+        } else {
+            KEPT_WITHOUT_KEY
+        };
+        if !store::writes::add(transaction, &record.digest, outcome, kept_for).await?
+            && self.has_key
+        {
+            return Err(Error::Unavailable(
+                "the same request was under way; send it again for its answer".into(),
+            ));
         }
         Ok(true)
     }
 
     /// Call it when the answer is one after which a client does not retry.
     pub async fn answered(&self, service: &Service) {
-        let Some(record) = self.record.get().filter(|_| !self.has_key) else { return };
-        let forget =
-            async { Result::Ok(store::writes::delete(&mut *service.connection().await?, &record.digest).await?) };
+        let Some(record) = self.record.get().filter(|_| !self.has_key) else {
+            return;
+        };
+        let forget = async {
+            Result::Ok(
+                store::writes::delete(&mut *service.connection().await?, &record.digest).await?,
+            )
+        };
         if let Err(error) = forget.await {
             tracing::warn!("cannot mark a write as answered: {error}");
         }

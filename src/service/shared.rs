@@ -54,7 +54,9 @@ impl std::fmt::Debug for Service {
 
 /// How many uploads or computations run at once. Each uses every core, so more would only take memory.
 fn workers() -> usize {
-    std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8)
+    std::thread::available_parallelism()
+        .map_or(2, usize::from)
+        .clamp(2, 8)
 }
 
 impl Service {
@@ -67,7 +69,9 @@ impl Service {
         Self {
             limits: Arc::new(options.limits),
             clock: options.clock,
-            admin_hash: options.admin_token.map(|token| blake3::hash(token.as_bytes())),
+            admin_hash: options
+                .admin_token
+                .map(|token| blake3::hash(token.as_bytes())),
             cache: Arc::new(Cache::new(options.cache_mib << 20)),
             queue: Arc::new(Queue::new()),
             notifier: Arc::new(options.notifier),
@@ -83,7 +87,9 @@ impl Service {
         Ok(self.db.ping().await?)
     }
 
-    pub(super) async fn connection(&self) -> Result<impl std::ops::DerefMut<Target = Connection> + use<>> {
+    pub(super) async fn connection(
+        &self,
+    ) -> Result<impl std::ops::DerefMut<Target = Connection> + use<>> {
         Ok(self.db.connection().await?)
     }
 
@@ -92,8 +98,14 @@ impl Service {
     }
 
     /// Runs heavy work off the async threads, a few pieces at a time.
-    pub(super) async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-        let permit = Arc::clone(&self.computing).acquire_owned().await.map_err(Error::internal)?;
+    pub(super) async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        let permit = Arc::clone(&self.computing)
+            .acquire_owned()
+            .await
+            .map_err(Error::internal)?;
         blocking(move || (work(), permit).0).await
     }
 }
@@ -102,6 +114,8 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
     let (sender, receiver) = tokio::sync::oneshot::channel();
     // Boxed, so that tokio's code for a task is compiled once and not for each caller.
     let task: Box<dyn FnOnce() + Send> = Box::new(move || drop(sender.send(work())));
-    tokio::task::spawn_blocking(task).await.map_err(Error::internal)?;
+    tokio::task::spawn_blocking(task)
+        .await
+        .map_err(Error::internal)?;
     receiver.await.map_err(Error::internal)
 }

@@ -50,28 +50,50 @@ impl Block {
 }
 
 /// `results` are sorted by id.
-pub fn encode(results: &[(StoredId, Outcome)], details: &BTreeMap<StoredId, String>) -> Result<Vec<Block>> {
+pub fn encode(
+    results: &[(StoredId, Outcome)],
+    details: &BTreeMap<StoredId, String>,
+) -> Result<Vec<Block>> {
     let mut compressor = Compressor::new(1)?;
     let block = |results: &[(StoredId, Outcome)]| {
         let first = results[0].0.0 / TESTS * TESTS;
-        let details: BTreeMap<_, _> = details.range(StoredId(first)..=StoredId(first + (TESTS - 1))).collect();
+        let details: BTreeMap<_, _> = details
+            .range(StoredId(first)..=StoredId(first + (TESTS - 1)))
+            .collect();
         Ok(Block {
             block: (first / TESTS) as i32,
             version: VERSION,
             statuses: encode_statuses(results, first),
             rest: encode_rest(results, &mut compressor)?,
             details: (!details.is_empty()).then(|| pack(&details)).transpose()?,
-            stand_ins: results.iter().filter(|(_, outcome)| outcome.stand_in).map(|(test, _)| test.0 as i32).collect(),
+            stand_ins: results
+                .iter()
+                .filter(|(_, outcome)| outcome.stand_in)
+                .map(|(test, _)| test.0 as i32)
+                .collect(),
         })
     };
-    results.chunk_by(|a, b| a.0.0 / TESTS == b.0.0 / TESTS).map(block).collect()
+    results
+        .chunk_by(|a, b| a.0.0 / TESTS == b.0.0 / TESTS)
+        .map(block)
+        .collect()
 }
 
 fn encode_statuses(results: &[(StoredId, Outcome)], first: u32) -> Vec<u8> {
-    let code = |outcome: &Outcome| if outcome.is_flaky() { FLAKY_PASS } else { outcome.status as u8 };
+    let code = |outcome: &Outcome| {
+        if outcome.is_flaky() {
+            FLAKY_PASS
+        } else {
+            outcome.status as u8
+        }
+    };
     let mut bytes = Vec::new();
     let mut push = |code: u8, length: usize| {
-        bytes.extend((0..length).step_by(LONGEST).map(|done| code << 5 | ((length - done).min(LONGEST) - 1) as u8));
+        bytes.extend(
+            (0..length)
+                .step_by(LONGEST)
+                .map(|done| code << 5 | ((length - done).min(LONGEST) - 1) as u8),
+        );
     };
     let mut next = first;
     for stretch in results.chunk_by(|a, b| a.0.0 + 1 == b.0.0 && code(&a.1) == code(&b.1)) {
@@ -84,16 +106,30 @@ fn encode_statuses(results: &[(StoredId, Outcome)], first: u32) -> Vec<u8> {
     bytes
 }
 
-fn encode_rest(results: &[(StoredId, Outcome)], compressor: &mut Compressor<'_>) -> Result<Vec<u8>> {
-    let mut keys: Vec<_> = results.iter().map(|(_, o)| o.message).filter(|key| *key != MessageKey::NONE).collect();
+fn encode_rest(
+    results: &[(StoredId, Outcome)],
+    compressor: &mut Compressor<'_>,
+) -> Result<Vec<u8>> {
+    let mut keys: Vec<_> = results
+        .iter()
+        .map(|(_, o)| o.message)
+        .filter(|key| *key != MessageKey::NONE)
+        .collect();
     keys.sort_unstable();
     keys.dedup();
     let outcomes = || results.iter().map(|(_, outcome)| outcome);
     let count = results.len();
     let mut planes = vec![0; PLANES * count];
-    for (at, outcome) in outcomes().filter(|o| o.passed()).chain(outcomes().filter(|o| !o.passed())).enumerate() {
+    for (at, outcome) in outcomes()
+        .filter(|o| o.passed())
+        .chain(outcomes().filter(|o| !o.passed()))
+        .enumerate()
+    {
         let [m0, m1, m2, m3] = outcome.millis.to_le_bytes();
-        let [k0, k1] = keys.binary_search(&outcome.message).map_or(0, |index| index as u16 + 1).to_le_bytes();
+        let [k0, k1] = keys
+            .binary_search(&outcome.message)
+            .map_or(0, |index| index as u16 + 1)
+            .to_le_bytes();
         let marks = outcome.cause.map_or(0, |cause| cause as u8)
             | if outcome.saw_failure { SAW_FAILURE } else { 0 }
             | if outcome.stand_in { STAND_IN } else { 0 };
@@ -105,7 +141,11 @@ fn encode_rest(results: &[(StoredId, Outcome)], compressor: &mut Compressor<'_>)
     bytes.extend(keys.iter().flat_map(|key| key.0.to_le_bytes()));
     for plane in planes.chunks(count) {
         // An empty frame is a plane of zeros.
-        let frame = if plane.iter().all(|&byte| byte == 0) { Vec::new() } else { compressor.compress(plane)? };
+        let frame = if plane.iter().all(|&byte| byte == 0) {
+            Vec::new()
+        } else {
+            compressor.compress(plane)?
+        };
         bytes.extend((frame.len() as u16).to_le_bytes());
         bytes.extend(frame);
     }
@@ -139,12 +179,24 @@ impl Decoder {
     }
 
     /// Gives the block's results in the order of ids, which are all below `tests`, and returns their number.
-    pub fn decode(&mut self, block: &Block, tests: usize, mut take: impl FnMut(StoredId, Outcome)) -> Result<usize> {
+    pub fn decode(
+        &mut self,
+        block: &Block,
+        tests: usize,
+        mut take: impl FnMut(StoredId, Outcome),
+    ) -> Result<usize> {
         if block.version != VERSION {
-            return Err(Error::Damaged(format!("a block has format {}, which needs a newer onpar", block.version)));
+            return Err(Error::Damaged(format!(
+                "a block has format {}, which needs a newer onpar",
+                block.version
+            )));
         }
         let damaged = || Error::damaged("a block of results is malformed");
-        let Extent { span, count, passes } = self.read_statuses(&block.statuses).ok_or_else(damaged)?;
+        let Extent {
+            span,
+            count,
+            passes,
+        } = self.read_statuses(&block.statuses).ok_or_else(damaged)?;
         let first = usize::try_from(block.block).map_err(|_| damaged())? * TESTS as usize;
         if first + span > tests {
             return Err(damaged());
@@ -165,7 +217,9 @@ impl Decoder {
                 saw_failure: marks[at] & SAW_FAILURE != 0,
                 stand_in: marks[at] & STAND_IN != 0,
                 millis: u32::from_le_bytes([m0[at], m1[at], m2[at], m3[at]]),
-                message: *keys.get(usize::from(u16::from_le_bytes([k0[at], k1[at]]))).ok_or_else(damaged)?,
+                message: *keys
+                    .get(usize::from(u16::from_le_bytes([k0[at], k1[at]])))
+                    .ok_or_else(damaged)?,
             };
             take(StoredId::at(first + usize::from(place)), outcome);
         }
@@ -192,12 +246,20 @@ impl Decoder {
             }
             count += length * usize::from(status != Status::Missed);
             passes += length * usize::from(status == Status::Passed);
-            span += if byte >> 5 == LONG_ABSENCE { length * LONGEST } else { length };
+            span += if byte >> 5 == LONG_ABSENCE {
+                length * LONGEST
+            } else {
+                length
+            };
             if span > TESTS as usize {
                 return None;
             }
         }
-        Some(Extent { span, count, passes })
+        Some(Extent {
+            span,
+            count,
+            passes,
+        })
     }
 
     /// Fills the planes, and gives the message keys by index.
@@ -205,15 +267,21 @@ impl Decoder {
         let mut field = |width: usize| {
             let (length, rest) = bytes.split_first_chunk()?;
             let field;
-            (field, bytes) = rest.split_at_checked(usize::from(u16::from_le_bytes(*length)) * width)?;
+            (field, bytes) =
+                rest.split_at_checked(usize::from(u16::from_le_bytes(*length)) * width)?;
             Some(field)
         };
-        let stored = field(8)?.as_chunks().0.iter().map(|key| MessageKey(u64::from_le_bytes(*key)));
+        let stored = field(8)?
+            .as_chunks()
+            .0
+            .iter()
+            .map(|key| MessageKey(u64::from_le_bytes(*key)));
         let keys = std::iter::once(MessageKey::NONE).chain(stored).collect();
         for plane in self.planes.iter_mut().map(|plane| &mut plane[..count]) {
             match field(1)? {
                 [] => plane.fill(0),
-                frame => (self.decompressor.decompress_to_buffer(frame, plane).ok()? == count).then_some(())?,
+                frame => (self.decompressor.decompress_to_buffer(frame, plane).ok()? == count)
+                    .then_some(())?,
             }
         }
         Some(keys)
@@ -222,10 +290,15 @@ impl Decoder {
 
 /// The keys at the start of a block's `rest`.
 pub fn message_keys(rest: &[u8]) -> Result<impl Iterator<Item = MessageKey>> {
-    let keys =
-        rest.split_first_chunk().and_then(|(count, rest)| rest.get(..usize::from(u16::from_le_bytes(*count)) * 8));
+    let keys = rest
+        .split_first_chunk()
+        .and_then(|(count, rest)| rest.get(..usize::from(u16::from_le_bytes(*count)) * 8));
     let keys = keys.ok_or_else(|| Error::damaged("a block of results is malformed"))?;
-    Ok(keys.as_chunks().0.iter().map(|key| MessageKey(u64::from_le_bytes(*key))))
+    Ok(keys
+        .as_chunks()
+        .0
+        .iter()
+        .map(|key| MessageKey(u64::from_le_bytes(*key))))
 }
 
 /// Gives the status of each of the sorted `tests` that the block has, with its position. It needs no `rest`.
@@ -238,7 +311,13 @@ pub fn statuses_of(block: &Block, tests: &[StoredId], mut take: impl FnMut(usize
         while tests.get(next).is_some_and(|test| test.index() < end) {
             match Status::from_repr(code).filter(|status| *status != Status::Missed) {
                 Some(status) => take(next, Outcome::new(status)),
-                None if code == FLAKY_PASS => take(next, Outcome { saw_failure: true, ..Outcome::new(Status::Passed) }),
+                None if code == FLAKY_PASS => take(
+                    next,
+                    Outcome {
+                        saw_failure: true,
+                        ..Outcome::new(Status::Passed)
+                    },
+                ),
                 None => {}
             }
             next += 1;
@@ -247,7 +326,9 @@ pub fn statuses_of(block: &Block, tests: &[StoredId], mut take: impl FnMut(usize
 }
 
 pub fn detail(block: &Block, test: StoredId) -> Result<Option<String>> {
-    let Some(packed) = &block.details else { return Ok(None) };
+    let Some(packed) = &block.details else {
+        return Ok(None);
+    };
     Ok(unpack::<BTreeMap<StoredId, String>>(packed)?.remove(&test))
 }
 
@@ -258,21 +339,32 @@ mod tests {
     use super::*;
 
     fn outcome() -> impl Strategy<Value = Outcome> {
-        (1..6_u8, 0..9_u8, any::<[bool; 2]>(), prop_oneof![0..50_u32, any::<u32>()], 0..400_u64).prop_map(
-            |(status, cause, [saw_failure, stand_in], millis, message)| Outcome {
-                status: Status::from_repr(status).unwrap(),
-                cause: Cause::from_repr(cause),
-                saw_failure,
-                stand_in,
-                millis,
-                message: MessageKey(message),
-            },
+        (
+            1..6_u8,
+            0..9_u8,
+            any::<[bool; 2]>(),
+            prop_oneof![0..50_u32, any::<u32>()],
+            0..400_u64,
         )
+            .prop_map(
+                |(status, cause, [saw_failure, stand_in], millis, message)| Outcome {
+                    status: Status::from_repr(status).unwrap(),
+                    cause: Cause::from_repr(cause),
+                    saw_failure,
+                    stand_in,
+                    millis,
+                    message: MessageKey(message),
+                },
+            )
     }
 
     /// Stretches of like results, near each other or far apart.
     fn results() -> impl Strategy<Value = Vec<(StoredId, Outcome)>> {
-        let stretch = (prop_oneof![4 => 0..2_u32, 1 => 0..5000_u32], 1..100_u32, outcome());
+        let stretch = (
+            prop_oneof![4 => 0..2_u32, 1 => 0..5000_u32],
+            1..100_u32,
+            outcome(),
+        );
         prop::collection::vec(stretch, 0..120).prop_map(|stretches| {
             let mut next = 0;
             let spread = |(absent, length, outcome): (u32, u32, Outcome)| {

@@ -21,14 +21,25 @@ pub struct AsOf {
 }
 
 /// By baseline and target run.
-pub async fn keys(db: &mut Connection, targets: &[RunId]) -> Result<HashMap<(RunId, RunId), PairKey>> {
-    let query = sqlx::query_as("SELECT baseline_run, target_run, key FROM comparisons WHERE target_run = ANY($1)");
+pub async fn keys(
+    db: &mut Connection,
+    targets: &[RunId],
+) -> Result<HashMap<(RunId, RunId), PairKey>> {
+    let query = sqlx::query_as(
+        "SELECT baseline_run, target_run, key FROM comparisons WHERE target_run = ANY($1)",
+    );
     let rows: Vec<(RunId, RunId, String)> = query.bind(targets).fetch_all(db).await?;
-    Ok(rows.into_iter().map(|(baseline, target, key)| ((baseline, target), PairKey(key))).collect())
+    Ok(rows
+        .into_iter()
+        .map(|(baseline, target, key)| ((baseline, target), PairKey(key)))
+        .collect())
 }
 
 /// The scores that were computed under these keys, each with its position. None matches any key.
-pub async fn scores(db: &mut Connection, wanted: &[&(Option<PairKey>, Pairing)]) -> Result<Vec<(usize, Scores)>> {
+pub async fn scores(
+    db: &mut Connection,
+    wanted: &[&(Option<PairKey>, Pairing)],
+) -> Result<Vec<(usize, Scores)>> {
     let query = sqlx::query(
         "SELECT number, scores FROM unnest($1::bigint[], $2::bigint[], $3::text[]) WITH ORDINALITY AS wanted (target, baseline, key, number),
          LATERAL (
@@ -37,20 +48,44 @@ pub async fn scores(db: &mut Connection, wanted: &[&(Option<PairKey>, Pairing)])
          ) AS found",
     );
     let (targets, baselines, keys): (Vec<_>, Vec<_>, Vec<_>) = (wanted.iter())
-        .map(|(key, Pairing { baseline, target })| (target.id, baseline.id, key.as_ref().map(|key| key.0.as_str())))
+        .map(|(key, Pairing { baseline, target })| {
+            (
+                target.id,
+                baseline.id,
+                key.as_ref().map(|key| key.0.as_str()),
+            )
+        })
         .multiunzip();
-    let read = |row: &PgRow| Ok((row.try_get::<i64, _>("number")? as usize - 1, json(row, "scores")?));
-    query.bind(targets).bind(baselines).bind(keys).fetch_all(db).await?.iter().map(read).collect()
+    let read = |row: &PgRow| {
+        Ok((
+            row.try_get::<i64, _>("number")? as usize - 1,
+            json(row, "scores")?,
+        ))
+    };
+    query
+        .bind(targets)
+        .bind(baselines)
+        .bind(keys)
+        .fetch_all(db)
+        .await?
+        .iter()
+        .map(read)
+        .collect()
 }
 
 /// The scores and the packed breakdown, if they were computed under `key`. None matches any key.
-pub async fn get(db: &mut Connection, pairing: &Pairing, key: Option<&PairKey>) -> Result<Option<(Scores, Vec<u8>)>> {
+pub async fn get(
+    db: &mut Connection,
+    pairing: &Pairing,
+    key: Option<&PairKey>,
+) -> Result<Option<(Scores, Vec<u8>)>> {
     let query = sqlx::query(
         "SELECT scores, breakdown FROM comparisons WHERE baseline_run = $1 AND target_run = $2 AND key = coalesce($3, key)",
     );
     let query = query.bind(pairing.baseline.id).bind(pairing.target.id);
     let row = query.bind(key.map(|key| &key.0)).fetch_optional(db).await?;
-    row.map(|row| Ok((json(&row, "scores")?, row.try_get("breakdown")?))).transpose()
+    row.map(|row| Ok((json(&row, "scores")?, row.try_get("breakdown")?)))
+        .transpose()
 }
 
 /// False, and stores nothing, if the rules or either run have changed since `as_of`, or the row is of a later state.
@@ -72,7 +107,16 @@ pub async fn put(
          DO UPDATE SET key = $3, scores = $4, breakdown = $5, revision = $6, day = $7
          WHERE (comparisons.revision, comparisons.day) <= ($6, $7)",
     );
-    let query = query.bind(pairing.baseline.id).bind(pairing.target.id).bind(&key.0).bind(to_json(scores)).bind(packed);
-    let query = query.bind(as_of.revision).bind(as_of.day).bind(as_of.project).bind(as_of.rules_version);
+    let query = query
+        .bind(pairing.baseline.id)
+        .bind(pairing.target.id)
+        .bind(&key.0)
+        .bind(to_json(scores))
+        .bind(packed);
+    let query = query
+        .bind(as_of.revision)
+        .bind(as_of.day)
+        .bind(as_of.project)
+        .bind(as_of.rules_version);
     Ok(query.execute(db).await?.rows_affected() > 0)
 }

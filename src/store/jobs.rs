@@ -13,7 +13,10 @@ const POLL: Duration = Duration::from_millis(200);
 const HEARTBEAT: Duration = Duration::from_secs(3);
 
 pub(super) async fn migrate(db: &Db) -> Result<()> {
-    WorkerUtils::new(db.0.clone(), SCHEMA).migrate().await.map_err(|error| Error::Migration(error.into()))
+    WorkerUtils::new(db.0.clone(), SCHEMA)
+        .migrate()
+        .await
+        .map_err(|error| Error::Migration(error.into()))
 }
 
 /// A worker that runs so many jobs at a time. When it is dropped, it hands its job back.
@@ -44,7 +47,12 @@ pub enum Start {
 }
 
 /// Replaces a waiting job with this key. A running one goes on, and leaves any retry to the new one.
-pub async fn add<J: TaskHandler>(db: &mut Connection, key: &str, job: &J, start: Start) -> Result<()> {
+pub async fn add<J: TaskHandler>(
+    db: &mut Connection,
+    key: &str,
+    job: &J,
+    start: Start,
+) -> Result<()> {
     let query = sqlx::query(
         "SELECT FROM onpar_queue.add_job($1, $2::json, job_key => $3,
              job_key_mode => CASE WHEN $4 THEN 'replace' ELSE 'preserve_run_at' END,
@@ -53,14 +61,32 @@ pub async fn add<J: TaskHandler>(db: &mut Connection, key: &str, job: &J, start:
                  (SELECT created_at + interval '30 seconds' FROM onpar_queue.jobs WHERE key = $3 AND locked_at IS NULL)
              ) END)",
     );
-    query.bind(J::IDENTIFIER).bind(Json(job)).bind(key).bind(start == Start::AfterPause).execute(db).await?;
+    query
+        .bind(J::IDENTIFIER)
+        .bind(Json(job))
+        .bind(key)
+        .bind(start == Start::AfterPause)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
 /// Like [`add`], for a job that starts at a given time.
-pub async fn add_at<J: TaskHandler>(db: &mut Connection, key: &str, job: &J, time: time::OffsetDateTime) -> Result<()> {
-    let query = sqlx::query("SELECT FROM onpar_queue.add_job($1, $2::json, job_key => $3, run_at => $4)");
-    query.bind(J::IDENTIFIER).bind(Json(job)).bind(key).bind(time).execute(db).await?;
+pub async fn add_at<J: TaskHandler>(
+    db: &mut Connection,
+    key: &str,
+    job: &J,
+    time: time::OffsetDateTime,
+) -> Result<()> {
+    let query =
+        sqlx::query("SELECT FROM onpar_queue.add_job($1, $2::json, job_key => $3, run_at => $4)");
+    query
+        .bind(J::IDENTIFIER)
+        .bind(Json(job))
+        .bind(key)
+        .bind(time)
+        .execute(db)
+        .await?;
     Ok(())
 }
 

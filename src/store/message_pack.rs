@@ -35,16 +35,31 @@ pub struct Pack {
 impl Pack {
     /// Takes each text with its pattern.
     pub fn new<'a>(messages: impl Iterator<Item = [&'a str; 2]> + Clone) -> Result<Self> {
-        let column =
-            |at: usize| zstd::bulk::compress(messages.clone().map(|both| both[at]).join(SEPARATOR).as_bytes(), 3);
-        Ok(Self { texts: column(0)?, patterns: column(1)? })
+        let column = |at: usize| {
+            zstd::bulk::compress(
+                messages
+                    .clone()
+                    .map(|both| both[at])
+                    .join(SEPARATOR)
+                    .as_bytes(),
+                3,
+            )
+        };
+        Ok(Self {
+            texts: column(0)?,
+            patterns: column(1)?,
+        })
     }
 
     pub fn open(&self) -> Result<OpenPack> {
         let column = |packed: &[u8]| {
-            String::from_utf8(zstd::decode_all(packed).map_err(Error::damaged)?).map_err(Error::damaged)
+            String::from_utf8(zstd::decode_all(packed).map_err(Error::damaged)?)
+                .map_err(Error::damaged)
         };
-        Ok(OpenPack { texts: column(&self.texts)?, patterns: column(&self.patterns)? })
+        Ok(OpenPack {
+            texts: column(&self.texts)?,
+            patterns: column(&self.patterns)?,
+        })
     }
 }
 
@@ -56,19 +71,35 @@ pub struct OpenPack {
 impl OpenPack {
     /// Each text with its pattern.
     pub fn all(&self) -> Vec<[&str; 2]> {
-        self.texts.split('\0').zip(self.patterns.split('\0')).map(Into::into).collect()
+        self.texts
+            .split('\0')
+            .zip(self.patterns.split('\0'))
+            .map(Into::into)
+            .collect()
     }
 
     /// The messages with these keys, which are sorted by index.
-    pub fn get(&self, keys: &[(i64, usize, MessageKey)], has_patterns: bool) -> Result<Vec<(MessageKey, Message)>> {
+    pub fn get(
+        &self,
+        keys: &[(i64, usize, MessageKey)],
+        has_patterns: bool,
+    ) -> Result<Vec<(MessageKey, Message)>> {
         let all = self.all();
         let mut shared: Arc<str> = "".into();
         let message = |&(_, index, key): &(i64, usize, MessageKey)| {
-            let [text, pattern] = *all.get(index).ok_or_else(|| Error::damaged("a pack of messages is too short"))?;
+            let [text, pattern] = *all
+                .get(index)
+                .ok_or_else(|| Error::damaged("a pack of messages is too short"))?;
             if *shared != *pattern {
                 shared = pattern.into();
             }
-            Ok((key, Message { text: text.into(), pattern: has_patterns.then(|| Arc::clone(&shared)) }))
+            Ok((
+                key,
+                Message {
+                    text: text.into(),
+                    pattern: has_patterns.then(|| Arc::clone(&shared)),
+                },
+            ))
         };
         keys.iter().map(message).collect()
     }
@@ -83,7 +114,10 @@ mod tests {
         let [short, long] = ["a", &"b".repeat(1000)].map(MessageKey::of);
         let last_pack = (1 << PACK_BITS) - 1;
         assert_eq!([short, long].map(place), [None, None]);
-        assert_eq!(place(key(long, last_pack, MESSAGES - 1)), Some((last_pack, MESSAGES - 1)));
+        assert_eq!(
+            place(key(long, last_pack, MESSAGES - 1)),
+            Some((last_pack, MESSAGES - 1))
+        );
         assert!(key(short, last_pack, 7) < key(long, 1, 0));
     }
 }

@@ -44,12 +44,21 @@ pub type Transaction = sqlx::Transaction<'static, Postgres>;
 /// Oldest first. A released migration is never edited.
 const SCHEMAS: [(&str, &str); 2] = [
     ("schema", include_str!("../../migrations/0001_schema.sql")),
-    ("merging and fleets", include_str!("../../migrations/0002_merging_and_fleets.sql")),
+    (
+        "merging and fleets",
+        include_str!("../../migrations/0002_merging_and_fleets.sql"),
+    ),
 ];
 
 static MIGRATIONS: LazyLock<Migrator> = LazyLock::new(|| {
     let migration = |(version, (name, sql)): (i64, (&'static str, &'static str))| {
-        Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
+        Migration::new(
+            version,
+            name.into(),
+            MigrationType::Simple,
+            sql.into_sql_str(),
+            false,
+        )
     };
     Migrator::with_migrations((1..).zip(SCHEMAS).map(migration).collect())
 });
@@ -60,9 +69,13 @@ pub enum Error {
     Sql(#[from] sqlx::Error),
     #[error("stored data cannot be read: {0}")]
     Damaged(String),
-    #[error("this database was written by a newer onpar (its schema is version {0}); upgrade onpar")]
+    #[error(
+        "this database was written by a newer onpar (its schema is version {0}); upgrade onpar"
+    )]
     Newer(i64),
-    #[error("the database's encoding is {0}, which cannot hold every test's name; create it with ENCODING 'UTF8'")]
+    #[error(
+        "the database's encoding is {0}, which cannot hold every test's name; create it with ENCODING 'UTF8'"
+    )]
     Encoding(String),
     #[error(
         "the database's user may not create onpar's tables; make it the owner with \
@@ -94,8 +107,14 @@ impl Error {
     pub fn is_transient(&self) -> bool {
         use sqlx::Error::{Io, PoolClosed, PoolTimedOut, Protocol, WorkerCrashed};
         // Connection faults, deadlocks, too many connections, and a server that stops or starts.
-        matches!(self, Self::Sql(Io(_) | PoolTimedOut | PoolClosed | Protocol(_) | WorkerCrashed))
-            || self.has_code(|code| ["08", "40", "533", "57"].iter().any(|class| code.starts_with(class)))
+        matches!(
+            self,
+            Self::Sql(Io(_) | PoolTimedOut | PoolClosed | Protocol(_) | WorkerCrashed)
+        ) || self.has_code(|code| {
+            ["08", "40", "533", "57"]
+                .iter()
+                .any(|class| code.starts_with(class))
+        })
     }
 }
 
@@ -115,12 +134,19 @@ pub struct Address(PgConnectOptions);
 impl Address {
     pub fn from_url(url: &str) -> Option<Self> {
         let is_postgres = url.starts_with("postgres://") || url.starts_with("postgresql://");
-        if is_postgres { url.parse().ok().map(Self) } else { None }
+        if is_postgres {
+            url.parse().ok().map(Self)
+        } else {
+            None
+        }
     }
 
     pub fn of_socket(folder: &Path, port: u16, user: &str, database: &str) -> Self {
-        let options =
-            PgConnectOptions::new_without_pgpass().socket(folder).port(port).username(user).database(database);
+        let options = PgConnectOptions::new_without_pgpass()
+            .socket(folder)
+            .port(port)
+            .username(user)
+            .database(database);
         Self(options.ssl_mode(sqlx::postgres::PgSslMode::Disable))
     }
 }
@@ -131,17 +157,26 @@ pub struct Db(PgPool);
 impl Db {
     pub async fn connect(address: Address, connections: u32) -> Result<Self> {
         // PgBouncer refuses `extra_float_digits`, and Postgres writes floats exactly without it.
-        let options = address.0.application_name("onpar").extra_float_digits(None).disable_statement_logging();
+        let options = address
+            .0
+            .application_name("onpar")
+            .extra_float_digits(None)
+            .disable_statement_logging();
         // A pool hides the cause of a failure behind its time-out, so the first connection is made without one.
         let mut first = options.connect().await?;
-        let encoding: String = sqlx::query_scalar("SHOW server_encoding").fetch_one(&mut first).await?;
+        let encoding: String = sqlx::query_scalar("SHOW server_encoding")
+            .fetch_one(&mut first)
+            .await?;
         first.close().await?;
         if encoding != "UTF8" {
             return Err(Error::Encoding(encoding));
         }
-        let pool = PgPoolOptions::new().max_connections(connections).acquire_timeout(Duration::from_secs(10));
+        let pool = PgPoolOptions::new()
+            .max_connections(connections)
+            .acquire_timeout(Duration::from_secs(10));
         // A server that dies in a transaction must not hold its locks forever.
-        let guard = "SET idle_in_transaction_session_timeout = '5min'; SET client_min_messages = warning";
+        let guard =
+            "SET idle_in_transaction_session_timeout = '5min'; SET client_min_messages = warning";
         let pool = pool.after_connect(move |connection, _| {
             Box::pin(async move { sqlx::raw_sql(guard).execute(connection).await.map(drop) })
         });
@@ -152,7 +187,11 @@ impl Db {
         // Asked first, so that an upgrade does not stop halfway.
         let may_create = "SELECT coalesce(has_schema_privilege(current_schema(), 'CREATE'), false)
             AND (to_regnamespace($1) IS NOT NULL OR has_database_privilege(current_database(), 'CREATE'))";
-        if !sqlx::query_scalar::<_, bool>(may_create).bind(jobs::SCHEMA).fetch_one(&self.0).await? {
+        if !sqlx::query_scalar::<_, bool>(may_create)
+            .bind(jobs::SCHEMA)
+            .fetch_one(&self.0)
+            .await?
+        {
             return Err(Error::NotOwner);
         }
         MIGRATIONS.run(&self.0).await?;
@@ -169,7 +208,10 @@ impl Db {
 
     /// All reads in it see the same state.
     pub async fn snapshot(&self) -> Result<Transaction> {
-        Ok(self.0.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?)
+        Ok(self
+            .0
+            .begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            .await?)
     }
 
     pub async fn ping(&self) -> Result<()> {
@@ -187,11 +229,15 @@ pub async fn commit(transaction: Transaction) -> Result<()> {
 
 /// JSON, compressed.
 fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
-    Ok(zstd::bulk::compress(&serde_json::to_vec(value).map_err(Error::damaged)?, 3)?)
+    Ok(zstd::bulk::compress(
+        &serde_json::to_vec(value).map_err(Error::damaged)?,
+        3,
+    )?)
 }
 
 fn unpack<T: DeserializeOwned>(packed: &[u8]) -> Result<T> {
-    serde_json::from_slice(&zstd::decode_all(packed).map_err(Error::damaged)?).map_err(Error::damaged)
+    serde_json::from_slice(&zstd::decode_all(packed).map_err(Error::damaged)?)
+        .map_err(Error::damaged)
 }
 
 /// A value as a query's parameter, for a column of JSON.
@@ -204,5 +250,7 @@ fn json<T: Stored>(row: &PgRow, column: &str) -> Result<T> {
 }
 
 fn optional_json<T: Stored>(row: &PgRow, column: &str) -> Result<Option<T>> {
-    Ok(row.try_get::<Option<Json<T::Shape>>, _>(column)?.map(|json| T::from_shape(json.0)))
+    Ok(row
+        .try_get::<Option<Json<T::Shape>>, _>(column)?
+        .map(|json| T::from_shape(json.0)))
 }

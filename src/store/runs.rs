@@ -9,26 +9,58 @@ use crate::parity::{Run, RunId, RunSummary, RunTags, Stamp, Status, StoredId};
 use crate::report::admin::ProjectId;
 
 /// Creates the run if it is new, and locks it until the transaction ends.
-pub async fn open(db: &mut Connection, project: ProjectId, platform: i32, commit: &str, build: &str) -> Result<RunId> {
+pub async fn open(
+    db: &mut Connection,
+    project: ProjectId,
+    platform: i32,
+    commit: &str,
+    build: &str,
+) -> Result<RunId> {
     let find = "SELECT id FROM runs WHERE platform_id = $1 AND commit = $2 AND build = $3 FOR NO KEY UPDATE";
-    if let Some(id) = sqlx::query_scalar(find).bind(platform).bind(commit).bind(build).fetch_optional(&mut *db).await? {
+    if let Some(id) = sqlx::query_scalar(find)
+        .bind(platform)
+        .bind(commit)
+        .bind(build)
+        .fetch_optional(&mut *db)
+        .await?
+    {
         return Ok(id);
     }
-    let add =
-        "INSERT INTO runs (platform_id, commit, build, project_id) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
-    sqlx::query(add).bind(platform).bind(commit).bind(build).bind(project).execute(&mut *db).await?;
-    Ok(sqlx::query_scalar(find).bind(platform).bind(commit).bind(build).fetch_one(db).await?)
+    let add = "INSERT INTO runs (platform_id, commit, build, project_id) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+    sqlx::query(add)
+        .bind(platform)
+        .bind(commit)
+        .bind(build)
+        .bind(project)
+        .execute(&mut *db)
+        .await?;
+    Ok(sqlx::query_scalar(find)
+        .bind(platform)
+        .bind(commit)
+        .bind(build)
+        .fetch_one(db)
+        .await?)
 }
 
 /// Locks the run, and tells whether it was pruned.
 pub async fn lock(db: &mut Connection, run: RunId) -> Result<bool> {
-    Ok(sqlx::query_scalar("SELECT pruned FROM runs WHERE id = $1 FOR NO KEY UPDATE").bind(run).fetch_one(db).await?)
+    Ok(
+        sqlx::query_scalar("SELECT pruned FROM runs WHERE id = $1 FOR NO KEY UPDATE")
+            .bind(run)
+            .fetch_one(db)
+            .await?,
+    )
 }
 
 /// The summary that an editor accepted, if the run is accepted.
 pub async fn accepted_summary(db: &mut Connection, run: RunId) -> Result<Option<RunSummary>> {
     let query = sqlx::query("SELECT summary FROM runs WHERE id = $1 AND accepted IS NOT NULL");
-    query.bind(run).fetch_optional(db).await?.map(|row| json(&row, "summary")).transpose()
+    query
+        .bind(run)
+        .fetch_optional(db)
+        .await?
+        .map(|row| json(&row, "summary"))
+        .transpose()
 }
 
 pub async fn set_state(
@@ -41,9 +73,18 @@ pub async fn set_state(
     let query = sqlx::query(
         "UPDATE runs SET tags = $2, summary = $3, contested_tests = $4, contested_statuses = $5 WHERE id = $1",
     );
-    let (tests, statuses): (Vec<_>, Vec<_>) =
-        contested.iter().map(|&(test, status)| (test.0 as i32, status as i16)).unzip();
-    query.bind(run).bind(to_json(tags)).bind(to_json(summary)).bind(tests).bind(statuses).execute(db).await?;
+    let (tests, statuses): (Vec<_>, Vec<_>) = contested
+        .iter()
+        .map(|&(test, status)| (test.0 as i32, status as i16))
+        .unzip();
+    query
+        .bind(run)
+        .bind(to_json(tags))
+        .bind(to_json(summary))
+        .bind(tests)
+        .bind(statuses)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -56,13 +97,18 @@ pub async fn to_merge_again(db: &mut Connection, project: ProjectId) -> Result<V
 
 /// Locks the run. False if it has been merged again or pruned meanwhile.
 pub async fn lock_to_merge_again(db: &mut Connection, run: RunId) -> Result<bool> {
-    let query =
-        sqlx::query("SELECT FROM runs WHERE id = $1 AND contested_tests IS NULL AND NOT pruned FOR NO KEY UPDATE");
+    let query = sqlx::query(
+        "SELECT FROM runs WHERE id = $1 AND contested_tests IS NULL AND NOT pruned FOR NO KEY UPDATE",
+    );
     Ok(query.bind(run).fetch_optional(db).await?.is_some())
 }
 
 pub async fn set_accepted(db: &mut Connection, run: RunId, stamp: Option<&Stamp>) -> Result<()> {
-    sqlx::query("UPDATE runs SET accepted = $2 WHERE id = $1").bind(run).bind(stamp.map(to_json)).execute(db).await?;
+    sqlx::query("UPDATE runs SET accepted = $2 WHERE id = $1")
+        .bind(run)
+        .bind(stamp.map(to_json))
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -73,7 +119,12 @@ pub async fn publish(db: &mut Connection, project: ProjectId, run: RunId) -> Res
         "INSERT INTO run_changes (run_id, project_id, revision) VALUES ($1, $2, $3)
          ON CONFLICT (run_id) DO UPDATE SET revision = $3",
     );
-    query.bind(run).bind(project).bind(revision).execute(db).await?;
+    query
+        .bind(run)
+        .bind(project)
+        .bind(revision)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -107,10 +158,19 @@ pub async fn date_commit(
          )
          SELECT time FROM before",
     );
-    Ok(query.bind(project).bind(commit).bind(now).fetch_optional(db).await?)
+    Ok(query
+        .bind(project)
+        .bind(commit)
+        .bind(now)
+        .fetch_optional(db)
+        .await?)
 }
 
-pub async fn changed_since(db: &mut Connection, project: ProjectId, revision: i64) -> Result<Vec<Run>> {
+pub async fn changed_since(
+    db: &mut Connection,
+    project: ProjectId,
+    revision: i64,
+) -> Result<Vec<Run>> {
     let query = sqlx::query(
         "SELECT runs.id, platforms.name AS platform, commit, build, time, tags, summary, accepted, pruned, pruned_against
          FROM run_changes
@@ -122,7 +182,10 @@ pub async fn changed_since(db: &mut Connection, project: ProjectId, revision: i6
     let read = |row: &PgRow| {
         Ok(Run {
             id: row.try_get("id")?,
-            platform: row.try_get::<&str, _>("platform")?.parse().map_err(Error::damaged)?,
+            platform: row
+                .try_get::<&str, _>("platform")?
+                .parse()
+                .map_err(Error::damaged)?,
             commit: row.try_get("commit")?,
             build: row.try_get("build")?,
             series: Default::default(),
@@ -134,7 +197,14 @@ pub async fn changed_since(db: &mut Connection, project: ProjectId, revision: i6
             pruned_against: row.try_get("pruned_against")?,
         })
     };
-    query.bind(project).bind(revision).fetch_all(db).await?.iter().map(read).collect()
+    query
+        .bind(project)
+        .bind(revision)
+        .fetch_all(db)
+        .await?
+        .iter()
+        .map(read)
+        .collect()
 }
 
 /// Deletes the run's results. Its summary and comparisons stay.

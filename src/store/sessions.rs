@@ -13,7 +13,12 @@ pub struct SessionRow {
     pub groups: Vec<String>,
 }
 
-pub async fn add(db: &mut Connection, hash: &[u8], row: &SessionRow, expires: OffsetDateTime) -> Result<()> {
+pub async fn add(
+    db: &mut Connection,
+    hash: &[u8],
+    row: &SessionRow,
+    expires: OffsetDateTime,
+) -> Result<()> {
     let query = sqlx::query("INSERT INTO _sessions VALUES ($1, $2, $3, $4, $5, $6)").bind(hash);
     query
         .bind(row.token_id)
@@ -26,16 +31,31 @@ pub async fn add(db: &mut Connection, hash: &[u8], row: &SessionRow, expires: Of
     Ok(())
 }
 
-pub async fn find(db: &mut Connection, hash: &[u8], now: OffsetDateTime) -> Result<Option<SessionRow>> {
+pub async fn find(
+    db: &mut Connection,
+    hash: &[u8],
+    now: OffsetDateTime,
+) -> Result<Option<SessionRow>> {
     let query = sqlx::query_as(
         "SELECT token_id, admin_proof, email, groups FROM _sessions WHERE hash = $1 AND expires_at > $2",
     );
     let row = query.bind(hash).bind(now).fetch_optional(db).await?;
-    Ok(row.map(|(token_id, admin_proof, email, groups)| SessionRow { token_id, admin_proof, email, groups }))
+    Ok(
+        row.map(|(token_id, admin_proof, email, groups)| SessionRow {
+            token_id,
+            admin_proof,
+            email,
+            groups,
+        }),
+    )
 }
 
 /// With those that have expired.
 pub async fn remove(db: &mut Connection, hash: &[u8], now: OffsetDateTime) -> Result<()> {
-    sqlx::query("DELETE FROM _sessions WHERE hash = $1 OR expires_at <= $2").bind(hash).bind(now).execute(db).await?;
+    sqlx::query("DELETE FROM _sessions WHERE hash = $1 OR expires_at <= $2")
+        .bind(hash)
+        .bind(now)
+        .execute(db)
+        .await?;
     Ok(())
 }

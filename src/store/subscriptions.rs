@@ -23,21 +23,44 @@ pub struct Waiting {
     pub event: Event,
 }
 
-pub async fn add(db: &mut Connection, project: ProjectId, settings: &SubscriptionSettings) -> Result<i64> {
-    let query = sqlx::query_scalar("INSERT INTO subscriptions (project_id, settings) VALUES ($1, $2) RETURNING id");
-    Ok(query.bind(project).bind(to_json(settings)).fetch_one(db).await?)
+pub async fn add(
+    db: &mut Connection,
+    project: ProjectId,
+    settings: &SubscriptionSettings,
+) -> Result<i64> {
+    let query = sqlx::query_scalar(
+        "INSERT INTO subscriptions (project_id, settings) VALUES ($1, $2) RETURNING id",
+    );
+    Ok(query
+        .bind(project)
+        .bind(to_json(settings))
+        .fetch_one(db)
+        .await?)
 }
 
 /// Oldest first.
-pub async fn list(db: &mut Connection, project: ProjectId) -> Result<Vec<(i64, SubscriptionSettings)>> {
-    let query = sqlx::query("SELECT id, settings FROM subscriptions WHERE project_id = $1 ORDER BY id");
+pub async fn list(
+    db: &mut Connection,
+    project: ProjectId,
+) -> Result<Vec<(i64, SubscriptionSettings)>> {
+    let query =
+        sqlx::query("SELECT id, settings FROM subscriptions WHERE project_id = $1 ORDER BY id");
     let read = |row: &PgRow| Ok((row.try_get("id")?, json(row, "settings")?));
-    query.bind(project).fetch_all(db).await?.iter().map(read).collect()
+    query
+        .bind(project)
+        .fetch_all(db)
+        .await?
+        .iter()
+        .map(read)
+        .collect()
 }
 
 /// With its deliveries.
 pub async fn remove(db: &mut Connection, id: i64) -> Result<()> {
-    sqlx::query("DELETE FROM subscriptions WHERE id = $1").bind(id).execute(db).await?;
+    sqlx::query("DELETE FROM subscriptions WHERE id = $1")
+        .bind(id)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -52,7 +75,12 @@ pub async fn add_delivery(
         "INSERT INTO deliveries (subscription_id, event_id, content)
          SELECT id, $2, $3 FROM subscriptions WHERE id = $1 FOR KEY SHARE RETURNING id",
     );
-    Ok(query.bind(subscription).bind(event).bind(own.map(to_json)).fetch_optional(db).await?)
+    Ok(query
+        .bind(subscription)
+        .bind(event)
+        .bind(own.map(to_json))
+        .fetch_optional(db)
+        .await?)
 }
 
 /// Keeps other servers from sending for the subscription for so long. None if it is not due.
@@ -68,7 +96,13 @@ pub async fn claim(db: &mut Connection, id: i64, lease: Duration) -> Result<Opti
             failures: row.try_get("failures")?,
         })
     };
-    query.bind(id).bind(lease.as_secs_f64()).fetch_optional(db).await?.map(read).transpose()
+    query
+        .bind(id)
+        .bind(lease.as_secs_f64())
+        .fetch_optional(db)
+        .await?
+        .map(read)
+        .transpose()
 }
 
 /// Ends a claim.
@@ -76,7 +110,12 @@ pub async fn pause(db: &mut Connection, id: i64, pause: Duration, failures: i32)
     let query = sqlx::query(
         "UPDATE subscriptions SET not_before = now() + make_interval(secs => $2), failures = $3 WHERE id = $1",
     );
-    query.bind(id).bind(pause.as_secs_f64()).bind(failures).execute(db).await?;
+    query
+        .bind(id)
+        .bind(pause.as_secs_f64())
+        .bind(failures)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -88,19 +127,40 @@ pub async fn waiting(db: &mut Connection, subscription: i64, most: i64) -> Resul
          WHERE subscription_id = $1 AND state = 'waiting' ORDER BY deliveries.id LIMIT $2",
     );
     let read = |row: &PgRow| {
-        Ok(Waiting { id: row.try_get("id")?, event_id: row.try_get("event_id")?, event: json(row, "content")? })
+        Ok(Waiting {
+            id: row.try_get("id")?,
+            event_id: row.try_get("event_id")?,
+            event: json(row, "content")?,
+        })
     };
-    query.bind(subscription).bind(most).fetch_all(db).await?.iter().map(read).collect()
+    query
+        .bind(subscription)
+        .bind(most)
+        .fetch_all(db)
+        .await?
+        .iter()
+        .map(read)
+        .collect()
 }
 
 /// Records an attempt. Without an error they were delivered.
-pub async fn tried(db: &mut Connection, deliveries: &[i64], error: Option<&str>, is_final: bool) -> Result<()> {
+pub async fn tried(
+    db: &mut Connection,
+    deliveries: &[i64],
+    error: Option<&str>,
+    is_final: bool,
+) -> Result<()> {
     let query = sqlx::query(
         "UPDATE deliveries SET attempts = attempts + 1, tried_at = now(), error = $2,
              state = CASE WHEN $2 IS NULL THEN 'delivered' WHEN $3 THEN 'failed' ELSE state END
          WHERE id = ANY($1)",
     );
-    query.bind(deliveries).bind(error).bind(is_final).execute(db).await?;
+    query
+        .bind(deliveries)
+        .bind(error)
+        .bind(is_final)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -125,7 +185,10 @@ pub async fn recent_messages(db: &mut Connection, subscription: i64) -> Result<i
 
 /// When to send next, for each subscription with something to send, or for one. Events that come together get a moment
 /// to gather.
-pub async fn due(db: &mut Connection, subscription: Option<i64>) -> Result<Vec<(i64, OffsetDateTime)>> {
+pub async fn due(
+    db: &mut Connection,
+    subscription: Option<i64>,
+) -> Result<Vec<(i64, OffsetDateTime)>> {
     let query = sqlx::query_as(
         "SELECT subscriptions.id, greatest(not_before, min(deliveries.created_at)
              + CASE WHEN settings ->> 'kind' = 'webhook' THEN interval '0' ELSE interval '3 seconds' END)
@@ -137,26 +200,39 @@ pub async fn due(db: &mut Connection, subscription: Option<i64>) -> Result<Vec<(
 }
 
 /// Newest first.
-pub async fn deliveries(db: &mut Connection, subscription: i64, most: i64) -> Result<Vec<Delivery>> {
+pub async fn deliveries(
+    db: &mut Connection,
+    subscription: i64,
+    most: i64,
+) -> Result<Vec<Delivery>> {
     let query = sqlx::query_as(
         "SELECT event_id, coalesce(deliveries.content, events.content) ->> 'title', state, attempts, error, tried_at
          FROM deliveries JOIN events ON events.id = event_id
          WHERE subscription_id = $1 ORDER BY deliveries.id DESC LIMIT $2",
     );
-    let rows = query.bind(subscription).bind(most).fetch_all(db).await?.into_iter();
+    let rows = query
+        .bind(subscription)
+        .bind(most)
+        .fetch_all(db)
+        .await?
+        .into_iter();
     Ok(rows
-        .map(|(event, title, state, attempts, error, tried_at)| Delivery {
-            event,
-            title,
-            state,
-            attempts,
-            error,
-            tried_at,
-        })
+        .map(
+            |(event, title, state, attempts, error, tried_at)| Delivery {
+                event,
+                title,
+                state,
+                attempts,
+                error,
+                tried_at,
+            },
+        )
         .collect())
 }
 
 pub async fn delete_old_deliveries(db: &mut Connection) -> Result<()> {
-    sqlx::query("DELETE FROM deliveries WHERE created_at < now() - interval '90 days'").execute(db).await?;
+    sqlx::query("DELETE FROM deliveries WHERE created_at < now() - interval '90 days'")
+        .execute(db)
+        .await?;
     Ok(())
 }

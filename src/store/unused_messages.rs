@@ -21,7 +21,9 @@ pub struct InUse {
 impl InUse {
     fn add(&mut self, key: MessageKey) {
         match message_pack::place(key) {
-            Some((pack, index)) => self.packs.entry(pack).or_default()[index / 64] |= 1 << (index % 64),
+            Some((pack, index)) => {
+                self.packs.entry(pack).or_default()[index / 64] |= 1 << (index % 64)
+            }
             None => _ = self.rows.insert(signed(key)),
         }
     }
@@ -44,7 +46,10 @@ impl InUse {
         );
         let mut rows = query.bind(project).fetch(db);
         while let Some(packed) = rows.try_next().await? {
-            breakdown::unpack(&packed)?.gaps.iter().for_each(|gap| in_use.add(gap.message));
+            breakdown::unpack(&packed)?
+                .gaps
+                .iter()
+                .for_each(|gap| in_use.add(gap.message));
         }
         Ok(in_use)
     }
@@ -57,7 +62,10 @@ impl InUse {
              WHERE project_id = $1 AND NOT EXISTS (SELECT FROM unnest($2::bigint[]) AS seen WHERE seen = parts.id)",
         );
         let mut parts = HashSet::default();
-        let mut rows = query.bind(project).bind(std::mem::take(&mut self.parts)).fetch(db);
+        let mut rows = query
+            .bind(project)
+            .bind(std::mem::take(&mut self.parts))
+            .fetch(db);
         while let Some((part, rest)) = rows.try_next().await? {
             parts.insert(part);
             block::message_keys(&rest)?.for_each(|key| self.add(key));
@@ -68,13 +76,22 @@ impl InUse {
 
     /// Deletes every other message, and returns their number. Uploads wait until the transaction ends.
     pub async fn delete_others(mut self, db: &mut Connection, project: ProjectId) -> Result<u64> {
-        sqlx::query("SELECT FROM pg_advisory_xact_lock($1, $2)").bind(LOCK).bind(project).execute(&mut *db).await?;
+        sqlx::query("SELECT FROM pg_advisory_xact_lock($1, $2)")
+            .bind(LOCK)
+            .bind(project)
+            .execute(&mut *db)
+            .await?;
         self.add_new_parts(db, project).await?;
         let query = sqlx::query(
             "DELETE FROM messages
              WHERE project_id = $1 AND NOT EXISTS (SELECT FROM unnest($2::bigint[]) AS used WHERE used = key)",
         );
-        let mut deleted = query.bind(project).bind(Vec::from_iter(self.rows)).execute(&mut *db).await?.rows_affected();
+        let mut deleted = query
+            .bind(project)
+            .bind(Vec::from_iter(self.rows))
+            .execute(&mut *db)
+            .await?
+            .rows_affected();
         let query = sqlx::query_as("SELECT id, messages FROM message_packs WHERE project_id = $1");
         let packs: Vec<(i64, i32)> = query.bind(project).fetch_all(&mut *db).await?;
         for (id, messages) in packs {
@@ -82,7 +99,10 @@ impl InUse {
             let kept: u32 = used.iter().map(|bits| bits.count_ones()).sum();
             let unused = messages.cast_unsigned().saturating_sub(kept);
             if unused > 0 {
-                keep_only(db, id, kept, |index| used[index / 64] >> (index % 64) & 1 == 1).await?;
+                keep_only(db, id, kept, |index| {
+                    used[index / 64] >> (index % 64) & 1 == 1
+                })
+                .await?;
                 deleted += u64::from(unused);
             }
         }
@@ -91,18 +111,37 @@ impl InUse {
 }
 
 /// The others become empty, so that the `kept` ones stay in their places.
-async fn keep_only(db: &mut Connection, id: i64, kept: u32, is_used: impl Fn(usize) -> bool) -> Result<()> {
+async fn keep_only(
+    db: &mut Connection,
+    id: i64,
+    kept: u32,
+    is_used: impl Fn(usize) -> bool,
+) -> Result<()> {
     if kept == 0 {
-        sqlx::query("DELETE FROM message_packs WHERE id = $1").bind(id).execute(db).await?;
+        sqlx::query("DELETE FROM message_packs WHERE id = $1")
+            .bind(id)
+            .execute(db)
+            .await?;
         return Ok(());
     }
     let query = sqlx::query_as("SELECT texts, patterns FROM message_packs WHERE id = $1");
     let (texts, patterns) = query.bind(id).fetch_one(&mut *db).await?;
     let open = Pack { texts, patterns }.open()?;
     let pack = Pack::new(
-        open.all().into_iter().enumerate().map(|(index, both)| if is_used(index) { both } else { ["", ""] }),
+        open.all()
+            .into_iter()
+            .enumerate()
+            .map(|(index, both)| if is_used(index) { both } else { ["", ""] }),
     )?;
-    let query = sqlx::query("UPDATE message_packs SET messages = $2, texts = $3, patterns = $4 WHERE id = $1");
-    query.bind(id).bind(kept.cast_signed()).bind(pack.texts).bind(pack.patterns).execute(db).await?;
+    let query = sqlx::query(
+        "UPDATE message_packs SET messages = $2, texts = $3, patterns = $4 WHERE id = $1",
+    );
+    query
+        .bind(id)
+        .bind(kept.cast_signed())
+        .bind(pack.texts)
+        .bind(pack.patterns)
+        .execute(db)
+        .await?;
     Ok(())
 }

@@ -29,8 +29,16 @@ fn read(row: PgRow) -> Result<UploadRow> {
 
 /// Oldest first.
 pub async fn of_run(db: &mut Connection, run: RunId) -> Result<Vec<UploadRow>> {
-    let query = sqlx::query("SELECT id, digest, tags, receipt, voided FROM uploads WHERE run_id = $1 ORDER BY id");
-    query.bind(run).fetch_all(db).await?.into_iter().map(read).collect()
+    let query = sqlx::query(
+        "SELECT id, digest, tags, receipt, voided FROM uploads WHERE run_id = $1 ORDER BY id",
+    );
+    query
+        .bind(run)
+        .fetch_all(db)
+        .await?
+        .into_iter()
+        .map(read)
+        .collect()
 }
 
 pub async fn add(
@@ -40,24 +48,50 @@ pub async fn add(
     tags: &RunTags,
     receipt: &Receipt,
 ) -> Result<UploadRow> {
-    let query = sqlx::query("INSERT INTO uploads (run_id, digest, tags, receipt) VALUES ($1, $2, $3, $4) RETURNING *");
-    read(query.bind(run).bind(digest).bind(to_json(tags)).bind(to_json(receipt)).fetch_one(db).await?)
+    let query = sqlx::query(
+        "INSERT INTO uploads (run_id, digest, tags, receipt) VALUES ($1, $2, $3, $4) RETURNING *",
+    );
+    read(
+        query
+            .bind(run)
+            .bind(digest)
+            .bind(to_json(tags))
+            .bind(to_json(receipt))
+            .fetch_one(db)
+            .await?,
+    )
 }
 
 pub async fn set_tags(db: &mut Connection, upload: UploadId, tags: &RunTags) -> Result<()> {
-    sqlx::query("UPDATE uploads SET tags = $2 WHERE id = $1").bind(upload).bind(to_json(tags)).execute(db).await?;
+    sqlx::query("UPDATE uploads SET tags = $2 WHERE id = $1")
+        .bind(upload)
+        .bind(to_json(tags))
+        .execute(db)
+        .await?;
     Ok(())
 }
 
-pub async fn run_of(db: &mut Connection, project: ProjectId, upload: UploadId) -> Result<Option<RunId>> {
+pub async fn run_of(
+    db: &mut Connection,
+    project: ProjectId,
+    upload: UploadId,
+) -> Result<Option<RunId>> {
     let query = sqlx::query_scalar(
         "SELECT run_id FROM uploads JOIN runs ON runs.id = run_id WHERE uploads.id = $2 AND project_id = $1",
     );
     Ok(query.bind(project).bind(upload).fetch_optional(db).await?)
 }
 
-pub async fn set_voided(db: &mut Connection, upload: UploadId, stamp: Option<&Stamp>) -> Result<()> {
+pub async fn set_voided(
+    db: &mut Connection,
+    upload: UploadId,
+    stamp: Option<&Stamp>,
+) -> Result<()> {
     let query = sqlx::query("UPDATE uploads SET voided = $2 WHERE id = $1");
-    query.bind(upload).bind(stamp.map(to_json)).execute(db).await?;
+    query
+        .bind(upload)
+        .bind(stamp.map(to_json))
+        .execute(db)
+        .await?;
     Ok(())
 }

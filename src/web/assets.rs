@@ -13,15 +13,32 @@ use super::problem::{Problem, Result};
 
 /// Name, media type and content.
 const ASSETS: [(&str, &str, &str); 4] = [
-    ("chart.css", "text/css", include_str!("../../static/chart.css")),
-    ("icon.svg", "image/svg+xml", include_str!("../../static/icon.svg")),
-    ("onpar.css", "text/css", include_str!("../../static/onpar.css")),
-    ("onpar.js", "text/javascript", include_str!("../../static/onpar.js")),
+    (
+        "chart.css",
+        "text/css",
+        include_str!("../../static/chart.css"),
+    ),
+    (
+        "icon.svg",
+        "image/svg+xml",
+        include_str!("../../static/icon.svg"),
+    ),
+    (
+        "onpar.css",
+        "text/css",
+        include_str!("../../static/onpar.css"),
+    ),
+    (
+        "onpar.js",
+        "text/javascript",
+        include_str!("../../static/onpar.js"),
+    ),
 ];
 
 /// Pages put it into the assets' addresses, so browsers may cache those for ever.
-pub static VERSION: LazyLock<String> =
-    LazyLock::new(|| blake3::hash(ASSETS.map(|(.., content)| content).concat().as_bytes()).to_hex()[..10].to_owned());
+pub static VERSION: LazyLock<String> = LazyLock::new(|| {
+    blake3::hash(ASSETS.map(|(.., content)| content).concat().as_bytes()).to_hex()[..10].to_owned()
+});
 
 pub fn routes() -> Router<App> {
     Router::new().route("/static/{file}", get(asset))
@@ -29,7 +46,11 @@ pub fn routes() -> Router<App> {
 
 async fn asset(Item(name): Item<String>) -> Result<Response> {
     let found = ASSETS.into_iter().find(|(known, ..)| *known == name);
-    let (_, media_type, content) = found.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no such file"))?;
-    let headers = [(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, "public, max-age=31536000, immutable")];
+    let (_, media_type, content) =
+        found.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no such file"))?;
+    let headers = [
+        (header::CONTENT_TYPE, media_type),
+        (header::CACHE_CONTROL, "public, max-age=31536000, immutable"),
+    ];
     Ok((headers, content).into_response())
 }

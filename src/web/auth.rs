@@ -18,28 +18,57 @@ const SESSION: &str = "onpar.";
 
 /// An empty value deletes it.
 pub fn cookie(site: &Site, name: &str, value: &str, lasts: Duration) -> (HeaderName, String) {
-    let cookie = Cookie::build((name, value)).path(site.link("/").to_string()).http_only(true).same_site(SameSite::Lax);
+    let cookie = Cookie::build((name, value))
+        .path(site.link("/").to_string())
+        .http_only(true)
+        .same_site(SameSite::Lax);
     (
         header::SET_COOKIE,
-        cookie.secure(site.is_https()).max_age(if value.is_empty() { Duration::ZERO } else { lasts }).to_string(),
+        cookie
+            .secure(site.is_https())
+            .max_age(if value.is_empty() {
+                Duration::ZERO
+            } else {
+                lasts
+            })
+            .to_string(),
     )
 }
 
-pub fn session_cookie(site: &Site, project: &str, secret: &str, lasts: Duration) -> (HeaderName, String) {
+pub fn session_cookie(
+    site: &Site,
+    project: &str,
+    secret: &str,
+    lasts: Duration,
+) -> (HeaderName, String) {
     cookie(site, &format!("{SESSION}{project}"), secret, lasts)
 }
 
 /// The rest of the name, and the value, of each cookie whose name begins so.
 pub fn cookies(headers: &HeaderMap, beginning: &str) -> Vec<(String, String)> {
-    let lines = headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
-    let read =
-        |cookie: Cookie<'_>| Some((cookie.name().strip_prefix(beginning)?.to_owned(), cookie.value().to_owned()));
-    lines.flat_map(Cookie::split_parse).flatten().filter_map(read).take(50).collect()
+    let lines = headers
+        .get_all(header::COOKIE)
+        .into_iter()
+        .filter_map(|line| line.to_str().ok());
+    let read = |cookie: Cookie<'_>| {
+        Some((
+            cookie.name().strip_prefix(beginning)?.to_owned(),
+            cookie.value().to_owned(),
+        ))
+    };
+    lines
+        .flat_map(Cookie::split_parse)
+        .flatten()
+        .filter_map(read)
+        .take(50)
+        .collect()
 }
 
 /// The sessions that count in a project, its own first. Each is a cookie's project and its secret.
 pub fn sessions_in(headers: &HeaderMap, project: &str) -> Vec<(String, String)> {
-    let all = cookies(headers, SESSION).into_iter().filter(|(own, _)| own == project || own.is_empty());
+    let all = cookies(headers, SESSION)
+        .into_iter()
+        .filter(|(own, _)| own == project || own.is_empty());
     all.sorted_by_key(|(own, _)| own.is_empty()).collect()
 }
 
@@ -47,16 +76,22 @@ impl FromRequestParts<App> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let credentials =
-            parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let credentials = parts
+            .headers
+            .get(header::AUTHORIZATION)
+            .and_then(|value| value.to_str().ok()?.split_once(' '));
         // Any other scheme is a proxy's own business.
-        let Some((_, token)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
+        let Some((_, token)) =
+            credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        else {
             return Ok(Self::Anonymous);
         };
         match tokens::identify(&app.service, token.trim()).await {
-            Err(Error::Unauthenticated(_)) if oidc::is_jwt(token) => {
-                Ok(Self::Workflow(app.oidc.repository(token.trim(), app.public_url.as_ref()).await?))
-            }
+            Err(Error::Unauthenticated(_)) if oidc::is_jwt(token) => Ok(Self::Workflow(
+                app.oidc
+                    .repository(token.trim(), app.public_url.as_ref())
+                    .await?,
+            )),
             caller => Ok(caller?),
         }
     }
@@ -67,12 +102,20 @@ impl FromRequestParts<App> for Access {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let name = extract::path_values(parts).await?.into_iter().next().unwrap_or_default().to_lowercase();
+        let name = extract::path_values(parts)
+            .await?
+            .into_iter()
+            .next()
+            .unwrap_or_default()
+            .to_lowercase();
         let mut caller = Caller::from_request_parts(parts, app).await?;
         if matches!(caller, Caller::Anonymous) {
             // Only the pages' forms are guarded against forged requests, so a cookie writes nowhere else.
             // The route, unlike the URI, keeps the prefix under which its router is nested.
-            let route = parts.extensions.get::<MatchedPath>().map_or("", MatchedPath::as_str);
+            let route = parts
+                .extensions
+                .get::<MatchedPath>()
+                .map_or("", MatchedPath::as_str);
             if !parts.method.is_safe() && !route.starts_with("/p/") {
                 return Err(Error::Unauthenticated(
                     "this needs a token; send it as `Authorization: Bearer TOKEN`".into(),
@@ -86,7 +129,9 @@ impl FromRequestParts<App> for Access {
                 }
             }
         }
-        Ok(Access::open(&app.service, &name, caller).await?.for_request(parts.extensions.get().cloned()))
+        Ok(Access::open(&app.service, &name, caller)
+            .await?
+            .for_request(parts.extensions.get().cloned()))
     }
 }
 
@@ -105,7 +150,11 @@ macro_rules! extract_readers {
 extract_readers!(StoredResults, Comparisons, History, Gaps);
 
 /// The projects that are open to the caller, and those that this browser has signed in to; by name.
-pub async fn readable_projects(app: &App, caller: &Caller, headers: &HeaderMap) -> Result<Vec<Access>> {
+pub async fn readable_projects(
+    app: &App,
+    caller: &Caller,
+    headers: &HeaderMap,
+) -> Result<Vec<Access>> {
     let mut projects = Access::all(&app.service, caller).await?;
     for (name, secret) in cookies(headers, SESSION).into_iter().sorted() {
         let opened = match sessions::identify(&app.service, &secret).await? {
@@ -113,7 +162,11 @@ pub async fn readable_projects(app: &App, caller: &Caller, headers: &HeaderMap) 
             Some(caller) => Vec::from_iter(Access::open(&app.service, &name, caller).await),
             None => continue,
         };
-        projects.retain(|other| opened.iter().all(|access| access.project.id != other.project.id));
+        projects.retain(|other| {
+            opened
+                .iter()
+                .all(|access| access.project.id != other.project.id)
+        });
         projects.extend(opened);
     }
     projects.sort_by(|a, b| a.project.name.cmp(&b.project.name));

@@ -38,7 +38,10 @@ pub struct Received {
 }
 
 pub fn stalled() -> Problem {
-    Problem::new(StatusCode::REQUEST_TIMEOUT, "the body stalled, and nothing was stored; send it again")
+    Problem::new(
+        StatusCode::REQUEST_TIMEOUT,
+        "the body stalled, and nothing was stored; send it again",
+    )
 }
 
 fn boundary(headers: &HeaderMap) -> Option<String> {
@@ -72,18 +75,30 @@ struct Spool {
 
 impl Intake {
     pub fn new(limits: Limits, uploads: usize, stall: Duration) -> Self {
-        let disk =
-            usize::try_from(limits.max_body_mib.saturating_mul(BODIES_ON_DISK)).unwrap_or(usize::MAX).min(1 << 28)
-                + uploads;
+        let disk = usize::try_from(limits.max_body_mib.saturating_mul(BODIES_ON_DISK))
+            .unwrap_or(usize::MAX)
+            .min(1 << 28)
+            + uploads;
         let [uploads, disk] = [uploads, disk].map(|permits| Arc::new(Semaphore::new(permits)));
-        Self { limits, stall, uploads, disk }
+        Self {
+            limits,
+            stall,
+            uploads,
+            disk,
+        }
     }
 
     /// Refuses at once what is too large or has no room.
     fn admit(&self, headers: &HeaderMap) -> Result<OwnedSemaphorePermit> {
-        let declared = headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
-        self.limits.check_body(declared.unwrap_or_default()).map_err(Error::from)?;
-        Arc::clone(&self.uploads).try_acquire_owned().map_err(|_| Problem::busy())
+        let declared = headers
+            .get(header::CONTENT_LENGTH)
+            .and_then(|length| length.to_str().ok()?.parse().ok());
+        self.limits
+            .check_body(declared.unwrap_or_default())
+            .map_err(Error::from)?;
+        Arc::clone(&self.uploads)
+            .try_acquire_owned()
+            .map_err(|_| Problem::busy())
     }
 
     /// The body's chunks, ending in a problem once it is too large or too slow.
@@ -102,10 +117,14 @@ impl Intake {
                 // The multipart parser reads for as long as chunks are ready, and keeps them all in memory. It also
                 // calls a body truncated if its first chunk and its end come in one go.
                 tokio::task::yield_now().await;
-                let earned = (stall + Duration::from_secs_f64(read as f64 / SLOWEST)).saturating_sub(started.elapsed());
-                let chunk = timeout(stall.min(earned), chunks.next()).await.map_err(|_| stalled())?;
+                let earned = (stall + Duration::from_secs_f64(read as f64 / SLOWEST))
+                    .saturating_sub(started.elapsed());
+                let chunk = timeout(stall.min(earned), chunks.next())
+                    .await
+                    .map_err(|_| stalled())?;
                 let Some(chunk) = chunk else { return Ok(None) };
-                let chunk = chunk.map_err(|_| Problem::invalid("the body broke off, and nothing was stored"))?;
+                let chunk = chunk
+                    .map_err(|_| Problem::invalid("the body broke off, and nothing was stored"))?;
                 let length = chunk.len() as u64;
                 limits.check_body(read + length).map_err(Error::from)?;
                 if unclaimed.fetch_add(length, Ordering::Relaxed) > LONGEST_PART_HEADER {
@@ -127,7 +146,10 @@ impl Intake {
         let boundary = boundary(request.headers());
         let mut body = request.into_body().into_data_stream();
         let received = self.spool(&mut body, boundary, slot, name).await;
-        if received.as_ref().is_err_and(|problem| problem.status != StatusCode::REQUEST_TIMEOUT.as_u16()) {
+        if received
+            .as_ref()
+            .is_err_and(|problem| problem.status != StatusCode::REQUEST_TIMEOUT.as_u16())
+        {
             drain(body).await;
         }
         received
@@ -143,14 +165,25 @@ impl Intake {
         let unclaimed = Arc::new(AtomicU64::new(0));
         let mut chunks = Box::pin(self.watched(body, Arc::clone(&unclaimed)));
         let file = tempfile::tempfile().map_err(Error::scratch)?;
-        let mut spool =
-            Spool { file: tokio::io::BufWriter::with_capacity(1 << 18, file.into()), length: 0, room: vec![slot] };
+        let mut spool = Spool {
+            file: tokio::io::BufWriter::with_capacity(1 << 18, file.into()),
+            length: 0,
+            room: vec![slot],
+        };
         let mut files = Vec::new();
         if let Some(boundary) = boundary {
             let mut multipart = multer::Multipart::new(chunks, boundary);
             while let Some(mut field) = multipart.next_field().await.map_err(multipart_problem)? {
-                self.limits.check_entries(files.len() as u64 + 1).map_err(Error::from)?;
-                let name = field.file_name().or(field.name()).unwrap_or_default().chars().take(1000).collect();
+                self.limits
+                    .check_entries(files.len() as u64 + 1)
+                    .map_err(Error::from)?;
+                let name = field
+                    .file_name()
+                    .or(field.name())
+                    .unwrap_or_default()
+                    .chars()
+                    .take(1000)
+                    .collect();
                 let start = spool.length;
                 while let Some(chunk) = field.chunk().await.map_err(multipart_problem)? {
                     self.keep(&mut spool, &chunk, &unclaimed).await?;
@@ -166,9 +199,16 @@ impl Intake {
         }
         spool.file.flush().await.map_err(Error::scratch)?;
         let file = Arc::new(spool.file.into_inner().into_std().await);
-        let range = |start, length| Content::FileRange(FileRange::new(Arc::clone(&file), start, length));
-        let input = |(name, start, length)| Input { name, content: range(start, length) };
-        Ok(Received { inputs: files.into_iter().map(input).collect(), room: spool.room })
+        let range =
+            |start, length| Content::FileRange(FileRange::new(Arc::clone(&file), start, length));
+        let input = |(name, start, length)| Input {
+            name,
+            content: range(start, length),
+        };
+        Ok(Received {
+            inputs: files.into_iter().map(input).collect(),
+            room: spool.room,
+        })
     }
 
     async fn keep(&self, spool: &mut Spool, chunk: &[u8], unclaimed: &AtomicU64) -> Result<()> {
@@ -176,7 +216,11 @@ impl Intake {
         let before = spool.length.div_ceil(1 << 20);
         spool.length += chunk.len() as u64;
         if let more @ 1.. = (spool.length.div_ceil(1 << 20) - before) as u32 {
-            spool.room.push(Arc::clone(&self.disk).try_acquire_many_owned(more).map_err(|_| Problem::busy())?);
+            spool.room.push(
+                Arc::clone(&self.disk)
+                    .try_acquire_many_owned(more)
+                    .map_err(|_| Problem::busy())?,
+            );
         }
         Ok(spool.file.write_all(chunk).await.map_err(Error::scratch)?)
     }
@@ -184,9 +228,10 @@ impl Intake {
 
 fn multipart_problem(error: multer::Error) -> Problem {
     match error {
-        multer::Error::StreamReadFailed(cause) => {
-            cause.downcast().map_or_else(|other| Problem::invalid(other.to_string()), |problem| *problem)
-        }
+        multer::Error::StreamReadFailed(cause) => cause.downcast().map_or_else(
+            |other| Problem::invalid(other.to_string()),
+            |problem| *problem,
+        ),
         other => Problem::new(
             StatusCode::UNPROCESSABLE_ENTITY,
             format!("the multipart body is truncated or malformed: {other}"),

@@ -38,10 +38,19 @@ impl Clients {
         let mut archives = BTreeMap::new();
         for entry in folder.read_dir()? {
             let path = entry?.path();
-            let processor = || path.file_name()?.to_str()?.strip_prefix(NAME_START)?.strip_suffix(NAME_END);
+            let processor = || {
+                path.file_name()?
+                    .to_str()?
+                    .strip_prefix(NAME_START)?
+                    .strip_suffix(NAME_END)
+            };
             archives.extend(processor().map(|processor| (processor.to_owned(), path.clone())));
         }
-        if archives.is_empty() { Err(BadFolder::NoClient) } else { Ok(Self(archives)) }
+        if archives.is_empty() {
+            Err(BadFolder::NoClient)
+        } else {
+            Ok(Self(archives))
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -55,15 +64,31 @@ pub fn routes() -> Router<App> {
 
 async fn archive(State(app): State<App>, Item(name): Item<String>) -> Result<Response> {
     let Clients(archives) = &app.clients;
-    let Some(path) = name.strip_suffix(".tar.gz").and_then(|processor| archives.get(processor)) else {
-        let detail = match archives.keys().map(|processor| format!("{processor}.tar.gz")).join(", ") {
-            none if none.is_empty() => "this server hands out no client; start it with --client-dir".to_owned(),
+    let Some(path) = name
+        .strip_suffix(".tar.gz")
+        .and_then(|processor| archives.get(processor))
+    else {
+        let detail = match archives
+            .keys()
+            .map(|processor| format!("{processor}.tar.gz"))
+            .join(", ")
+        {
+            none if none.is_empty() => {
+                "this server hands out no client; start it with --client-dir".to_owned()
+            }
             known => format!("there is no client {name:?}; there are {known}"),
         };
         return Err(Problem::new(StatusCode::NOT_FOUND, detail));
     };
     let file = tokio::fs::File::open(path).await.map_err(Error::internal)?;
     let length = file.metadata().await.map_err(Error::internal)?.len();
-    let headers = [(header::CONTENT_TYPE, "application/gzip".to_owned()), (header::CONTENT_LENGTH, length.to_string())];
-    Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, 1 << 16))).into_response())
+    let headers = [
+        (header::CONTENT_TYPE, "application/gzip".to_owned()),
+        (header::CONTENT_LENGTH, length.to_string()),
+    ];
+    Ok((
+        headers,
+        Body::from_stream(ReaderStream::with_capacity(file, 1 << 16)),
+    )
+        .into_response())
 }

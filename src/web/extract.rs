@@ -25,12 +25,18 @@ fn with_field<E: std::fmt::Display>(error: &serde_path_to_error::Error<E>) -> St
 
 /// Empty values count as absent, since forms and unset variables send them.
 fn from_pairs<T: DeserializeOwned>(encoded: &[u8]) -> Result<T> {
-    let pairs: Vec<_> =
-        form_urlencoded::parse(encoded).filter(|(key, value)| !value.is_empty() && key != "_form").collect();
-    if pairs.iter().any(|(key, value)| key.contains('\0') || value.contains('\0')) {
+    let pairs: Vec<_> = form_urlencoded::parse(encoded)
+        .filter(|(key, value)| !value.is_empty() && key != "_form")
+        .collect();
+    if pairs
+        .iter()
+        .any(|(key, value)| key.contains('\0') || value.contains('\0'))
+    {
         return Err(no_nul());
     }
-    let encoded = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+    let encoded = form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(pairs)
+        .finish();
     let pairs = serde_html_form::Deserializer::from_bytes(encoded.as_bytes());
     serde_path_to_error::deserialize(pairs).map_err(|error| Problem::invalid(with_field(&error)))
 }
@@ -50,10 +56,15 @@ pub struct Item<T>(pub T);
 
 /// The values of the path's parameters, in order.
 pub async fn path_values(parts: &mut Parts) -> Result<Vec<String>> {
-    let params =
-        RawPathParams::from_request_parts(parts, &()).await.map_err(|error| Problem::invalid(error.body_text()))?;
+    let params = RawPathParams::from_request_parts(parts, &())
+        .await
+        .map_err(|error| Problem::invalid(error.body_text()))?;
     let values: Vec<_> = params.iter().map(|(_, value)| value.to_owned()).collect();
-    if values.iter().any(|value| value.contains('\0')) { Err(no_nul()) } else { Ok(values) }
+    if values.iter().any(|value| value.contains('\0')) {
+        Err(no_nul())
+    } else {
+        Ok(values)
+    }
 }
 
 impl<T: std::str::FromStr> FromRequestParts<App> for Item<T> {
@@ -61,16 +72,27 @@ impl<T: std::str::FromStr> FromRequestParts<App> for Item<T> {
 
     async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self> {
         let value = path_values(parts).await?.pop().unwrap_or_default();
-        let unknown = |_| Problem::new(StatusCode::NOT_FOUND, format!("there is nothing with the id {value:?}"));
+        let unknown = |_| {
+            Problem::new(
+                StatusCode::NOT_FOUND,
+                format!("there is nothing with the id {value:?}"),
+            )
+        };
         value.parse().map(Self).map_err(unknown)
     }
 }
 
 async fn small_body(request: Request, app: &App) -> Result<Bytes> {
-    let reading = tokio::time::timeout(app.intake.stall, axum::body::to_bytes(request.into_body(), SMALL_BODY));
+    let reading = tokio::time::timeout(
+        app.intake.stall,
+        axum::body::to_bytes(request.into_body(), SMALL_BODY),
+    );
     let read = reading.await.map_err(|_| super::body::stalled())?;
     read.map_err(|_| {
-        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {} MiB, or broke off", SMALL_BODY >> 20))
+        Problem::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the body is over {} MiB, or broke off", SMALL_BODY >> 20),
+        )
     })
 }
 
@@ -90,7 +112,9 @@ impl<T: DeserializeOwned> FromRequest<App> for Body<T> {
         if !json.is_object() {
             return Err(Problem::invalid("the body must be a JSON object"));
         }
-        serde_path_to_error::deserialize(json).map(Self).map_err(|error| Problem::invalid(with_field(&error)))
+        serde_path_to_error::deserialize(json)
+            .map(Self)
+            .map_err(|error| Problem::invalid(with_field(&error)))
     }
 }
 
@@ -106,7 +130,10 @@ impl<T: DeserializeOwned> FromRequest<App> for Form<T> {
 
     async fn from_request(request: Request, app: &App) -> Result<Self> {
         let body = small_body(request, app).await?;
-        Ok(Self(from_pairs(&body), Typed(form_urlencoded::parse(&body).into_owned().collect())))
+        Ok(Self(
+            from_pairs(&body),
+            Typed(form_urlencoded::parse(&body).into_owned().collect()),
+        ))
     }
 }
 
@@ -117,6 +144,11 @@ impl FromRequest<App> for Text {
     type Rejection = Problem;
 
     async fn from_request(request: Request, app: &App) -> Result<Self> {
-        Ok(Self(encoding_rs::UTF_8.decode(&small_body(request, app).await?).0.into_owned()))
+        Ok(Self(
+            encoding_rs::UTF_8
+                .decode(&small_body(request, app).await?)
+                .0
+                .into_owned(),
+        ))
     }
 }

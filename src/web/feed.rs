@@ -20,7 +20,10 @@ use crate::service::events::list::{self, EventFilter};
 use crate::service::{Access, Error, Paging};
 
 pub fn routes() -> Router<App> {
-    Router::new().route("/p/{project}/feed.atom", get(feed).layer(middleware::map_request(password_as_token)))
+    Router::new().route(
+        "/p/{project}/feed.atom",
+        get(feed).layer(middleware::map_request(password_as_token)),
+    )
 }
 
 #[derive(Template)]
@@ -37,14 +40,23 @@ fn stamp(time: &OffsetDateTime) -> String {
 
 impl Feed<'_> {
     fn updated(&self) -> String {
-        stamp(self.events.first().map_or(&OffsetDateTime::UNIX_EPOCH, |(_, event)| &event.time))
+        stamp(
+            self.events
+                .first()
+                .map_or(&OffsetDateTime::UNIX_EPOCH, |(_, event)| &event.time),
+        )
     }
 }
 
 /// Feed readers can send a password, and no token. Another user's name is a proxy's own business.
 async fn password_as_token(mut request: Request) -> Request {
-    let basic = request.headers().get(header::AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Basic "));
-    let credentials = basic.and_then(|encoded| BASE64_STANDARD.decode(encoded).ok()).unwrap_or_default();
+    let basic = request
+        .headers()
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.as_bytes().strip_prefix(b"Basic "));
+    let credentials = basic
+        .and_then(|encoded| BASE64_STANDARD.decode(encoded).ok())
+        .unwrap_or_default();
     let bearer = credentials
         .strip_prefix(b"token:")
         .and_then(|token| HeaderValue::from_bytes(&[b"Bearer ", token].concat()).ok());
@@ -56,11 +68,24 @@ async fn password_as_token(mut request: Request) -> Request {
 
 async fn feed(access: Access, site: Site, Query(filter): Query<EventFilter>) -> Result<Response> {
     let project = &access.project.name;
-    let events = list::events(&access, &filter, Paging::default()).await?.items;
-    let xml =
-        Feed { project, home: site.absolute(site.project(project, "")), events }.render().map_err(Error::internal)?;
+    let events = list::events(&access, &filter, Paging::default())
+        .await?
+        .items;
+    let xml = Feed {
+        project,
+        home: site.absolute(site.project(project, "")),
+        events,
+    }
+    .render()
+    .map_err(Error::internal)?;
     // No escape makes these legal in XML.
-    let xml =
-        xml.replace(|letter| matches!(letter, '\0'..='\u{8}' | '\u{b}'..='\u{1f}' | '\u{fffe}' | '\u{ffff}'), " ");
-    Ok(([(header::CONTENT_TYPE, "application/atom+xml; charset=utf-8")], xml).into_response())
+    let xml = xml.replace(
+        |letter| matches!(letter, '\0'..='\u{8}' | '\u{b}'..='\u{1f}' | '\u{fffe}' | '\u{ffff}'),
+        " ",
+    );
+    Ok((
+        [(header::CONTENT_TYPE, "application/atom+xml; charset=utf-8")],
+        xml,
+    )
+        .into_response())
 }

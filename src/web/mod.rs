@@ -65,7 +65,11 @@ impl std::ops::Deref for App {
 }
 
 pub fn router(service: Service, options: Options) -> Router {
-    let intake = body::Intake::new(Limits::clone(&service.limits), options.max_uploads, options.stall);
+    let intake = body::Intake::new(
+        Limits::clone(&service.limits),
+        options.max_uploads,
+        options.stall,
+    );
     let app = App(Arc::new(State {
         oidc: oidc::Verifier::new(options.oidc_issuer, service.clock.clone()),
         service,
@@ -83,5 +87,10 @@ pub fn router(service: Service, options: Options) -> Router {
         .merge(feed::routes())
         .merge(clients::routes())
         .merge(assets::routes());
-    layers::around(routes.fallback(pages::not_found).method_not_allowed_fallback(problem::method_not_allowed), app)
+    layers::around(
+        routes
+            .fallback(pages::not_found)
+            .method_not_allowed_fallback(problem::method_not_allowed),
+        app,
+    )
 }

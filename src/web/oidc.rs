@@ -46,43 +46,66 @@ fn refused(why: impl std::fmt::Display) -> Error {
 
 impl Verifier {
     pub fn new(issuer: String, clock: Clock) -> Self {
-        Self { issuer: issuer.trim_end_matches('/').to_owned(), clock, keys: Mutex::default() }
+        Self {
+            issuer: issuer.trim_end_matches('/').to_owned(),
+            clock,
+            keys: Mutex::default(),
+        }
     }
 
     /// The audience is this server's public URL, so that a token for any other service is of no use here.
     pub async fn repository(&self, token: &str, audience: Option<&PublicUrl>) -> Result<String> {
-        let audience =
-            audience.ok_or_else(|| refused("the server needs --public-url, which is the audience"))?.to_string();
-        let key_id =
-            jsonwebtoken::decode_header(token).map_err(refused)?.kid.ok_or_else(|| refused("it names no key"))?;
+        let audience = audience
+            .ok_or_else(|| refused("the server needs --public-url, which is the audience"))?
+            .to_string();
+        let key_id = jsonwebtoken::decode_header(token)
+            .map_err(refused)?
+            .kid
+            .ok_or_else(|| refused("it names no key"))?;
         let mut validation = Validation::new(Algorithm::RS256);
         validation.set_issuer(&[&self.issuer]);
         validation.set_audience(&[&audience]);
         validation.set_required_spec_claims(&["exp", "iss", "aud"]);
         validation.validate_nbf = true;
         let decoded = jsonwebtoken::decode::<Claims>(token, &self.key(&key_id).await?, &validation);
-        let refusal =
-            |error| refused(format_args!("{error}; it must be current, from {} and for {audience}", self.issuer));
+        let refusal = |error| {
+            refused(format_args!(
+                "{error}; it must be current, from {} and for {audience}",
+                self.issuer
+            ))
+        };
         Ok(decoded.map_err(refusal)?.claims.repository)
     }
 
     async fn key(&self, id: &str) -> Result<DecodingKey> {
         let mut keys = self.keys.lock().await;
-        let is_within = |then: &OffsetDateTime, limit: Duration| (self.clock.now() - *then).unsigned_abs() < limit;
+        let is_within = |then: &OffsetDateTime, limit: Duration| {
+            (self.clock.now() - *then).unsigned_abs() < limit
+        };
         let find = |keys: &Keys, limit| {
-            let (_, good) = keys.good.as_ref().filter(|(fetched, _)| is_within(fetched, limit))?;
+            let (_, good) = keys
+                .good
+                .as_ref()
+                .filter(|(fetched, _)| is_within(fetched, limit))?;
             good.find(id).map(DecodingKey::from_jwk)
         };
-        let may_fetch = keys.last_fetch.as_ref().is_none_or(|(tried, _)| !is_within(tried, LEAST_BETWEEN_FETCHES));
+        let may_fetch = keys
+            .last_fetch
+            .as_ref()
+            .is_none_or(|(tried, _)| !is_within(tried, LEAST_BETWEEN_FETCHES));
         if may_fetch && find(&keys, KEYS_LAST).is_none() {
             let issuer = self.issuer.clone();
-            let fetched = tokio::task::spawn_blocking(move || fetch_keys(&issuer)).await.map_err(Error::internal)?;
+            let fetched = tokio::task::spawn_blocking(move || fetch_keys(&issuer))
+                .await
+                .map_err(Error::internal)?;
             let now = self.clock.now();
-            let fetched = fetched.map(|good| keys.good = Some((now, good))).map_err(|error| {
-                let why = format!("cannot fetch the keys of {}: {error}", self.issuer);
-                tracing::warn!("{why}");
-                Error::Unavailable(why)
-            });
+            let fetched = fetched
+                .map(|good| keys.good = Some((now, good)))
+                .map_err(|error| {
+                    let why = format!("cannot fetch the keys of {}: {error}", self.issuer);
+                    tracing::warn!("{why}");
+                    Error::Unavailable(why)
+                });
             keys.last_fetch = Some((now, fetched));
         }
         match (find(&keys, KEYS_LAST_IN_OUTAGE), &keys.last_fetch) {
@@ -99,10 +122,18 @@ fn fetch_keys(issuer: &str) -> std::result::Result<JwkSet, ureq::Error> {
     struct Discovery {
         jwks_uri: String,
     }
-    let tls = ureq::tls::TlsConfig::builder().root_certs(ureq::tls::RootCerts::PlatformVerifier).build();
-    let agent =
-        ureq::Agent::config_builder().timeout_global(Some(Duration::from_secs(10))).tls_config(tls).build().new_agent();
-    let discovery: Discovery =
-        agent.get(format!("{issuer}/.well-known/openid-configuration")).call()?.body_mut().read_json()?;
+    let tls = ureq::tls::TlsConfig::builder()
+        .root_certs(ureq::tls::RootCerts::PlatformVerifier)
+        .build();
+    let agent = ureq::Agent::config_builder()
+        .timeout_global(Some(Duration::from_secs(10)))
+        .tls_config(tls)
+        .build()
+        .new_agent();
+    let discovery: Discovery = agent
+        .get(format!("{issuer}/.well-known/openid-configuration"))
+        .call()?
+        .body_mut()
+        .read_json()?;
     agent.get(discovery.jwks_uri).call()?.body_mut().read_json()
 }

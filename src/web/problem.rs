@@ -27,7 +27,13 @@ pub type Result<T> = std::result::Result<T, Problem>;
 impl Problem {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         let title = status.canonical_reason().unwrap_or_default();
-        Self { r#type: "about:blank", title, status: status.as_u16(), detail: detail.into(), mistake: None }
+        Self {
+            r#type: "about:blank",
+            title,
+            status: status.as_u16(),
+            detail: detail.into(),
+            mistake: None,
+        }
     }
 
     pub fn invalid(detail: impl Into<String>) -> Self {
@@ -35,7 +41,10 @@ impl Problem {
     }
 
     pub fn busy() -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, "the server is busy; try again in a moment")
+        Self::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the server is busy; try again in a moment",
+        )
     }
 }
 
@@ -44,7 +53,10 @@ impl From<Error> for Problem {
         let status = match &error {
             Error::Invalid(_) => StatusCode::BAD_REQUEST,
             Error::Query(mistake) => {
-                return Self { mistake: Some(mistake.clone()), ..Self::invalid(error.to_string()) };
+                return Self {
+                    mistake: Some(mistake.clone()),
+                    ..Self::invalid(error.to_string())
+                };
             }
             Error::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
             Error::Forbidden(_) => StatusCode::FORBIDDEN,
@@ -57,7 +69,8 @@ impl From<Error> for Problem {
             Error::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             Error::Internal(cause) => {
                 tracing::error!("{cause}");
-                let detail = "the server failed; its log has the cause, under this answer's X-Request-Id";
+                let detail =
+                    "the server failed; its log has the cause, under this answer's X-Request-Id";
                 return Self::new(StatusCode::INTERNAL_SERVER_ERROR, detail);
             }
         };
@@ -69,11 +82,19 @@ impl From<Error> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let mut response =
-            (status, [(header::CONTENT_TYPE, "application/problem+json")], axum::Json(&self)).into_response();
+        let mut response = (
+            status,
+            [(header::CONTENT_TYPE, "application/problem+json")],
+            axum::Json(&self),
+        )
+            .into_response();
         response.headers_mut().extend(match status {
-            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
-            StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, HeaderValue::from_static("2"))),
+            StatusCode::UNAUTHORIZED => {
+                Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
+            }
+            StatusCode::SERVICE_UNAVAILABLE => {
+                Some((header::RETRY_AFTER, HeaderValue::from_static("2")))
+            }
             _ => None,
         });
         response.extensions_mut().insert(self);
@@ -82,5 +103,8 @@ impl IntoResponse for Problem {
 }
 
 pub async fn method_not_allowed(method: axum::http::Method) -> Problem {
-    Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("this address does not take {method}; see the Allow header"))
+    Problem::new(
+        StatusCode::METHOD_NOT_ALLOWED,
+        format!("this address does not take {method}; see the Allow header"),
+    )
 }

@@ -31,10 +31,14 @@ impl FromStr for PublicUrl {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parts = |uri: Uri| {
-            let scheme =
-                uri.scheme_str().filter(|scheme| ["http", "https"].contains(scheme) && uri.query().is_none())?;
+            let scheme = uri
+                .scheme_str()
+                .filter(|scheme| ["http", "https"].contains(scheme) && uri.query().is_none())?;
             let prefix = uri.path().trim_end_matches('/').to_owned();
-            Some(Self { origin: format!("{scheme}://{}", uri.authority()?), prefix })
+            Some(Self {
+                origin: format!("{scheme}://{}", uri.authority()?),
+                prefix,
+            })
         };
         text.parse().ok().and_then(parts).ok_or(BadUrl)
     }
@@ -54,16 +58,28 @@ impl FromRequestParts<App> for Site {
     type Rejection = Infallible;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Infallible> {
-        let host = parts.headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-        let origin = format!("http://{}", host.as_ref().map_or("localhost", Authority::as_str));
-        Ok(Self(app.public_url.clone().unwrap_or(PublicUrl { origin, prefix: String::new() })))
+        let host = parts
+            .headers
+            .get(header::HOST)
+            .and_then(|host| Authority::try_from(host.as_bytes()).ok());
+        let origin = format!(
+            "http://{}",
+            host.as_ref().map_or("localhost", Authority::as_str)
+        );
+        Ok(Self(app.public_url.clone().unwrap_or(PublicUrl {
+            origin,
+            prefix: String::new(),
+        })))
     }
 }
 
 impl Site {
     /// A link within the site.
     pub fn link(&self, path: &str) -> Link {
-        Link { path: format!("{}{path}", self.0.prefix), query: Vec::new() }
+        Link {
+            path: format!("{}{path}", self.0.prefix),
+            query: Vec::new(),
+        }
     }
 
     pub fn project(&self, project: &str, path: &str) -> Link {
@@ -72,7 +88,8 @@ impl Site {
 
     /// A link that keeps to the report's days.
     pub fn report(&self, report: &PeriodReport, platforms: &[Platform]) -> Link {
-        self.project(&report.project, "/report").with_query(&report.pinned_query(platforms))
+        self.project(&report.project, "/report")
+            .with_query(&report.pinned_query(platforms))
     }
 
     pub fn absolute(&self, link: impl Borrow<Link>) -> String {
@@ -101,15 +118,18 @@ pub struct Link {
 impl Link {
     /// Empty values, which forms send for fields left alone, are dropped.
     pub fn with_query(mut self, query: &str) -> Self {
-        self.query =
-            form_urlencoded::parse(query.as_bytes()).into_owned().filter(|(_, value)| !value.is_empty()).collect();
+        self.query = form_urlencoded::parse(query.as_bytes())
+            .into_owned()
+            .filter(|(_, value)| !value.is_empty())
+            .collect();
         self
     }
 
     /// Without these keys, given as one text with spaces between.
     pub fn without(&self, keys: &str) -> Self {
         let mut link = self.clone();
-        link.query.retain(|(key, _)| !keys.split(' ').any(|dropped| dropped == key));
+        link.query
+            .retain(|(key, _)| !keys.split(' ').any(|dropped| dropped == key));
         link
     }
 
@@ -120,7 +140,9 @@ impl Link {
     }
 
     pub fn and(mut self, key: &str, value: impl ToString) -> Self {
-        self.query.extend(Some((key.to_owned(), value.to_string())).filter(|(_, value)| !value.is_empty()));
+        self.query.extend(
+            Some((key.to_owned(), value.to_string())).filter(|(_, value)| !value.is_empty()),
+        );
         self
     }
 
@@ -130,16 +152,25 @@ impl Link {
     }
 
     pub fn below(self, step: impl std::fmt::Display) -> Self {
-        Self { path: format!("{}/{step}", self.path), ..self }
+        Self {
+            path: format!("{}/{step}", self.path),
+            ..self
+        }
     }
 
     /// The same query on another path.
     pub fn onto(&self, other: Self) -> Self {
-        Self { path: other.path, query: self.query.clone() }
+        Self {
+            path: other.path,
+            query: self.query.clone(),
+        }
     }
 
     pub fn get(&self, key: &str) -> &str {
-        self.query.iter().find(|(found, _)| found == key).map_or("", |(_, value)| value)
+        self.query
+            .iter()
+            .find(|(found, _)| found == key)
+            .map_or("", |(_, value)| value)
     }
 
     pub fn holds(&self, key: &str, value: impl std::fmt::Display) -> bool {
@@ -161,8 +192,16 @@ impl Link {
 
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.query).finish();
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(&self.query)
+            .finish();
         // A slash is safe in a query, and platforms read better with it.
-        write!(f, "{}{}{}", self.path, if query.is_empty() { "" } else { "?" }, query.replace("%2F", "/"))
+        write!(
+            f,
+            "{}{}{}",
+            self.path,
+            if query.is_empty() { "" } else { "?" },
+            query.replace("%2F", "/")
+        )
     }
 }

@@ -24,7 +24,8 @@ const LOOPBACK: [&str; 2] = ["--notify-allow", "127.0.0.1"];
 impl Project<'_> {
     #[track_caller]
     fn subscribe(&self, subscription: Value) -> Value {
-        self.call("POST", "/subscriptions", subscription.to_string()).ok()
+        self.call("POST", "/subscriptions", subscription.to_string())
+            .ok()
     }
 
     fn regress(&self) {
@@ -47,13 +48,18 @@ impl Mock {
     #[track_caller]
     fn bodies(&self, count: usize) -> Value {
         wait_until(|| self.received().len() >= count);
-        self.received().iter().map(|(_, body)| serde_json::from_str::<Value>(body).unwrap()).collect()
+        self.received()
+            .iter()
+            .map(|(_, body)| serde_json::from_str::<Value>(body).unwrap())
+            .collect()
     }
 }
 
 fn headers(head: &str) -> HeaderMap {
     let lines = head.lines().filter_map(|line| line.split_once(": "));
-    lines.map(|(name, value)| (name.parse::<HeaderName>().unwrap(), value.parse().unwrap())).collect()
+    lines
+        .map(|(name, value)| (name.parse::<HeaderName>().unwrap(), value.parse().unwrap()))
+        .collect()
 }
 
 #[test]
@@ -65,27 +71,59 @@ fn a_webhook_is_signed_and_tried_again_when_its_receiver_says() {
             let mut times = times.lock().unwrap();
             times.push(Instant::now());
             let busy = b"HTTP/1.1 429 Slow\r\nretry-after: 5\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
-            if times.len() == 1 { busy.into() } else { response(204, "") }
+            if times.len() == 1 {
+                busy.into()
+            } else {
+                response(204, "")
+            }
         }
     });
     let server = Server::start(&LOOPBACK);
     let project = Project::on(&server);
-    let added = project.subscribe(json!({ "kind": "webhook", "to": format!("{}/hook/hidden-path", receiver.url) }));
+    let added = project.subscribe(
+        json!({ "kind": "webhook", "to": format!("{}/hook/hidden-path", receiver.url) }),
+    );
     let secret = added["secret"].as_str().unwrap();
     project.regress();
     let bodies = receiver.bodies(2);
-    assert_eq!((&bodies[0], &bodies[0]["data"]["tests"]["total"]), (&bodies[1], &json!(1)));
+    assert_eq!(
+        (&bodies[0], &bodies[0]["data"]["tests"]["total"]),
+        (&bodies[1], &json!(1))
+    );
     for (head, body) in receiver.received() {
-        standardwebhooks::Webhook::new(secret).unwrap().verify(body.as_bytes(), &headers(&head)).unwrap();
+        standardwebhooks::Webhook::new(secret)
+            .unwrap()
+            .verify(body.as_bytes(), &headers(&head))
+            .unwrap();
     }
-    assert!(receiver.requests().iter().map(|head| headers(head)["webhook-id"].clone()).all_equal());
-    assert!(times.lock().unwrap().windows(2).all(|two| two[1] - two[0] >= Duration::from_secs(5)), "it did not wait");
+    assert!(
+        receiver
+            .requests()
+            .iter()
+            .map(|head| headers(head)["webhook-id"].clone())
+            .all_equal()
+    );
+    assert!(
+        times
+            .lock()
+            .unwrap()
+            .windows(2)
+            .all(|two| two[1] - two[0] >= Duration::from_secs(5)),
+        "it did not wait"
+    );
 
     wait_until(|| project.last_delivery()["state"] == "delivered");
-    let shown =
-        [project.get("/subscriptions").to_string(), project.command("subscription list").ok(), server.log()].concat();
+    let shown = [
+        project.get("/subscriptions").to_string(),
+        project.command("subscription list").ok(),
+        server.log(),
+    ]
+    .concat();
     says(&shown, &["429"]);
-    assert!(!shown.contains(secret) && !shown.contains("hidden-path"), "{shown}");
+    assert!(
+        !shown.contains(secret) && !shown.contains("hidden-path"),
+        "{shown}"
+    );
 }
 
 #[test]
@@ -98,14 +136,33 @@ fn a_private_address_is_refused_when_added_and_when_connecting() {
     let name = project.name;
     drop(allowing);
 
-    let project = Project { server: &Server::start_in(folder.path(), &[]), name };
-    says(project.call("POST", "/subscriptions", subscription.to_string()).refused(422), &["--notify-allow"]);
-    says(project.command("subscription test 1").err, &["not delivered", "--notify-allow"]);
+    let project = Project {
+        server: &Server::start_in(folder.path(), &[]),
+        name,
+    };
+    says(
+        project
+            .call("POST", "/subscriptions", subscription.to_string())
+            .refused(422),
+        &["--notify-allow"],
+    );
+    says(
+        project.command("subscription test 1").err,
+        &["not delivered", "--notify-allow"],
+    );
     assert_eq!(receiver.requests(), [""; 0]);
-    says(project.command("subscription add email a@example.com").err, &["--smtp-url"]);
-    let (editor, path) =
-        (project.token_for("editor", "edit"), format!("/api/v1/projects/{}/subscriptions", project.name));
-    project.server.call("GET", &path, Some(&editor), []).refused(403);
+    says(
+        project.command("subscription add email a@example.com").err,
+        &["--smtp-url"],
+    );
+    let (editor, path) = (
+        project.token_for("editor", "edit"),
+        format!("/api/v1/projects/{}/subscriptions", project.name),
+    );
+    project
+        .server
+        .call("GET", &path, Some(&editor), [])
+        .refused(403);
     project.command("subscription remove 1").ok();
     assert_eq!(project.get("/subscriptions")["total"], 0);
 }
@@ -113,8 +170,10 @@ fn a_private_address_is_refused_when_added_and_when_connecting() {
 #[test]
 fn a_redirect_is_not_followed_and_a_day_of_failures_ends_a_delivery() {
     let elsewhere = Mock::accepting();
-    let moved =
-        format!("HTTP/1.1 307 Moved\r\nlocation: {}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n", elsewhere.url);
+    let moved = format!(
+        "HTTP/1.1 307 Moved\r\nlocation: {}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n",
+        elsewhere.url
+    );
     let receiver = Mock::start(move |_, _| moved.clone().into_bytes());
     let server = Server::start(&LOOPBACK);
     let project = Project::on(&server);
@@ -124,7 +183,10 @@ fn a_redirect_is_not_followed_and_a_day_of_failures_ends_a_delivery() {
     assert_eq!(project.last_delivery()["state"], "waiting");
     Sql::of(&server.folder).rows("UPDATE deliveries SET created_at = now() - interval '25 hours'");
     wait_until(|| project.last_delivery()["state"] == "failed");
-    says(&project.last_delivery()["error"], &["redirects are not followed"]);
+    says(
+        &project.last_delivery()["error"],
+        &["redirects are not followed"],
+    );
     assert_eq!(elsewhere.requests(), [""; 0]);
 }
 
@@ -135,33 +197,62 @@ fn a_team_hears_only_of_its_own_tests_and_a_hanging_receiver_delays_nobody() {
     let server = Server::start(&LOOPBACK);
     let project = Project::on(&server);
     project.set_rules(OPERATORS);
-    project.subscribe(json!({ "kind": "webhook", "to": format!("http://{}", hanging.local_addr().unwrap()) }));
+    project.subscribe(
+        json!({ "kind": "webhook", "to": format!("http://{}", hanging.local_addr().unwrap()) }),
+    );
     project.subscribe(json!({ "kind": "webhook", "to": team.url, "where": "owner:math-libs" }));
     project.subscribe(json!({ "kind": "webhook", "to": xpu.url, "platforms": ["xpu/*"], "events": ["regression"] }));
-    for (day, on_rocm, on_xpu) in [(1, &[][..], &["model"][..]), (2, &["cast[", "sum[int8"], &["add["])] {
+    for (day, on_rocm, on_xpu) in [
+        (1, &[][..], &["model"][..]),
+        (2, &["cast[", "sum[int8"], &["add["]),
+    ] {
         for (platform, failing) in [(CUDA, &[][..]), (ROCM, on_rocm), (XPU, on_xpu)] {
             project.upload(platform, day, "", operators(failing));
         }
     }
-    assert_eq!(each(&team.bodies(1)[0]["data"]["tests"]["items"], "/name"), json!(["test_reduce_sum[int8]"]));
-    assert_eq!(each(&xpu.bodies(1), "/data/title"), json!(["4 new gaps on xpu/pvc"]));
-    assert_eq!(project.last_delivery()["attempts"], 0, "they waited for the first attempt to time out");
+    assert_eq!(
+        each(&team.bodies(1)[0]["data"]["tests"]["items"], "/name"),
+        json!(["test_reduce_sum[int8]"])
+    );
+    assert_eq!(
+        each(&xpu.bodies(1), "/data/title"),
+        json!(["4 new gaps on xpu/pvc"])
+    );
+    assert_eq!(
+        project.last_delivery()["attempts"],
+        0,
+        "they waited for the first attempt to time out"
+    );
     server.settle();
     let counts = each(&project.get("/subscriptions")["items"], "/deliveries");
-    assert_eq!(counts.as_array().unwrap().iter().map(|all| all.as_array().unwrap().len()).collect_vec(), [3, 1, 1]);
+    assert_eq!(
+        counts
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|all| all.as_array().unwrap().len())
+            .collect_vec(),
+        [3, 1, 1]
+    );
 }
 
 /// Answers as Slack's incoming webhooks are documented to.
 fn slack() -> Mock {
     Mock::reading_bodies(|_, head, body| {
-        let Ok(message) = serde_json::from_str::<Value>(body) else { return response(400, "invalid_payload") };
+        let Ok(message) = serde_json::from_str::<Value>(body) else {
+            return response(400, "invalid_payload");
+        };
         let blocks = message["blocks"].as_array().cloned().unwrap_or_default();
         let fits = |block: &Value| {
-            block["text"]["text"].as_str().is_none_or(|text| (1..=3000).contains(&text.chars().count()))
+            block["text"]["text"]
+                .as_str()
+                .is_none_or(|text| (1..=3000).contains(&text.chars().count()))
         };
         match head.contains("content-type: application/json") && message["text"].is_string() {
             false => response(400, "no_text"),
-            true if blocks.len() > 50 || !blocks.iter().all(fits) => response(400, "invalid_blocks"),
+            true if blocks.len() > 50 || !blocks.iter().all(fits) => {
+                response(400, "invalid_blocks")
+            }
             true => response(200, "ok"),
         }
     })
@@ -173,7 +264,9 @@ fn a_subscription_follows_a_renamed_platform() {
     let project = Project::on(&server);
     project.subscribe(json!({ "kind": "webhook", "to": receiver.url, "platforms": [ROCM] }));
     project.night(1, "..", "..");
-    project.command("project rename-platform rocm/mi350 rocm/mi355").ok();
+    project
+        .command("project rename-platform rocm/mi350 rocm/mi355")
+        .ok();
     project.night(2, "..", ".F");
     assert_eq!(receiver.bodies(1)[0]["data"]["platform"], "rocm/mi355");
 }
@@ -184,10 +277,15 @@ fn twenty_thousand_failures_on_fifty_platforms_are_two_short_messages() {
     let server = Server::start(&LOOPBACK);
     let project = Project::on(&server);
     project.subscribe(json!({ "kind": "slack", "to": slack.url }));
-    let broken = numbered(&[("m.C", 0..400, "fail: <!channel> hipErrorNoDevice"), ("m.C", 400..420, "pass")]);
+    let broken = numbered(&[
+        ("m.C", 0..400, "fail: <!channel> hipErrorNoDevice"),
+        ("m.C", 400..420, "pass"),
+    ]);
     for (day, target) in [(1, passing(0..420)), (2, broken)] {
         project.upload(CUDA, day, "", passing(0..420));
-        (0..50).for_each(|number| drop(project.upload(&format!("rocm/gfx{number}"), day, "", target.clone())));
+        (0..50).for_each(|number| {
+            drop(project.upload(&format!("rocm/gfx{number}"), day, "", target.clone()))
+        });
     }
     assert_eq!(project.events().as_array().unwrap().len(), 50);
     let sql = Sql::of(&server.folder);
@@ -205,26 +303,66 @@ fn twenty_thousand_failures_on_fifty_platforms_are_two_short_messages() {
 
 #[test]
 fn email_reaches_a_real_mail_server_with_names_as_text() {
-    let (folder, address) = (scratch(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+    let (folder, address) = (
+        scratch(),
+        TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap(),
+    );
     let mut command = Command::new("timeout");
-    command.args(["300", "aiosmtpd", "-n", "-l", &address.to_string(), "-c", "aiosmtpd.handlers.Mailbox"]);
+    command.args([
+        "300",
+        "aiosmtpd",
+        "-n",
+        "-l",
+        &address.to_string(),
+        "-c",
+        "aiosmtpd.handlers.Mailbox",
+    ]);
     let mut mail_server = command.arg(folder.path().join("mail")).spawn().unwrap();
     wait_until(|| TcpStream::connect(address).is_ok());
-    let server =
-        Server::start(&["--smtp-url", &format!("smtp://{address}"), "--mail-from", "onpar <onpar@example.com>"]);
+    let server = Server::start(&[
+        "--smtp-url",
+        &format!("smtp://{address}"),
+        "--mail-from",
+        "onpar <onpar@example.com>",
+    ]);
     let project = Project::on(&server);
-    says(project.command("subscription add email nobody").err, &["give email addresses"]);
-    project.command("subscription add email a@example.com,b@example.com").ok();
+    says(
+        project.command("subscription add email nobody").err,
+        &["give email addresses"],
+    );
+    project
+        .command("subscription add email a@example.com,b@example.com")
+        .ok();
     for (day, verdict) in [(1, "pass"), (2, "fail")] {
         project.upload(CUDA, day, "", junit([("t[<b>]", "pass"), ("u", "pass")]));
         project.upload(ROCM, day, "", junit([("t[<b>]", verdict), ("u", "pass")]));
     }
     wait_until(|| project.last_delivery()["state"] == "delivered");
-    Command::new("kill").arg(mail_server.id().to_string()).status().unwrap();
+    Command::new("kill")
+        .arg(mail_server.id().to_string())
+        .status()
+        .unwrap();
     mail_server.wait().unwrap();
-    let file = folder.path().join("mail/new").read_dir().unwrap().exactly_one().ok().unwrap().unwrap().path();
+    let file = folder
+        .path()
+        .join("mail/new")
+        .read_dir()
+        .unwrap()
+        .exactly_one()
+        .ok()
+        .unwrap()
+        .unwrap()
+        .path();
     let subject = format!("Subject: [{}] 1 new gap on rocm/mi350", project.name);
-    let expected = [&subject, "X-RcptTo: a@example.com, b@example.com", "Content-Type: text/plain", "m::C::t[<b>]"];
+    let expected = [
+        &subject,
+        "X-RcptTo: a@example.com, b@example.com",
+        "Content-Type: text/plain",
+        "m::C::t[<b>]",
+    ];
     says(std::fs::read_to_string(file).unwrap(), &expected);
 }
 
@@ -240,8 +378,13 @@ fn with_two_servers_and_fifty_kills_each_event_is_recorded_once_and_delivered() 
     first.upload(CUDA, 2, "", lettered(".."));
     let (name, mut random) = (first.name, StdRng::seed_from_u64(19));
     for round in 0..KILLS {
-        let (project, platform) =
-            (Project { server: &servers[round % 2], name: name.clone() }, format!("rocm/gfx{round}"));
+        let (project, platform) = (
+            Project {
+                server: &servers[round % 2],
+                name: name.clone(),
+            },
+            format!("rocm/gfx{round}"),
+        );
         project.upload(&platform, 1, "", lettered(".."));
         project.upload(&platform, 2, "", lettered(".F"));
         // The look begins a second after the last upload.
@@ -250,9 +393,26 @@ fn with_two_servers_and_fifty_kills_each_event_is_recorded_once_and_delivered() 
         servers[victim].kill();
         servers[victim] = start();
     }
-    let ids = || receiver.requests().iter().map(|head| headers(head)["webhook-id"].clone()).unique().count();
+    let ids = || {
+        receiver
+            .requests()
+            .iter()
+            .map(|head| headers(head)["webhook-id"].clone())
+            .unique()
+            .count()
+    };
     wait_until(|| ids() == KILLS);
-    let platforms = each(&Project { server: &servers[0], name }.events(), "/data/platform");
+    let platforms = each(
+        &Project {
+            server: &servers[0],
+            name,
+        }
+        .events(),
+        "/data/platform",
+    );
     let platforms = platforms.as_array().unwrap();
-    assert!(platforms.len() == KILLS && platforms.iter().all_unique(), "{platforms:?}");
+    assert!(
+        platforms.len() == KILLS && platforms.iter().all_unique(),
+        "{platforms:?}"
+    );
 }

@@ -19,7 +19,13 @@ impl Project<'_> {
     /// Oldest first, once the server has looked at everything.
     pub fn events(&self) -> Value {
         self.server.settle();
-        self.get("/events?per_page=1000")["items"].as_array().unwrap().iter().rev().cloned().collect()
+        self.get("/events?per_page=1000")["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .rev()
+            .cloned()
+            .collect()
     }
 
     fn titles(&self) -> Value {
@@ -32,7 +38,10 @@ impl Project<'_> {
         self.server.set_time(noon(day));
         let (sql, query) = (
             Sql::of(&self.server.folder),
-            format!("SELECT count(*) FROM event_cursors WHERE state ->> 'day' = '{}'", noon(day).date()),
+            format!(
+                "SELECT count(*) FROM event_cursors WHERE state ->> 'day' = '{}'",
+                noon(day).date()
+            ),
         );
         wait_until(|| sql.number(&query) == 1);
     }
@@ -44,18 +53,44 @@ fn a_regression_names_its_tests_reason_commits_and_labels() {
     let project = Project::on(&server);
     for (day, target, driver) in [(1, "....s", "6.3"), (2, "FF...", "6.4")] {
         project.upload(CUDA, day, "", lettered("....."));
-        project.upload(ROCM, day, &format!("&label=rocm={driver}"), lettered(target));
+        project.upload(
+            ROCM,
+            day,
+            &format!("&label=rocm={driver}"),
+            lettered(target),
+        );
     }
     let events = project.events();
     assert_eq!(each(&events, "/type"), json!(["regression", "recovery"]));
     let data = &events[0]["data"];
     assert_eq!(each(&data["tests"]["items"], "/name"), json!(["a", "b"]));
-    says(&data["details"], &["from 80.00% to 60.00%, between c1 and c2", "6.3", "2 tests: wrong result"]);
+    says(
+        &data["details"],
+        &[
+            "from 80.00% to 60.00%, between c1 and c2",
+            "6.3",
+            "2 tests: wrong result",
+        ],
+    );
     assert_eq!(
-        server.call("GET", data["url"].as_str().unwrap().strip_prefix(&server.url).unwrap(), None, []).status,
+        server
+            .call(
+                "GET",
+                data["url"]
+                    .as_str()
+                    .unwrap()
+                    .strip_prefix(&server.url)
+                    .unwrap(),
+                None,
+                []
+            )
+            .status,
         200
     );
-    assert_eq!(project.get(&format!("/events?type=recovery&platform={ROCM}"))["total"], 1);
+    assert_eq!(
+        project.get(&format!("/events?type=recovery&platform={ROCM}"))["total"],
+        1
+    );
     assert_eq!(project.get(&format!("/events?platform={CUDA}"))["total"], 0);
 }
 
@@ -75,7 +110,11 @@ fn only_a_newest_complete_run_is_news_and_only_once() {
     project.night(1, "....", "....");
     project.night(2, "....", "FFFF");
     project.upload(ROCM, 6, "&pull_request=7&branch=fix", lettered("FFFF"));
-    assert_eq!(project.titles(), told, "a retry, a backfill and a pull request");
+    assert_eq!(
+        project.titles(),
+        told,
+        "a retry, a backfill and a pull request"
+    );
     project.set_rules("[[exclude]]\nname = \"a\"\nreason = \"Later\"");
     assert_eq!(project.titles(), told, "a change of rules");
 }
@@ -96,7 +135,10 @@ fn a_flaky_test_stops_being_news_and_a_listed_one_that_passes_is() {
         each(&events.as_array().unwrap()[before..].into(), "/data/title"),
         json!(["1 test now passes on rocm/mi350"])
     );
-    says(&events[before]["data"]["details"], &["A skip list still has 1", "m::C::b"]);
+    says(
+        &events[before]["data"]["details"],
+        &["A skip list still has 1", "m::C::b"],
+    );
 }
 
 #[test]
@@ -104,11 +146,18 @@ fn a_test_that_wavers_slowly_or_on_the_baseline_stops_being_news() {
     let server = Server::start(&[]);
     let project = Project::on(&server);
     for (day, verdict) in (1..).zip(".FFF.FFF.FFF.".chars()) {
-        project.night(day, if day == 6 { "..F" } else { "..." }, &format!(".{verdict}F"));
+        project.night(
+            day,
+            if day == 6 { "..F" } else { "..." },
+            &format!(".{verdict}F"),
+        );
         server.settle();
     }
     let events = project.events();
-    assert_eq!(each(&events, "/type"), json!(["regression", "recovery", "regression"]));
+    assert_eq!(
+        each(&events, "/type"),
+        json!(["regression", "recovery", "regression"])
+    );
     assert_eq!(each(&events, "/data/tests/total"), json!([1, 1, 1]));
 }
 
@@ -120,7 +169,12 @@ fn dates_bring_held_back_runs_expiry_the_report_and_silence_once_each() {
     for day in 1..=7 {
         project.go_to(day);
         project.upload(CUDA, day, "", lettered(".."));
-        project.upload(ROCM, day, if day < 4 { "" } else { "&shard=1/2" }, lettered(".F"));
+        project.upload(
+            ROCM,
+            day,
+            if day < 4 { "" } else { "&shard=1/2" },
+            lettered(".F"),
+        );
     }
     for day in [8, 11, 12, 20, 27] {
         project.go_to(day);
@@ -141,16 +195,32 @@ fn the_feed_has_releases_as_text_and_needs_a_private_projects_token() {
     let server = Server::start(&[]);
     let project = Project::on(&server);
     for (day, verdict) in [(1, "pass"), (2, "fail")] {
-        project.upload(CUDA, day, "", junit([("t[<b>&]]>]", "pass"), ("u", "pass")]));
-        project.upload(ROCM, day, "", junit([("t[<b>&]]>]", verdict), ("u", "pass")]));
+        project.upload(
+            CUDA,
+            day,
+            "",
+            junit([("t[<b>&]]>]", "pass"), ("u", "pass")]),
+        );
+        project.upload(
+            ROCM,
+            day,
+            "",
+            junit([("t[<b>&]]>]", verdict), ("u", "pass")]),
+        );
     }
     server.settle();
     project.command("release create v1 --commit c1").ok();
     project.command("release supersede v1 --reason Early").ok();
-    project.call("PATCH", "", json!({ "private": true }).to_string()).ok();
+    project
+        .call("PATCH", "", json!({ "private": true }).to_string())
+        .ok();
     assert_eq!(
         project.titles(),
-        json!(["1 new gap on rocm/mi350", "Release v1 was made, at c1", "Release v1 is superseded"])
+        json!([
+            "1 new gap on rocm/mi350",
+            "Release v1 was made, at c1",
+            "Release v1 is superseded"
+        ])
     );
 
     let path = format!("/p/{}/feed.atom", project.name);
@@ -159,21 +229,42 @@ fn the_feed_has_releases_as_text_and_needs_a_private_projects_token() {
         &base64::prelude::BASE64_STANDARD,
         format!("token:{}", project.token_for("reader", "read")),
     );
-    let feed = server.send("GET", &path, &[("authorization", &format!("Basic {basic}"))], []).unwrap().text;
+    let feed = server
+        .send(
+            "GET",
+            &path,
+            &[("authorization", &format!("Basic {basic}"))],
+            [],
+        )
+        .unwrap()
+        .text;
     assert_eq!(feed, server.call("GET", &path, Some(ADMIN), []).text);
     let mut reader = quick_xml::Reader::from_str(&feed);
     let tags = std::iter::from_fn(|| {
         Some(reader.read_event().unwrap()).filter(|event| *event != quick_xml::events::Event::Eof)
     });
-    assert_eq!(tags.filter(|event| matches!(event, quick_xml::events::Event::Start(_))).count(), 6 + 3 * 5, "{feed}");
+    assert_eq!(
+        tags.filter(|event| matches!(event, quick_xml::events::Event::Start(_)))
+            .count(),
+        6 + 3 * 5,
+        "{feed}"
+    );
 }
 
 #[test]
 fn an_upgraded_database_tells_nothing_of_its_past() {
     let url = external_database("first_events");
     restore(&stored_backup(1), &url).ok();
-    let project = Project { server: &server_on(&url), name: "kept".into() };
+    let project = Project {
+        server: &server_on(&url),
+        name: "kept".into(),
+    };
     assert_eq!(project.titles(), json!([]));
-    project.upload(ROCM, 4, "&label=driver=7", junit((1..=5).map(|number| (format!("test_{number}"), "pass"))));
+    project.upload(
+        ROCM,
+        4,
+        "&label=driver=7",
+        junit((1..=5).map(|number| (format!("test_{number}"), "pass"))),
+    );
     assert_eq!(project.titles(), json!(["1 test now passes on rocm/mi350"]));
 }

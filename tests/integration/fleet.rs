@@ -24,7 +24,12 @@ fn message(day: u32, test: u32) -> String {
 }
 
 fn failing(day: u32) -> Vec<u8> {
-    junit((0..TESTS).map(|test| (format!("test_{test}"), format!("fail: {}", message(day, test)))))
+    junit((0..TESTS).map(|test| {
+        (
+            format!("test_{test}"),
+            format!("fail: {}", message(day, test)),
+        )
+    }))
 }
 
 fn broken_night(project: &Project, day: u32) -> Value {
@@ -38,8 +43,14 @@ fn assert_messages(csv: &str, day: u32) {
     let rows: Vec<_> = reader.records().map(Result::unwrap).collect();
     assert_eq!(rows.len(), TESTS as usize);
     for row in rows {
-        let test = row.iter().find_map(|field| field.strip_prefix("test_")?.parse().ok()).unwrap();
-        assert!(row.iter().any(|field| field == message(day, test)), "{row:?}");
+        let test = row
+            .iter()
+            .find_map(|field| field.strip_prefix("test_")?.parse().ok())
+            .unwrap();
+        assert!(
+            row.iter().any(|field| field == message(day, test)),
+            "{row:?}"
+        );
     }
 }
 
@@ -54,7 +65,13 @@ fn messages_that_differ_in_their_numbers_are_packed_and_read_back_exactly() {
     let project = Project::on(&server);
     broken_night(&project, 1);
     assert_eq!(broken_night(&project, 1)["duplicate"], true);
-    assert_eq!((packed_messages(&sql), sql.number("SELECT count(*) FROM messages")), (TESTS, 0));
+    assert_eq!(
+        (
+            packed_messages(&sql),
+            sql.number("SELECT count(*) FROM messages")
+        ),
+        (TESTS, 0)
+    );
     let bytes = sql.number("SELECT sum(length(texts) + length(patterns)) FROM message_packs");
     assert!(bytes < 15 * u64::from(TESTS), "{bytes}");
 
@@ -63,8 +80,15 @@ fn messages_that_differ_in_their_numbers_are_packed_and_read_back_exactly() {
     assert_eq!(each(&reasons["items"], "/gaps"), json!([TESTS]));
 
     sql.rows("UPDATE message_packs SET pattern_version = 0");
-    let other = Project { server: &server_on(&url), name: project.name };
-    assert_eq!(other.get("/ledger")["reasons"], reasons, "patterns of another version are found again");
+    let other = Project {
+        server: &server_on(&url),
+        name: project.name,
+    };
+    assert_eq!(
+        other.get("/ledger")["reasons"],
+        reasons,
+        "patterns of another version are found again"
+    );
 }
 
 #[test]
@@ -74,22 +98,53 @@ fn pruning_deletes_only_the_messages_that_nothing_refers_to() {
     let project = Project::on(&server);
     // Tests that fail on both sides are no gaps, so a pruned run has no use for their messages.
     for day in [1, 2] {
-        project.upload(CUDA, day, "", junit([("a", "pass"), ("b", "fail: only on old nights"), ("c", "pass")]));
-        project.upload(ROCM, day, "", junit([("a", "pass"), ("b", "pass"), ("c", "fail: an old gap")]));
+        project.upload(
+            CUDA,
+            day,
+            "",
+            junit([
+                ("a", "pass"),
+                ("b", "fail: only on old nights"),
+                ("c", "pass"),
+            ]),
+        );
+        project.upload(
+            ROCM,
+            day,
+            "",
+            junit([("a", "pass"), ("b", "pass"), ("c", "fail: an old gap")]),
+        );
         project.upload(ROCM, day, "", failing(day));
     }
-    project.call("POST", "/releases", json!({ "name": "1.0", "commit": "c2" }).to_string()).ok();
+    project
+        .call(
+            "POST",
+            "/releases",
+            json!({ "name": "1.0", "commit": "c2" }).to_string(),
+        )
+        .ok();
     broken_night(&project, 3);
     broken_night(&project, 4);
-    let prune = || project.call("POST", "/prune", json!({ "older_than": 1 }).to_string()).ok()["messages"].clone();
+    let prune = || {
+        project
+            .call("POST", "/prune", json!({ "older_than": 1 }).to_string())
+            .ok()["messages"]
+            .clone()
+    };
 
     assert_eq!(packed_messages(&sql), 4 * TESTS);
     assert_eq!(prune(), TESTS, "those of the first night");
     assert_eq!(packed_messages(&sql), 3 * TESTS);
     assert_eq!(prune(), 0);
-    let project = Project { server: &server_on(&url), name: project.name };
+    let project = Project {
+        server: &server_on(&url),
+        name: project.name,
+    };
     assert_messages(&project.call("GET", "/ledger.csv", []).text, 4);
-    says(project.get("/releases/1.0/gaps?platform=rocm/mi350"), &["an old gap"]);
+    says(
+        project.get("/releases/1.0/gaps?platform=rocm/mi350"),
+        &["an old gap"],
+    );
 }
 
 #[test]
@@ -100,14 +155,22 @@ fn pruning_deletes_a_message_row_and_a_later_upload_brings_it_back() {
     project.night(1, "..x", "..E");
     project.night(2, "...", ".s.");
     project.night(3, "...", "...");
-    says(project.command("prune --older-than 1").ok(), &["2 messages"]);
+    says(
+        project.command("prune --older-than 1").ok(),
+        &["2 messages"],
+    );
     assert_eq!(sql.rows("SELECT text FROM messages"), ["not ported"]);
     project.night(4, "...", "..E");
-    assert_eq!(each(&project.get("/ledger")["gaps"]["items"], "/message"), json!(["no fixture"]));
+    assert_eq!(
+        each(&project.get("/ledger")["gaps"]["items"], "/message"),
+        json!(["no fixture"])
+    );
 }
 
 fn upload_long_night(project: &Project, night: u32, build: &str, target: &str) -> Value {
-    let time = (datetime!(2026-01-01 06:00 UTC) + Duration::days(night.into())).format(&Rfc3339).unwrap();
+    let time = (datetime!(2026-01-01 06:00 UTC) + Duration::days(night.into()))
+        .format(&Rfc3339)
+        .unwrap();
     let upload = |platform, verdicts| {
         let path = format!("/uploads?platform={platform}&commit=c{night}&time={time}{build}");
         project.call("POST", &path, lettered(verdicts)).ok()
@@ -123,13 +186,18 @@ fn long_history(project: &Project) -> Vec<Value> {
         40 => "..ss",
         _ => ".sss",
     };
-    let receipts = (0..NIGHTS).map(|night| upload_long_night(project, night, "", verdicts(night))).collect();
+    let receipts = (0..NIGHTS)
+        .map(|night| upload_long_night(project, night, "", verdicts(night)))
+        .collect();
     project.server.settle();
     receipts
 }
 
 fn since(project: &Project) -> Value {
-    each(&project.get("/ledger?sort=name")["gaps"]["items"], "/since/commit")
+    each(
+        &project.get("/ledger?sort=name")["gaps"]["items"],
+        "/since/commit",
+    )
 }
 
 #[test]
@@ -143,7 +211,10 @@ fn the_gate_badges_and_pages_do_not_wait_for_history() {
         assert_eq!(reply.status, 200, "{}", reply.text);
         reply.text
     };
-    hold_back(&sql, &format!("NEW.target_run < {}", receipts[NIGHTS as usize - 2]["run"]));
+    hold_back(
+        &sql,
+        &format!("NEW.target_run < {}", receipts[NIGHTS as usize - 2]["run"]),
+    );
     project.set_rules(&excluding("d"));
 
     let gate = project.get(&format!("/gate?platform={ROCM}&commit=c{}", NIGHTS - 1));
@@ -168,9 +239,18 @@ fn stored_ages_change_no_answer() {
     let (sql, server) = (Sql::at(&url), server_on(&url));
     let project = Project::on(&server);
     let receipts = long_history(&project);
-    let on_a_new_server = || since(&Project { server: &server_on(&url), name: project.name.clone() });
+    let on_a_new_server = || {
+        since(&Project {
+            server: &server_on(&url),
+            name: project.name.clone(),
+        })
+    };
     let checkpoints = || sql.number("SELECT count(*) FROM gap_ages");
-    assert_eq!(checkpoints(), 3, "after 32 runs, after 64, and after the last");
+    assert_eq!(
+        checkpoints(),
+        3,
+        "after 32 runs, after 64, and after the last"
+    );
     assert_eq!(on_a_new_server(), json!(["c41", "c10", "c0"]));
 
     upload_long_night(&project, NIGHTS, "", ".sss");
@@ -178,7 +258,13 @@ fn stored_ages_change_no_answer() {
     assert_eq!(checkpoints(), 3, "the last one moves on");
 
     let void = json!({ "reason": "A broken machine" }).to_string();
-    project.call("PUT", &format!("/uploads/{}/void", receipts[40]["upload"]), void).ok();
+    project
+        .call(
+            "PUT",
+            &format!("/uploads/{}/void", receipts[40]["upload"]),
+            void,
+        )
+        .ok();
     assert_eq!(on_a_new_server(), json!(["c10", "c10", "c0"]));
     server.settle();
     sql.rows("DELETE FROM gap_ages");

@@ -19,7 +19,9 @@ fn objects(ran: Ran, phrases: &[&str]) {
 }
 
 fn known(name: &str, expires: &str) -> String {
-    format!("[[known]]\nname = '{name}'\nreason = 'Temporary'\nowner = 'xla'\nexpires = {expires}\n")
+    format!(
+        "[[known]]\nname = '{name}'\nreason = 'Temporary'\nowner = 'xla'\nexpires = {expires}\n"
+    )
 }
 
 #[test]
@@ -30,12 +32,23 @@ fn old_gaps_pass_and_a_pass_turned_skip_needs_a_reason() {
     project.night(2, "...", "F..");
     says(gate(&project, 2, "").ok(), &["# Parity gate passed"]);
     project.night(3, "...", ".s.");
-    objects(gate(&project, 3, ""), &["1 new gap", "| m::C::b", "not ported", "/compare?"]);
+    objects(
+        gate(&project, 3, ""),
+        &["1 new gap", "| m::C::b", "not ported", "/compare?"],
+    );
     gate(&project, 3, "--allow-unexplained").ok();
-    project.call("PUT", "/skip-lists/skips", "b  # listed\n").ok();
-    objects(gate(&project, 3, ""), &["1 new gap", "not enough for the gate"]);
+    project
+        .call("PUT", "/skip-lists/skips", "b  # listed\n")
+        .ok();
+    objects(
+        gate(&project, 3, ""),
+        &["1 new gap", "not enough for the gate"],
+    );
     project.set_rules(&known("b", FAR_OFF));
-    says(gate(&project, 3, "").ok(), &["New explained gaps", "Temporary"]);
+    says(
+        gate(&project, 3, "").ok(),
+        &["New explained gaps", "Temporary"],
+    );
 }
 
 #[test]
@@ -44,12 +57,16 @@ fn an_expired_reason_fails_the_gate_for_any_gap_until_it_is_renewed() {
     project.night(1, "..", "s.");
     project.night(2, "..", "s.");
     project.set_rules(&known("a", LONG_AGO));
-    objects(gate(&project, 2, "--allow-unexplained"), &["has expired", LONG_AGO, "xla", "line 1"]);
-    let note =
-        |expires| json!({"tests": [{"suite": "m", "class": "C", "name": "a"}], "reason": "Soon", "expires": expires});
+    objects(
+        gate(&project, 2, "--allow-unexplained"),
+        &["has expired", LONG_AGO, "xla", "line 1"],
+    );
+    let note = |expires| json!({"tests": [{"suite": "m", "class": "C", "name": "a"}], "reason": "Soon", "expires": expires});
     let renewal = project.add_note(note(FAR_OFF));
     gate(&project, 2, "").ok();
-    project.call("DELETE", &format!("/notes/{}", renewal["note"]), []).ok();
+    project
+        .call("DELETE", &format!("/notes/{}", renewal["note"]), [])
+        .ok();
     project.set_rules("");
     project.add_note(note(LONG_AGO));
     objects(gate(&project, 2, ""), &["has expired", "Soon"]);
@@ -63,7 +80,10 @@ fn the_minimum_parity_is_exact() {
     let project = Project::new();
     project.night(1, "...", "..s");
     gate(&project, 1, "--min-parity 66.66").ok();
-    objects(gate(&project, 1, "--min-parity 66.67"), &["66.6666%", "below"]);
+    objects(
+        gate(&project, 1, "--min-parity 66.67"),
+        &["66.6666%", "below"],
+    );
     assert_eq!(gate(&project, 1, "--min-parity 101").code, 2);
 }
 
@@ -73,7 +93,10 @@ fn a_pull_request_is_measured_against_its_merge_base() {
     project.night(1, "..", "F.");
     project.night(2, "..", "..");
     project.upload(ROCM, 3, "&build=pr/1&base_commit=c1", lettered("F."));
-    says(gate(&project, 3, "--pull-request 1").ok(), &["new if c1", "stands in"]);
+    says(
+        gate(&project, 3, "--pull-request 1").ok(),
+        &["new if c1", "stands in"],
+    );
     objects(gate(&project, 3, "--base-commit c2"), &["1 new gap"]);
     objects(gate(&project, 3, "--base-commit unknown"), &["new if c2"]);
 }
@@ -107,7 +130,10 @@ fn an_absent_or_incomplete_run_fails() {
     project.night(1, "..", "..");
     objects(gate(&project, 2, ""), &["no run of commit c2"]);
     project.upload(ROCM, 2, "&shard=1/2", lettered("."));
-    objects(gate(&project, 2, "--allow-unexplained --wait 1"), &["shard 2/2"]);
+    objects(
+        gate(&project, 2, "--allow-unexplained --wait 1"),
+        &["shard 2/2"],
+    );
 }
 
 #[test]
@@ -117,8 +143,20 @@ fn it_waits_for_the_last_shard() {
     project.upload(CUDA, 2, "", lettered(".."));
     project.upload(ROCM, 2, "&shard=1/2", lettered("."));
     let mut command = project.onpar();
-    command.args(["gate", "--platform", ROCM, "--commit", "c2", "--wait", "600"]);
-    let mut waiting = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    command.args([
+        "gate",
+        "--platform",
+        ROCM,
+        "--commit",
+        "c2",
+        "--wait",
+        "600",
+    ]);
+    let mut waiting = command
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut log = BufReader::new(waiting.stderr.take().unwrap()).lines();
     let first = log.next().unwrap().unwrap();
     project.upload(ROCM, 2, "&shard=2/2", lettered("-."));
@@ -147,9 +185,18 @@ fn offline_every_gap_is_new() {
         ("expired.toml", known("b", LONG_AGO).as_bytes()),
     ]);
     objects(desk.offline("gate b.xml t.xml"), &["1 new gap"]);
-    assert_eq!(desk.json("gate b.xml t.xml --rules holds.toml")["explained"]["total"], 1);
-    objects(desk.offline("gate b.xml t.xml --rules expired.toml"), &["has expired"]);
-    objects(desk.offline("gate b.xml t.xml --rules holds.toml --min-parity 90"), &["below"]);
+    assert_eq!(
+        desk.json("gate b.xml t.xml --rules holds.toml")["explained"]["total"],
+        1
+    );
+    objects(
+        desk.offline("gate b.xml t.xml --rules expired.toml"),
+        &["has expired"],
+    );
+    objects(
+        desk.offline("gate b.xml t.xml --rules holds.toml --min-parity 90"),
+        &["below"],
+    );
     objects(desk.offline("gate b.xml subset.xml"), &["2 new gaps"]);
     desk.offline("gate b.xml subset.xml --partial").ok();
     objects(desk.offline("gate b.xml cut"), &["Incomplete", "b.xml"]);
@@ -174,16 +221,26 @@ fn a_partial_run_is_judged_on_a_module_that_it_could_not_import() {
     project.upload(CUDA, 1, "", baseline);
     project.upload(ROCM, 1, "&partial=true", subset);
     assert_eq!(project.compared(1)["total"]["parity"], 50.0);
-    objects(gate(&project, 1, "--min-parity 100"), &["below the minimum"]);
+    objects(
+        gate(&project, 1, "--min-parity 100"),
+        &["below the minimum"],
+    );
 }
 
 #[test]
 fn the_gate_guesses_neither_the_run_nor_a_misspelt_key() {
     let project = Project::new();
     project.night(1, "..", ".F");
-    let refusal = |query| project.call("GET", &format!("/gate?platform={ROCM}&{query}"), "").refused(400);
+    let refusal = |query| {
+        project
+            .call("GET", &format!("/gate?platform={ROCM}&{query}"), "")
+            .refused(400)
+    };
     says(refusal("commit="), &["`commit`"]);
-    says(refusal("commit=c1&min-parity=99"), &["min-parity", "min_parity"]);
+    says(
+        refusal("commit=c1&min-parity=99"),
+        &["min-parity", "min_parity"],
+    );
 }
 
 #[test]
@@ -198,9 +255,15 @@ fn sides_without_a_test_in_common_do_not_pass() {
 fn pushing_a_rule_that_matches_nothing_warns() {
     let project = Project::new();
     let desk = Desk::with(&[("onpar.toml", known("misspelt", FAR_OFF).as_bytes())]);
-    says(project.command("ledger gaps").err, &["no complete comparison"]);
+    says(
+        project.command("ledger gaps").err,
+        &["no complete comparison"],
+    );
     project.night(1, "..", "s.");
-    says(desk.online(&project, &[], "rules push onpar.toml").err, &["line 1: matches nothing"]);
+    says(
+        desk.online(&project, &[], "rules push onpar.toml").err,
+        &["line 1: matches nothing"],
+    );
     project.set_rules(&known("a", FAR_OFF));
     says(project.command("ledger gaps").ok(), &["Expires", FAR_OFF]);
 }
@@ -209,11 +272,32 @@ fn pushing_a_rule_that_matches_nothing_warns() {
 fn one_drivers_pass_does_not_hide_anothers_failure_in_a_pull_request() {
     let project = Project::new();
     project.night(1, "..", "..");
-    project.upload(CUDA, 2, "&pull_request=7&label=cuda=13&partial=true", lettered("."));
-    project.upload(ROCM, 2, "&pull_request=7&label=rocm=7.0&partial=true", lettered("F"));
-    objects(gate(&project, 2, "--pull-request 7"), &["1 new gap", "partial run"]);
-    project.upload(ROCM, 2, "&pull_request=7&label=rocm=7.1&partial=true", lettered("."));
-    objects(gate(&project, 2, "--pull-request 7 --label rocm=7.0"), &["1 new gap"]);
+    project.upload(
+        CUDA,
+        2,
+        "&pull_request=7&label=cuda=13&partial=true",
+        lettered("."),
+    );
+    project.upload(
+        ROCM,
+        2,
+        "&pull_request=7&label=rocm=7.0&partial=true",
+        lettered("F"),
+    );
+    objects(
+        gate(&project, 2, "--pull-request 7"),
+        &["1 new gap", "partial run"],
+    );
+    project.upload(
+        ROCM,
+        2,
+        "&pull_request=7&label=rocm=7.1&partial=true",
+        lettered("."),
+    );
+    objects(
+        gate(&project, 2, "--pull-request 7 --label rocm=7.0"),
+        &["1 new gap"],
+    );
     let passing = gate(&project, 2, "--pull-request 7 --label rocm=7.1").ok();
     assert!(!passing.contains("has not run this commit"), "{passing}");
     let unclear = gate(&project, 2, "--pull-request 7");
@@ -227,7 +311,10 @@ fn the_gate_says_what_it_did_not_judge() {
     project.night(1, "..", "..");
     project.night(2, "..", "F.");
     project.upload(ROCM, 2, "&label=rocm=7.1", lettered(".."));
-    says(gate(&project, 2, "--base-commit c9").ok(), &["the commit also has", "c9 has no complete run"]);
+    says(
+        gate(&project, 2, "--base-commit c9").ok(),
+        &["the commit also has", "c9 has no complete run"],
+    );
     let of_baseline = project.command(&format!("gate --platform {CUDA} --commit c2 --wait 600"));
     assert_eq!(of_baseline.code, 2, "{}", of_baseline.err);
 }

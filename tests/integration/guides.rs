@@ -27,8 +27,13 @@ fn steps(guide: &str) -> Vec<(&str, &str)> {
 fn assert_shows(shown: &str, printed: &str) {
     let squeezed = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
     let mut lines = printed.lines().map(squeezed);
-    for line in shown.lines().map(squeezed).filter(|line| !line.is_empty() && line != "…") {
-        let pattern = Regex::new(&format!("^{}$", regex::escape(&line).replace('…', ".*"))).unwrap();
+    for line in shown
+        .lines()
+        .map(squeezed)
+        .filter(|line| !line.is_empty() && line != "…")
+    {
+        let pattern =
+            Regex::new(&format!("^{}$", regex::escape(&line).replace('…', ".*"))).unwrap();
         assert!(
             lines.any(|printed| pattern.is_match(&printed)),
             "the guide shows\n{line}\nbut this was printed:\n{printed}"
@@ -37,43 +42,87 @@ fn assert_shows(shown: &str, printed: &str) {
 }
 
 fn follow(name: &str) {
-    follow_page(&format!("guides/{name}"), &[("ONPAR_URL", &Server::shared().url), ("ONPAR_ADMIN_TOKEN", ADMIN)]);
+    follow_page(
+        &format!("guides/{name}"),
+        &[
+            ("ONPAR_URL", &Server::shared().url),
+            ("ONPAR_ADMIN_TOKEN", ADMIN),
+        ],
+    );
 }
 
 fn follow_page(page: &str, variables: &[(&str, &str)]) {
     let guide = fs::read_to_string(in_checkout(&format!("docs/{page}.md"))).unwrap();
     let steps = steps(&guide);
     let folder = scratch();
-    assert!(steps.iter().any(|(_, shown)| !shown.is_empty()), "the guide shows no output");
+    assert!(
+        steps.iter().any(|(_, shown)| !shown.is_empty()),
+        "the guide shows no output"
+    );
     std::os::unix::fs::symlink(in_checkout("examples"), folder.path().join("examples")).unwrap();
-    let blocks: String = steps.iter().map(|(commands, _)| format!("{commands}\necho\necho '{NEXT_BLOCK}'\n")).collect();
-    let script = format!("set -o pipefail; exec 2>&1; trap 'jobs -p | xargs -r kill' EXIT\n{blocks}");
+    let blocks: String = steps
+        .iter()
+        .map(|(commands, _)| format!("{commands}\necho\necho '{NEXT_BLOCK}'\n"))
+        .collect();
+    let script =
+        format!("set -o pipefail; exec 2>&1; trap 'jobs -p | xargs -r kill' EXIT\n{blocks}");
     let printed = run(shell("bash", &script, folder.path()).envs(variables.iter().copied())).ok();
-    assert_eq!(printed.matches(NEXT_BLOCK).count(), steps.len(), "{printed}");
-    steps.iter().zip(printed.split(NEXT_BLOCK)).for_each(|((_, shown), printed)| assert_shows(shown, printed));
+    assert_eq!(
+        printed.matches(NEXT_BLOCK).count(),
+        steps.len(),
+        "{printed}"
+    );
+    steps
+        .iter()
+        .zip(printed.split(NEXT_BLOCK))
+        .for_each(|((_, shown), printed)| assert_shows(shown, printed));
 }
 
 #[test]
 fn the_tutorial() {
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-    follow_page("tutorial", &[("ONPAR_LISTEN", &address), ("ONPAR_URL", &format!("http://{address}"))]);
+    let address = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .to_string();
+    follow_page(
+        "tutorial",
+        &[
+            ("ONPAR_LISTEN", &address),
+            ("ONPAR_URL", &format!("http://{address}")),
+        ],
+    );
 }
 
 #[test]
 fn the_manual_is_short_and_its_links_lead_somewhere() {
-    let docs = walkdir::WalkDir::new(in_checkout("docs")).into_iter().map(|entry| entry.unwrap().into_path());
+    let docs = walkdir::WalkDir::new(in_checkout("docs"))
+        .into_iter()
+        .map(|entry| entry.unwrap().into_path());
     let pages = docs.chain(["README.md", "CONTRIBUTING.md"].map(in_checkout));
     let mut words = 0;
     for page in pages.filter(|path| path.extension().is_some_and(|ending| ending == "md")) {
         let text = fs::read_to_string(&page).unwrap();
         words += text.split_whitespace().count();
         for link in regex::regex!(r"\]\(([^):#…]*)(?:#([^)]*))?\)").captures_iter(&text) {
-            let target = if link[1].is_empty() { page.clone() } else { page.with_file_name(&link[1]) };
+            let target = if link[1].is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(&link[1])
+            };
             let has_heading = |anchor: regex::Match<'_>| {
                 let heading = format!("# {}\n", anchor.as_str().replace('-', " "));
-                fs::read_to_string(&target).unwrap().to_lowercase().contains(&heading)
+                fs::read_to_string(&target)
+                    .unwrap()
+                    .to_lowercase()
+                    .contains(&heading)
             };
-            assert!(target.exists() && link.get(2).is_none_or(has_heading), "{}: {}", page.display(), &link[0]);
+            assert!(
+                target.exists() && link.get(2).is_none_or(has_heading),
+                "{}: {}",
+                page.display(),
+                &link[0]
+            );
         }
     }
     assert!((10_000..=18_000).contains(&words), "{words} words");

@@ -18,9 +18,19 @@ const COMPARE: &str = "/compare?platform=rocm/mi350";
 
 /// 200 tests that no other shard has. The target skips one in ten.
 fn shard(platform: &str, number: usize) -> Vec<u8> {
-    let verdict =
-        |test: usize| if platform == PLATFORMS[1] && test.is_multiple_of(10) { "skip: no kernel" } else { "pass" };
-    junit((0..200).map(|test| (format!("m{}.C::test_{number}_{test}", number % 5), verdict(test))))
+    let verdict = |test: usize| {
+        if platform == PLATFORMS[1] && test.is_multiple_of(10) {
+            "skip: no kernel"
+        } else {
+            "pass"
+        }
+    };
+    junit((0..200).map(|test| {
+        (
+            format!("m{}.C::test_{number}_{test}", number % 5),
+            verdict(test),
+        )
+    }))
 }
 
 /// Sends all shards of both platforms at the same moment, spread over the projects' servers.
@@ -49,14 +59,18 @@ fn patiently(call: impl Fn() -> Reply) -> Reply {
         if reply.status != 503 {
             return reply;
         }
-        thread::sleep(Duration::from_secs(reply.header("retry-after").parse().unwrap()));
+        thread::sleep(Duration::from_secs(
+            reply.header("retry-after").parse().unwrap(),
+        ));
     }
     panic!("the server stays busy");
 }
 
 fn connect(server: &Server) -> TcpStream {
     let stream = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
-    stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    stream
+        .set_read_timeout(Some(Duration::from_secs(60)))
+        .unwrap();
     stream
 }
 
@@ -82,7 +96,14 @@ fn sixty_four_uploaders_and_many_readers_get_right_answers() {
     let project = Project::on(&server);
     let is_done = AtomicBool::new(false);
     upload_at_once(&[&project], 1, 2);
-    let paths = [COMPARE, "/trend?platform=rocm/mi350", "/overview", "/ledger", "/runs", "/search?q=test_1_"];
+    let paths = [
+        COMPARE,
+        "/trend?platform=rocm/mi350",
+        "/overview",
+        "/ledger",
+        "/runs",
+        "/search?q=test_1_",
+    ];
     let read = |path: &str| {
         loop {
             let answer = patiently(|| project.call("GET", path, [])).ok();
@@ -105,10 +126,16 @@ fn sixty_four_uploaders_and_many_readers_get_right_answers() {
     let comparison = project.get(COMPARE);
     assert_eq!(comparison["complete"], true);
     assert_eq!(
-        (&comparison["total"]["gaps"], &comparison["baseline"]["counts"]["passed"]),
+        (
+            &comparison["total"]["gaps"],
+            &comparison["baseline"]["counts"]["passed"]
+        ),
         (&json!(640), &json!(6400))
     );
-    assert_eq!(Sql::of(&server.folder).number("SELECT tests FROM catalogs"), 6400);
+    assert_eq!(
+        Sql::of(&server.folder).number("SELECT tests FROM catalogs"),
+        6400
+    );
 }
 
 #[test]
@@ -119,15 +146,33 @@ fn a_busy_server_says_when_to_retry_and_the_client_does() {
     let file = folder.path().join("report.xml");
     std::fs::write(&file, shard(PLATFORMS[0], 1)).unwrap();
     let held = hold_a_slot(&project);
-    let refused = project.call("POST", "/uploads?platform=cuda/h100&commit=c1", shard(PLATFORMS[0], 1));
+    let refused = project.call(
+        "POST",
+        "/uploads?platform=cuda/h100&commit=c1",
+        shard(PLATFORMS[0], 1),
+    );
     let asked: f64 = refused.header("retry-after").parse().unwrap();
     assert!(refused.refused(503).contains("busy"));
 
     let mut upload = project.onpar();
-    upload.args(["upload", "--platform", "cuda/h100", "--commit", "c1"]).arg(file);
-    let mut client = upload.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-    let mut said = BufReader::new(client.stderr.take().unwrap()).lines().map(Result::unwrap);
-    let wait = said.find_map(|line| line.split_once("trying again in ")?.1.trim_end_matches(" s").parse::<f64>().ok());
+    upload
+        .args(["upload", "--platform", "cuda/h100", "--commit", "c1"])
+        .arg(file);
+    let mut client = upload
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut said = BufReader::new(client.stderr.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
+    let wait = said.find_map(|line| {
+        line.split_once("trying again in ")?
+            .1
+            .trim_end_matches(" s")
+            .parse::<f64>()
+            .ok()
+    });
     drop(held);
     assert!(client.wait().unwrap().success());
     assert!(wait >= Some(asked), "it waited {wait:?} s of {asked}");
@@ -138,7 +183,9 @@ fn a_busy_server_says_when_to_retry_and_the_client_does() {
 fn a_form_that_arrives_all_at_once_is_read() {
     let project = Project::new();
     let report = String::from_utf8(junit([("a", "pass")])).unwrap();
-    let form = format!("--edge\r\nContent-Disposition: form-data; name=\"file\"\r\n\r\n{report}\r\n--edge--\r\n");
+    let form = format!(
+        "--edge\r\nContent-Disposition: form-data; name=\"file\"\r\n\r\n{report}\r\n--edge--\r\n"
+    );
     for commit in 0..20 {
         let request = format!(
             "POST /api/v1/projects/{}/uploads?platform=cuda/h100&commit=c{commit} HTTP/1.1\r\nHost: localhost\r\n\
@@ -194,30 +241,72 @@ fn two_servers_on_one_database_answer_as_one() {
     let second = Server::start(&["--database-url", &database_url(&first.folder, "postgres")]);
     let here = Project::on(&first);
     let alone = Project::new();
-    let there = Project { server: &second, name: here.name.clone() };
+    let there = Project {
+        server: &second,
+        name: here.name.clone(),
+    };
     let answers = |project: &Project| {
         let comparison = project.get(COMPARE);
         let gaps = project.get("/compare/tests?platform=rocm/mi350&per_page=1000");
-        let gaps =
-            gaps["tests"]["items"].as_array().unwrap().iter().map(|gap| [&gap["suite"], &gap["name"], &gap["target"]]);
-        json!([comparison["complete"], comparison["total"], gaps.collect::<Vec<[&Value; 3]>>()])
+        let gaps = gaps["tests"]["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|gap| [&gap["suite"], &gap["name"], &gap["target"]]);
+        json!([
+            comparison["complete"],
+            comparison["total"],
+            gaps.collect::<Vec<[&Value; 3]>>()
+        ])
     };
     for (day, shards) in [(1, 8), (2, 16)] {
         upload_at_once(&[&here, &there], day, shards);
         upload_at_once(&[&alone], day, shards);
         let expected = answers(&alone);
-        assert_eq!((&expected[0], &expected[1]["gaps"]), (&json!(true), &json!(20 * shards)));
-        assert_eq!([answers(&here), answers(&there)], [expected.clone(), expected]);
+        assert_eq!(
+            (&expected[0], &expected[1]["gaps"]),
+            (&json!(true), &json!(20 * shards))
+        );
+        assert_eq!(
+            [answers(&here), answers(&there)],
+            [expected.clone(), expected]
+        );
     }
 
-    let latest = |project: &Project| project.get("/trend?platform=rocm/mi350")["points"][1]["parity"].clone();
+    let latest = |project: &Project| {
+        project.get("/trend?platform=rocm/mi350")["points"][1]["parity"].clone()
+    };
     assert_eq!(latest(&there), 90.0);
-    here.call("PUT", "/rules", "[[exclude]]\nname = \"*0\"\nreason = \"Not for GPUs\"").ok();
-    assert_eq!((latest(&there), &there.get(COMPARE)["total"]["excluded"]), (json!(100.0), &json!(320)));
+    here.call(
+        "PUT",
+        "/rules",
+        "[[exclude]]\nname = \"*0\"\nreason = \"Not for GPUs\"",
+    )
+    .ok();
+    assert_eq!(
+        (latest(&there), &there.get(COMPARE)["total"]["excluded"]),
+        (json!(100.0), &json!(320))
+    );
 
-    let token = here.call("POST", "/tokens", json!({ "name": "ci", "scope": "upload" }).to_string()).ok();
-    let path = format!("/api/v1/projects/{}/uploads?platform=cuda/h100&commit=c3", here.name);
-    let upload = || second.call("POST", &path, token["token"].as_str(), shard(PLATFORMS[0], 1));
+    let token = here
+        .call(
+            "POST",
+            "/tokens",
+            json!({ "name": "ci", "scope": "upload" }).to_string(),
+        )
+        .ok();
+    let path = format!(
+        "/api/v1/projects/{}/uploads?platform=cuda/h100&commit=c3",
+        here.name
+    );
+    let upload = || {
+        second.call(
+            "POST",
+            &path,
+            token["token"].as_str(),
+            shard(PLATFORMS[0], 1),
+        )
+    };
     upload().ok();
     here.call("DELETE", "/tokens/ci", []).ok();
     assert!(upload().refused(401).contains("revoked"));

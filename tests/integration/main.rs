@@ -1,6 +1,9 @@
 //! Drives the built binary from outside, against real Postgres.
 
-#![allow(clippy::unwrap_used, reason = "a helper that cannot do its job should fail the test")]
+#![allow(
+    clippy::unwrap_used,
+    reason = "a helper that cannot do its job should fail the test"
+)]
 
 mod mock;
 mod shell;

@@ -10,40 +10,79 @@ use crate::support::{Project, junit};
 fn timed(second: u32, verdicts: &str) -> String {
     let report = String::from_utf8(lettered(verdicts)).unwrap();
     let timed = format!(r#"<testsuite timestamp="2026-01-01T06:00:{second:02}" time="10" "#);
-    report.replacen("<testsuite ", &timed, 1).replacen("<testsuite>", &format!("{timed}>"), 1)
+    report
+        .replacen("<testsuite ", &timed, 1)
+        .replacen("<testsuite>", &format!("{timed}>"), 1)
 }
 
 /// The status of `b`, on which the comparison, the test's page and the SQL view must agree.
 fn status_of_b(project: &Project<'_>, run: &Value) -> String {
     let tests = project.get(&format!("/compare/tests?target={run}&show=all&q=b"));
-    let status = tests["tests"]["items"][0]["target"]["status"].as_str().unwrap().to_owned();
+    let status = tests["tests"]["items"][0]["target"]["status"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     let history = project.get("/test?config=default&suite=m&class=C&name=b");
-    let on_target = history["platforms"].as_array().unwrap().iter().find(|one| one["platform"] == ROCM).unwrap();
-    assert_eq!([&on_target["results"][0]["status"], &on_target["in_full"]["status"]], [&status; 2]);
+    let on_target = history["platforms"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|one| one["platform"] == ROCM)
+        .unwrap();
+    assert_eq!(
+        [
+            &on_target["results"][0]["status"],
+            &on_target["in_full"]["status"]
+        ],
+        [&status; 2]
+    );
     let in_view = format!("SELECT status FROM onpar_results WHERE run = {run} AND name = 'b'");
-    assert_eq!(Sql::of(&project.server.folder).rows(&in_view), [status.as_str()]);
+    assert_eq!(
+        Sql::of(&project.server.folder).rows(&in_view),
+        [status.as_str()]
+    );
     status
 }
 
 #[test]
 fn evidence_decides_across_uploads_in_either_order() {
     let cases = [
-        ([("&shard=1/2", 0, ".F"), ("&shard=2/2", 20, "..")], "failed"),
+        (
+            [("&shard=1/2", 0, ".F"), ("&shard=2/2", 20, "..")],
+            "failed",
+        ),
         ([("", 0, ".F"), ("", 1, "..")], "failed"),
-        ([("&merge=worst", 0, ".F"), ("&merge=worst", 20, "..")], "failed"),
-        ([("&merge=worst", 0, ".F"), ("&merge=worst", 20, "-.")], "passed"),
-        ([("&merge=best", 0, ".F"), ("&merge=best", 20, "..")], "passed"),
+        (
+            [("&merge=worst", 0, ".F"), ("&merge=worst", 20, "..")],
+            "failed",
+        ),
+        (
+            [("&merge=worst", 0, ".F"), ("&merge=worst", 20, "-.")],
+            "passed",
+        ),
+        (
+            [("&merge=best", 0, ".F"), ("&merge=best", 20, "..")],
+            "passed",
+        ),
         ([("", 0, ".F"), ("&attempt=2", 1, "..")], "passed"),
-        ([("&shard=1/2", 0, "s."), ("&shard=2/2&attempt=2", 20, ".s")], "passed"),
+        (
+            [("&shard=1/2", 0, "s."), ("&shard=2/2&attempt=2", 20, ".s")],
+            "passed",
+        ),
     ];
     for (mut uploads, want) in cases {
         for _ in 0..2 {
             uploads.reverse();
             let project = Project::new();
             project.upload(CUDA, 1, "", lettered(".."));
-            let [_, last] =
-                uploads.map(|(more, second, verdicts)| project.upload(ROCM, 1, more, timed(second, verdicts)));
-            assert_eq!((&*status_of_b(&project, &last["run"]), &last["warnings"]), (want, &json!([])), "{uploads:?}");
+            let [_, last] = uploads.map(|(more, second, verdicts)| {
+                project.upload(ROCM, 1, more, timed(second, verdicts))
+            });
+            assert_eq!(
+                (&*status_of_b(&project, &last["run"]), &last["warnings"]),
+                (want, &json!([])),
+                "{uploads:?}"
+            );
         }
     }
 }
@@ -53,7 +92,13 @@ fn uploads_that_disagree_for_no_known_reason_are_named() {
     let project = Project::new();
     project.upload(ROCM, 1, "&filename=eager.xml", timed(0, ".F"));
     let second = project.upload(ROCM, 1, "&filename=compiled.xml", timed(20, ".."));
-    says(&second["warnings"], &["compiled.xml (default) and eager.xml (default) disagree", "merge=worst"]);
+    says(
+        &second["warnings"],
+        &[
+            "compiled.xml (default) and eager.xml (default) disagree",
+            "merge=worst",
+        ],
+    );
     assert_eq!(second["run_counts"]["flaky"], 1);
 }
 
@@ -76,28 +121,44 @@ fn one_report_gives_both_sides() {
         ("u[1-jax]", "pass"),
     ];
     let desk = Desk::with(&[("r.xml", &junit(tests))]);
-    let offline = desk.json("compare r.xml r.xml --baseline-select numpy --target-select cupy --gaps");
-    assert_eq!((&offline["total"]["parity"], each(&offline["gaps"], "/name")), (&json!(50.0), json!(["t"])));
+    let offline =
+        desk.json("compare r.xml r.xml --baseline-select numpy --target-select cupy --gaps");
+    assert_eq!(
+        (&offline["total"]["parity"], each(&offline["gaps"], "/name")),
+        (&json!(50.0), json!(["t"]))
+    );
 
     let project = Project::new();
     let upload = |platform, backend| {
-        let line = format!("upload r.xml --commit c1 --platform {platform} --select {backend} --format json");
+        let line = format!(
+            "upload r.xml --commit c1 --platform {platform} --select {backend} --format json"
+        );
         desk.online(&project, &[], &line)
     };
     upload(CUDA, "numpy").ok();
-    let repeats = ["cupy", "jax", "cupy"].map(|backend| upload(ROCM, backend).ok().contains(r#""duplicate": true"#));
+    let repeats = ["cupy", "jax", "cupy"]
+        .map(|backend| upload(ROCM, backend).ok().contains(r#""duplicate": true"#));
     assert_eq!(repeats, [false, false, true]);
     assert_eq!(project.compared(1)["total"]["parity"], 50.0);
-    says(upload(ROCM, "cup").err, &["no test has the parameter `cup`", "cupy"]);
+    says(
+        upload(ROCM, "cup").err,
+        &["no test has the parameter `cup`", "cupy"],
+    );
 }
 
 #[test]
 fn a_history_continues_across_a_change_in_how_names_are_read() {
     let run = |tests: [(&str, &str); 3], status| {
-        json_lines(tests.map(|(class, name)| json!({ "suite": "m", "class": class, "name": name, "status": status })))
+        json_lines(tests.map(
+            |(class, name)| json!({ "suite": "m", "class": class, "name": name, "status": status }),
+        ))
     };
     // JSON Lines stores a name as it is given, and so stands in for an earlier version.
-    let old = [("", "A/B.c/0x55d0c8a1e2b0 (run 1/2)"), ("C", "test_a[1]@gpu0"), ("C", "test_b (p.test_m)")];
+    let old = [
+        ("", "A/B.c/0x55d0c8a1e2b0 (run 1/2)"),
+        ("C", "test_a[1]@gpu0"),
+        ("C", "test_b (p.test_m)"),
+    ];
     let new = [("", "A/B.c/0x…"), ("C", "test_a[1]"), ("C", "test_b")];
     let project = Project::new();
     project.upload(CUDA, 1, "", run(new, "passed"));
@@ -107,7 +168,10 @@ fn a_history_continues_across_a_change_in_how_names_are_read() {
     project.upload(ROCM, 2, "", run(old, "passed"));
     assert_eq!(project.trend_of("/parity"), json!([0.0, 100.0]));
     assert_eq!(
-        each(&project.get(&format!("/movement?platform={ROCM}"))["tests"]["items"], "/change"),
+        each(
+            &project.get(&format!("/movement?platform={ROCM}"))["tests"]["items"],
+            "/change"
+        ),
         json!(["fixed", "fixed", "fixed"])
     );
 }

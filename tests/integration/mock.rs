@@ -17,17 +17,28 @@ impl Mock {
     }
 
     /// Likewise, with the request's body.
-    pub fn reading_bodies(mut answer: impl FnMut(&str, &str, &str) -> Vec<u8> + Send + 'static) -> Self {
+    pub fn reading_bodies(
+        mut answer: impl FnMut(&str, &str, &str) -> Vec<u8> + Send + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mock = Self { url: format!("http://{}", listener.local_addr().unwrap()), received: Arc::default() };
+        let mock = Self {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            received: Arc::default(),
+        };
         let url = mock.url.clone();
         let received = Arc::clone(&mock.received);
         std::thread::spawn(move || {
             for stream in listener.incoming() {
                 let mut stream = BufReader::new(stream.unwrap());
-                let lines = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+                let lines = stream
+                    .by_ref()
+                    .lines()
+                    .map_while(Result::ok)
+                    .take_while(|line| !line.is_empty());
                 let head = lines.collect::<Vec<_>>().join("\n");
-                let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+                let length = head
+                    .lines()
+                    .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
                 let mut body = vec![0; length.unwrap_or(0)];
                 // The sender may have been killed.
                 if head.is_empty() || stream.read_exact(&mut body).is_err() {
@@ -54,5 +65,9 @@ impl Mock {
 
 pub fn response(status: u16, body: impl ToString) -> Vec<u8> {
     let body = body.to_string();
-    format!("HTTP/1.1 {status} Mock\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len()).into_bytes()
+    format!(
+        "HTTP/1.1 {status} Mock\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    )
+    .into_bytes()
 }

@@ -24,13 +24,19 @@ pub fn lettered(verdicts: &str) -> Vec<u8> {
         '-' => None,
         other => panic!("no verdict: {other}"),
     };
-    junit(('a'..).zip(verdicts.chars()).filter_map(|(name, letter)| Some((name.to_string(), verdict(letter)?))))
+    junit(
+        ('a'..)
+            .zip(verdicts.chars())
+            .filter_map(|(name, letter)| Some((name.to_string(), verdict(letter)?))),
+    )
 }
 
 /// Numbered tests of each `module.Class`, all with one verdict.
 pub fn numbered(classes: &[(&str, Range<u32>, &str)]) -> Vec<u8> {
     junit(classes.iter().flat_map(|(class, numbers, verdict)| {
-        numbers.clone().map(move |number| (format!("{class}::test_{number}"), *verdict))
+        numbers
+            .clone()
+            .map(move |number| (format!("{class}::test_{number}"), *verdict))
     }))
 }
 
@@ -39,7 +45,11 @@ pub fn passing(numbers: Range<u32>) -> Vec<u8> {
 }
 
 pub fn json_lines(records: impl IntoIterator<Item = Value>) -> Vec<u8> {
-    records.into_iter().map(|record| format!("{record}\n")).collect::<String>().into_bytes()
+    records
+        .into_iter()
+        .map(|record| format!("{record}\n"))
+        .collect::<String>()
+        .into_bytes()
 }
 
 pub fn tar(files: &[(&str, &[u8])]) -> Vec<u8> {
@@ -56,7 +66,10 @@ pub fn tar(files: &[(&str, &[u8])]) -> Vec<u8> {
 #[track_caller]
 pub fn each(list: &Value, pointer: &str) -> Value {
     let items = list.as_array().unwrap_or_else(|| panic!("no list: {list}"));
-    items.iter().map(|item| item.pointer(pointer).cloned().unwrap_or_default()).collect()
+    items
+        .iter()
+        .map(|item| item.pointer(pointer).cloned().unwrap_or_default())
+        .collect()
 }
 
 #[track_caller]
@@ -83,7 +96,10 @@ impl Project<'_> {
     /// What each point of the target's trend holds at a JSON pointer.
     #[track_caller]
     pub fn trend_of(&self, pointer: &str) -> Value {
-        each(&self.get(&format!("/trend?platform={ROCM}"))["points"], pointer)
+        each(
+            &self.get(&format!("/trend?platform={ROCM}"))["points"],
+            pointer,
+        )
     }
 
     #[track_caller]
@@ -98,7 +114,13 @@ impl Project<'_> {
 
     #[track_caller]
     pub fn token_for(&self, name: &str, scope: &str) -> String {
-        let made = self.call("POST", "/tokens", json!({ "name": name, "scope": scope }).to_string()).ok();
+        let made = self
+            .call(
+                "POST",
+                "/tokens",
+                json!({ "name": name, "scope": scope }).to_string(),
+            )
+            .ok();
         made["token"].as_str().unwrap().to_owned()
     }
 
@@ -135,6 +157,10 @@ impl Desk {
     }
 
     pub fn online(&self, project: &Project<'_>, variables: &[(&str, &str)], line: &str) -> Ran {
-        run(project.onpar().current_dir(&self.0).envs(variables.iter().copied()).args(line.split_whitespace()))
+        run(project
+            .onpar()
+            .current_dir(&self.0)
+            .envs(variables.iter().copied())
+            .args(line.split_whitespace()))
     }
 }

@@ -14,16 +14,28 @@ fn client(url: &str, line: &str) -> Command {
         ("ONPAR_PLATFORM", "rocm/mi350"),
         ("ONPAR_RETRIES", "0"),
     ]);
-    command.current_dir(fixture("reported")).args(line.split(' '));
+    command
+        .current_dir(fixture("reported"))
+        .args(line.split(' '));
     command
 }
 
 #[test]
 fn an_outage_fails_the_job_unless_it_is_allowed() {
-    for down in [Mock::start(|_, _| response(502, "Bad gateway")), Mock::start(|_, _| Vec::new())] {
-        for line in ["upload 05-nested-suites.xml --commit c1", "gate --commit c1"] {
+    for down in [
+        Mock::start(|_, _| response(502, "Bad gateway")),
+        Mock::start(|_, _| Vec::new()),
+    ] {
+        for line in [
+            "upload 05-nested-suites.xml --commit c1",
+            "gate --commit c1",
+        ] {
             assert_eq!(run(&mut client(&down.url, line)).code, 3, "{line}");
-            assert_eq!(run(client(&down.url, line).env("ONPAR_ALLOW_OUTAGE", "false")).code, 3, "{line}");
+            assert_eq!(
+                run(client(&down.url, line).env("ONPAR_ALLOW_OUTAGE", "false")).code,
+                3,
+                "{line}"
+            );
             let allowed = run(client(&down.url, line).arg("--allow-outage"));
             assert!(
                 allowed.code == 0 && allowed.err.starts_with("warning: ") && allowed.out.is_empty(),
@@ -37,10 +49,16 @@ fn an_outage_fails_the_job_unless_it_is_allowed() {
 #[test]
 fn bad_input_fails_even_in_an_allowed_outage() {
     let down = Mock::start(|_, _| response(502, ""));
-    for bad in
-        ["11-truncated.xml", "absent.xml", "05-nested-suites.xml --label bare", "05-nested-suites.xml --time soon"]
-    {
-        let ran = run(&mut client(&down.url, &format!("upload {bad} --commit c1 --allow-outage")));
+    for bad in [
+        "11-truncated.xml",
+        "absent.xml",
+        "05-nested-suites.xml --label bare",
+        "05-nested-suites.xml --time soon",
+    ] {
+        let ran = run(&mut client(
+            &down.url,
+            &format!("upload {bad} --commit c1 --allow-outage"),
+        ));
         assert_eq!(ran.code, 2, "{bad}: {}", ran.err);
     }
 }
@@ -48,23 +66,49 @@ fn bad_input_fails_even_in_an_allowed_outage() {
 #[test]
 fn a_refusal_is_not_an_outage() {
     let project = Project::new();
-    let mut upload = client(&project.server.url, "upload 05-nested-suites.xml --commit c1 --allow-outage");
-    let ran = run(upload.env("ONPAR_PROJECT", &project.name).env("ONPAR_TOKEN", "revoked"));
-    assert!(ran.code == 2 && ran.err.contains("unknown or was revoked"), "{}", ran.err);
+    let mut upload = client(
+        &project.server.url,
+        "upload 05-nested-suites.xml --commit c1 --allow-outage",
+    );
+    let ran = run(upload
+        .env("ONPAR_PROJECT", &project.name)
+        .env("ONPAR_TOKEN", "revoked"));
+    assert!(
+        ran.code == 2 && ran.err.contains("unknown or was revoked"),
+        "{}",
+        ran.err
+    );
 }
 
 #[test]
 fn an_upload_is_tried_again() {
-    let counts = json!({ "passed": 1, "failed": 0, "error": 0, "skipped": 0, "xfailed": 0, "flaky": 0 });
-    let mut answers = vec![response(201, json!({ "url": "the-run", "counts": counts })), response(502, "")];
+    let counts =
+        json!({ "passed": 1, "failed": 0, "error": 0, "skipped": 0, "xfailed": 0, "flaky": 0 });
+    let mut answers = vec![
+        response(201, json!({ "url": "the-run", "counts": counts })),
+        response(502, ""),
+    ];
     let server = Mock::start(move |_, _| answers.pop().unwrap_or(response(502, "")));
-    assert_eq!(run(&mut client(&server.url, "upload 05-nested-suites.xml --commit c1 --retries 1")).ok(), "the-run\n");
+    assert_eq!(
+        run(&mut client(
+            &server.url,
+            "upload 05-nested-suites.xml --commit c1 --retries 1"
+        ))
+        .ok(),
+        "the-run\n"
+    );
     assert_eq!(server.requests().len(), 2);
 }
 
 #[test]
 fn a_truncated_response_is_an_outage_and_prints_nothing() {
-    let server = Mock::start(|_, _| response(200, "the whole answer").split_last().unwrap().1.to_vec());
+    let server = Mock::start(|_, _| {
+        response(200, "the whole answer")
+            .split_last()
+            .unwrap()
+            .1
+            .to_vec()
+    });
     for line in ["release notes v1", "release export v1", "summary"] {
         let ran = run(&mut client(&server.url, line));
         assert_eq!((ran.code, &*ran.out), (3, ""), "{line}: {}", ran.err);

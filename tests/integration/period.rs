@@ -55,17 +55,40 @@ fn a_report_says_what_moved_who_owns_the_rest_and_how_goals_stand() {
             "90% on xpu/pvc by 2026-03-01: too little history",
         ],
     );
-    let trend = server.call("GET", &format!("/p/{}/trend", project.name), None, []).text;
-    says(trend, &["Goal: rocm/mi350 by 2026-03-01", "on track for about"]);
+    let trend = server
+        .call("GET", &format!("/p/{}/trend", project.name), None, [])
+        .text;
+    says(
+        trend,
+        &["Goal: rocm/mi350 by 2026-03-01", "on track for about"],
+    );
 
     // The report's own link keeps to its days.
     server.set_time(noon(29));
     project.night(29, "......", "......");
-    assert_eq!(project.call("GET", "/report.md?from=2026-01-16&to=2026-01-22", []).text, text);
-    assert_eq!(each(&project.get("/report?from=c1&platform=rocm/mi350")["platforms"], "/fixed/total"), json!([5]));
+    assert_eq!(
+        project
+            .call("GET", "/report.md?from=2026-01-16&to=2026-01-22", [])
+            .text,
+        text
+    );
+    assert_eq!(
+        each(
+            &project.get("/report?from=c1&platform=rocm/mi350")["platforms"],
+            "/fixed/total"
+        ),
+        json!([5])
+    );
 
-    project.command("project rename-platform rocm/mi350 rocm/mi355").ok();
-    says(server.call("GET", &format!("/p/{}/trend", project.name), None, []).text, &["Goal: rocm/mi350 by 2026-03-01"]);
+    project
+        .command("project rename-platform rocm/mi350 rocm/mi355")
+        .ok();
+    says(
+        server
+            .call("GET", &format!("/p/{}/trend", project.name), None, [])
+            .text,
+        &["Goal: rocm/mi350 by 2026-03-01"],
+    );
 }
 
 #[test]
@@ -73,10 +96,27 @@ fn mistakes_in_a_goal_or_a_period_are_named() {
     let project = Project::new();
     project.upload(CUDA, 1, "", lettered("."));
     let goal = |rest| {
-        project.call("PUT", "/rules", format!("[[goal]]\nplatform = \"rocm\"\nby = 2027-01-01\n{rest}")).refused(422)
+        project
+            .call(
+                "PUT",
+                "/rules",
+                format!("[[goal]]\nplatform = \"rocm\"\nby = 2027-01-01\n{rest}"),
+            )
+            .refused(422)
     };
     says(goal("parity = 101"), &["line 4", "between 0 and 100"]);
-    says(goal("parity = 99\nwhere = \"is:new\""), &["line 5", "only names and tags"]);
-    says(project.command("report --since soon").err, &["`soon` is no date"]);
-    says(project.command("report --since 2026-02-01 --until 2026-01-01").err, &["after its last day"]);
+    says(
+        goal("parity = 99\nwhere = \"is:new\""),
+        &["line 5", "only names and tags"],
+    );
+    says(
+        project.command("report --since soon").err,
+        &["`soon` is no date"],
+    );
+    says(
+        project
+            .command("report --since 2026-02-01 --until 2026-01-01")
+            .err,
+        &["after its last day"],
+    );
 }

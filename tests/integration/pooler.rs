@@ -32,17 +32,32 @@ impl Pooler {
         let owner = fs::metadata(&postgres).unwrap();
         chown(&folder, Some(owner.uid()), None).unwrap();
         let mut command = Command::new("pgbouncer");
-        command.env("PATH", format!("{}:/usr/sbin", std::env::var("PATH").unwrap())).uid(owner.uid());
-        command.arg(folder.path().join("pgbouncer.ini")).stderr(File::create(folder.path().join("log")).unwrap());
-        let pooler = Self { process: command.spawn().expect("scripts/test installs pgbouncer"), folder };
+        command
+            .env(
+                "PATH",
+                format!("{}:/usr/sbin", std::env::var("PATH").unwrap()),
+            )
+            .uid(owner.uid());
+        command
+            .arg(folder.path().join("pgbouncer.ini"))
+            .stderr(File::create(folder.path().join("log")).unwrap());
+        let pooler = Self {
+            process: command.spawn().expect("scripts/test installs pgbouncer"),
+            folder,
+        };
         wait_until(|| pooler.folder.path().join(".s.PGSQL.6432").exists());
         pooler
     }
 
     /// Makes a database that the user owns.
     fn url_of(&self, database: &str, user: &str) -> String {
-        Sql::of(&Server::shared().folder).rows(&format!("CREATE DATABASE {database} OWNER {user} TEMPLATE template0"));
-        format!("postgres://{user}@localhost:6432/{database}?sslmode=disable&host={}", self.folder.path().display())
+        Sql::of(&Server::shared().folder).rows(&format!(
+            "CREATE DATABASE {database} OWNER {user} TEMPLATE template0"
+        ));
+        format!(
+            "postgres://{user}@localhost:6432/{database}?sslmode=disable&host={}",
+            self.folder.path().display()
+        )
     }
 }
 
@@ -70,12 +85,27 @@ fn everything_works_through_session_pooling_for_a_user_who_only_owns_the_databas
     project.set_rules("[[exclude]]\nname = 'd'\nreason = 'Not for GPUs'");
     let folder = scratch();
     let file = folder.path().join("backup");
-    run(onpar().arg("backup").arg(&file).args(["--database-url", &url])).ok();
+    run(onpar()
+        .arg("backup")
+        .arg(&file)
+        .args(["--database-url", &url]))
+    .ok();
     let copy = pooler.url_of("pooled_copy", "plain");
-    run(onpar().arg("restore").arg(&file).args(["--database-url", &copy])).ok();
+    run(onpar()
+        .arg("restore")
+        .arg(&file)
+        .args(["--database-url", &copy]))
+    .ok();
     let restored = server_on(&copy);
     restored.settle();
     let scored = restored.metric("onpar_comparisons_scored_total");
-    assert_eq!(Project { server: &restored, name: project.name }.trend_of("/parity")[1], 100.0);
+    assert_eq!(
+        Project {
+            server: &restored,
+            name: project.name
+        }
+        .trend_of("/parity")[1],
+        100.0
+    );
     assert_eq!(restored.metric("onpar_comparisons_scored_total"), scored);
 }

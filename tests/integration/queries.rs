@@ -35,21 +35,35 @@ fn the_ledger_answers_across_platforms() {
     for (query, gaps) in cases {
         assert_eq!(project.gaps_where(query), gaps, "{query}");
     }
-    let listed = project.command("ledger gaps --where -dtype:bfloat16 --platform xpu/pvc").ok();
+    let listed = project
+        .command("ledger gaps --where -dtype:bfloat16 --platform xpu/pvc")
+        .ok();
     assert_eq!(listed, "None\n");
 }
 
 #[test]
 fn new_gaps_are_those_that_the_run_before_lacked() {
     let project = with_operators();
-    assert_eq!(project.gaps_where("is:new"), 0, "a first run has nothing to be new against");
+    assert_eq!(
+        project.gaps_where("is:new"),
+        0,
+        "a first run has nothing to be new against"
+    );
     project.upload(CUDA, 2, "", operators(&[]));
     project.upload(ROCM, 2, "", operators(&["cast[", "model"]));
     let list = project.get(&format!("/compare/tests?platform={ROCM}&where=is:new"));
-    assert_eq!(each(&list["tests"]["items"], "/name"), json!(["test_model"]));
+    assert_eq!(
+        each(&list["tests"]["items"], "/name"),
+        json!(["test_model"])
+    );
 
     project.set_rules("[[exclude]]\nname = '*cast*'\nreason = 'Not for GPUs'");
-    assert_eq!(project.get(&format!("/compare/tests?platform={ROCM}&where=is:new&show=excluded"))["tests"]["total"], 0);
+    assert_eq!(
+        project.get(&format!(
+            "/compare/tests?platform={ROCM}&where=is:new&show=excluded"
+        ))["tests"]["total"],
+        0
+    );
 }
 
 #[test]
@@ -57,20 +71,40 @@ fn an_owner_by_tag_does_not_explain_a_gap() {
     let project = with_operators();
     project.upload(CUDA, 2, "", operators(&[]));
     project.upload(XPU, 2, "", operators(&["BFLOAT16", "sum["]));
-    assert_eq!(project.get(&format!("/ledger?owner=math-libs&platform={XPU}"))["unexplained_gaps"], 4);
-    assert_eq!(project.get(&format!("/gate?platform={XPU}&commit=c2"))["passed"], false);
+    assert_eq!(
+        project.get(&format!("/ledger?owner=math-libs&platform={XPU}"))["unexplained_gaps"],
+        4
+    );
+    assert_eq!(
+        project.get(&format!("/gate?platform={XPU}&commit=c2"))["passed"],
+        false
+    );
 }
 
 #[test]
 fn search_finds_a_runners_id_and_takes_a_query() {
     let project = with_operators();
-    let found = |key, text| each(&project.get(&format!("/search?{key}={}", encoded(text)))["tests"]["items"], "/name");
+    let found = |key, text| {
+        each(
+            &project.get(&format!("/search?{key}={}", encoded(text)))["tests"]["items"],
+            "/name",
+        )
+    };
     for key in ["q", "where"] {
-        assert_eq!(found(key, "tests/test_ops.py::TestOps::test_add[fp16]"), json!(["test_add[fp16]"]));
+        assert_eq!(
+            found(key, "tests/test_ops.py::TestOps::test_add[fp16]"),
+            json!(["test_add[fp16]"])
+        );
         assert_eq!(found(key, "TestOps.test_model"), json!(["test_model"]));
     }
-    assert_eq!(found("where", "status:skipped dtype:half"), json!(["test_gemm[fp16]"]));
-    assert_eq!(found("where", "failed:rocm failed:xpu"), json!(["test_cast[BFLOAT16]"]));
+    assert_eq!(
+        found("where", "status:skipped dtype:half"),
+        json!(["test_gemm[fp16]"])
+    );
+    assert_eq!(
+        found("where", "failed:rocm failed:xpu"),
+        json!(["test_cast[BFLOAT16]"])
+    );
 }
 
 #[test]
@@ -79,7 +113,13 @@ fn flaky_tests_take_a_query() {
     for (day, target) in (1..).zip(["...", "FF.", "...", "FF.", "..."]) {
         project.night(day, "...", target);
     }
-    assert_eq!(each(&project.get(&format!("/flaky?platform={ROCM}&where=-a"))["items"], "/name"), json!(["b"]));
+    assert_eq!(
+        each(
+            &project.get(&format!("/flaky?platform={ROCM}&where=-a"))["items"],
+            "/name"
+        ),
+        json!(["b"])
+    );
     assert_eq!(project.get("/search?where=is:flaky")["tests"]["total"], 2);
 }
 
@@ -87,9 +127,15 @@ fn flaky_tests_take_a_query() {
 fn a_ticket_is_found_as_it_is_shown() {
     let project = with_operators();
     let ticket = "https://github.com/acme/ops/issues/77";
-    project.add_note(json!({ "where": "op:Cast", "reason": "Casts", "ticket": ticket, "expires": FAR_OFF }));
+    project.add_note(
+        json!({ "where": "op:Cast", "reason": "Casts", "ticket": ticket, "expires": FAR_OFF }),
+    );
     for shown in [ticket, "github.com/acme/ops/issues/77", "77"] {
-        assert_eq!(project.get(&format!("/ledger?ticket={}", encoded(shown)))["gaps"]["total"], 5, "{shown}");
+        assert_eq!(
+            project.get(&format!("/ledger?ticket={}", encoded(shown)))["gaps"]["total"],
+            5,
+            "{shown}"
+        );
     }
     assert_eq!(project.gaps_where("ticket:none"), 4);
 }
@@ -98,14 +144,34 @@ fn a_ticket_is_found_as_it_is_shown() {
 fn a_mistake_is_shown_in_its_place_with_the_nearest_key() {
     let project = with_operators();
     let query = encoded("<b>add dtpye:int8");
-    for list in ["/ledger?", "/search?", "/support?", "/compare/tests?platform=rocm/mi350&"] {
-        says(project.call("GET", &format!("{list}where={query}"), []).refused(400), &["character 8", "`dtype`"]);
+    for list in [
+        "/ledger?",
+        "/search?",
+        "/support?",
+        "/compare/tests?platform=rocm/mi350&",
+    ] {
+        says(
+            project
+                .call("GET", &format!("{list}where={query}"), [])
+                .refused(400),
+            &["character 8", "`dtype`"],
+        );
     }
-    let page =
-        project.server.call("GET", &format!("/p/{}/ledger?platform={ROCM}&where={query}", project.name), None, []);
+    let page = project.server.call(
+        "GET",
+        &format!("/p/{}/ledger?platform={ROCM}&where={query}", project.name),
+        None,
+        [],
+    );
     assert_eq!(page.status, 400);
     let html = page.text;
-    says(&html, &["<mark>dtpye:int8</mark>", r#"name="platform" value="rocm/mi350""#]);
+    says(
+        &html,
+        &[
+            "<mark>dtpye:int8</mark>",
+            r#"name="platform" value="rocm/mi350""#,
+        ],
+    );
     assert!(!html.contains("<b>add"));
 }
 
@@ -113,7 +179,15 @@ fn a_mistake_is_shown_in_its_place_with_the_nearest_key() {
 fn the_box_suggests_keys_and_values() {
     let project = with_operators();
     let suggested = |text| {
-        project.server.call("GET", &format!("/p/{}/suggest?text={}", project.name, encoded(text)), None, []).ok()
+        project
+            .server
+            .call(
+                "GET",
+                &format!("/p/{}/suggest?text={}", project.name, encoded(text)),
+                None,
+                [],
+            )
+            .ok()
     };
     assert_eq!(suggested("add -dt"), json!(["add -dtype:"]));
     assert_eq!(suggested("(op:cast"), json!(["(op:Cast", "(op:CastLike"]));

@@ -27,7 +27,9 @@ pub fn wait_until(mut is_so: impl FnMut() -> bool) {
 impl Server {
     pub fn metric(&self, name: &str) -> u32 {
         let text = self.call("GET", "/metrics", None, []).text;
-        text.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok()).unwrap_or(0)
+        text.lines()
+            .find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
+            .unwrap_or(0)
     }
 
     #[track_caller]
@@ -78,7 +80,10 @@ fn before_storing(sql: &Sql, statement: &str) {
 /// Makes writes to `comparisons` that meet the condition wait for [`let_through`].
 pub fn hold_back(sql: &Sql, condition: &str) {
     sql.rows("SELECT pg_advisory_lock(1)");
-    before_storing(sql, &format!("IF {condition} THEN PERFORM pg_advisory_xact_lock_shared(1); END IF"));
+    before_storing(
+        sql,
+        &format!("IF {condition} THEN PERFORM pg_advisory_xact_lock_shared(1); END IF"),
+    );
 }
 
 fn held_back(sql: &Sql) -> u64 {
@@ -118,7 +123,10 @@ fn two_servers_share_a_rescoring_and_compute_each_comparison_once() {
     let_through(&sql);
     servers.iter().for_each(Server::settle);
     let shares = [0, 1].map(|at| servers[at].metric(SCORED) - before[at]);
-    assert!(!shares.contains(&0) && shares[0] + shares[1] == NIGHTS, "{shares:?}");
+    assert!(
+        !shares.contains(&0) && shares[0] + shares[1] == NIGHTS,
+        "{shares:?}"
+    );
     assert_eq!(with_exclusions(&sql), NIGHTS);
 }
 
@@ -149,7 +157,11 @@ fn a_killed_servers_job_goes_to_an_idle_one() {
     let pid = sql.number(
         "SELECT metadata ->> 'pid' FROM onpar_queue._private_workers AS workers JOIN onpar_queue.jobs ON locked_by = workers.id",
     );
-    [&first, &second].into_iter().find(|server| u64::from(server.pid) == pid).unwrap().kill();
+    [&first, &second]
+        .into_iter()
+        .find(|server| u64::from(server.pid) == pid)
+        .unwrap()
+        .kill();
     let_through(&sql);
     wait_until(|| with_exclusions(&sql) == 2);
 }
@@ -161,23 +173,39 @@ fn work_for_older_rules_stops_and_replaces_nothing() {
     let slow = server_on(&url);
     let project = scored_history(&slow, NIGHTS);
     let before = slow.metric(SCORED);
-    hold_back(&sql, &format!("NEW.revision = {}", sql.number("SELECT revision + 1 FROM projects")));
+    hold_back(
+        &sql,
+        &format!(
+            "NEW.revision = {}",
+            sql.number("SELECT revision + 1 FROM projects")
+        ),
+    );
     project.set_rules(&excluding("d"));
     wait_until(|| held_back(&sql) == 1);
 
     let quick = server_on(&url);
-    let there = Project { server: &quick, name: project.name.clone() };
+    let there = Project {
+        server: &quick,
+        name: project.name.clone(),
+    };
     there.set_rules(&excluding("a"));
     there.compared(NIGHTS);
-    let newest = || sql.rows("SELECT key, revision FROM comparisons ORDER BY target_run DESC LIMIT 1");
+    let newest =
+        || sql.rows("SELECT key, revision FROM comparisons ORDER BY target_run DESC LIMIT 1");
     let stored = newest();
     let_through(&sql);
     slow.settle();
     quick.settle();
     assert_eq!(newest(), stored);
-    assert_eq!(sql.number("SELECT count(DISTINCT revision) FROM comparisons"), 1);
+    assert_eq!(
+        sql.number("SELECT count(DISTINCT revision) FROM comparisons"),
+        1
+    );
     // Each server may have begun one under the older rules, and a reader may have computed one twice.
-    assert!(slow.metric(SCORED) - before + quick.metric(SCORED) <= NIGHTS + 4, "it went on under the older rules");
+    assert!(
+        slow.metric(SCORED) - before + quick.metric(SCORED) <= NIGHTS + 4,
+        "it went on under the older rules"
+    );
 }
 
 #[test]
@@ -212,10 +240,19 @@ fn a_comparison_that_fails_is_tried_again_and_holds_up_no_other() {
     let sql = Sql::at(&url);
     let server = server_on(&url);
     let project = scored_history(&server, 3);
-    before_storing(&sql, "IF NEW.target_run = (SELECT max(id) FROM runs) THEN RAISE 'broken'; END IF");
+    before_storing(
+        &sql,
+        "IF NEW.target_run = (SELECT max(id) FROM runs) THEN RAISE 'broken'; END IF",
+    );
     project.set_rules(&excluding("d"));
     wait_until(|| server.log().contains("broken"));
-    assert_eq!([with_exclusions(&sql), server.metric("onpar_background_busy")], [2, 1]);
+    assert_eq!(
+        [
+            with_exclusions(&sql),
+            server.metric("onpar_background_busy")
+        ],
+        [2, 1]
+    );
     before_storing(&sql, "NULL");
     server.settle();
     assert_eq!(with_exclusions(&sql), 3);
@@ -250,15 +287,32 @@ fn fifty_kills_during_uploads_and_rescoring_change_no_answer() {
     // Each round is a baseline's run, a target's run, and new rules.
     let write = |step: u32| {
         let round = step / 3;
-        let verdict =
-            |test: u32| if step % 3 == 1 && (test + round / 4).is_multiple_of(9) { "fail: off" } else { "pass" };
-        let place = format!("commit=c{round}&time=2026-01-01T{:02}:{:02}:00Z", round / 60, round % 60);
+        let verdict = |test: u32| {
+            if step % 3 == 1 && (test + round / 4).is_multiple_of(9) {
+                "fail: off"
+            } else {
+                "pass"
+            }
+        };
+        let place = format!(
+            "commit=c{round}&time=2026-01-01T{:02}:{:02}:00Z",
+            round / 60,
+            round % 60
+        );
         match [CUDA, ROCM].get(step as usize % 3) {
             Some(platform) => {
                 let report = junit((0..200).map(|test| (format!("test_{test}"), verdict(test))));
-                ("POST", format!("/uploads?platform={platform}&{place}"), report)
+                (
+                    "POST",
+                    format!("/uploads?platform={platform}&{place}"),
+                    report,
+                )
             }
-            None => ("PUT", "/rules".into(), excluding(&format!("test_{round}")).into_bytes()),
+            None => (
+                "PUT",
+                "/rules".into(),
+                excluding(&format!("test_{round}")).into_bytes(),
+            ),
         }
     };
     let url = external_database("killed");
@@ -267,8 +321,16 @@ fn fifty_kills_during_uploads_and_rescoring_change_no_answer() {
     let name = Project::on(&server_on(&url)).name;
     let send = |server: &Server, step: u32| {
         let (method, path, body) = write(step);
-        let headers = [("authorization", &*format!("Bearer {ADMIN}")), ("idempotency-key", &*step.to_string())];
-        let reply = server.send(method, &format!("/api/v1/projects/{name}{path}"), &headers, body);
+        let headers = [
+            ("authorization", &*format!("Bearer {ADMIN}")),
+            ("idempotency-key", &*step.to_string()),
+        ];
+        let reply = server.send(
+            method,
+            &format!("/api/v1/projects/{name}{path}"),
+            &headers,
+            body,
+        );
         reply.is_ok_and(|reply| reply.status < 300)
     };
     // A step is sent again until it is acknowledged, and never after.
@@ -292,8 +354,9 @@ fn fifty_kills_during_uploads_and_rescoring_change_no_answer() {
                 next += 1;
             }
         });
-        kills_in_a_job +=
-            sql.number("SELECT count(*) FROM onpar_queue.jobs WHERE key IS NOT NULL AND locked_at IS NOT NULL");
+        kills_in_a_job += sql.number(
+            "SELECT count(*) FROM onpar_queue.jobs WHERE key IS NOT NULL AND locked_at IS NOT NULL",
+        );
     }
     assert!(kills_in_a_job > 0);
     let survivor = server_on(&url);
@@ -308,22 +371,43 @@ fn fifty_kills_during_uploads_and_rescoring_change_no_answer() {
         calm.call(method, &path, body).ok();
     }
     undisturbed.settle();
-    let disturbed = Project { server: &survivor, name };
-    for path in [&format!("/trend?platform={ROCM}"), "/ledger", "/runs?per_page=1000", "/rules/versions?per_page=1000"]
-    {
-        assert_eq!(comparable(disturbed.get(path)), comparable(calm.get(path)), "{path}");
+    let disturbed = Project {
+        server: &survivor,
+        name,
+    };
+    for path in [
+        &format!("/trend?platform={ROCM}"),
+        "/ledger",
+        "/runs?per_page=1000",
+        "/rules/versions?per_page=1000",
+    ] {
+        assert_eq!(
+            comparable(disturbed.get(path)),
+            comparable(calm.get(path)),
+            "{path}"
+        );
     }
-    assert_eq!(survivor.metric(SCORED), scored_in_background, "a comparison was left for a reader");
+    assert_eq!(
+        survivor.metric(SCORED),
+        scored_in_background,
+        "a comparison was left for a reader"
+    );
 }
 
 /// Without ids, which a transaction uses up even when it is killed, and without the times of writes.
 fn comparable(mut answer: Value) -> Value {
     match &mut answer {
         Value::Object(fields) => {
-            fields.retain(|key, _| !["run", "baseline_run", "target_run", "at"].contains(&key.as_str()));
-            fields.values_mut().for_each(|value| *value = comparable(value.take()));
+            fields.retain(|key, _| {
+                !["run", "baseline_run", "target_run", "at"].contains(&key.as_str())
+            });
+            fields
+                .values_mut()
+                .for_each(|value| *value = comparable(value.take()));
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| *item = comparable(item.take())),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| *item = comparable(item.take())),
         _ => {}
     }
     answer

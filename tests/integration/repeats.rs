@@ -11,9 +11,14 @@ use crate::support::{ADMIN, Project, Reply, onpar, run};
 
 fn send(project: &Project, key: Option<&str>, method: &str, path: &str, body: &str) -> Reply {
     let bearer = format!("Bearer {ADMIN}");
-    let headers: Vec<_> =
-        [("authorization", &*bearer)].into_iter().chain(key.map(|key| ("idempotency-key", key))).collect();
-    project.server.send(method, &format!("/api/v1/projects{path}"), &headers, body).unwrap()
+    let headers: Vec<_> = [("authorization", &*bearer)]
+        .into_iter()
+        .chain(key.map(|key| ("idempotency-key", key)))
+        .collect();
+    project
+        .server
+        .send(method, &format!("/api/v1/projects{path}"), &headers, body)
+        .unwrap()
 }
 
 /// Sends a write that commits and is answered with 503, since the project cannot be read afterwards.
@@ -42,41 +47,97 @@ fn repeat_every_write(database: &str, has_key: bool) {
          CREATE VIEW catalogs AS SELECT * FROM real_catalogs WHERE is_up()",
     );
     let twice = |method: &str, path: &str, body: &str, meanwhile: &dyn Fn()| {
-        let path = if path.is_empty() { String::new() } else { format!("/{}{path}", project.name) };
+        let path = if path.is_empty() {
+            String::new()
+        } else {
+            format!("/{}{path}", project.name)
+        };
         let send = || send(&project, has_key.then_some("one"), method, &path, body);
         fail_after_commit(&sql, send);
         meanwhile();
         send().ok()
     };
 
-    assert_eq!(twice("POST", "", r#"{"name": "new", "baseline": "cuda"}"#, &|| ())["name"], "new");
+    assert_eq!(
+        twice("POST", "", r#"{"name": "new", "baseline": "cuda"}"#, &|| ())["name"],
+        "new"
+    );
 
     let group = &project.get("/ledger?status=failed")["gaps"]["items"][0]["why"]["group"];
-    let note = twice("POST", "/notes", &json!({ "group": group, "reason": "Rounding" }).to_string(), &|| ());
+    let note = twice(
+        "POST",
+        "/notes",
+        &json!({ "group": group, "reason": "Rounding" }).to_string(),
+        &|| (),
+    );
     assert_eq!(note["gaps"], 1);
-    assert_eq!(each(&project.get("/notes")["items"], "/note"), json!([note["note"]]));
+    assert_eq!(
+        each(&project.get("/notes")["items"], "/note"),
+        json!([note["note"]])
+    );
 
-    let rules = twice("PUT", "/rules?based_on=0", "# mine", &|| drop(project.set_rules("# somebody else's")));
-    assert_eq!([&rules["version"], &project.get("/rules")["version"]], [1, 2]);
+    let rules = twice("PUT", "/rules?based_on=0", "# mine", &|| {
+        drop(project.set_rules("# somebody else's"))
+    });
+    assert_eq!(
+        [&rules["version"], &project.get("/rules")["version"]],
+        [1, 2]
+    );
 
     let change = |text: &str| json!({ "description": text }).to_string();
-    twice("PATCH", "/", &change("mine"), &|| drop(project.call("PATCH", "", change("later")).ok()));
+    twice("PATCH", "/", &change("mine"), &|| {
+        drop(project.call("PATCH", "", change("later")).ok())
+    });
     assert_eq!(project.get("")["description"], "later");
 
-    assert_eq!(twice("POST", "/releases", r#"{"name": "v1", "commit": "c1"}"#, &|| ())["name"], "v1");
+    assert_eq!(
+        twice(
+            "POST",
+            "/releases",
+            r#"{"name": "v1", "commit": "c1"}"#,
+            &|| ()
+        )["name"],
+        "v1"
+    );
     let other = json!({ "name": "v1", "commit": "c1", "platforms": [ROCM] }).to_string();
-    send(&project, has_key.then_some("one"), "POST", &format!("/{}/releases", project.name), &other).refused(409);
+    send(
+        &project,
+        has_key.then_some("one"),
+        "POST",
+        &format!("/{}/releases", project.name),
+        &other,
+    )
+    .refused(409);
 
-    assert_eq!(twice("DELETE", "/skip-lists/old", "", &|| ())["entry_count"], 1);
+    assert_eq!(
+        twice("DELETE", "/skip-lists/old", "", &|| ())["entry_count"],
+        1
+    );
 
     // A rotation: the second revocation must not take the new token too.
     project.token_for("ci", "upload");
-    let made = twice("POST", "/tokens", r#"{"name": "ci", "scope": "read"}"#, &|| ());
+    let made = twice(
+        "POST",
+        "/tokens",
+        r#"{"name": "ci", "scope": "read"}"#,
+        &|| (),
+    );
     assert_eq!(twice("DELETE", "/tokens/ci", "", &|| ())["scope"], "upload");
     assert_eq!(project.get("/tokens")["total"], 2);
     let secret = made["token"].as_str().unwrap();
-    server.call("GET", &format!("/api/v1/projects/{}", project.name), Some(secret), []).ok();
-    assert!(!sql.rows("SELECT t::text FROM _recent_writes t").concat().contains(&secret[10..]));
+    server
+        .call(
+            "GET",
+            &format!("/api/v1/projects/{}", project.name),
+            Some(secret),
+            [],
+        )
+        .ok();
+    assert!(
+        !sql.rows("SELECT t::text FROM _recent_writes t")
+            .concat()
+            .contains(&secret[10..])
+    );
 }
 
 #[test]
@@ -93,7 +154,17 @@ fn a_blind_retry_after_a_503_takes_effect_once() {
 fn an_answered_write_is_a_repeat_only_under_its_key() {
     let project = Project::new();
     let path = format!("/{}/tokens", project.name);
-    let id = |key| send(&project, key, "POST", &path, r#"{"name": "ci", "scope": "read"}"#).ok()["token_id"].clone();
+    let id = |key| {
+        send(
+            &project,
+            key,
+            "POST",
+            &path,
+            r#"{"name": "ci", "scope": "read"}"#,
+        )
+        .ok()["token_id"]
+            .clone()
+    };
     let ids: [Value; 5] = [None, None, Some("a"), Some("b"), Some("a")].map(id);
     assert_eq!(ids[2], ids[4]);
     assert_eq!(project.get("/tokens")["total"], 4);
@@ -103,10 +174,20 @@ fn an_answered_write_is_a_repeat_only_under_its_key() {
 fn equal_requests_at_once_each_get_a_working_token() {
     let project = Project::new();
     let tokens = std::thread::scope(|scope| {
-        [(); 6].map(|()| scope.spawn(|| project.token_for("ci", "read"))).map(|thread| thread.join().unwrap())
+        [(); 6]
+            .map(|()| scope.spawn(|| project.token_for("ci", "read")))
+            .map(|thread| thread.join().unwrap())
     });
     for token in tokens {
-        project.server.call("GET", &format!("/api/v1/projects/{}", project.name), Some(&token), []).ok();
+        project
+            .server
+            .call(
+                "GET",
+                &format!("/api/v1/projects/{}", project.name),
+                Some(&token),
+                [],
+            )
+            .ok();
     }
 }
 
@@ -114,10 +195,21 @@ fn equal_requests_at_once_each_get_a_working_token() {
 fn the_client_retries_a_write_under_one_key() {
     let down = Mock::start(|_, _| response(502, ""));
     for _ in 0..2 {
-        let line = format!("release create v1 --commit c1 --retries 1 --project p --url {}", down.url);
+        let line = format!(
+            "release create v1 --commit c1 --retries 1 --project p --url {}",
+            down.url
+        );
         assert_eq!(run(onpar().args(line.split(' '))).code, 3);
     }
-    let key = |head: &String| head.lines().find_map(|line| line.strip_prefix("idempotency-key: ")).unwrap().to_owned();
+    let key = |head: &String| {
+        head.lines()
+            .find_map(|line| line.strip_prefix("idempotency-key: "))
+            .unwrap()
+            .to_owned()
+    };
     let keys: Vec<_> = down.requests().iter().map(key).collect();
-    assert!(matches!(&keys[..], [a, b, c, d] if a == b && c == d && a != c), "{keys:?}");
+    assert!(
+        matches!(&keys[..], [a, b, c, d] if a == b && c == d && a != c),
+        "{keys:?}"
+    );
 }

@@ -16,7 +16,10 @@ fn an_exclusion_changes_the_whole_trend_and_is_shown_beside_it() {
     project.set_rules(WITHOUT_D);
     assert_eq!(project.trend_of("/parity"), json!([50.0, 75.0]));
     let total = &project.compared(2)["total"];
-    assert_eq!(json!([total["excluded"], total["without_exclusions"]["parity"]]), json!([1, 60.0]));
+    assert_eq!(
+        json!([total["excluded"], total["without_exclusions"]["parity"]]),
+        json!([1, 60.0])
+    );
 }
 
 #[test]
@@ -24,17 +27,37 @@ fn every_change_is_a_version_that_can_be_restored() {
     let project = Project::new();
     let desk = Desk::with(&[("onpar.toml", WITHOUT_D.as_bytes())]);
     project.night(1, "....", "...-");
-    let push = format!("rules push --reason blocklisted --token {}", project.token_for("ada", "edit"));
-    says(desk.online(&project, &[], &push).ok(), &["+name = \"d\"", "version 1"]);
-    assert_eq!(project.set_rules(&project.command("rules pull").ok())["version"], 1);
+    let push = format!(
+        "rules push --reason blocklisted --token {}",
+        project.token_for("ada", "edit")
+    );
+    says(
+        desk.online(&project, &[], &push).ok(),
+        &["+name = \"d\"", "version 1"],
+    );
+    assert_eq!(
+        project.set_rules(&project.command("rules pull").ok())["version"],
+        1
+    );
     says(&project.set_rules("")["diff"], &["-[[exclude]]"]);
     assert_eq!(project.trend_of("/gaps"), json!([1]));
-    says(project.call("PUT", "/rules?based_on=1", "# stale").refused(409), &["version 2"]);
+    says(
+        project
+            .call("PUT", "/rules?based_on=1", "# stale")
+            .refused(409),
+        &["version 2"],
+    );
     says(project.command("rules restore 1").ok(), &["version 3"]);
     assert_eq!(project.trend_of("/gaps"), json!([0]));
     let versions = &project.get("/rules/versions")["items"];
-    assert_eq!(each(versions, "/changed/by"), json!(["admin", "admin", "ada"]));
-    assert_eq!(each(versions, "/changed/reason"), json!(["Restored version 1", "", "blocklisted"]));
+    assert_eq!(
+        each(versions, "/changed/by"),
+        json!(["admin", "admin", "ada"])
+    );
+    assert_eq!(
+        each(versions, "/changed/reason"),
+        json!(["Restored version 1", "", "blocklisted"])
+    );
     assert_eq!(project.command("rules restore 9").code, 2);
 }
 
@@ -43,9 +66,15 @@ fn a_mistake_is_refused_with_its_line() {
     let text = "[[known]]\nname = 'a'\nreason = 'x'\nonwer = 'y'\n";
     let project = Project::new();
     let desk = Desk::with(&[("onpar.toml", text.as_bytes())]);
-    says(project.call("PUT", "/rules", text).refused(422), &["line 4", "onwer"]);
+    says(
+        project.call("PUT", "/rules", text).refused(422),
+        &["line 4", "onwer"],
+    );
     let checked = desk.offline("rules check");
-    assert_eq!((checked.code, &project.get("/rules")["version"]), (2, &json!(0)));
+    assert_eq!(
+        (checked.code, &project.get("/rules")["version"]),
+        (2, &json!(0))
+    );
     says(checked.err, &["onpar.toml, line 4", "onwer"]);
 }
 
@@ -55,10 +84,17 @@ fn a_preview_shows_before_and_after_and_stores_nothing() {
     project.night(1, ".....", "s..-.");
     let baseline = lettered(".....");
     let target = lettered("s..-.");
-    let desk = Desk::with(&[("onpar.toml", WITHOUT_D.as_bytes()), ("b.xml", &baseline), ("t.xml", &target)]);
+    let desk = Desk::with(&[
+        ("onpar.toml", WITHOUT_D.as_bytes()),
+        ("b.xml", &baseline),
+        ("t.xml", &target),
+    ]);
     let effect = ["parity 60.00% → 75.00%, missed 1 → 0, 1 test excluded"];
     says(desk.online(&project, &[], "rules preview").ok(), &effect);
-    says(desk.offline("rules preview onpar.toml b.xml t.xml").ok(), &effect);
+    says(
+        desk.offline("rules preview onpar.toml b.xml t.xml").ok(),
+        &effect,
+    );
     assert_eq!(project.trend_of("/parity"), json!([60.0]));
 }
 
@@ -67,8 +103,17 @@ fn a_preview_covers_a_platform_that_only_the_new_rules_give_a_baseline() {
     let project = Project::new();
     project.upload("rocm/a/j1", 1, "", lettered(".."));
     project.upload("rocm/a/j16", 1, "", lettered(".F"));
-    let preview = project.call("POST", "/rules/preview", "[platforms.'rocm/*/j16']\nbaseline = 'rocm/*/j1'").ok();
-    assert_eq!(each(&preview["platforms"], "/platform"), json!(["rocm/a/j16"]));
+    let preview = project
+        .call(
+            "POST",
+            "/rules/preview",
+            "[platforms.'rocm/*/j16']\nbaseline = 'rocm/*/j1'",
+        )
+        .ok();
+    assert_eq!(
+        each(&preview["platforms"], "/platform"),
+        json!(["rocm/a/j16"])
+    );
     assert_eq!(each(&preview["platforms"], "/after/parity"), json!([50.0]));
 }
 
@@ -84,7 +129,15 @@ fn unused_expired_and_obsolete_rules_are_flagged() {
     ));
     let uses = &project.get("/rules/uses")["items"];
     assert_eq!(each(uses, "/tests"), json!([1, 2, 0, 1]));
-    assert_eq!(each(uses, "/flags"), json!([["covers_passing_tests"], [], ["matches_nothing"], ["expired"]]));
+    assert_eq!(
+        each(uses, "/flags"),
+        json!([
+            ["covers_passing_tests"],
+            [],
+            ["matches_nothing"],
+            ["expired"]
+        ])
+    );
     assert_eq!(project.trend_of("/parity"), json!([25.0]));
 }
 
@@ -95,16 +148,32 @@ fn a_rule_about_one_platform_leaves_the_others_alone() {
     project.night(1, "....", "...-");
     project.upload("rocm/navi31", 1, "", lettered("...-"));
     project.set_rules(&text);
-    assert_eq!(each(&project.get("/overview")["platforms"], "/latest/parity"), json!([75.0, 100.0]));
-    let desk = Desk::with(&[("r.toml", text.as_bytes()), ("b.xml", &lettered("....")), ("t.xml", &lettered("...-"))]);
-    says(desk.offline("compare b.xml t.xml --rules r.toml").err, &["--platform"]);
-    assert_eq!(desk.json("compare b.xml t.xml --rules r.toml --platform rocm/navi31")["total"]["excluded"], 1);
+    assert_eq!(
+        each(&project.get("/overview")["platforms"], "/latest/parity"),
+        json!([75.0, 100.0])
+    );
+    let desk = Desk::with(&[
+        ("r.toml", text.as_bytes()),
+        ("b.xml", &lettered("....")),
+        ("t.xml", &lettered("...-")),
+    ]);
+    says(
+        desk.offline("compare b.xml t.xml --rules r.toml").err,
+        &["--platform"],
+    );
+    assert_eq!(
+        desk.json("compare b.xml t.xml --rules r.toml --platform rocm/navi31")["total"]["excluded"],
+        1
+    );
 }
 
 /// The comparison of the folders `b` and `t` under an example, and how many gaps they have without it.
 fn under(example: &str, files: &[(&str, &[u8])]) -> (Value, Value) {
     let desk = Desk::with(&[files, &[("r.toml", example.as_bytes())]].concat());
-    (desk.json("compare b t --rules r.toml --gaps"), desk.json("compare b t")["total"]["gaps"].clone())
+    (
+        desk.json("compare b t --rules r.toml --gaps"),
+        desk.json("compare b t")["total"]["gaps"].clone(),
+    )
 }
 
 #[test]
@@ -112,24 +181,46 @@ fn the_pytorch_example_lines_xpu_up_with_cuda() {
     let side = |device: &str, last: &str| {
         let upper = device.to_uppercase();
         junit([
-            (format!("test_ops.TestCommon{upper}::test_add_{device}_float32"), "pass"),
-            (format!("test_ops.TestMatmulCuda{upper}::test_ctc_loss_cudnn_tensor_cuda_{device}"), "pass"),
-            (format!("test_ops.TestCommon{upper}::test_copy_to_xpu_{device}"), "pass"),
-            (format!("test_aot.AOTInductorTestABICompatibleGpu::test_conv_{device}"), last),
+            (
+                format!("test_ops.TestCommon{upper}::test_add_{device}_float32"),
+                "pass",
+            ),
+            (
+                format!("test_ops.TestMatmulCuda{upper}::test_ctc_loss_cudnn_tensor_cuda_{device}"),
+                "pass",
+            ),
+            (
+                format!("test_ops.TestCommon{upper}::test_copy_to_xpu_{device}"),
+                "pass",
+            ),
+            (
+                format!("test_aot.AOTInductorTestABICompatibleGpu::test_conv_{device}"),
+                last,
+            ),
         ])
     };
-    let files = [("b/r.xml", &*side("cuda", "pass")), ("t/r.xml", &*side("xpu", "fail"))];
+    let files = [
+        ("b/r.xml", &*side("cuda", "pass")),
+        ("t/r.xml", &*side("xpu", "fail")),
+    ];
     let (compared, without) = under(include_str!("../../examples/rules/pytorch.toml"), &files);
-    assert_eq!((without, &compared["total"]["matrix"]), (json!(4), &json!({"passed": {"passed": 3, "failed": 1}})));
+    assert_eq!(
+        (without, &compared["total"]["matrix"]),
+        (json!(4), &json!({"passed": {"passed": 3, "failed": 1}}))
+    );
     assert_eq!(compared["collisions"], json!([]));
 }
 
 #[test]
 fn the_xla_example_lines_targets_up_and_a_collision_hides_no_failure() {
     let report = |child: &str| {
-        let case =
-            format!(r#"<testcase name="Small" status="run" result="completed" classname="Dot">{child}</testcase>"#);
-        format!(r#"<testsuites name="AllTests"><testsuite name="Dot">{case}</testsuite></testsuites>"#).into_bytes()
+        let case = format!(
+            r#"<testcase name="Small" status="run" result="completed" classname="Dot">{child}</testcase>"#
+        );
+        format!(
+            r#"<testsuites name="AllTests"><testsuite name="Dot">{case}</testsuite></testsuites>"#
+        )
+        .into_bytes()
     };
     let passes = report("");
     let fails = report(r#"<failure message="off by one"/>"#);
@@ -141,25 +232,41 @@ fn the_xla_example_lines_targets_up_and_a_collision_hides_no_failure() {
         ("t/bazel-testlogs/xla/dot_test_nvgpu_any/test.xml", &passes),
     ];
     let (compared, without) = under(include_str!("../../examples/rules/xla.toml"), &files);
-    assert_eq!((without, &compared["total"]["matrix"]), (json!(2), &json!({"passed": {"passed": 1, "failed": 1}})));
-    assert_eq!(each(&compared["collisions"], "/suite"), json!(["//xla:dot_test_gpu"]));
+    assert_eq!(
+        (without, &compared["total"]["matrix"]),
+        (json!(2), &json!({"passed": {"passed": 1, "failed": 1}}))
+    );
+    assert_eq!(
+        each(&compared["collisions"], "/suite"),
+        json!(["//xla:dot_test_gpu"])
+    );
     says(&compared["warnings"], &["worst status"]);
 }
 
 #[test]
 fn the_cupy_example_survives_an_inserted_case() {
     let side = |sets: &[(u32, &'static str)]| {
-        junit(sets.iter().enumerate().flat_map(|(index, &(size, verdict))| {
-            let set = format!("_param_{index}_{{n={size}}}");
-            [(format!("test_a.TestX{set}::test_y"), verdict), (format!("test_a.TestZ::test_y[{set}]"), verdict)]
-        }))
+        junit(
+            sets.iter()
+                .enumerate()
+                .flat_map(|(index, &(size, verdict))| {
+                    let set = format!("_param_{index}_{{n={size}}}");
+                    [
+                        (format!("test_a.TestX{set}::test_y"), verdict),
+                        (format!("test_a.TestZ::test_y[{set}]"), verdict),
+                    ]
+                }),
+        )
     };
     let files = [
         ("b/r.xml", &*side(&[(4, "pass"), (9, "pass")])),
         ("t/r.xml", &*side(&[(1, "pass"), (4, "pass"), (9, "xfail")])),
     ];
     let (compared, without) = under(include_str!("../../examples/rules/cupy.toml"), &files);
-    assert_eq!((without, &compared["total"]["matrix"]["passed"]), (json!(4), &json!({"passed": 2, "xfailed": 2})));
+    assert_eq!(
+        (without, &compared["total"]["matrix"]["passed"]),
+        (json!(4), &json!({"passed": 2, "xfailed": 2}))
+    );
 }
 
 #[test]
@@ -169,14 +276,25 @@ fn a_failed_import_follows_a_renamed_config_to_the_gate() {
     let whole = numbered(&[("test_a.C", 0..30, "pass"), ("test_b.C", 0..30, "pass")]);
     for selector in ["", "suite = 'test_*'", "class = 'C'"] {
         let project = Project::new();
-        project.set_rules(&format!("[[rename]]\nfield = 'config'\nfrom = '^hip$'\nto = 'default'\n{selector}"));
+        project.set_rules(&format!(
+            "[[rename]]\nfield = 'config'\nfrom = '^hip$'\nto = 'default'\n{selector}"
+        ));
         project.upload(CUDA, 1, "", whole.clone());
         project.upload(ROCM, 1, "&config=hip", whole.clone());
-        project.upload(ROCM, 2, "&config=hip&partial=true&pull_request=7&base_commit=c1", broken);
+        project.upload(
+            ROCM,
+            2,
+            "&config=hip&partial=true&pull_request=7&base_commit=c1",
+            broken,
+        );
         let gate = project.get(&format!("/gate?platform={ROCM}&commit=c2"));
         assert_eq!(gate["passed"], false);
         // The entry of the failed import has no class, so the last rule leaves it in a config that the baseline lacks.
-        assert_eq!(gate["unexplained"]["total"], if selector.starts_with("class") { 0 } else { 30 }, "{selector}");
+        assert_eq!(
+            gate["unexplained"]["total"],
+            if selector.starts_with("class") { 0 } else { 30 },
+            "{selector}"
+        );
     }
 }
 
@@ -193,8 +311,14 @@ fn a_skip_list_may_use_any_spelling_whatever_the_order_of_uploads() {
             for (platform, name, verdict) in uploads {
                 project.upload(platform, 1, "", junit([(name, verdict)]));
             }
-            project.call("PUT", "/skip-lists/list", format!("{listed}  # hangs\n")).ok();
-            assert_eq!(project.get("/ledger")["explained_gaps"], 1, "{listed} {uploads:?}");
+            project
+                .call("PUT", "/skip-lists/list", format!("{listed}  # hangs\n"))
+                .ok();
+            assert_eq!(
+                project.get("/ledger")["explained_gaps"],
+                1,
+                "{listed} {uploads:?}"
+            );
         }
     }
 }
@@ -205,19 +329,43 @@ fn a_skip_list_matches_a_spelling_that_a_later_upload_brings() {
     project.set_rules(HIP_IS_CUDA);
     project.upload(CUDA, 2, "", junit([("t_cuda", "pass"), ("u", "pass")]));
     project.upload(ROCM, 2, "", junit([("u", "pass")]));
-    project.call("PUT", "/skip-lists/list", "t_hip  # hangs\n").ok();
+    project
+        .call("PUT", "/skip-lists/list", "t_hip  # hangs\n")
+        .ok();
     assert_eq!(project.get("/ledger")["explained_gaps"], 0);
-    project.upload(ROCM, 1, "", junit([("t_hip", "pass"), ("t_rocm", "pass"), ("u", "pass")]));
+    project.upload(
+        ROCM,
+        1,
+        "",
+        junit([("t_hip", "pass"), ("t_rocm", "pass"), ("u", "pass")]),
+    );
     assert_eq!(project.get("/ledger")["explained_gaps"], 1);
 }
 
 #[test]
 fn all_collisions_are_counted() {
-    let names = (0..130).rev().flat_map(|number| ["hip", "cuda"].map(|end| (format!("t{number:03}_{end}"), "pass")));
-    let desk = Desk::with(&[("r.xml", &junit(names)), ("onpar.toml", HIP_IS_CUDA.as_bytes())]);
+    let names = (0..130)
+        .rev()
+        .flat_map(|number| ["hip", "cuda"].map(|end| (format!("t{number:03}_{end}"), "pass")));
+    let desk = Desk::with(&[
+        ("r.xml", &junit(names)),
+        ("onpar.toml", HIP_IS_CUDA.as_bytes()),
+    ]);
     let line = "compare r.xml r.xml --rules onpar.toml";
     let compared = desk.json(line);
-    assert_eq!((&compared["collision_count"], &compared["collisions"][0]["name"]), (&json!(130), &json!("t000_cuda")));
+    assert_eq!(
+        (
+            &compared["collision_count"],
+            &compared["collisions"][0]["name"]
+        ),
+        (&json!(130), &json!("t000_cuda"))
+    );
     let text = desk.offline(line).ok();
-    says(&text, &[&format!("and {} more", 130 - text.lines().filter(|line| line.contains("_hip")).count())]);
+    says(
+        &text,
+        &[&format!(
+            "and {} more",
+            130 - text.lines().filter(|line| line.contains("_hip")).count()
+        )],
+    );
 }

@@ -11,8 +11,15 @@ pub fn in_checkout(path: &str) -> PathBuf {
 pub fn shell(program: &str, script: &str, folder: &Path) -> Command {
     let binaries = Path::new(env!("CARGO_BIN_EXE_onpar")).parent().unwrap();
     let mut command = Command::new(program);
-    command.env_clear().envs(crate::support::onpar().get_envs().filter_map(|(key, value)| Some((key, value?))));
-    command.env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()));
+    command.env_clear().envs(
+        crate::support::onpar()
+            .get_envs()
+            .filter_map(|(key, value)| Some((key, value?))),
+    );
+    command.env(
+        "PATH",
+        format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()),
+    );
     command.current_dir(folder).args(["-ec", script]);
     command
 }

@@ -16,19 +16,40 @@ const LIST: &str = "memory:
 ";
 
 fn desk() -> Desk {
-    Desk::with(&[("memory.yaml", LIST.as_bytes()), ("onpar.toml", b"[skip_words]\nbig_cards = 'cuda/h*'")])
+    Desk::with(&[
+        ("memory.yaml", LIST.as_bytes()),
+        ("onpar.toml", b"[skip_words]\nbig_cards = 'cuda/h*'"),
+    ])
 }
 
 #[test]
 fn entries_are_picked_by_platform_and_ticket() {
     let desk = desk();
-    let shown = |flags| each(&desk.json(&format!("skips show memory.yaml {flags}"))["entries"], "/test");
-    assert_eq!(shown("--platform rocm/gfx1151/windows"), json!(["Unit_a", "Unit_b", "Unit_d"]));
-    assert_eq!(shown("--platform rocm/gfx1151/windows --ticket none"), json!(["Unit_b", "Unit_d"]));
+    let shown = |flags| {
+        each(
+            &desk.json(&format!("skips show memory.yaml {flags}"))["entries"],
+            "/test",
+        )
+    };
+    assert_eq!(
+        shown("--platform rocm/gfx1151/windows"),
+        json!(["Unit_a", "Unit_b", "Unit_d"])
+    );
+    assert_eq!(
+        shown("--platform rocm/gfx1151/windows --ticket none"),
+        json!(["Unit_b", "Unit_d"])
+    );
     assert_eq!(shown("--ticket gpubug-1"), json!(["Unit_a", "Unit_c"]));
     assert_eq!(shown("--platform cuda/h100"), json!(["Unit_d"]));
-    assert_eq!(shown("--platform cuda/h100 --rules onpar.toml"), json!(["Unit_b", "Unit_d"]));
-    says(desk.offline("skips show memory.yaml --ticket GPUBUG-2").ok(), &["0 entries"]);
+    assert_eq!(
+        shown("--platform cuda/h100 --rules onpar.toml"),
+        json!(["Unit_b", "Unit_d"])
+    );
+    says(
+        desk.offline("skips show memory.yaml --ticket GPUBUG-2")
+            .ok(),
+        &["0 entries"],
+    );
 }
 
 #[test]

@@ -23,11 +23,24 @@ fn keeps_its_promises(project: &Project<'_>) -> Value {
         project.set_rules(suspect["rule"].as_str().unwrap());
         let total = &project.compared(1)["total"];
         let effect = &suspect["effect"];
-        let promised = json!([effect["after"]["parity"], effect["after"]["disagree"], effect["excluded_change"]]);
-        assert_eq!(json!([total["parity"], total["disagree"], total["excluded"]]), promised, "{suspect}");
+        let promised = json!([
+            effect["after"]["parity"],
+            effect["after"]["disagree"],
+            effect["excluded_change"]
+        ]);
+        assert_eq!(
+            json!([total["parity"], total["disagree"], total["excluded"]]),
+            promised,
+            "{suspect}"
+        );
         total["gaps"].clone()
     };
-    suspects(project).as_array().unwrap().iter().map(follow).collect()
+    suspects(project)
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(follow)
+        .collect()
 }
 
 fn with_cpu_repro() -> Vec<u8> {
@@ -41,10 +54,16 @@ fn with_cpu_repro() -> Vec<u8> {
 #[test]
 fn a_suite_that_never_ran_is_offered_an_exclusion() {
     let project = with_both(with_cpu_repro(), passing(0..8));
-    says(&suspects(&project)[0]["summary"], &["inductor.test_cpu_repro", "never run here"]);
+    says(
+        &suspects(&project)[0]["summary"],
+        &["inductor.test_cpu_repro", "never run here"],
+    );
     assert_eq!(keeps_its_promises(&project), json!([1]));
     let desk = Desk::with(&[("b.xml", &with_cpu_repro()), ("t.xml", &passing(0..8))]);
-    says(desk.offline("compare b.xml t.xml").ok(), &["[[exclude]]", "6 tests excluded"]);
+    says(
+        desk.offline("compare b.xml t.xml").ok(),
+        &["[[exclude]]", "6 tests excluded"],
+    );
 }
 
 #[test]
@@ -52,7 +71,10 @@ fn a_suite_that_was_lost_is_offered_none() {
     let project = with_both(with_cpu_repro(), with_cpu_repro());
     project.upload(ROCM, 2, "", passing(0..9));
     let suspect = &suspects(&project)[0];
-    assert_eq!(json!([suspect["last_ran"]["commit"], suspect["rule"]]), json!(["c1", null]));
+    assert_eq!(
+        json!([suspect["last_ran"]["commit"], suspect["rule"]]),
+        json!(["c1", null])
+    );
 }
 
 #[test]
@@ -65,8 +87,12 @@ fn a_suite_of_a_shard_that_has_not_arrived_is_offered_none() {
 
 #[test]
 fn excluding_a_class_keeps_one_of_the_same_name_in_a_suite() {
-    let test = |suite, name| json!({"suite": suite, "class": "Sort", "name": name, "status": "passed"});
-    let project = with_both(json_lines([test("", "large"), test("s", "tiny")]), json_lines([test("s", "tiny")]));
+    let test =
+        |suite, name| json!({"suite": suite, "class": "Sort", "name": name, "status": "passed"});
+    let project = with_both(
+        json_lines([test("", "large"), test("s", "tiny")]),
+        json_lines([test("s", "tiny")]),
+    );
     assert_eq!(keeps_its_promises(&project), json!([0]));
 }
 
@@ -89,10 +115,18 @@ fn a_renames_predicted_effect_includes_other_suites() {
     let side = |device: &str, last| {
         junit(
             (0..8)
-                .map(|suite| (format!("s{suite}.Test{device}::test_a"), if suite == 7 { last } else { "pass" }))
+                .map(|suite| {
+                    (
+                        format!("s{suite}.Test{device}::test_a"),
+                        if suite == 7 { last } else { "pass" },
+                    )
+                })
                 .chain([
                     (format!("s8.Test{device}::test_b"), "pass"),
-                    ("s8.TestCUDA::test_b".to_owned(), if device == "XPU" { "fail" } else { "pass" }),
+                    (
+                        "s8.TestCUDA::test_b".to_owned(),
+                        if device == "XPU" { "fail" } else { "pass" },
+                    ),
                     (format!("s9.Test{device}::test_c"), "skip"),
                     ("s9.TestCUDA::test_c".to_owned(), "pass"),
                 ]),
@@ -106,10 +140,16 @@ fn a_renames_predicted_effect_includes_other_suites() {
 fn a_collection_error_is_named_as_the_cause_of_missed_tests() {
     let broken = r#"<testsuite name="pytest"><testcase classname="" name="test_fft">
         <error message="collection failure">ImportError: no hipfft</error></testcase></testsuite>"#;
-    let project = with_both(numbered(&[("m.C", 0..3, "pass"), ("test_fft.T", 0..4, "pass")]), passing(0..3));
+    let project = with_both(
+        numbered(&[("m.C", 0..3, "pass"), ("test_fft.T", 0..4, "pass")]),
+        passing(0..3),
+    );
     project.upload(ROCM, 1, "", broken);
     let suspect = &suspects(&project)[0];
-    assert_eq!(json!([suspect["kind"], suspect["tests"], suspect["rule"]]), json!(["lost", 4, null]));
+    assert_eq!(
+        json!([suspect["kind"], suspect["tests"], suspect["rule"]]),
+        json!(["lost", 4, null])
+    );
     says(&suspect["summary"], &["test_fft", "collection error"]);
 }
 
@@ -119,15 +159,24 @@ fn all_passing(names: impl IntoIterator<Item = String>) -> Vec<u8> {
 
 /// Each suspect's number of tests and the gaps that its rule leaves.
 fn tests_and_gaps_left(baseline: &[u8], target: &[u8]) -> Value {
-    let suspects = &Desk::with(&[("b.xml", baseline), ("t.xml", target)]).json("compare b.xml t.xml")["suspects"];
-    json!([each(suspects, "/tests"), each(suspects, "/effect/after/gaps")])
+    let suspects = &Desk::with(&[("b.xml", baseline), ("t.xml", target)])
+        .json("compare b.xml t.xml")["suspects"];
+    json!([
+        each(suspects, "/tests"),
+        each(suspects, "/effect/after/gaps")
+    ])
 }
 
 #[test]
 fn another_rootdir_is_offered_a_rename_of_the_folders() {
     let side = |folder: &str, tests| {
-        let in_suite = |suite| (0..tests).map(move |test| format!("{folder}{suite}.T::test_{test}"));
-        all_passing(["test_ops", "test_linalg_solvers"].into_iter().flat_map(in_suite))
+        let in_suite =
+            |suite| (0..tests).map(move |test| format!("{folder}{suite}.T::test_{test}"));
+        all_passing(
+            ["test_ops", "test_linalg_solvers"]
+                .into_iter()
+                .flat_map(in_suite),
+        )
     };
     for (there, here) in [("tests.", ""), ("", "src.tests.")] {
         let project = with_both(side(there, 3), side(here, 2));
@@ -138,14 +187,26 @@ fn another_rootdir_is_offered_a_rename_of_the_folders() {
 
 #[test]
 fn a_rename_that_closes_no_gap_is_not_offered() {
-    let [baseline, target] = [junit([("m.TCUDA::test_a", "pass")]), junit([("m.TXPU::test_a", "fail")])];
-    assert_eq!(tests_and_gaps_left(&baseline, &target), json!([[1], [null]]));
+    let [baseline, target] = [
+        junit([("m.TCUDA::test_a", "pass")]),
+        junit([("m.TXPU::test_a", "fail")]),
+    ];
+    assert_eq!(
+        tests_and_gaps_left(&baseline, &target),
+        json!([[1], [null]])
+    );
 }
 
 #[test]
 fn a_spelling_that_contains_the_other_is_the_one_renamed() {
     let side = |class| all_passing(["a", "b", "c"].map(|test| format!("m.{class}::test_{test}")));
-    assert_eq!(tests_and_gaps_left(&side("Fast_new_MathOperations"), &side("Fast_MathOperations")), json!([[3], [0]]));
+    assert_eq!(
+        tests_and_gaps_left(
+            &side("Fast_new_MathOperations"),
+            &side("Fast_MathOperations")
+        ),
+        json!([[3], [0]])
+    );
 }
 
 #[test]
@@ -159,6 +220,11 @@ fn one_changed_word_is_found_in_every_name_whatever_their_order() {
 
 #[test]
 fn a_name_that_many_classes_share_is_found_in_each() {
-    let side = |library| all_passing((0..300).map(|number| format!("m.TestMatmulCase{number}{library}::test_a")));
-    assert_eq!(tests_and_gaps_left(&side("Cublas"), &side("Rocblas")), json!([[300], [0]]));
+    let side = |library| {
+        all_passing((0..300).map(|number| format!("m.TestMatmulCase{number}{library}::test_a")))
+    };
+    assert_eq!(
+        tests_and_gaps_left(&side("Cublas"), &side("Rocblas")),
+        json!([[300], [0]])
+    );
 }

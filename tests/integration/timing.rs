@@ -19,14 +19,25 @@ fn timing(project: &Project<'_>) -> Value {
 
 #[test]
 fn ctest_logs_give_elapsed_time_apart_from_test_time() {
-    let [serial, parallel] =
-        ["j1", "j4"].map(|level| std::fs::read(fixture(&format!("runners/ctest/sleeps-{level}.log"))).unwrap());
+    let [serial, parallel] = ["j1", "j4"]
+        .map(|level| std::fs::read(fixture(&format!("runners/ctest/sleeps-{level}.log"))).unwrap());
     let desk = Desk::with(&[("j1.log", &serial), ("j4.log", &parallel)]);
     let timing = &desk.json("compare j1.log j4.log")["timing"];
     let rounded = |value: &Value| value.as_f64().unwrap().round();
-    let figures = ["/baseline/seconds", "/target/seconds", "/baseline/wall_seconds", "/target/wall_seconds"];
-    assert_eq!(figures.map(|pointer| rounded(timing.pointer(pointer).unwrap())), [8.0, 8.0, 8.0, 3.0]);
-    says(desk.offline("compare j1.log j4.log").ok(), &["Speed-up in elapsed time: 2."]);
+    let figures = [
+        "/baseline/seconds",
+        "/target/seconds",
+        "/baseline/wall_seconds",
+        "/target/wall_seconds",
+    ];
+    assert_eq!(
+        figures.map(|pointer| rounded(timing.pointer(pointer).unwrap())),
+        [8.0, 8.0, 8.0, 3.0]
+    );
+    says(
+        desk.offline("compare j1.log j4.log").ok(),
+        &["Speed-up in elapsed time: 2."],
+    );
 }
 
 #[test]
@@ -34,31 +45,62 @@ fn skipping_never_looks_like_speed_and_elapsed_time_is_never_invented() {
     let project = Project::new();
     let names = ["slower", "slowest", "faster", "same", "skipped"];
     let side = |seconds: [f64; 5], last| {
-        let tests = names
-            .iter()
-            .zip(seconds)
-            .map(|(name, seconds)| (*name, if *name == "skipped" { last } else { "passed" }, seconds));
+        let tests = names.iter().zip(seconds).map(|(name, seconds)| {
+            (
+                *name,
+                if *name == "skipped" { last } else { "passed" },
+                seconds,
+            )
+        });
         timed(&tests.collect::<Vec<_>>())
     };
     project.upload(CUDA, 1, "", side([1.0, 1.0, 3.0, 10.0, 100.0], "passed"));
     project.upload(ROCM, 1, "", side([2.0, 9.0, 1.0, 10.5, 0.0], "skipped"));
     let timing = timing(&project);
-    assert_eq!(each(&timing["slower"], "/name"), json!(["slowest", "slower"]));
+    assert_eq!(
+        each(&timing["slower"], "/name"),
+        json!(["slowest", "slower"])
+    );
     assert_eq!(each(&timing["faster"], "/name"), json!(["faster"]));
     assert_eq!(each(&timing["suites"], "/seconds_lost"), json!([7.5]));
-    assert_eq!(json!([timing["speed_up"], timing["target"]["wall_seconds"]]), json!([null, null]));
+    assert_eq!(
+        json!([timing["speed_up"], timing["target"]["wall_seconds"]]),
+        json!([null, null])
+    );
     assert_eq!(timing["target"]["longest"][0]["name"], "same");
 }
 
 #[test]
 fn a_difference_within_a_tests_own_spread_is_left_out() {
     let project = Project::new();
-    for (day, noisy, steady) in [(1, 1.0, 1.0), (2, 4.0, 1.0), (3, 1.0, 1.0), (4, 4.0, 1.0), (5, 5.0, 2.0)] {
-        project.upload(CUDA, day, "", timed(&[("noisy", "passed", 1.0), ("steady", "passed", 1.0)]));
-        project.upload(ROCM, day, "", timed(&[("noisy", "passed", noisy), ("steady", "passed", steady)]));
+    for (day, noisy, steady) in [
+        (1, 1.0, 1.0),
+        (2, 4.0, 1.0),
+        (3, 1.0, 1.0),
+        (4, 4.0, 1.0),
+        (5, 5.0, 2.0),
+    ] {
+        project.upload(
+            CUDA,
+            day,
+            "",
+            timed(&[("noisy", "passed", 1.0), ("steady", "passed", 1.0)]),
+        );
+        project.upload(
+            ROCM,
+            day,
+            "",
+            timed(&[("noisy", "passed", noisy), ("steady", "passed", steady)]),
+        );
     }
-    assert_eq!(each(&timing(&project)["slower"], "/name"), json!(["steady"]));
-    assert_eq!(project.trend_of("/seconds"), json!([2.0, 5.0, 2.0, 5.0, 7.0]));
+    assert_eq!(
+        each(&timing(&project)["slower"], "/name"),
+        json!(["steady"])
+    );
+    assert_eq!(
+        project.trend_of("/seconds"),
+        json!([2.0, 5.0, 2.0, 5.0, 7.0])
+    );
 }
 
 #[test]
@@ -69,9 +111,16 @@ fn the_longest_shard_is_the_elapsed_time() {
     project.upload(ROCM, 1, "&shard=2/2&wall_seconds=30", passing(2..4));
     let timing = timing(&project);
     let trend = project.trend_of("/wall_seconds");
-    assert_eq!(each(&timing["target"]["shards"], "/wall_seconds"), json!([10.0, 30.0]));
     assert_eq!(
-        json!([timing["speed_up"], timing["target"]["imbalance"][0]["ratio"], trend]),
+        each(&timing["target"]["shards"], "/wall_seconds"),
+        json!([10.0, 30.0])
+    );
+    assert_eq!(
+        json!([
+            timing["speed_up"],
+            timing["target"]["imbalance"][0]["ratio"],
+            trend
+        ]),
         json!([2.0, 1.5, [30.0]])
     );
 }
@@ -80,7 +129,12 @@ fn the_longest_shard_is_the_elapsed_time() {
 fn one_rule_makes_an_experiment_across_architectures() {
     let project = Project::new();
     for (arch, seconds, verdicts) in [("gfx90a", 4, "...."), ("gfx942", 2, "...F")] {
-        project.upload(&format!("rocm/{arch}/j1"), 1, "&build=pr/1&wall_seconds=8", lettered("...."));
+        project.upload(
+            &format!("rocm/{arch}/j1"),
+            1,
+            "&build=pr/1&wall_seconds=8",
+            lettered("...."),
+        );
         project.upload(
             &format!("rocm/{arch}/j16"),
             1,
@@ -90,8 +144,17 @@ fn one_rule_makes_an_experiment_across_architectures() {
     }
     project.set_rules("[platforms.'rocm/*/j16']\nbaseline = 'rocm/*/j1'");
     let trials = &project.get("/experiments")["items"][0]["trials"];
-    assert_eq!(each(trials, "/baseline/platform"), json!(["rocm/gfx90a/j1", "rocm/gfx942/j1"]));
-    assert_eq!([each(trials, "/speed_up"), each(trials, "/one_sided_failures")], [json!([2.0, 4.0]), json!([0, 1])]);
+    assert_eq!(
+        each(trials, "/baseline/platform"),
+        json!(["rocm/gfx90a/j1", "rocm/gfx942/j1"])
+    );
+    assert_eq!(
+        [
+            each(trials, "/speed_up"),
+            each(trials, "/one_sided_failures")
+        ],
+        [json!([2.0, 4.0]), json!([0, 1])]
+    );
     let timing = project.get("/compare/timing?platform=rocm/gfx942/j16&commit=c1");
     assert_eq!(each(&timing["one_sided"], "/name"), json!(["d"]));
 }
@@ -100,10 +163,23 @@ fn one_rule_makes_an_experiment_across_architectures() {
 fn twin_pull_requests_with_commits_of_their_own_make_an_experiment() {
     let project = Project::new();
     project.set_rules("[platforms.'rocm/*/j16']\nbaseline = 'rocm/*/j1'");
-    project.upload("rocm/gfx942/j16", 1, "&build=pr/2&wall_seconds=2", lettered(".F"));
-    project.upload("rocm/gfx942/j1", 2, "&build=pr/1&wall_seconds=8", lettered(".."));
+    project.upload(
+        "rocm/gfx942/j16",
+        1,
+        "&build=pr/2&wall_seconds=2",
+        lettered(".F"),
+    );
+    project.upload(
+        "rocm/gfx942/j1",
+        2,
+        "&build=pr/1&wall_seconds=8",
+        lettered(".."),
+    );
     let trials = &project.get("/experiments")["items"][0]["trials"];
-    assert_eq!([each(trials, "/speed_up"), each(trials, "/aligned")], [json!([4.0]), json!([false])]);
+    assert_eq!(
+        [each(trials, "/speed_up"), each(trials, "/aligned")],
+        [json!([4.0]), json!([false])]
+    );
 }
 
 const EXPERIMENT: &str = "[platforms.'rocm/*/j16']\nbaseline = 'rocm/*/j1'";
@@ -112,8 +188,13 @@ const EXPERIMENT: &str = "[platforms.'rocm/*/j16']\nbaseline = 'rocm/*/j1'";
 fn speed_up(project: &Project<'_>) -> Value {
     let trial = &project.get("/experiments")["items"][0]["trials"][0];
     let [baseline, target] = ["baseline", "target"].map(|side| &trial[side]["run"]);
-    let timing = project.get(&format!("/compare/timing?baseline={baseline}&target={target}"));
-    assert_eq!([&trial["speed_up"], &trial["tests_run"]], [&timing["speed_up"], &timing["tests_run"]]);
+    let timing = project.get(&format!(
+        "/compare/timing?baseline={baseline}&target={target}"
+    ));
+    assert_eq!(
+        [&trial["speed_up"], &trial["tests_run"]],
+        [&timing["speed_up"], &timing["tests_run"]]
+    );
     json!([trial["speed_up"], trial["tests_run"]["both"]])
 }
 
@@ -131,7 +212,12 @@ fn only_an_attempt_that_ran_every_test_gives_the_elapsed_time() {
     assert_eq!(after("&attempt=3&wall_seconds=15", "...."), json!([2.0, 4]));
 
     project.upload("rocm/gfx942/j16", 2, "&wall_seconds=8", lettered("...-"));
-    project.upload("rocm/gfx942/j16", 2, "&attempt=2&wall_seconds=2", lettered("---."));
+    project.upload(
+        "rocm/gfx942/j16",
+        2,
+        "&attempt=2&wall_seconds=2",
+        lettered("---."),
+    );
     assert_eq!(speed_up(&project), json!([null, 4]));
 }
 
@@ -140,7 +226,12 @@ fn a_partial_run_does_not_take_over_an_experiment() {
     let project = Project::new();
     project.set_rules(EXPERIMENT);
     project.upload("rocm/gfx942/j1", 1, "&wall_seconds=30", lettered("...."));
-    project.upload("rocm/gfx942/j16", 2, "&pull_request=7&partial=true&wall_seconds=1", lettered("."));
+    project.upload(
+        "rocm/gfx942/j16",
+        2,
+        "&pull_request=7&partial=true&wall_seconds=1",
+        lettered("."),
+    );
     assert_eq!(speed_up(&project), json!([null, 1]));
     project.upload("rocm/gfx942/j16", 1, "&wall_seconds=10", lettered("...."));
     assert_eq!(speed_up(&project), json!([3.0, 4]));
@@ -152,8 +243,14 @@ fn runs_of_different_tests_have_no_speed_up() {
     project.upload(CUDA, 1, "&wall_seconds=30", lettered("...s"));
     project.upload(ROCM, 1, "&wall_seconds=10", lettered("..s."));
     let timing = timing(&project);
-    assert_eq!(timing["tests_run"], json!({"baseline": 3, "target": 3, "both": 2}));
+    assert_eq!(
+        timing["tests_run"],
+        json!({"baseline": 3, "target": 3, "both": 2})
+    );
     assert_eq!(timing["speed_up"], Value::Null);
     let desk = Desk::with(&[("a.xml", &lettered("...")), ("b.xml", &lettered("..s"))]);
-    says(desk.offline("compare a.xml b.xml").ok(), &["ran 3 tests and the target 2", "In the 2 tests passing"]);
+    says(
+        desk.offline("compare a.xml b.xml").ok(),
+        &["ran 3 tests and the target 2", "In the 2 tests passing"],
+    );
 }

@@ -44,13 +44,24 @@ fn first_release_database(name: &str) -> String {
     let url = external_database(name);
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let migrations = Migrator::new(fixture("../../migrations")).await.unwrap();
-        migrations.run_to(1, &mut sqlx::PgConnection::connect(&url).await.unwrap()).await.unwrap();
+        migrations
+            .run_to(1, &mut sqlx::PgConnection::connect(&url).await.unwrap())
+            .await
+            .unwrap();
     });
     let sql = Sql::at(&url);
-    let backup = zstd::decode_all(std::fs::File::open(fixture("stored/schema-1.backup")).unwrap()).unwrap();
+    let backup =
+        zstd::decode_all(std::fs::File::open(fixture("stored/schema-1.backup")).unwrap()).unwrap();
     let backup = String::from_utf8(backup).unwrap();
-    let tables = backup.split_once('\n').unwrap().1.trim_end_matches("end of backup\n");
-    for (table, rows) in tables.split_terminator("\\.\n").map(|table| table.split_once('\n').unwrap()) {
+    let tables = backup
+        .split_once('\n')
+        .unwrap()
+        .1
+        .trim_end_matches("end of backup\n");
+    for (table, rows) in tables
+        .split_terminator("\\.\n")
+        .map(|table| table.split_once('\n').unwrap())
+    {
         sql.copy_into(table, rows.as_bytes());
     }
     sql.rows(GROW);
@@ -64,23 +75,39 @@ fn upgraded_answers(url: &str) -> [Value; 2] {
     let server = server_on(url);
     let serving = started.elapsed();
     server.settle();
-    println!("serving after {serving:.1?}, and all scored after {:.1?}", started.elapsed());
+    println!(
+        "serving after {serving:.1?}, and all scored after {:.1?}",
+        started.elapsed()
+    );
     let left = "SELECT (SELECT count(*) FROM comparisons WHERE key = 'of the first scorer')
         + (SELECT count(*) FROM runs WHERE contested_tests IS NULL)";
     assert_eq!(Sql::at(url).number(left), 0);
 
-    let project = Project { server: &server, name: "kept".into() };
+    let project = Project {
+        server: &server,
+        name: "kept".into(),
+    };
     let trend = project.get("/trend?platform=rocm/mi350");
-    for line in std::fs::read_to_string(fixture("stored/schema-1.answers.jsonl")).unwrap().lines() {
+    for line in std::fs::read_to_string(fixture("stored/schema-1.answers.jsonl"))
+        .unwrap()
+        .lines()
+    {
         let (question, answer): (String, Value) = serde_json::from_str(line).unwrap();
         if question == "/trend?platform=rocm/mi350" {
             let points = trend["points"].as_array().unwrap();
             let (copies, kept) = points.split_at(points.len() - 3);
             assert_holds(&kept.into(), &answer["points"], &question);
             assert_eq!(copies.len() as u64, (RUNS - 14) / 2);
-            assert!(copies.iter().all(|point| point["parity"] == answer["points"][0]["parity"]));
+            assert!(
+                copies
+                    .iter()
+                    .all(|point| point["parity"] == answer["points"][0]["parity"])
+            );
         // The added history shows in these, and in the ages of gaps.
-        } else if !["/ledger", "/test?", "/compare/tests"].iter().any(|start| question.starts_with(start)) {
+        } else if !["/ledger", "/test?", "/compare/tests"]
+            .iter()
+            .any(|start| question.starts_with(start))
+        {
             assert_holds(&project.get(&question), &answer, &question);
         }
     }
@@ -100,7 +127,9 @@ fn five_thousand_runs_upgrade_alike_whether_or_not_the_upgrade_is_killed() {
             .stdout(Stdio::null())
             .stderr(Stdio::null());
         let mut server = serve.spawn().unwrap();
-        let waited = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| wait_until(|| sql.rows(query) == ["t"])));
+        let waited = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            wait_until(|| sql.rows(query) == ["t"])
+        }));
         server.kill().unwrap();
         server.wait().unwrap();
         waited.unwrap();

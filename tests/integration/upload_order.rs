@@ -33,14 +33,24 @@ fn history(random: &mut StdRng) -> Vec<Upload> {
             let tests = if day >= shrinks_on { 130 } else { 200 };
             let fails = |number: u32| platform == ROCM && number < 6 && random.random_bool(0.3);
             let query = format!("&label=python={python}&label=driver={}{more}", day / 5);
-            uploads.push(Upload { platform, day, query, body: suite(tests, fails) });
+            uploads.push(Upload {
+                platform,
+                day,
+                query,
+                body: suite(tests, fails),
+            });
         }
     }
     uploads
 }
 
 fn suite(tests: u32, mut fails: impl FnMut(u32) -> bool) -> Vec<u8> {
-    junit((0..tests).map(|number| (format!("t{number}"), if fails(number) { "fail" } else { "pass" })))
+    junit((0..tests).map(|number| {
+        (
+            format!("t{number}"),
+            if fails(number) { "fail" } else { "pass" },
+        )
+    }))
 }
 
 /// Replaces each run's id, which does depend on the order, by what the run is.
@@ -49,7 +59,11 @@ fn without_ids(value: &mut Value, runs: &Value) {
         Value::Object(keys) => {
             keys.remove("url");
             for (key, value) in keys {
-                let run = runs.as_array().unwrap().iter().find(|run| run["run"] == *value);
+                let run = runs
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .find(|run| run["run"] == *value);
                 match run.filter(|_| key == "run" || key == "baseline_run") {
                     Some(run) => *value = json!([run["platform"], run["commit"], run["build"]]),
                     None => without_ids(value, runs),
@@ -64,15 +78,27 @@ fn without_ids(value: &mut Value, runs: &Value) {
 fn answers(uploads: &[Upload]) -> Vec<Value> {
     let project = Project::new();
     project.set_rules("[[exclude]]\nname = 't19?'\nreason = 'Retired'");
-    for Upload { platform, day, query, body } in uploads {
+    for Upload {
+        platform,
+        day,
+        query,
+        body,
+    } in uploads
+    {
         project.upload(platform, *day, query, body.clone());
     }
     let runs = project.get("/runs?per_page=100")["items"].clone();
-    let of_platform = ["trend", "flaky", "compare"].map(|route| format!("/{route}?platform={ROCM}"));
+    let of_platform =
+        ["trend", "flaky", "compare"].map(|route| format!("/{route}?platform={ROCM}"));
     let gates = (2..=DAYS).map(|day| format!("/gate?platform={ROCM}&commit=c{day}&strict=true"));
-    let paths = of_platform.into_iter().chain(["/overview".into(), "/ledger?sort=name".into()]).chain(gates);
+    let paths = of_platform
+        .into_iter()
+        .chain(["/overview".into(), "/ledger?sort=name".into()])
+        .chain(gates);
     let mut answers: Vec<_> = paths.map(|path| project.get(&path)).collect();
-    answers.iter_mut().for_each(|answer| without_ids(answer, &runs));
+    answers
+        .iter_mut()
+        .for_each(|answer| without_ids(answer, &runs));
     answers
 }
 
@@ -91,5 +117,13 @@ fn every_order_gives_the_same_answers() {
             }
         }
     }
-    says(trends, &[r#""kind":"settled""#, r#""series":"python=3.10""#, r#""complete":false"#, r#""aligned":false"#]);
+    says(
+        trends,
+        &[
+            r#""kind":"settled""#,
+            r#""series":"python=3.10""#,
+            r#""complete":false"#,
+            r#""aligned":false"#,
+        ],
+    );
 }

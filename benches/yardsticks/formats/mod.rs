@@ -4,7 +4,11 @@ pub mod native;
 pub mod python;
 
 /// The format's name, a file's name, and its writer.
-pub type Format = (&'static str, &'static str, fn(&mut dyn std::io::Write, &[Case]) -> std::io::Result<()>);
+pub type Format = (
+    &'static str,
+    &'static str,
+    fn(&mut dyn std::io::Write, &[Case]) -> std::io::Result<()>,
+);
 
 #[derive(Debug)]
 pub struct Case {

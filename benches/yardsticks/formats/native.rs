@@ -30,47 +30,81 @@ fn ctest_verbose(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
         let program = cases[0].suite.replace('.', "_");
         let classes: Vec<_> = cases.chunk_by(|a, b| a.class == b.class).collect();
         let counts = format!("{} tests from {} test suites", cases.len(), classes.len());
-        writeln!(out, "test {n}\n    Start {n}: {program}\n\n{n}: Test command: /ci/build/{program}")?;
+        writeln!(
+            out,
+            "test {n}\n    Start {n}: {program}\n\n{n}: Test command: /ci/build/{program}"
+        )?;
         writeln!(out, "{n}: [==========] Running {counts}.")?;
         let mut listed = Vec::new();
         for cases in classes {
             let class = format!("{program}_{}", cases[0].class.replace('.', "_"));
             writeln!(out, "{n}: [----------] {} tests from {class}", cases.len())?;
             for case in cases {
-                let (name, marker) = (&case.name, case.word(["       OK ", "  FAILED  ", "  SKIPPED "]));
+                let (name, marker) = (
+                    &case.name,
+                    case.word(["       OK ", "  FAILED  ", "  SKIPPED "]),
+                );
                 writeln!(out, "{n}: [ RUN      ] {class}.{name}")?;
                 if !matches!(case.status, Status::Passed) {
-                    writeln!(out, "{n}: {program}.cpp:12: {}", case.word(["", "Failure", "Skipped"]))?;
-                    case.message.lines().try_for_each(|line| writeln!(out, "{n}: {line}"))?;
+                    writeln!(
+                        out,
+                        "{n}: {program}.cpp:12: {}",
+                        case.word(["", "Failure", "Skipped"])
+                    )?;
+                    case.message
+                        .lines()
+                        .try_for_each(|line| writeln!(out, "{n}: {line}"))?;
                     listed.push(format!("{n}: [{marker}] {class}.{name}"));
                 }
                 writeln!(out, "{n}: [{marker}] {class}.{name} ({} ms)", case.millis)?;
             }
         }
         writeln!(out, "{n}: [==========] {counts} ran. (1000 ms total)")?;
-        writeln!(out, "{n}: [  PASSED  ] {} tests.", cases.len() - listed.len())?;
+        writeln!(
+            out,
+            "{n}: [  PASSED  ] {} tests.",
+            cases.len() - listed.len()
+        )?;
         listed.iter().try_for_each(|line| writeln!(out, "{line}"))?;
         let has_failed = count(cases, |status| matches!(status, Status::Failed)) > 0;
         failed_programs += usize::from(has_failed);
         let verdict = if has_failed { "***Failed" } else { "   Passed" };
-        writeln!(out, "{n}/{total} Test #{n}: {program} ........{verdict}    1.00 sec")?;
+        writeln!(
+            out,
+            "{n}/{total} Test #{n}: {program} ........{verdict}    1.00 sec"
+        )?;
     }
     let share = 100 * (total - failed_programs) / total.max(1);
-    writeln!(out, "\n{share}% tests passed, {failed_programs} tests failed out of {total}")
+    writeln!(
+        out,
+        "\n{share}% tests passed, {failed_programs} tests failed out of {total}"
+    )
 }
 
 /// Each case is a target.
 fn bazel_console(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
     let total = cases.len();
-    writeln!(out, "INFO: Found {total} test targets...\nINFO: Elapsed time: 3.858s, Critical Path: 2.05s")?;
+    writeln!(
+        out,
+        "INFO: Found {total} test targets...\nINFO: Elapsed time: 3.858s, Critical Path: 2.05s"
+    )?;
     for case in cases {
         let package = case.suite.replace('.', "/");
         let target = format!("{}_{}", case.class, case.name).replace([' ', ':', '/'], "_");
         let status = case.word(["PASSED", "FAILED", "SKIPPED"]);
-        write!(out, "{:<1$} {status}", format!("//{package}:{target}"), 78 - status.len())?;
+        write!(
+            out,
+            "{:<1$} {status}",
+            format!("//{package}:{target}"),
+            78 - status.len()
+        )?;
         match case.status {
             Status::Passed => writeln!(out, " in {:.1}s", seconds(case)),
-            Status::Failed => writeln!(out, " in {:.1}s\n  /ci/testlogs/{package}/{target}/test.log", seconds(case)),
+            Status::Failed => writeln!(
+                out,
+                " in {:.1}s\n  /ci/testlogs/{package}/{target}/test.log",
+                seconds(case)
+            ),
             Status::Skipped => writeln!(out),
         }?;
     }
@@ -86,16 +120,29 @@ fn bazel_console(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
 fn deqp(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
     cases.iter().try_for_each(|case| {
         let status = case.word(["Pass", "Fail", "Skip"]);
-        writeln!(out, "dEQP-VK.{}.{}.{},{status},{}", case.suite, case.class, case.name, seconds(case))
+        writeln!(
+            out,
+            "dEQP-VK.{}.{}.{},{status},{}",
+            case.suite,
+            case.class,
+            case.name,
+            seconds(case)
+        )
     })
 }
 
 fn json_text(text: &str) -> String {
-    text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('\t', "\\t")
+    text.replace('\\', "\\\\")
+        .replace('"', "\\\"")
+        .replace('\n', "\\n")
+        .replace('\t', "\\t")
 }
 
 fn piglit(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
-    write!(out, "{{\n    \"__type__\": \"TestrunResult\",\n    \"results_version\": 10,\n    \"tests\": {{")?;
+    write!(
+        out,
+        "{{\n    \"__type__\": \"TestrunResult\",\n    \"results_version\": 10,\n    \"tests\": {{"
+    )?;
     for (index, case) in cases.iter().enumerate() {
         write!(
             out,
@@ -138,7 +185,15 @@ fn ggml_ops(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
     )?;
     cases.iter().try_for_each(|case| {
         let parameters = format!("type={},case={}", case.class, case.name).replace('"', "\"\"");
-        let result = case.word([r#""1","""#, r#""1","test failed""#, r#""0","not supported""#]);
-        writeln!(out, r#""Vulkan0","{}","{parameters}","test",{result},"""#, case.suite)
+        let result = case.word([
+            r#""1","""#,
+            r#""1","test failed""#,
+            r#""0","not supported""#,
+        ]);
+        writeln!(
+            out,
+            r#""Vulkan0","{}","{parameters}","test",{result},"""#,
+            case.suite
+        )
     })
 }

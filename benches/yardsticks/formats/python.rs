@@ -5,8 +5,12 @@ use std::io::{Result, Write};
 use super::{Case, Format, Status};
 
 pub const WRITERS: &[Format] = &[
-    ("pytest -v", "pytest.log", |out, cases| pytest_console(out, cases, false)),
-    ("pytest -v, xdist", "pytest-xdist.log", |out, cases| pytest_console(out, cases, true)),
+    ("pytest -v", "pytest.log", |out, cases| {
+        pytest_console(out, cases, false)
+    }),
+    ("pytest -v, xdist", "pytest-xdist.log", |out, cases| {
+        pytest_console(out, cases, true)
+    }),
     ("pytest-json-report", "report.json", pytest_json_report),
     ("pytest-reportlog", "reportlog.jsonl", pytest_reportlog),
     ("lit JSON", "lit.json", lit_json),
@@ -17,16 +21,27 @@ pub const WRITERS: &[Format] = &[
 ];
 
 fn counts(cases: &[Case]) -> [usize; 3] {
-    [0, 1, 2].map(|kind| cases.iter().filter(|case| case.word([0, 1, 2]) == kind).count())
+    [0, 1, 2].map(|kind| {
+        cases
+            .iter()
+            .filter(|case| case.word([0, 1, 2]) == kind)
+            .count()
+    })
 }
 
 fn failures(cases: &[Case]) -> impl Iterator<Item = &Case> {
-    cases.iter().filter(|case| matches!(case.status, Status::Failed))
+    cases
+        .iter()
+        .filter(|case| matches!(case.status, Status::Failed))
 }
 
 /// A JSON string.
 fn quoted(text: &str) -> String {
-    let escaped = text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('\t', "\\t");
+    let escaped = text
+        .replace('\\', "\\\\")
+        .replace('"', "\\\"")
+        .replace('\n', "\\n")
+        .replace('\t', "\\t");
     format!("\"{escaped}\"")
 }
 
@@ -49,7 +64,11 @@ fn python_file(case: &Case) -> String {
 
 /// The class, if any, and the name.
 fn qualified(case: &Case, separator: &str) -> String {
-    if case.class.is_empty() { case.name.clone() } else { format!("{}{separator}{}", case.class, case.name) }
+    if case.class.is_empty() {
+        case.name.clone()
+    } else {
+        format!("{}{separator}{}", case.class, case.name)
+    }
 }
 
 fn node_id(case: &Case) -> String {
@@ -57,7 +76,11 @@ fn node_id(case: &Case) -> String {
 }
 
 fn pytest_console(out: &mut dyn Write, cases: &[Case], is_xdist: bool) -> Result<()> {
-    writeln!(out, "{:=^80}\nplatform linux -- Python 3.11.7, pytest-9.2.0, pluggy-1.7.0", " test session starts ")?;
+    writeln!(
+        out,
+        "{:=^80}\nplatform linux -- Python 3.11.7, pytest-9.2.0, pluggy-1.7.0",
+        " test session starts "
+    )?;
     writeln!(
         out,
         "{}",
@@ -71,34 +94,68 @@ fn pytest_console(out: &mut dyn Write, cases: &[Case], is_xdist: bool) -> Result
         let (id, verdict) = (node_id(case), case.word(["PASSED", "FAILED", "SKIPPED"]));
         let percent = (index + 1) * 100 / cases.len();
         if is_xdist {
-            writeln!(out, "{id} \n[gw{}] [{percent:3}%] {verdict} {id} ", index % 4)?;
+            writeln!(
+                out,
+                "{id} \n[gw{}] [{percent:3}%] {verdict} {id} ",
+                index % 4
+            )?;
         } else {
-            let reason = if verdict == "SKIPPED" { format!(" ({})", first_line(case)) } else { String::new() };
-            writeln!(out, "{:72} [{percent:3}%]", format!("{id} {verdict}{reason}"))?;
+            let reason = if verdict == "SKIPPED" {
+                format!(" ({})", first_line(case))
+            } else {
+                String::new()
+            };
+            writeln!(
+                out,
+                "{:72} [{percent:3}%]",
+                format!("{id} {verdict}{reason}")
+            )?;
         }
     }
     writeln!(out, "\n{:=^80}", " FAILURES ")?;
     for case in failures(cases) {
         writeln!(out, "_{:_^78}_", format!(" {} ", qualified(case, ".")))?;
-        writeln!(out, "{}:13: in test\n    check()\nE   {}", python_file(case), first_line(case))?;
+        writeln!(
+            out,
+            "{}:13: in test\n    check()\nE   {}",
+            python_file(case),
+            first_line(case)
+        )?;
     }
     writeln!(out, "{:=^80}", " short test summary info ")?;
-    failures(cases).try_for_each(|case| writeln!(out, "FAILED {} - {}", node_id(case), first_line(case)))?;
+    failures(cases)
+        .try_for_each(|case| writeln!(out, "FAILED {} - {}", node_id(case), first_line(case)))?;
     let [passed, failed, skipped] = counts(cases);
-    writeln!(out, "={:=^78}=", format!(" {failed} failed, {passed} passed, {skipped} skipped in 12.34s "))
+    writeln!(
+        out,
+        "={:=^78}=",
+        format!(" {failed} failed, {passed} passed, {skipped} skipped in 12.34s ")
+    )
 }
 
 /// The phases that pytest reports, with their outcomes. A marked skip ends at the set-up.
 fn phases(case: &Case) -> &'static [(&'static str, &'static str)] {
     case.word([
-        &[("setup", "passed"), ("call", "passed"), ("teardown", "passed")][..],
-        &[("setup", "passed"), ("call", "failed"), ("teardown", "passed")],
+        &[
+            ("setup", "passed"),
+            ("call", "passed"),
+            ("teardown", "passed"),
+        ][..],
+        &[
+            ("setup", "passed"),
+            ("call", "failed"),
+            ("teardown", "passed"),
+        ],
         &[("setup", "skipped"), ("teardown", "passed")],
     ])
 }
 
 fn crash(case: &Case) -> String {
-    format!(r#"{{"path": {}, "lineno": 13, "message": {}}}"#, quoted(&python_file(case)), quoted(&case.message))
+    format!(
+        r#"{{"path": {}, "lineno": 13, "message": {}}}"#,
+        quoted(&python_file(case)),
+        quoted(&case.message)
+    )
 }
 
 fn pytest_json_report(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
@@ -108,14 +165,21 @@ fn pytest_json_report(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
         r#"{{"created": 1798249793.6124096, "duration": 12.34, "exitcode": {}, "root": "/ci", "#,
         failed.min(1)
     )?;
-    write!(out, r#""environment": {{}}, "summary": {{"passed": {passed}, "failed": {failed}, "skipped": {skipped}, "#)?;
+    write!(
+        out,
+        r#""environment": {{}}, "summary": {{"passed": {passed}, "failed": {failed}, "skipped": {skipped}, "#
+    )?;
     write!(
         out,
         r#""total": {total}, "collected": {total}}}, "collectors": [{{"nodeid": "", "outcome": "passed", "result": []}}"#
     )?;
     let comma = |index| if index == 0 { "" } else { ", " };
     for module in cases.chunk_by(|a, b| a.suite == b.suite) {
-        write!(out, r#", {{"nodeid": {}, "outcome": "passed", "result": ["#, quoted(&python_file(&module[0])))?;
+        write!(
+            out,
+            r#", {{"nodeid": {}, "outcome": "passed", "result": ["#,
+            quoted(&python_file(&module[0]))
+        )?;
         for (index, case) in module.iter().enumerate() {
             write!(
                 out,
@@ -131,14 +195,31 @@ fn pytest_json_report(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
         let outcome = case.word(["passed", "failed", "skipped"]);
         let [id, name, class, file] =
             [&node_id(case), &case.name, &case.class, &python_file(case)].map(|text| quoted(text));
-        write!(out, r#"{}{{"nodeid": {id}, "lineno": 12, "outcome": "{outcome}", "#, comma(index))?;
+        write!(
+            out,
+            r#"{}{{"nodeid": {id}, "lineno": 12, "outcome": "{outcome}", "#,
+            comma(index)
+        )?;
         write!(out, r#""keywords": [{name}, {class}, {file}, "ci", ""]"#)?;
         for (phase, outcome) in phases(case) {
-            write!(out, r#", "{phase}": {{"duration": {}, "outcome": "{outcome}""#, python_seconds(case, phase))?;
+            write!(
+                out,
+                r#", "{phase}": {{"duration": {}, "outcome": "{outcome}""#,
+                python_seconds(case, phase)
+            )?;
             if *outcome == "failed" {
-                write!(out, r#", "crash": {}, "longrepr": {}"#, crash(case), quoted(&format!("E   {}", case.message)))?;
+                write!(
+                    out,
+                    r#", "crash": {}, "longrepr": {}"#,
+                    crash(case),
+                    quoted(&format!("E   {}", case.message))
+                )?;
             } else if *outcome == "skipped" {
-                let tuple = format!("('/ci/{}', 12, 'Skipped: {}')", python_file(case), case.message);
+                let tuple = format!(
+                    "('/ci/{}', 12, 'Skipped: {}')",
+                    python_file(case),
+                    case.message
+                );
                 write!(out, r#", "longrepr": {}"#, quoted(&tuple))?;
             }
             write!(out, "}}")?;
@@ -149,29 +230,60 @@ fn pytest_json_report(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
 }
 
 fn pytest_reportlog(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
-    writeln!(out, r#"{{"pytest_version": "9.2.0", "$report_type": "SessionStart"}}"#)?;
+    writeln!(
+        out,
+        r#"{{"pytest_version": "9.2.0", "$report_type": "SessionStart"}}"#
+    )?;
     for case in cases {
         let [id, name, class, file] =
             [&node_id(case), &case.name, &case.class, &python_file(case)].map(|text| quoted(text));
         for (phase, outcome) in phases(case) {
             let longrepr = match *outcome {
                 "passed" => "null".to_owned(),
-                "skipped" => format!("[{file}, 12, {}]", quoted(&format!("Skipped: {}", case.message))),
+                "skipped" => format!(
+                    "[{file}, 12, {}]",
+                    quoted(&format!("Skipped: {}", case.message))
+                ),
                 _ => {
                     let line = quoted(&format!("E   {}", first_line(case)));
-                    let entry =
-                        format!(r#"{{"type": "ReprEntry", "data": {{"lines": [{line}], "reprfileloc": null}}}}"#);
-                    format!(r#"{{"reprcrash": {}, "reprtraceback": {{"reprentries": [{entry}]}}}}"#, crash(case))
+                    let entry = format!(
+                        r#"{{"type": "ReprEntry", "data": {{"lines": [{line}], "reprfileloc": null}}}}"#
+                    );
+                    format!(
+                        r#"{{"reprcrash": {}, "reprtraceback": {{"reprentries": [{entry}]}}}}"#,
+                        crash(case)
+                    )
                 }
             };
-            write!(out, r#"{{"location": [{file}, 12, {}], "#, quoted(&qualified(case, ".")))?;
-            write!(out, r#""keywords": {{{name}: 1, {class}: 1, {file}: 1, "ci": 1}}, "outcome": "{outcome}", "#)?;
-            write!(out, r#""longrepr": {longrepr}, "when": "{phase}", "user_properties": [], "sections": [], "#)?;
-            write!(out, r#""duration": {}, "start": 1798249792.5784824, "#, python_seconds(case, phase))?;
-            writeln!(out, r#""stop": 1798249792.5786324, "nodeid": {id}, "$report_type": "TestReport"}}"#)?;
+            write!(
+                out,
+                r#"{{"location": [{file}, 12, {}], "#,
+                quoted(&qualified(case, "."))
+            )?;
+            write!(
+                out,
+                r#""keywords": {{{name}: 1, {class}: 1, {file}: 1, "ci": 1}}, "outcome": "{outcome}", "#
+            )?;
+            write!(
+                out,
+                r#""longrepr": {longrepr}, "when": "{phase}", "user_properties": [], "sections": [], "#
+            )?;
+            write!(
+                out,
+                r#""duration": {}, "start": 1798249792.5784824, "#,
+                python_seconds(case, phase)
+            )?;
+            writeln!(
+                out,
+                r#""stop": 1798249792.5786324, "nodeid": {id}, "$report_type": "TestReport"}}"#
+            )?;
         }
     }
-    writeln!(out, r#"{{"exitstatus": {}, "$report_type": "SessionFinish"}}"#, failures(cases).count().min(1))
+    writeln!(
+        out,
+        r#"{{"exitstatus": {}, "$report_type": "SessionFinish"}}"#,
+        failures(cases).count().min(1)
+    )
 }
 
 fn lit_name(case: &Case) -> String {
@@ -181,18 +293,24 @@ fn lit_name(case: &Case) -> String {
 const LIT_CODES: [&str; 3] = ["PASS", "FAIL", "UNSUPPORTED"];
 
 fn lit_json(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
-    write!(out, "{{\n  \"__version__\": [\n    23,\n    1,\n    8\n  ],\n  \"elapsed\": 12.34,\n  \"tests\": [")?;
+    write!(
+        out,
+        "{{\n  \"__version__\": [\n    23,\n    1,\n    8\n  ],\n  \"elapsed\": 12.34,\n  \"tests\": ["
+    )?;
     for (index, case) in cases.iter().enumerate() {
         let (comma, code) = (if index == 0 { "" } else { "," }, case.word(LIT_CODES));
-        let passed =
-            "Exit Code: 0\n\nCommand Output (stdout):\n--\n# RUN: at line 1\ncheck\n# executed command: check\n\n--\n";
+        let passed = "Exit Code: 0\n\nCommand Output (stdout):\n--\n# RUN: at line 1\ncheck\n# executed command: check\n\n--\n";
         let output = quoted(case.word([passed, &case.message, &case.message]));
         write!(
             out,
             "{comma}\n    {{\n      \"code\": \"{code}\",\n      \"elapsed\": {},\n",
             python_seconds(case, "call")
         )?;
-        write!(out, "      \"name\": {},\n      \"output\": {output}\n    }}", quoted(&lit_name(case)))?;
+        write!(
+            out,
+            "      \"name\": {},\n      \"output\": {output}\n    }}",
+            quoted(&lit_name(case))
+        )?;
     }
     writeln!(out, "\n  ]\n}}")
 }
@@ -202,16 +320,31 @@ fn lit_console(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
     writeln!(out, "-- Testing: {total} tests, 4 workers --")?;
     for (index, case) in cases.iter().enumerate() {
         let name = lit_name(case);
-        writeln!(out, "{}: {name} ({} of {total})", case.word(LIT_CODES), index + 1)?;
+        writeln!(
+            out,
+            "{}: {name} ({} of {total})",
+            case.word(LIT_CODES),
+            index + 1
+        )?;
         if matches!(case.status, Status::Failed) {
-            writeln!(out, "{rule} TEST '{name}' FAILED {rule}\nExit Code: 1\n\n{}\n{rule}", case.message)?;
+            writeln!(
+                out,
+                "{rule} TEST '{name}' FAILED {rule}\nExit Code: 1\n\n{}\n{rule}",
+                case.message
+            )?;
         }
     }
     let [passed, failed, skipped] = counts(cases);
     writeln!(out, "{rule}\nFailed Tests ({failed}):")?;
     failures(cases).try_for_each(|case| writeln!(out, "  {}", lit_name(case)))?;
-    writeln!(out, "\n\nTesting Time: 12.34s\n\nTotal Discovered Tests: {total}")?;
-    writeln!(out, "  Unsupported: {skipped}\n  Passed     : {passed}\n  Failed     : {failed}")
+    writeln!(
+        out,
+        "\n\nTesting Time: 12.34s\n\nTotal Discovered Tests: {total}"
+    )?;
+    writeln!(
+        out,
+        "  Unsupported: {skipped}\n  Passed     : {passed}\n  Failed     : {failed}"
+    )
 }
 
 fn tap(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
@@ -220,9 +353,11 @@ fn tap(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
         let name = format!("{} {}", case.suite, qualified(case, " ")).replace('#', "\\#");
         match case.status {
             Status::Passed => writeln!(out, "ok {number} - {name}")?,
-            Status::Failed => {
-                writeln!(out, "not ok {number} - {name}\n#   Failed test '{name}'\n# {}", first_line(case))?
-            }
+            Status::Failed => writeln!(
+                out,
+                "not ok {number} - {name}\n#   Failed test '{name}'\n# {}",
+                first_line(case)
+            )?,
             Status::Skipped => writeln!(out, "ok {number} - {name} # SKIP {}", first_line(case))?,
         }
     }
@@ -233,7 +368,10 @@ fn go_json(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
     for package in cases.chunk_by(|a, b| a.suite == b.suite) {
         let path = quoted(&format!("example.com/{}", package[0].suite));
         let mut event = |action: &str, rest: &str| {
-            writeln!(out, r#"{{"Time":"2026-01-05T06:00:00.123456789Z","Action":"{action}","Package":{path}{rest}}}"#)
+            writeln!(
+                out,
+                r#"{{"Time":"2026-01-05T06:00:00.123456789Z","Action":"{action}","Package":{path}{rest}}}"#
+            )
         };
         event("start", "")?;
         for case in package {
@@ -244,12 +382,29 @@ fn go_json(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
             event("run", &test)?;
             event("output", &output(format!("=== RUN   {name}\n")))?;
             if action != "pass" {
-                event("output", &output(format!("    a_test.go:13: {}\n", first_line(case))))?;
+                event(
+                    "output",
+                    &output(format!("    a_test.go:13: {}\n", first_line(case))),
+                )?;
             }
-            event("output", &output(format!("--- {}: {name} ({:.2}s)\n", action.to_uppercase(), seconds(case))))?;
+            event(
+                "output",
+                &output(format!(
+                    "--- {}: {name} ({:.2}s)\n",
+                    action.to_uppercase(),
+                    seconds(case)
+                )),
+            )?;
             event(action, &format!(r#"{test},"Elapsed":{}"#, seconds(case)))?;
         }
-        event(if failures(package).next().is_some() { "fail" } else { "pass" }, r#","Elapsed":12.34"#)?;
+        event(
+            if failures(package).next().is_some() {
+                "fail"
+            } else {
+                "pass"
+            },
+            r#","Elapsed":12.34"#,
+        )?;
     }
     Ok(())
 }
@@ -258,9 +413,15 @@ fn json_lines(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
     for case in cases {
         let [suite, class, name] = [&case.suite, &case.class, &case.name].map(|text| quoted(text));
         let status = case.word(["passed", "failed", "skipped"]);
-        write!(out, r#"{{"suite": {suite}, "class": {class}, "name": {name}, "status": "{status}", "#)?;
-        let message =
-            if status == "passed" { String::new() } else { format!(r#", "message": {}"#, quoted(&case.message)) };
+        write!(
+            out,
+            r#"{{"suite": {suite}, "class": {class}, "name": {name}, "status": "{status}", "#
+        )?;
+        let message = if status == "passed" {
+            String::new()
+        } else {
+            format!(r#", "message": {}"#, quoted(&case.message))
+        };
         writeln!(out, r#""seconds": {}{message}}}"#, seconds(case))?;
     }
     Ok(())

@@ -20,8 +20,13 @@ const ATTEMPTS: usize = 5;
 type Sections = BTreeMap<String, String>;
 
 fn read(body: &str) -> Sections {
-    let sections = body.split(SECTION).skip(1).filter_map(|section| section.split_once(" -->"));
-    sections.map(|(key, text)| (key.to_owned(), text.replace('\r', "").trim().to_owned())).collect()
+    let sections = body
+        .split(SECTION)
+        .skip(1)
+        .filter_map(|section| section.split_once(" -->"));
+    sections
+        .map(|(key, text)| (key.to_owned(), text.replace('\r', "").trim().to_owned()))
+        .collect()
 }
 
 /// By their titles, which puts those that failed first. Where all would be too long, the longest lose their details.
@@ -32,22 +37,40 @@ fn write(beginning: &str, sections: &Sections) -> String {
     };
     let shown = |text: &str| match text.len() + 40 <= room {
         true => text.to_owned(),
-        false => text.lines().take(1).chain(text.lines().last().filter(|line| line.starts_with('['))).join("\n\n"),
+        false => text
+            .lines()
+            .take(1)
+            .chain(text.lines().last().filter(|line| line.starts_with('[')))
+            .join("\n\n"),
     };
-    let sections = sections.iter().sorted_by_key(|(_, text)| text.lines().next());
-    sections.fold(beginning.to_owned(), |body, (key, text)| format!("{body}\n\n{SECTION}{key} -->\n\n{}", shown(text)))
+    let sections = sections
+        .iter()
+        .sorted_by_key(|(_, text)| text.lines().next());
+    sections.fold(beginning.to_owned(), |body, (key, text)| {
+        format!("{body}\n\n{SECTION}{key} -->\n\n{}", shown(text))
+    })
 }
 
 /// Jobs that end together may write over each other, so each reads the comment again until it has its sections.
 pub fn keep(forge: &Forge, project: &str, verdict: &Gate) -> Result<()> {
-    let beginning = format!("<!-- onpar gate {:x} -->", stable_hash(project.to_lowercase().as_bytes()));
+    let beginning = format!(
+        "<!-- onpar gate {:x} -->",
+        stable_hash(project.to_lowercase().as_bytes())
+    );
     let key = |name: &str| format!("{:x}", stable_hash(name.as_bytes()));
-    let section =
-        |gate: &Gate| (key(&gate.name().unwrap_or_default()), gate.document(ROWS).markdown().trim().to_owned());
+    let section = |gate: &Gate| {
+        (
+            key(&gate.name().unwrap_or_default()),
+            gate.document(ROWS).markdown().trim().to_owned(),
+        )
+    };
     let own: Sections = verdict.each().into_iter().map(section).collect();
     // A platform that had no run yet had no series either.
-    let replaced =
-        verdict.each().into_iter().filter_map(|gate| Some(key(gate.platform.as_ref()?.as_str()))).collect_vec();
+    let replaced = verdict
+        .each()
+        .into_iter()
+        .filter_map(|gate| Some(key(gate.platform.as_ref()?.as_str())))
+        .collect_vec();
     let mut added = None;
     for _ in 0..ATTEMPTS {
         let Some(oldest) = forge.own_comments(&beginning)?.into_iter().next() else {
@@ -79,11 +102,21 @@ mod tests {
 
     #[test]
     fn fifty_long_verdicts_fit_and_keep_their_titles_and_links() {
-        let section =
-            |at| (format!("{at}"), format!("## Gate {at}\n\n{}\n\n[More](https://example.com/{at})", "x".repeat(9000)));
+        let section = |at| {
+            (
+                format!("{at}"),
+                format!(
+                    "## Gate {at}\n\n{}\n\n[More](https://example.com/{at})",
+                    "x".repeat(9000)
+                ),
+            )
+        };
         let body = write("<!-- a -->", &(0..50).map(section).collect());
         assert!(body.len() < MOST_BYTES);
-        assert_eq!(read(&body)["49"], "## Gate 49\n\n[More](https://example.com/49)");
+        assert_eq!(
+            read(&body)["49"],
+            "## Gate 49\n\n[More](https://example.com/49)"
+        );
         assert_eq!(write("<!-- a -->", &read(&body)), body);
     }
 }

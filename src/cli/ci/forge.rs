@@ -39,9 +39,15 @@ impl Forge {
                 advice: "the job needs `pull-requests: write`, which a pull request from a fork does not get",
             });
         }
-        let api = env_var("CI_API_V4_URL").context("this is no job of GitHub Actions or GitLab CI")?;
-        let project = env_var("CI_MERGE_REQUEST_PROJECT_ID").or_else(|| env_var("CI_PROJECT_ID")).unwrap_or_default();
-        let comments = format!("/projects/{}/merge_requests/{number}/notes", segment(&project));
+        let api =
+            env_var("CI_API_V4_URL").context("this is no job of GitHub Actions or GitLab CI")?;
+        let project = env_var("CI_MERGE_REQUEST_PROJECT_ID")
+            .or_else(|| env_var("CI_PROJECT_ID"))
+            .unwrap_or_default();
+        let comments = format!(
+            "/projects/{}/merge_requests/{number}/notes",
+            segment(&project)
+        );
         let advice = "GITLAB_TOKEN must be an access token with the scope `api`, since CI_JOB_TOKEN may not comment";
         Ok(Self {
             api,
@@ -59,11 +65,21 @@ impl Forge {
             .header("authorization", format!("Bearer {}", self.token.trim()))
             .header("content-type", "application/json");
         let agent = agent();
-        let request = request.body(body.map(|body| json!({ "body": body }).to_string()).unwrap_or_default())?;
-        let request = agent.configure_request(request).timeout_global(Some(Duration::from_secs(30))).build();
-        let mut response = agent.run(request).with_context(|| format!("cannot reach {}", self.api))?;
+        let request = request.body(
+            body.map(|body| json!({ "body": body }).to_string())
+                .unwrap_or_default(),
+        )?;
+        let request = agent
+            .configure_request(request)
+            .timeout_global(Some(Duration::from_secs(30)))
+            .build();
+        let mut response = agent
+            .run(request)
+            .with_context(|| format!("cannot reach {}", self.api))?;
         match response.status() {
-            status if status.is_success() => Ok(response.body_mut().read_json().unwrap_or_default()),
+            status if status.is_success() => {
+                Ok(response.body_mut().read_json().unwrap_or_default())
+            }
             status if matches!(status.as_u16(), 401 | 403 | 404) => {
                 bail!("{} answered {status}; {}", self.api, self.advice)
             }
@@ -74,17 +90,33 @@ impl Forge {
     /// Those that begin so, oldest first. Anybody could write that beginning, so the author must be this token's.
     pub fn own_comments(&self, beginning: &str) -> Result<Vec<Comment>> {
         // GitHub's job token may not ask who it is. It writes as a bot.
-        let own_id = self.call("GET", "/user", None).ok().and_then(|user| user["id"].as_u64());
+        let own_id = self
+            .call("GET", "/user", None)
+            .ok()
+            .and_then(|user| user["id"].as_u64());
         let is_own = |comment: &&Value| {
             let author = comment.get("user").unwrap_or(&comment["author"]);
             own_id.map_or(author["type"] == "Bot", |id| author["id"] == id)
         };
-        let read =
-            |comment: &Value| Some(Comment { id: comment["id"].as_u64()?, body: comment["body"].as_str()?.into() });
+        let read = |comment: &Value| {
+            Some(Comment {
+                id: comment["id"].as_u64()?,
+                body: comment["body"].as_str()?.into(),
+            })
+        };
         let mut found = Vec::new();
         for page in 1..=MOST_PAGES {
-            let comments = self.call("GET", &format!("{}?per_page={PER_PAGE}&page={page}", self.comments), None)?;
-            found.extend(items(&comments).filter(is_own).filter_map(read).filter(|it| it.body.starts_with(beginning)));
+            let comments = self.call(
+                "GET",
+                &format!("{}?per_page={PER_PAGE}&page={page}", self.comments),
+                None,
+            )?;
+            found.extend(
+                items(&comments)
+                    .filter(is_own)
+                    .filter_map(read)
+                    .filter(|it| it.body.starts_with(beginning)),
+            );
             if items(&comments).count() < PER_PAGE {
                 break;
             }
@@ -95,14 +127,18 @@ impl Forge {
 
     /// Returns its id.
     pub fn add(&self, body: &str) -> Result<u64> {
-        self.call("POST", &self.comments, Some(body))?["id"].as_u64().context("the new comment has no id")
+        self.call("POST", &self.comments, Some(body))?["id"]
+            .as_u64()
+            .context("the new comment has no id")
     }
 
     pub fn edit(&self, id: u64, body: &str) -> Result<()> {
-        self.call(self.edits.0, &format!("{}/{id}", self.edits.1), Some(body)).map(drop)
+        self.call(self.edits.0, &format!("{}/{id}", self.edits.1), Some(body))
+            .map(drop)
     }
 
     pub fn delete(&self, id: u64) -> Result<()> {
-        self.call("DELETE", &format!("{}/{id}", self.edits.1), None).map(drop)
+        self.call("DELETE", &format!("{}/{id}", self.edits.1), None)
+            .map(drop)
     }
 }

@@ -13,31 +13,50 @@ struct Checkout {
 /// Runs git at the given time, and returns the commit that is checked out afterwards.
 fn git_at(folder: &std::path::Path, arguments: &[&str], seconds: u32) -> String {
     let mut command = Command::new("git");
-    command.current_dir(folder).args(["-c", "user.name=t", "-c", "user.email=t@example.com"]);
-    command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_COMMITTER_DATE", format!("@{seconds} +0000"));
-    assert!(command.args(arguments).output().unwrap().status.success(), "{arguments:?}");
+    command
+        .current_dir(folder)
+        .args(["-c", "user.name=t", "-c", "user.email=t@example.com"]);
+    command
+        .env("GIT_CONFIG_GLOBAL", "/dev/null")
+        .env("GIT_COMMITTER_DATE", format!("@{seconds} +0000"));
+    assert!(
+        command.args(arguments).output().unwrap().status.success(),
+        "{arguments:?}"
+    );
     git(folder.to_str().unwrap(), &["rev-parse", "HEAD"]).unwrap_or_default()
 }
 
 impl Checkout {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let git = |line: &str, seconds| git_at(folder.path(), &line.split(' ').collect_vec(), seconds);
+        let git =
+            |line: &str, seconds| git_at(folder.path(), &line.split(' ').collect_vec(), seconds);
         git("init -b main", 0);
         let fork = git("commit --allow-empty -m fork", 1000);
         let main = git("commit --allow-empty -m main", 2000);
         git("update-ref refs/remotes/origin/main HEAD", 0);
         git("checkout -b topic HEAD~1", 0);
         let topic = git("commit --allow-empty -m topic", 3000);
-        Self { folder, fork, main, topic }
+        Self {
+            folder,
+            fork,
+            main,
+            topic,
+        }
     }
 
     /// `variables` is `NAME=value;NAME=value`.
     fn detect(&self, variables: &str, given: Option<&str>) -> Detected {
         let value = |name: &str| {
-            variables.split(';').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
+            variables
+                .split(';')
+                .find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
         };
-        Environment { variables: &value, folder: self.folder.path().to_str().unwrap() }.detect(given)
+        Environment {
+            variables: &value,
+            folder: self.folder.path().to_str().unwrap(),
+        }
+        .detect(given)
     }
 
     fn git(&self, line: &str, seconds: u32) -> String {
@@ -49,7 +68,11 @@ impl Checkout {
         self.git("checkout --detach main", 0);
         let target = self.git("commit --allow-empty -m later", 4000);
         let message = format!("Merge {} into {target}", self.topic);
-        let merge = git_at(self.folder.path(), &["merge", "topic", "-m", &message], 5000);
+        let merge = git_at(
+            self.folder.path(),
+            &["merge", "topic", "-m", &message],
+            5000,
+        );
         (target, merge)
     }
 
@@ -58,7 +81,11 @@ impl Checkout {
     }
 
     fn github_pull_request(&self, reference: &str, sha: &str, head: &str) -> String {
-        self.github(reference, sha, &json!({"pull_request": self.pull_request(head)}))
+        self.github(
+            reference,
+            sha,
+            &json!({"pull_request": self.pull_request(head)}),
+        )
     }
 
     fn on_main(&self, event: &Value) -> String {
@@ -92,16 +119,30 @@ fn the_checked_out_branch_is_used_only_for_the_checked_out_commit() {
     };
     assert_eq!(checkout.detect("", None), own);
     assert_eq!(checkout.detect("", Some("HEAD")), own);
-    assert_eq!(checkout.detect("", Some(&checkout.topic[..8])).branch, own.branch);
-    let other = Detected { commit: Some(checkout.main.clone()), time: at(2000), ..Detected::default() };
+    assert_eq!(
+        checkout.detect("", Some(&checkout.topic[..8])).branch,
+        own.branch
+    );
+    let other = Detected {
+        commit: Some(checkout.main.clone()),
+        time: at(2000),
+        ..Detected::default()
+    };
     assert_eq!(checkout.detect("", Some(&checkout.main)), other);
-    assert_eq!(checkout.detect("", Some("--all")), Detected { commit: Some("--all".into()), ..Detected::default() });
+    assert_eq!(
+        checkout.detect("", Some("--all")),
+        Detected {
+            commit: Some("--all".into()),
+            ..Detected::default()
+        }
+    );
 }
 
 #[test]
 fn a_github_pull_request_uses_its_head_commit() {
     let checkout = Checkout::new();
-    let variables = checkout.github_pull_request("refs/pull/7/merge", "feedface00", &checkout.topic);
+    let variables =
+        checkout.github_pull_request("refs/pull/7/merge", "feedface00", &checkout.topic);
     let want = Detected {
         commit: Some(checkout.topic.clone()),
         branch: Some("fix".into()),
@@ -114,9 +155,19 @@ fn a_github_pull_request_uses_its_head_commit() {
         ..Detected::default()
     };
     assert_eq!(checkout.detect(&variables, None), want);
-    assert_eq!(checkout.detect(&variables, Some("feedface00")).pull_request, Some(7));
+    assert_eq!(
+        checkout.detect(&variables, Some("feedface00")).pull_request,
+        Some(7)
+    );
     let commit = Some(checkout.fork.clone());
-    let other = Detected { commit, branch: None, base_commit: None, pull_request: None, time: at(1000), ..want };
+    let other = Detected {
+        commit,
+        branch: None,
+        base_commit: None,
+        pull_request: None,
+        time: at(1000),
+        ..want
+    };
     assert_eq!(checkout.detect(&variables, Some(&checkout.fork)), other);
 }
 
@@ -129,7 +180,10 @@ fn the_base_is_what_github_merged_onto_even_in_a_shallow_clone() {
     for shallow in [String::new(), format!("{merge}\n")] {
         std::fs::write(checkout.folder.path().join(".git/shallow"), shallow).unwrap();
         let got = checkout.detect(&variables, None);
-        assert_eq!((got.commit.as_ref(), got.base_commit.as_ref()), (Some(&checkout.topic), Some(&target)));
+        assert_eq!(
+            (got.commit.as_ref(), got.base_commit.as_ref()),
+            (Some(&checkout.topic), Some(&target))
+        );
         assert_eq!((got.is_merged, got.other_checkout), (true, None));
     }
 }
@@ -148,24 +202,46 @@ fn an_event_about_a_pull_request_is_never_the_default_branchs() {
         for commit in [&checkout.main, &checkout.topic, &merge] {
             checkout.git(&format!("checkout --detach {commit}"), 0);
             for given in [None, Some("HEAD"), Some(&*checkout.main)] {
-                assert_eq!(checkout.detect(&variables, given).pull_request, Some(7), "{event} {commit} {given:?}");
+                assert_eq!(
+                    checkout.detect(&variables, given).pull_request,
+                    Some(7),
+                    "{event} {commit} {given:?}"
+                );
             }
             if *commit != checkout.main {
-                assert_eq!(checkout.detect(&variables, None).commit.as_ref(), Some(&checkout.topic), "{event}");
+                assert_eq!(
+                    checkout.detect(&variables, None).commit.as_ref(),
+                    Some(&checkout.topic),
+                    "{event}"
+                );
             }
         }
-        assert_eq!(checkout.detect(&variables, None).base_commit.as_ref(), Some(&target), "{event}");
+        assert_eq!(
+            checkout.detect(&variables, None).base_commit.as_ref(),
+            Some(&target),
+            "{event}"
+        );
     }
 }
 
 #[test]
 fn a_merged_pull_request_and_a_plain_issue_are_the_default_branchs() {
     let checkout = Checkout::new();
-    let mut merged = json!({"action": "closed", "pull_request": checkout.pull_request(&checkout.topic)});
+    let mut merged =
+        json!({"action": "closed", "pull_request": checkout.pull_request(&checkout.topic)});
     merged["pull_request"]["merged"] = true.into();
-    assert_eq!(checkout.detect(&checkout.on_main(&merged), None).pull_request, Some(7));
+    assert_eq!(
+        checkout
+            .detect(&checkout.on_main(&merged), None)
+            .pull_request,
+        Some(7)
+    );
     checkout.git("checkout main", 0);
-    for event in [merged, json!({"issue": {"number": 7}}), json!({"check_suite": {"head_sha": checkout.topic}})] {
+    for event in [
+        merged,
+        json!({"issue": {"number": 7}}),
+        json!({"check_suite": {"head_sha": checkout.topic}}),
+    ] {
         let got = checkout.detect(&checkout.on_main(&event), None);
         assert_eq!(
             (got.pull_request, got.branch, got.commit),
@@ -178,17 +254,30 @@ fn a_merged_pull_request_and_a_plain_issue_are_the_default_branchs() {
 fn testing_the_default_branch_for_a_pull_request_is_noticed() {
     let checkout = Checkout::new();
     checkout.git("checkout main", 0);
-    let variables = checkout.github_pull_request("refs/heads/main", &checkout.main, &checkout.topic);
-    assert_eq!(checkout.detect(&variables, None).other_checkout, Some(checkout.main.clone()));
+    let variables =
+        checkout.github_pull_request("refs/heads/main", &checkout.main, &checkout.topic);
+    assert_eq!(
+        checkout.detect(&variables, None).other_checkout,
+        Some(checkout.main.clone())
+    );
 }
 
 #[test]
 fn a_merge_group_belongs_to_its_pull_request() {
     let checkout = Checkout::new();
-    let reference = format!("refs/heads/gh-readonly-queue/release/7/pr-12-{}", checkout.fork);
-    for event in [json!({"merge_group": {"base_sha": checkout.fork}}), json!({})] {
+    let reference = format!(
+        "refs/heads/gh-readonly-queue/release/7/pr-12-{}",
+        checkout.fork
+    );
+    for event in [
+        json!({"merge_group": {"base_sha": checkout.fork}}),
+        json!({}),
+    ] {
         let got = checkout.detect(&checkout.github(&reference, &checkout.topic, &event), None);
-        assert_eq!((got.commit.as_ref(), got.base_commit.as_ref()), (Some(&checkout.topic), Some(&checkout.fork)));
+        assert_eq!(
+            (got.commit.as_ref(), got.base_commit.as_ref()),
+            (Some(&checkout.topic), Some(&checkout.fork))
+        );
         assert_eq!(got.pull_request, Some(12));
     }
 }
@@ -196,11 +285,25 @@ fn a_merge_group_belongs_to_its_pull_request() {
 #[test]
 fn git_names_are_resolved_and_a_different_checkout_is_noticed() {
     let checkout = Checkout::new();
-    let commits =
-        ["main", "HEAD~1", "nightly", &checkout.main[..5]].map(|name| checkout.detect("", Some(name)).commit.unwrap());
-    assert_eq!(commits, [&checkout.main, &checkout.fork, "nightly", &checkout.main[..5]]);
-    let on_main = format!("GITHUB_ACTIONS=true;GITHUB_REF=refs/heads/main;GITHUB_SHA={}", checkout.main);
-    assert_eq!(checkout.detect(&on_main, None).other_checkout, Some(checkout.topic.clone()));
+    let commits = ["main", "HEAD~1", "nightly", &checkout.main[..5]]
+        .map(|name| checkout.detect("", Some(name)).commit.unwrap());
+    assert_eq!(
+        commits,
+        [
+            &checkout.main,
+            &checkout.fork,
+            "nightly",
+            &checkout.main[..5]
+        ]
+    );
+    let on_main = format!(
+        "GITHUB_ACTIONS=true;GITHUB_REF=refs/heads/main;GITHUB_SHA={}",
+        checkout.main
+    );
+    assert_eq!(
+        checkout.detect(&on_main, None).other_checkout,
+        Some(checkout.topic.clone())
+    );
 }
 
 #[test]
@@ -208,7 +311,13 @@ fn a_workflow_run_belongs_to_the_run_that_triggered_it() {
     let checkout = Checkout::new();
     for (trigger, source, requests, branch, number) in [
         ("push", "o/r", json!([{"number": 3}]), "main", None),
-        ("pull_request", "o/r", json!([{"number": 3}]), "main", Some(3)),
+        (
+            "pull_request",
+            "o/r",
+            json!([{"number": 3}]),
+            "main",
+            Some(3),
+        ),
         ("pull_request", "o/r", json!([]), "o/r:main", None),
         ("pull_request", "fork/r", json!([]), "fork/r:main", None),
         ("issue_comment", "o/r", json!([]), "o/r:main", None),
@@ -219,9 +328,18 @@ fn a_workflow_run_belongs_to_the_run_that_triggered_it() {
         });
         let variables = checkout.on_main(&json!({"workflow_run": run}));
         let got = checkout.detect(&variables, None);
-        assert_eq!((got.commit.unwrap(), got.branch.unwrap(), got.pull_request), ("abc".into(), branch.into(), number));
+        assert_eq!(
+            (got.commit.unwrap(), got.branch.unwrap(), got.pull_request),
+            ("abc".into(), branch.into(), number)
+        );
         if trigger != "push" {
-            assert_eq!(checkout.detect(&variables, Some("feedface00")).branch.unwrap(), branch);
+            assert_eq!(
+                checkout
+                    .detect(&variables, Some("feedface00"))
+                    .branch
+                    .unwrap(),
+                branch
+            );
         }
     }
 }
@@ -232,7 +350,10 @@ fn a_job_that_checks_out_a_checks_commit_is_on_its_branch() {
     for (branch, want) in [(json!("fix"), "fix"), (Value::Null, "o/r:")] {
         let event = json!({"check_run": {"check_suite": {"head_sha": checkout.topic, "head_branch": branch}}});
         let got = checkout.detect(&checkout.on_main(&event), None);
-        assert_eq!((got.commit.unwrap(), got.branch.unwrap()), (checkout.topic.clone(), want.into()));
+        assert_eq!(
+            (got.commit.unwrap(), got.branch.unwrap()),
+            (checkout.topic.clone(), want.into())
+        );
     }
 }
 
@@ -243,11 +364,22 @@ fn gitlab_parallel_jobs_are_shards_but_matrix_jobs_are_not() {
         let variables = format!(
             "GITLAB_CI=true;CI_JOB_NAME={name};CI_NODE_INDEX=2;CI_NODE_TOTAL=4;CI_PIPELINE_ID=91;CI_JOB_RETRY_COUNT=2"
         );
-        let Detected { job, shard, attempt, .. } = checkout.detect(&variables, None);
+        let Detected {
+            job,
+            shard,
+            attempt,
+            ..
+        } = checkout.detect(&variables, None);
         (job.unwrap(), shard, attempt)
     };
-    assert_eq!(detect("unit tests 2/4"), ("unit tests".into(), Shard::new(2, 4), Some(91_002)));
-    assert_eq!(detect("unit: [gfx942, 2/4]"), ("unit".into(), None, Some(91_002)));
+    assert_eq!(
+        detect("unit tests 2/4"),
+        ("unit tests".into(), Shard::new(2, 4), Some(91_002))
+    );
+    assert_eq!(
+        detect("unit: [gfx942, 2/4]"),
+        ("unit".into(), None, Some(91_002))
+    );
 }
 
 #[test]
@@ -256,25 +388,52 @@ fn a_merged_results_pipeline_uses_its_source_commit() {
             CI_MERGE_REQUEST_SOURCE_BRANCH_SHA=bbb;CI_MERGE_REQUEST_IID=4;CI_MERGE_REQUEST_DIFF_BASE_SHA=ccc";
     let commit = Some("bbb".into());
     let base_commit = Some("ccc".into());
-    let want = Detected { commit, base_commit, pull_request: Some(4), ..Detected::default() };
-    assert_eq!(Detected { other_checkout: None, ..Checkout::new().detect(variables, None) }, want);
-    let got = Checkout::new().detect(&format!("{variables};CI_MERGE_REQUEST_TARGET_BRANCH_SHA=ddd"), None);
-    assert_eq!((got.base_commit.unwrap(), got.is_merged), ("ddd".into(), true));
+    let want = Detected {
+        commit,
+        base_commit,
+        pull_request: Some(4),
+        ..Detected::default()
+    };
+    assert_eq!(
+        Detected {
+            other_checkout: None,
+            ..Checkout::new().detect(variables, None)
+        },
+        want
+    );
+    let got = Checkout::new().detect(
+        &format!("{variables};CI_MERGE_REQUEST_TARGET_BRANCH_SHA=ddd"),
+        None,
+    );
+    assert_eq!(
+        (got.base_commit.unwrap(), got.is_merged),
+        ("ddd".into(), true)
+    );
 }
 
 #[test]
 fn the_merges_of_all_jenkins_agents_are_one_commit() {
     let checkout = Checkout::new();
-    let variables = "JENKINS_URL=u;BRANCH_NAME=PR-5;CHANGE_ID=5;CHANGE_TARGET=main;GIT_COMMIT=feedface00";
+    let variables =
+        "JENKINS_URL=u;BRANCH_NAME=PR-5;CHANGE_ID=5;CHANGE_TARGET=main;GIT_COMMIT=feedface00";
     let check = || {
         for given in [None, Some("HEAD"), Some("feedface00")] {
             let got = checkout.detect(variables, given);
-            assert_eq!((got.commit.as_ref(), got.base_commit.as_ref()), (Some(&checkout.topic), Some(&checkout.main)));
-            assert_eq!((got.pull_request, got.time, got.other_checkout), (Some(5), at(3000), None));
+            assert_eq!(
+                (got.commit.as_ref(), got.base_commit.as_ref()),
+                (Some(&checkout.topic), Some(&checkout.main))
+            );
+            assert_eq!(
+                (got.pull_request, got.time, got.other_checkout),
+                (Some(5), at(3000), None)
+            );
         }
     };
     checkout.git("checkout --detach topic", 0);
-    checkout.git("-c user.name=Jenkins -c user.email=nobody@nowhere merge main -m merge", 4000);
+    checkout.git(
+        "-c user.name=Jenkins -c user.email=nobody@nowhere merge main -m merge",
+        4000,
+    );
     check();
 
     // An agent may have an author of its own.
@@ -285,7 +444,12 @@ fn the_merges_of_all_jenkins_agents_are_one_commit() {
 
     // A merge that was pushed is the pull request's head.
     checkout.git("update-ref refs/remotes/origin/PR-5 HEAD", 0);
-    assert_eq!(checkout.detect(&variables.replace("feedface00", &merge), None).commit, Some(merge));
+    assert_eq!(
+        checkout
+            .detect(&variables.replace("feedface00", &merge), None)
+            .commit,
+        Some(merge)
+    );
 }
 
 #[test]
@@ -294,9 +458,21 @@ fn a_jenkins_job_has_the_same_name_on_every_branch() {
     let variables = "JENKINS_URL=u;JOB_NAME=gpu/ck/PR-5;BRANCH_NAME=PR-5;CHANGE_ID=5;CHANGE_BRANCH=fix;\
             CHANGE_TARGET=main;BUILD_NUMBER=3";
     let got = checkout.detect(variables, None);
-    assert_eq!((got.job, got.branch), (Some("gpu/ck".into()), Some("fix".into())));
-    assert_eq!((got.pull_request, got.attempt, got.base_commit), (Some(5), Some(3), Some(checkout.fork.clone())));
-    assert_eq!(checkout.detect("JENKINS_URL=u;GIT_BRANCH=origin/release/7", None).branch.unwrap(), "release/7");
+    assert_eq!(
+        (got.job, got.branch),
+        (Some("gpu/ck".into()), Some("fix".into()))
+    );
+    assert_eq!(
+        (got.pull_request, got.attempt, got.base_commit),
+        (Some(5), Some(3), Some(checkout.fork.clone()))
+    );
+    assert_eq!(
+        checkout
+            .detect("JENKINS_URL=u;GIT_BRANCH=origin/release/7", None)
+            .branch
+            .unwrap(),
+        "release/7"
+    );
 }
 
 #[test]
@@ -316,8 +492,15 @@ fn a_tag_is_not_a_branch_and_an_attempt_fits_a_double() {
 fn a_pull_requests_commit_stays_off_the_trend_however_it_is_named() {
     let checkout = Checkout::new();
     let on_base = checkout.github_pull_request("refs/heads/main", &checkout.main, "abcdef0123");
-    for variables in [&on_base, "JENKINS_URL=u;CHANGE_ID=7;GIT_COMMIT=fff", "JENKINS_URL=u;GIT_BRANCH=refs/pull/7/head"]
-    {
-        assert_eq!(checkout.detect(variables, Some("abcdef0123")).pull_request, Some(7), "{variables}");
+    for variables in [
+        &on_base,
+        "JENKINS_URL=u;CHANGE_ID=7;GIT_COMMIT=fff",
+        "JENKINS_URL=u;GIT_BRANCH=refs/pull/7/head",
+    ] {
+        assert_eq!(
+            checkout.detect(variables, Some("abcdef0123")).pull_request,
+            Some(7),
+            "{variables}"
+        );
     }
 }

@@ -118,29 +118,58 @@ impl Compare {
             self.platform.extend(offline::platform_from_env()?);
         }
         let format = self.check_format()?;
-        ensure!([0, self.target.len()].contains(&self.platform.len()), "give --platform once for each target");
-        ensure!(self.baseline_name != self.target_name, "--baseline-name and --target-name must differ");
+        ensure!(
+            [0, self.target.len()].contains(&self.platform.len()),
+            "give --platform once for each target"
+        );
+        ensure!(
+            self.baseline_name != self.target_name,
+            "--baseline-name and --target-name must differ"
+        );
         let rules = read_rules(self.rules.as_deref())?;
-        let skip_lists = self.skips.iter().map(|path| offline::skip_list(path, &self.platform, &rules, now));
+        let skip_lists = self
+            .skips
+            .iter()
+            .map(|path| offline::skip_list(path, &self.platform, &rules, now));
         let annotations = Annotations::new(Vec::new(), skip_lists.collect::<Result<_>>()?);
         offline::warn_if_rules_need_platform(&rules, self.platform.first());
         let paths = [std::slice::from_ref(&self.baseline), &self.target].concat();
         // The process ends next, which frees the memory faster.
         let runs = ManuallyDrop::new(LocalRuns::read(&paths, &self.options, now.date())?);
         let mut compared = runs.compare(&rules, &annotations, &self.platform, self.partial);
-        let names_paths = self.target.len() > 1 || format == OrRerun::Own(Format::Summary) || self.by.is_some();
-        for (one, path) in compared.iter_mut().zip(&self.target).filter(|_| names_paths) {
-            one.study.comparison.target.label.get_or_insert_with(|| path.display().to_string());
+        let names_paths =
+            self.target.len() > 1 || format == OrRerun::Own(Format::Summary) || self.by.is_some();
+        for (one, path) in compared
+            .iter_mut()
+            .zip(&self.target)
+            .filter(|_| names_paths)
+        {
+            one.study
+                .comparison
+                .target
+                .label
+                .get_or_insert_with(|| path.display().to_string());
         }
         let queried = Queried::new(&compared, &self.platform, self.r#where.as_deref())?;
-        let matrix = self.by.as_ref().map(|by| queried.matrix(by, self.columns.as_deref(), self.sort)).transpose()?;
-        if matches!(format, OrRerun::Rerun(_) | OrRerun::Own(Format::Csv | Format::TimingCsv)) {
-            let reasons = compared.iter().flat_map(|one| &one.study.comparison.incomplete_because);
+        let matrix = self
+            .by
+            .as_ref()
+            .map(|by| queried.matrix(by, self.columns.as_deref(), self.sort))
+            .transpose()?;
+        if matches!(
+            format,
+            OrRerun::Rerun(_) | OrRerun::Own(Format::Csv | Format::TimingCsv)
+        ) {
+            let reasons = compared
+                .iter()
+                .flat_map(|one| &one.study.comparison.incomplete_because);
             reasons.for_each(|reason| warn(format!("the comparison is incomplete: {reason}")));
         }
         let names = [self.baseline_name.clone(), self.target_name.clone()];
         let format = match format {
-            OrRerun::Rerun(form) => return write_out(|out| out.write_all(form.text(&queried.tests()).as_bytes())),
+            OrRerun::Rerun(form) => {
+                return write_out(|out| out.write_all(form.text(&queried.tests()).as_bytes()));
+            }
             OrRerun::Own(format) => format,
         };
         match (format, &matrix) {
@@ -152,7 +181,9 @@ impl Compare {
                 &[],
                 self.rocm_figures,
             )),
-            (Format::Json, _) | (_, None) => self.report(format, &compared[0], &queried, matrix.as_ref(), &rules),
+            (Format::Json, _) | (_, None) => {
+                self.report(format, &compared[0], &queried, matrix.as_ref(), &rules)
+            }
             (_, Some(matrix)) => format.print(&matrix.document()),
         }
     }
@@ -169,9 +200,16 @@ impl Compare {
             OrRerun::Own(format) => format,
         };
         let takes_several = format == Format::Summary || is_matrix && format != Format::Json;
-        ensure!(takes_several || !has_several, "several targets need --format summary");
-        let takes_query = is_matrix || !matches!(format, Format::Summary | Format::Csv | Format::TimingCsv);
-        ensure!(takes_query || self.r#where.is_none(), "--where needs --by in this format, which counts every test");
+        ensure!(
+            takes_several || !has_several,
+            "several targets need --format summary"
+        );
+        let takes_query =
+            is_matrix || !matches!(format, Format::Summary | Format::Csv | Format::TimingCsv);
+        ensure!(
+            takes_query || self.r#where.is_none(),
+            "--where needs --by in this format, which counts every test"
+        );
         Ok(OrRerun::Own(format))
     }
 
@@ -185,22 +223,51 @@ impl Compare {
     ) -> Result<()> {
         let study = &compared.study;
         let analyse = || compared.analysis(rules, self.platform.first());
-        let (analysis, timing) = rayon::join(analyse, || Timing::of(&study.pair, compared.summaries));
+        let (analysis, timing) =
+            rayon::join(analyse, || Timing::of(&study.pair, compared.summaries));
         let chosen = queried.gaps(compared);
         let entries = |failures_only: bool| -> Vec<_> {
-            let gaps = chosen.iter().filter(|one| !failures_only || one.status.is_failure());
+            let gaps = chosen
+                .iter()
+                .filter(|one| !failures_only || one.status.is_failure());
             gaps.map(|gap| compared.entry(gap)).collect()
         };
-        let gaps = (self.gaps || self.r#where.is_some() || format == Format::Html).then(|| entries(false));
+        let gaps =
+            (self.gaps || self.r#where.is_some() || format == Format::Html).then(|| entries(false));
         if format == Format::Json {
-            let by = matrix
-                .map(|matrix| [(matrix.by(), matrix.table.rows.iter().map(|row| matrix.row(row)).collect())].into());
+            let by = matrix.map(|matrix| {
+                [(
+                    matrix.by(),
+                    matrix
+                        .table
+                        .rows
+                        .iter()
+                        .map(|row| matrix.row(row))
+                        .collect(),
+                )]
+                .into()
+            });
             let columns = matrix.map(SupportMatrix::columns).unwrap_or_default();
-            return print_json(&JsonReport { comparison: &study.comparison, analysis, timing, gaps, by, columns });
+            return print_json(&JsonReport {
+                comparison: &study.comparison,
+                analysis,
+                timing,
+                gaps,
+                by,
+                columns,
+            });
         }
         let max_rows = if format == Format::Html { 500 } else { 12 };
-        let mut document = text::comparison(&study.comparison, &analysis, &timing, &entries(true), max_rows);
-        let heading = self.r#where.as_ref().map_or("Every gap".into(), |query| format!("Every gap with {query}"));
+        let mut document = text::comparison(
+            &study.comparison,
+            &analysis,
+            &timing,
+            &entries(true),
+            max_rows,
+        );
+        let heading = self.r#where.as_ref().map_or("Every gap".into(), |query| {
+            format!("Every gap with {query}")
+        });
         document.section(heading, text::gaps(gaps.iter().flatten()));
         format.print(&document)
     }

@@ -102,14 +102,28 @@ pub struct Gate {
 impl Gate {
     pub fn run(mut self, today: Date) -> Result<()> {
         let is_percentage = |number| (0.0..=100.0).contains(&number);
-        ensure!(self.min_parity.is_none_or(is_percentage), "--min-parity must be between 0 and 100");
+        ensure!(
+            self.min_parity.is_none_or(is_percentage),
+            "--min-parity must be between 0 and 100"
+        );
         self.remote.server.may_use_oidc = true;
-        let verdict = if self.paths.is_empty() { self.ask_server() } else { self.judge_files(today) };
-        verdict.and_then(|verdict| self.report(&verdict)).or_else(|error| self.outage.ignore_if_allowed(error))
+        let verdict = if self.paths.is_empty() {
+            self.ask_server()
+        } else {
+            self.judge_files(today)
+        };
+        verdict
+            .and_then(|verdict| self.report(&verdict))
+            .or_else(|error| self.outage.ignore_if_allowed(error))
     }
 
     fn report(&self, verdict: &gate::Gate) -> Result<()> {
-        let documents = || verdict.each().into_iter().map(|gate| gate.document(gate::LISTED));
+        let documents = || {
+            verdict
+                .each()
+                .into_iter()
+                .map(|gate| gate.document(gate::LISTED))
+        };
         match self.format {
             Format::Markdown => print(&documents().map(|document| document.markdown()).join("\n"))?,
             Format::Text => print(&documents().map(|document| document.text()).join("\n"))?,
@@ -118,25 +132,49 @@ impl Gate {
         if self.comment
             && let Err(error) = self.keep_comment(verdict)
         {
-            warn(format!("no comment was written, and the verdict stands: {error:#}"));
+            warn(format!(
+                "no comment was written, and the verdict stands: {error:#}"
+            ));
         }
         // The report often goes to a summary file, and the job's log should still say why it failed.
-        verdict.objections.iter().for_each(|objection| eprintln!("The gate failed: {objection}"));
-        if verdict.passed { Ok(()) } else { Err(Failed.into()) }
+        verdict
+            .objections
+            .iter()
+            .for_each(|objection| eprintln!("The gate failed: {objection}"));
+        if verdict.passed {
+            Ok(())
+        } else {
+            Err(Failed.into())
+        }
     }
 
     fn keep_comment(&self, verdict: &gate::Gate) -> Result<()> {
-        let number = self.pull_request.or_else(|| ci::detect(self.commit.as_deref()).ok()?.1.pull_request);
-        let forge = Forge::of_job(number.context("this job is not of a pull request; name one with --pull-request")?)?;
-        comment::keep(&forge, self.remote.project.as_deref().unwrap_or_default(), verdict)
+        let number = self
+            .pull_request
+            .or_else(|| ci::detect(self.commit.as_deref()).ok()?.1.pull_request);
+        let forge = Forge::of_job(
+            number.context("this job is not of a pull request; name one with --pull-request")?,
+        )?;
+        comment::keep(
+            &forge,
+            self.remote.project.as_deref().unwrap_or_default(),
+            verdict,
+        )
     }
 
     fn ask_server(&self) -> Result<gate::Gate> {
         self.options.refuse_any()?;
         let (commit, detected) = ci::detect(self.commit.as_deref())?;
         let build = self.build.as_deref().filter(|build| !build.is_empty());
-        let build = build::name(build, &labels(&self.label)?, self.pull_request.or(detected.pull_request));
-        ensure!(!self.platform.is_empty(), "name the platform with --platform");
+        let build = build::name(
+            build,
+            &labels(&self.label)?,
+            self.pull_request.or(detected.pull_request),
+        );
+        ensure!(
+            !self.platform.is_empty(),
+            "name the platform with --platform"
+        );
         // A pull request may have been tested on several bases, and its run keeps only one.
         let merged_onto = detected.base_commit.filter(|_| detected.is_merged);
         let query = (
@@ -144,7 +182,13 @@ impl Gate {
             ("series", &self.series),
             ("commit", commit),
             ("build", build),
-            ("base_commit", self.base_commit.as_deref().map(ci::resolve_commit).or(merged_onto)),
+            (
+                "base_commit",
+                self.base_commit
+                    .as_deref()
+                    .map(ci::resolve_commit)
+                    .or(merged_onto),
+            ),
             ("min_parity", self.min_parity),
             ("allow_unexplained", self.allow_unexplained),
             ("strict", self.strict.then_some(true)),
@@ -157,33 +201,65 @@ impl Gate {
             if verdict.settled || Instant::now() >= deadline {
                 return Ok(verdict);
             }
-            let unsettled = verdict.gates.iter().find(|gate| !gate.settled).unwrap_or(&verdict);
+            let unsettled = verdict
+                .gates
+                .iter()
+                .find(|gate| !gate.settled)
+                .unwrap_or(&verdict);
             let reason = match &unsettled.comparison {
                 Some(comparison) if comparison.complete && comparison.aligned => {
                     "not every series has run this commit".into()
                 }
-                Some(comparison) if comparison.complete => "the baseline has not run this commit yet".into(),
+                Some(comparison) if comparison.complete => {
+                    "the baseline has not run this commit yet".into()
+                }
                 _ => unsettled.objections.join("; "),
             };
             if reason != last_reason {
                 eprintln!("Waiting: {reason}");
                 last_reason = reason;
             }
-            std::thread::sleep(POLL_INTERVAL.min(deadline.saturating_duration_since(Instant::now())));
+            std::thread::sleep(
+                POLL_INTERVAL.min(deadline.saturating_duration_since(Instant::now())),
+            );
         }
     }
 
     fn judge_files(&self, today: Date) -> Result<gate::Gate> {
         let rules = read_rules(self.rules.as_deref())?;
-        ensure!(self.platform.len() < 2, "two sets of files hold one target, so give --platform once");
+        ensure!(
+            self.platform.len() < 2,
+            "two sets of files hold one target, so give --platform once"
+        );
         offline::warn_if_rules_need_platform(&rules, self.platform.first());
         let runs = LocalRuns::read(&self.paths, &self.options, today)?;
-        let compared = &runs.compare(&rules, &Annotations::default(), &self.platform, self.partial)[0];
-        let Study { comparison, explained, .. } = &compared.study;
-        let thresholds = Thresholds { min_parity: self.min_parity, allow_unexplained: self.allow_unexplained };
-        let verdict =
-            judge(&comparison.incomplete_because, &compared.total, explained, |_| true, |_| false, thresholds);
+        let compared = &runs.compare(
+            &rules,
+            &Annotations::default(),
+            &self.platform,
+            self.partial,
+        )[0];
+        let Study {
+            comparison,
+            explained,
+            ..
+        } = &compared.study;
+        let thresholds = Thresholds {
+            min_parity: self.min_parity,
+            allow_unexplained: self.allow_unexplained,
+        };
+        let verdict = judge(
+            &comparison.incomplete_because,
+            &compared.total,
+            explained,
+            |_| true,
+            |_| false,
+            thresholds,
+        );
         let gate = gate::Gate::new(comparison.clone(), verdict, |gap| compared.entry(gap));
-        Ok(gate::Gate { platform: self.platform.first().cloned().filter(|_| self.comment), ..gate })
+        Ok(gate::Gate {
+            platform: self.platform.first().cloned().filter(|_| self.comment),
+            ..gate
+        })
     }
 }

@@ -69,12 +69,20 @@ struct TestRow<'a> {
 impl Inspect {
     pub fn run(self) -> anyhow::Result<()> {
         // The process ends next, which frees the memory faster.
-        let mut reading = ManuallyDrop::new(self.options.find(&self.paths, None)?.read(Catalog::default())?);
+        let mut reading = ManuallyDrop::new(
+            self.options
+                .find(&self.paths, None)?
+                .read(Catalog::default())?,
+        );
         let results = Results::from_parts(&reading.parts, &reading.catalog);
         let warnings = results.warnings(&reading.catalog);
         reading.warnings.extend(warnings);
         let summary = RunSummary::of(&results, &reading.catalog);
-        let parts = (reading.parts.iter().filter(|part| part.key.attempt.round >= 0)).map(|part| PartRow {
+        let parts = (reading
+            .parts
+            .iter()
+            .filter(|part| part.key.attempt.round >= 0))
+        .map(|part| PartRow {
             slot: &part.key.slot,
             attempt: part.key.attempt.number,
             tests: part.findings.tests,
@@ -116,30 +124,74 @@ impl Inspection<'_> {
     fn text(&self) -> String {
         let file = |file: &FileOutcome| match file.format {
             Some(format) => cells![file.path, format.words(), file.counts],
-            None => cells![file.path, "unreadable", file.problem.as_deref().unwrap_or_default()],
+            None => cells![
+                file.path,
+                "unreadable",
+                file.problem.as_deref().unwrap_or_default()
+            ],
         };
-        let mut sections = vec![Table::new(["File", "Format", "Read"], self.files.iter().map(file)).text()];
+        let mut sections =
+            vec![Table::new(["File", "Format", "Read"], self.files.iter().map(file)).text()];
         if let Some(tests) = &self.tests {
             let row = |read: &TestRow<'_>| {
-                let marks =
-                    read.cause.map(|cause| cause.to_string()).into_iter().chain(read.flaky.then(|| "flaky".into()));
-                let status = marks.fold(read.status.to_string(), |status, mark| format!("{status}, {mark}"));
-                cells![read.test, status, duration(read.seconds), excerpt(read.message, 100)]
+                let marks = read
+                    .cause
+                    .map(|cause| cause.to_string())
+                    .into_iter()
+                    .chain(read.flaky.then(|| "flaky".into()));
+                let status = marks.fold(read.status.to_string(), |status, mark| {
+                    format!("{status}, {mark}")
+                });
+                cells![
+                    read.test,
+                    status,
+                    duration(read.seconds),
+                    excerpt(read.message, 100)
+                ]
             };
-            sections.push(Table::new(["Test", "Status", ">Time", "Message"], tests.iter().map(row)).text());
+            sections.push(
+                Table::new(
+                    ["Test", "Status", ">Time", "Message"],
+                    tests.iter().map(row),
+                )
+                .text(),
+            );
         }
-        let Side { counts, seconds, wall_seconds, incomplete_because, .. } = &self.side;
+        let Side {
+            counts,
+            seconds,
+            wall_seconds,
+            incomplete_because,
+            ..
+        } = &self.side;
         let mut lines = vec![format!("{}: {counts}", plural(counts.tests(), "test"))];
-        let elapsed = wall_seconds.map(|seconds| format!(", {} elapsed", duration(seconds))).unwrap_or_default();
+        let elapsed = wall_seconds
+            .map(|seconds| format!(", {} elapsed", duration(seconds)))
+            .unwrap_or_default();
         lines.push(format!("{} of test time{elapsed}", duration(*seconds)));
         if self.ignored_files > 0 {
-            lines.push(format!("{} ignored", plural(self.ignored_files, "unrelated file")));
+            lines.push(format!(
+                "{} ignored",
+                plural(self.ignored_files, "unrelated file")
+            ));
         }
         for fact in &self.facts {
-            let place = format!("{} {}", fact.suite, fact.class.as_deref().unwrap_or_default());
-            lines.push(format!("Absent tests of `{}`: {}", place.trim(), fact.explanation()));
+            let place = format!(
+                "{} {}",
+                fact.suite,
+                fact.class.as_deref().unwrap_or_default()
+            );
+            lines.push(format!(
+                "Absent tests of `{}`: {}",
+                place.trim(),
+                fact.explanation()
+            ));
         }
-        lines.extend(incomplete_because.iter().map(|reason| format!("INCOMPLETE: {reason}")));
+        lines.extend(
+            incomplete_because
+                .iter()
+                .map(|reason| format!("INCOMPLETE: {reason}")),
+        );
         sections.push(lines.join("\n"));
         sections.join("\n")
     }

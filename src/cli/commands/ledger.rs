@@ -39,7 +39,9 @@ pub enum Command {
         remote: Remote,
     },
     /// List expired explanations, unexpected passes and stale entries
-    #[command(after_help = "Example:\n  onpar ledger attention --project cupy --concern unexpected_pass")]
+    #[command(
+        after_help = "Example:\n  onpar ledger attention --project cupy --concern unexpected_pass"
+    )]
     Attention {
         /// Only this kind
         #[arg(long, value_parser = ["expired", "unexpected_pass", "listed_but_passing", "listed_but_gone", "old", "no_ticket"])]
@@ -100,30 +102,45 @@ pub struct ListOutput {
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Gaps { fold, filter, remote } => {
+            Self::Gaps {
+                fold,
+                filter,
+                remote,
+            } => {
                 let path = with_query(&with_query("/ledger", &filter)?, [("fold", fold)])?;
                 let format = match remote.output.format {
                     OrRerun::Own(format) => format,
                     OrRerun::Rerun(form) => {
                         warn_if_out_of_date(&remote.get(&path)?);
-                        let path = with_query(&with_query("/ledger.txt", &filter)?, [("format", form.to_string())])?;
+                        let path = with_query(
+                            &with_query("/ledger.txt", &filter)?,
+                            [("format", form.to_string())],
+                        )?;
                         let text = remote.get_text(&path)?;
                         return write_out(|out| out.write_all(text.as_bytes()));
                     }
                 };
-                let ledger = remote.get_all_pages(&path, "/gaps").inspect(warn_if_out_of_date)?;
-                let entries: Vec<GapEntry> = serde_json::from_value(ledger["gaps"]["items"].clone())?;
+                let ledger = remote
+                    .get_all_pages(&path, "/gaps")
+                    .inspect(warn_if_out_of_date)?;
+                let entries: Vec<GapEntry> =
+                    serde_json::from_value(ledger["gaps"]["items"].clone())?;
                 Output { format }.show(&ledger["gaps"], |_| gaps_text(&entries))
             }
             Self::Reasons { filter, remote } => {
-                let ledger = remote.get(&with_query("/ledger", &filter)?).inspect(warn_if_out_of_date)?;
-                remote
-                    .output
-                    .show(&ledger["reasons"], |reasons| reasons_text(reasons) + &patterns_text(&ledger["patterns"]))
+                let ledger = remote
+                    .get(&with_query("/ledger", &filter)?)
+                    .inspect(warn_if_out_of_date)?;
+                remote.output.show(&ledger["reasons"], |reasons| {
+                    reasons_text(reasons) + &patterns_text(&ledger["patterns"])
+                })
             }
             Self::Attention { concern, remote } => {
                 let path = with_query("/ledger/attention", [("concern", concern)])?;
-                remote.print_list(&path, &["concern", "subject", "detail", "platforms", "place"])
+                remote.print_list(
+                    &path,
+                    &["concern", "subject", "detail", "platforms", "place"],
+                )
             }
         }
     }
@@ -131,7 +148,9 @@ impl Command {
 
 fn warn_if_out_of_date(ledger: &Value) {
     if ledger["platforms"].as_array().is_some_and(Vec::is_empty) {
-        warn("there is no complete comparison yet on the default branch, so no gap is known; see `onpar run list`");
+        warn(
+            "there is no complete comparison yet on the default branch, so no gap is known; see `onpar run list`",
+        );
     }
     for held in items(&ledger["held_back"]).filter_map(|held| HeldBack::deserialize(held).ok()) {
         warn(held.text());
@@ -141,37 +160,64 @@ fn warn_if_out_of_date(ledger: &Value) {
 fn gaps_text(entries: &[GapEntry]) -> String {
     let row = |gap: &GapEntry| {
         let why = &gap.context.why;
-        let since = gap.context.since.iter().map(|since| since.time.date()).chain(why.listed_since).min();
+        let since = gap
+            .context
+            .since
+            .iter()
+            .map(|since| since.time.date())
+            .chain(why.listed_since)
+            .min();
         let expires = gap.context.expired.as_ref().unwrap_or(why).expires;
         cells![
             since.map(|day| day.to_string()).unwrap_or_default(),
-            gap.platform.as_ref().map(|platform| title(platform, gap.series.as_deref())).unwrap_or_default(),
-            gap.others_folded().map_or(gap.test.to_string(), |others| format!("{} {others}", gap.test)),
+            gap.platform
+                .as_ref()
+                .map(|platform| title(platform, gap.series.as_deref()))
+                .unwrap_or_default(),
+            gap.others_folded()
+                .map_or(gap.test.to_string(), |others| format!(
+                    "{} {others}",
+                    gap.test
+                )),
             gap.status,
             text::tickets(&why.tickets).text,
             expires.map(|day| day.to_string()).unwrap_or_default(),
             excerpt(&why.reason, 100)
         ]
     };
-    let headings = ["Since", "Platform", "Test", "Status", "Ticket", "Expires", "Reason"];
+    let headings = [
+        "Since", "Platform", "Test", "Status", "Ticket", "Expires", "Reason",
+    ];
     table_text(Table::new(headings, entries.iter().map(row)))
 }
 
 fn reasons_text(list: &Value) -> String {
-    let reasons = excerpts(items(&list["items"]).map(|group| group["reason"].as_str().unwrap_or_default()), 160);
+    let reasons = excerpts(
+        items(&list["items"]).map(|group| group["reason"].as_str().unwrap_or_default()),
+        160,
+    );
     let row = |(group, reason): (&Value, String)| {
         let tickets = items(&group["tickets"]).map(|ticket| ticket["id"].clone());
         cells![
             group["gaps"],
-            plain(&group["oldest"]).split('T').next().unwrap_or_default(),
+            plain(&group["oldest"])
+                .split('T')
+                .next()
+                .unwrap_or_default(),
             plain(&group["statuses"]),
             plain(&tickets.collect()),
             reason
         ]
     };
-    let table =
-        Table::new([">Gaps", "Oldest", "Status", "Ticket", "Reason"], items(&list["items"]).zip(reasons).map(row));
-    match list["total"].as_u64().unwrap_or_default().saturating_sub(table.rows().len() as u64) {
+    let table = Table::new(
+        [">Gaps", "Oldest", "Status", "Ticket", "Reason"],
+        items(&list["items"]).zip(reasons).map(row),
+    );
+    match list["total"]
+        .as_u64()
+        .unwrap_or_default()
+        .saturating_sub(table.rows().len() as u64)
+    {
         0 => table_text(table),
         more => format!("{}… and {} more\n", table_text(table), thousands(more)),
     }
@@ -180,7 +226,11 @@ fn reasons_text(list: &Value) -> String {
 fn patterns_text(platforms: &Value) -> String {
     let of_platform = |one: &Value| {
         let table = text::patterns(&Vec::deserialize(&one["patterns"]).unwrap_or_default());
-        format!("\nPatterns in the unexplained gaps on {}\n{}", plain(&one["platform"]), table.text())
+        format!(
+            "\nPatterns in the unexplained gaps on {}\n{}",
+            plain(&one["platform"]),
+            table.text()
+        )
     };
     items(platforms).map(of_platform).collect()
 }

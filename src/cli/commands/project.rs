@@ -40,7 +40,9 @@ pub enum Command {
     #[command(after_help = "Example:\n  onpar project show --project torch")]
     Show(Remote),
     /// Change a project's settings
-    #[command(after_help = "Example:\n  onpar project set --project torch --github-repositories ROCm/pytorch")]
+    #[command(
+        after_help = "Example:\n  onpar project set --project torch --github-repositories ROCm/pytorch"
+    )]
     Set {
         /// Whether reading requires a token. Needs the admin token
         #[arg(long, value_name = "true|false")]
@@ -54,7 +56,9 @@ pub enum Command {
         remote: Remote,
     },
     /// Change the baseline from a date; earlier runs keep theirs
-    #[command(after_help = "Example:\n  onpar project baseline cuda/b200 --from 2026-03-01 --project torch")]
+    #[command(
+        after_help = "Example:\n  onpar project baseline cuda/b200 --from 2026-03-01 --project torch"
+    )]
     Baseline {
         platform: Platform,
         /// A date or a time [default: now]
@@ -64,7 +68,9 @@ pub enum Command {
         remote: Remote,
     },
     /// Rename a platform; uploads and links under the old name still reach it
-    #[command(after_help = "Example:\n  onpar project rename-platform rocm/gfx950 rocm/mi350 --project torch")]
+    #[command(
+        after_help = "Example:\n  onpar project rename-platform rocm/gfx950 rocm/mi350 --project torch"
+    )]
     RenamePlatform {
         platform: Platform,
         name: Platform,
@@ -99,37 +105,80 @@ pub struct Settings {
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Create { name, baseline, private, settings, output, mut server } => {
+            Self::Create {
+                name,
+                baseline,
+                private,
+                settings,
+                output,
+                mut server,
+            } => {
                 server.prefers_admin = true;
                 let mut request = json!(settings);
                 request["name"] = json!(name);
                 request["baseline"] = json!(baseline);
                 request["private"] = json!(private);
                 let created = server.call("POST", "/api/v1/projects", &Payload::Json(request))?;
-                output.show(&created, |created| format!("{}/p/{}", server.url(), plain(&created["name"])))
+                output.show(&created, |created| {
+                    format!("{}/p/{}", server.url(), plain(&created["name"]))
+                })
             }
             Self::List { output, mut server } => {
                 server.prefers_admin = true;
-                let keys = ["name", "baseline", "default_branch", "private", "description"];
-                output.show(&server.get_all_pages("/api/v1/projects", "")?, |list| json_table(&list["items"], &keys))
+                let keys = [
+                    "name",
+                    "baseline",
+                    "default_branch",
+                    "private",
+                    "description",
+                ];
+                output.show(&server.get_all_pages("/api/v1/projects", "")?, |list| {
+                    json_table(&list["items"], &keys)
+                })
             }
             Self::Show(remote) => show(&remote, &remote.get("")?),
-            Self::Set { private, github_repositories, settings, mut remote } => {
+            Self::Set {
+                private,
+                github_repositories,
+                settings,
+                mut remote,
+            } => {
                 remote.server.prefers_admin = true;
                 let mut request = json!(settings);
                 request["private"] = json!(private);
                 request["github_repositories"] = json!(github_repositories);
                 update(remote, "PATCH", "", request)
             }
-            Self::Baseline { platform, from, remote } => {
-                update(remote, "POST", "/baselines", json!({ "platform": platform, "from": from }))
-            }
-            Self::RenamePlatform { platform, name, remote } => {
-                update(remote, "PATCH", "/platforms", json!({ "platform": platform, "name": name }))
-            }
-            Self::RetirePlatform { platform, undo, remote } => {
-                update(remote, "PATCH", "/platforms", json!({ "platform": platform, "retired": !undo }))
-            }
+            Self::Baseline {
+                platform,
+                from,
+                remote,
+            } => update(
+                remote,
+                "POST",
+                "/baselines",
+                json!({ "platform": platform, "from": from }),
+            ),
+            Self::RenamePlatform {
+                platform,
+                name,
+                remote,
+            } => update(
+                remote,
+                "PATCH",
+                "/platforms",
+                json!({ "platform": platform, "name": name }),
+            ),
+            Self::RetirePlatform {
+                platform,
+                undo,
+                remote,
+            } => update(
+                remote,
+                "PATCH",
+                "/platforms",
+                json!({ "platform": platform, "retired": !undo }),
+            ),
         }
     }
 }
@@ -145,14 +194,26 @@ fn show(remote: &Remote, project: &Value) -> Result<()> {
 }
 
 fn project_text(project: &Value) -> String {
-    let keys = ["name", "baseline", "default_branch", "private", "repository", "github_repositories"];
-    let platforms = json_table(&project["platforms"], &["platform", "retired", "former_names"]);
+    let keys = [
+        "name",
+        "baseline",
+        "default_branch",
+        "private",
+        "repository",
+        "github_repositories",
+    ];
+    let platforms = json_table(
+        &project["platforms"],
+        &["platform", "retired", "former_names"],
+    );
     format!("{}\n{platforms}", json_table(&json!([project]), &keys))
 }
 
 /// Delete old runs' results; releases, trend points and gap ages stay. Needs the admin token
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  onpar prune --project torch --older-than 30 --branch 'pr/*' --dry-run")]
+#[command(
+    after_help = "Example:\n  onpar prune --project torch --older-than 30 --branch 'pr/*' --dry-run"
+)]
 pub struct Prune {
     /// Only runs whose commit is older than this
     #[arg(long, value_name = "DAYS")]

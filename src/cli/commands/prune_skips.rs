@@ -69,13 +69,29 @@ impl Prune {
             "the server reads this list differently; use its version of onpar"
         );
         let summary = self.summary(&list, &verdicts);
-        let can_go = verdicts.entries.iter().map(|verdict| verdict.can_go()).collect_vec();
+        let can_go = verdicts
+            .entries
+            .iter()
+            .map(|verdict| verdict.can_go())
+            .collect_vec();
         let (edited, by_hand) = removal::without(files.clone(), list, &can_go);
-        let place = |name: &str| if self.path.is_dir() { self.path.join(name) } else { self.path.clone() };
-        for ((name, before), (_, after)) in files.iter().zip(&edited).filter(|(before, after)| before != after) {
+        let place = |name: &str| {
+            if self.path.is_dir() {
+                self.path.join(name)
+            } else {
+                self.path.clone()
+            }
+        };
+        for ((name, before), (_, after)) in files
+            .iter()
+            .zip(&edited)
+            .filter(|(before, after)| before != after)
+        {
             let path = place(name);
-            let (shown, texts) =
-                (path.display().to_string(), [before, after].map(|bytes| String::from_utf8_lossy(bytes)));
+            let (shown, texts) = (
+                path.display().to_string(),
+                [before, after].map(|bytes| String::from_utf8_lossy(bytes)),
+            );
             let diff = similar::TextDiff::from_lines(&texts[0], &texts[1]);
             write_out(|out| diff.unified_diff().header(&shown, &shown).to_writer(out))?;
             if self.write {
@@ -86,11 +102,20 @@ impl Prune {
         if !by_hand.is_empty() {
             eprintln!(
                 "Remove these by hand{}:",
-                if files == edited { "" } else { "; the lines are those after the diff" }
+                if files == edited {
+                    ""
+                } else {
+                    "; the lines are those after the diff"
+                }
             );
-            by_hand
-                .iter()
-                .for_each(|entry| eprintln!("  {}:{}: {}", place(&entry.file).display(), entry.line, entry.test));
+            by_hand.iter().for_each(|entry| {
+                eprintln!(
+                    "  {}:{}: {}",
+                    place(&entry.file).display(),
+                    entry.line,
+                    entry.test
+                )
+            });
         }
         if files != edited && !self.write {
             eprintln!("Nothing was changed; --write applies the diff.");
@@ -99,15 +124,28 @@ impl Prune {
     }
 
     fn judge_by_files(&self, list: &SkipList, today: Date) -> Result<ListVerdicts> {
-        let platform: Option<Platform> = self.platform.first().map(|name| name.parse()).transpose()?;
-        ensure!(self.platform.len() < 2, "--results holds one target, so give --platform once");
+        let platform: Option<Platform> =
+            self.platform.first().map(|name| name.parse()).transpose()?;
+        ensure!(
+            self.platform.len() < 2,
+            "--results holds one target, so give --platform once"
+        );
         let rules = read_rules(self.rules.as_deref())?;
         let runs = LocalRuns::read(&self.results, &self.options, today)?;
-        let Compared { study, stored_target, .. } =
-            runs.compare(&rules, &Annotations::default(), platform.as_slice(), false).remove(0);
+        let Compared {
+            study,
+            stored_target,
+            ..
+        } = runs
+            .compare(&rules, &Annotations::default(), platform.as_slice(), false)
+            .remove(0);
         // A lost shard's tests would look as though they no longer exist.
         let faults = &study.comparison.baseline.incomplete_because;
-        ensure!(faults.is_empty(), "the baseline is incomplete: {}", faults.join("; "));
+        ensure!(
+            faults.is_empty(),
+            "the baseline is incomplete: {}",
+            faults.join("; ")
+        );
         let mut judge = Judge::new(&list.entries, &rules);
         judge.add(platform.as_ref(), &study.pair, stored_target, |_| false);
         Ok(judge.finish())
@@ -122,16 +160,37 @@ impl Prune {
                 EntryVerdict::Unknown,
                 "must stay: there are no results for every platform, or the results may lack tests that exist",
             ),
-            (EntryVerdict::Untried, "must stay: a skipped test has not been shown to pass"),
+            (
+                EntryVerdict::Untried,
+                "must stay: a skipped test has not been shown to pass",
+            ),
         ];
         let line = |(verdict, text): (EntryVerdict, &str)| {
-            let names = entries.iter().positions(|own| *own == verdict).map(|at| &list.entries[at].test).collect_vec();
-            (!names.is_empty()).then(|| format!("{} {text} ({})\n", plural(names.len(), "entry"), first_few(&names, 3)))
+            let names = entries
+                .iter()
+                .positions(|own| *own == verdict)
+                .map(|at| &list.entries[at].test)
+                .collect_vec();
+            (!names.is_empty()).then(|| {
+                format!(
+                    "{} {text} ({})\n",
+                    plural(names.len(), "entry"),
+                    first_few(&names, 3)
+                )
+            })
         };
         let summary: String = lines.into_iter().filter_map(line).collect();
-        let Some(first) = untried.first() else { return summary };
+        let Some(first) = untried.first() else {
+            return summary;
+        };
         let form = self.rerun.unwrap_or_else(|| Rerun::likely_for(first));
-        let usage = form.usage().map(|usage| format!(", save this as tests.txt and run `{usage}`")).unwrap_or_default();
-        format!("{summary}To try those tests, turn the list off{usage}:\n{}", form.text(untried))
+        let usage = form
+            .usage()
+            .map(|usage| format!(", save this as tests.txt and run `{usage}`"))
+            .unwrap_or_default();
+        format!(
+            "{summary}To try those tests, turn the list off{usage}:\n{}",
+            form.text(untried)
+        )
     }
 }

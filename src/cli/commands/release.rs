@@ -17,7 +17,9 @@ use crate::report::table::{Table, cells, one_line};
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Freeze each platform's runs, rules, reasons and scores at a permanent address
-    #[command(after_help = "Example:\n  onpar release create v2.9 --commit 1f3c9ab --project torch")]
+    #[command(
+        after_help = "Example:\n  onpar release create v2.9 --commit 1f3c9ab --project torch"
+    )]
     Create {
         name: String,
         /// The released commit [default: from the CI or git]
@@ -70,7 +72,9 @@ pub enum Command {
         remote: Remote,
     },
     /// Mark a mistaken release; its numbers stay as they are
-    #[command(after_help = "Example:\n  onpar release supersede v2.9 --successor v2.9.1 --reason 'Wrong commit'")]
+    #[command(
+        after_help = "Example:\n  onpar release supersede v2.9 --successor v2.9.1 --reason 'Wrong commit'"
+    )]
     Supersede {
         name: String,
         /// The release to read instead
@@ -94,7 +98,16 @@ fn path(name: &str, rest: &str) -> String {
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Create { name, commit, platform, run, allow_unaligned, previous, supersedes, remote } => {
+            Self::Create {
+                name,
+                commit,
+                platform,
+                run,
+                allow_unaligned,
+                previous,
+                supersedes,
+                remote,
+            } => {
                 let (commit, _) = ci::detect(commit.as_deref())?;
                 let mut request = json!({ "name": name, "commit": commit, "platforms": platform, "runs": run, "allow_unaligned": allow_unaligned });
                 // Older servers refuse keys that they do not know.
@@ -113,30 +126,66 @@ impl Command {
                         percent(entry.comparison.total.figures.parity)
                     );
                 }
-                eprintln!("Previous release: {}", release.previous.as_deref().unwrap_or("none"));
-                let url = format!("{}/p/{}/releases/{name}", remote.server.url(), release.project);
+                eprintln!(
+                    "Previous release: {}",
+                    release.previous.as_deref().unwrap_or("none")
+                );
+                let url = format!(
+                    "{}/p/{}/releases/{name}",
+                    remote.server.url(),
+                    release.project
+                );
                 remote.output.show(&response, |_| url)
             }
-            Self::List(remote) => {
-                remote.print_list("/releases", &["name", "commit", "created.at", "created.by", "superseded.at"])
-            }
+            Self::List(remote) => remote.print_list(
+                "/releases",
+                &[
+                    "name",
+                    "commit",
+                    "created.at",
+                    "created.by",
+                    "superseded.at",
+                ],
+            ),
             Self::Notes { name, remote } => print(&remote.get_text(&path(&name, "/notes.md"))?),
-            Self::Export { name, output, remote } => {
+            Self::Export {
+                name,
+                output,
+                remote,
+            } => {
                 let page = remote.get_text(&path(&name, "/export.html"))?;
-                let Some(file) = output else { return print(&page) };
-                std::fs::write(&file, page).with_context(|| format!("cannot write {}", file.display()))
+                let Some(file) = output else {
+                    return print(&page);
+                };
+                std::fs::write(&file, page)
+                    .with_context(|| format!("cannot write {}", file.display()))
             }
             Self::Compare { from, to, remote } => {
-                let response = remote.get(&with_query(&path(&to, "/compare"), [("from", from)])?)?;
+                let response =
+                    remote.get(&with_query(&path(&to, "/compare"), [("from", from)])?)?;
                 let comparison = serde_json::from_value(response.clone())?;
-                remote.output.show(&response, |_| progress_text(&comparison))
+                remote
+                    .output
+                    .show(&response, |_| progress_text(&comparison))
             }
-            Self::Supersede { name, successor, reason, undo, remote } => {
+            Self::Supersede {
+                name,
+                successor,
+                reason,
+                undo,
+                remote,
+            } => {
                 let path = path(&name, "/supersede");
                 let request = json!({ "successor": successor, "reason": reason });
-                let response = if undo { remote.delete(&path) } else { remote.send_json("PUT", &path, request) }?;
+                let response = if undo {
+                    remote.delete(&path)
+                } else {
+                    remote.send_json("PUT", &path, request)
+                }?;
                 let state = if undo { "no longer marked" } else { "marked" };
-                remote.output.show(&response, |_| format!("{name} is {state} as superseded"))
+                remote
+                    .output
+                    .show(&response, |_| format!("{name} is {state} as superseded"))
             }
         }
     }
@@ -145,13 +194,33 @@ impl Command {
 fn progress_text(comparison: &ReleaseComparison) -> String {
     let rows = comparison.rows();
     let table = rows.iter().map(|(name, progress)| {
-        let [before, after] = [&progress.before, &progress.after].map(|score| percent(score.figures.parity));
+        let [before, after] =
+            [&progress.before, &progress.after].map(|score| percent(score.figures.parity));
         let [fixed, opened] = [progress.tests_fixed(), progress.gaps_opened()].map(thousands);
-        cells![name, before, after, points(progress.change()), fixed, opened]
+        cells![
+            name,
+            before,
+            after,
+            points(progress.change()),
+            fixed,
+            opened
+        ]
     });
     let [from, to] = [&comparison.from, &comparison.to].map(|name| format!(">{name}"));
-    let table = Table::new(["Platform", &from, &to, ">Change", ">Fixed", ">New gaps"], table);
-    let caveats = rows.iter().flat_map(|(name, progress)| progress.caveats(name));
-    let only_in = comparison.only_in().into_iter().map(|(release, names)| format!("Only in {release}: {names}"));
-    table.text() + &caveats.chain(only_in).map(|line| one_line(&line) + "\n").collect::<String>()
+    let table = Table::new(
+        ["Platform", &from, &to, ">Change", ">Fixed", ">New gaps"],
+        table,
+    );
+    let caveats = rows
+        .iter()
+        .flat_map(|(name, progress)| progress.caveats(name));
+    let only_in = comparison
+        .only_in()
+        .into_iter()
+        .map(|(release, names)| format!("Only in {release}: {names}"));
+    table.text()
+        + &caveats
+            .chain(only_in)
+            .map(|line| one_line(&line) + "\n")
+            .collect::<String>()
 }

@@ -37,7 +37,11 @@ pub struct Report {
 
 impl Report {
     pub fn run(self) -> Result<()> {
-        let query = (("from", self.since), ("to", self.until), ("platform", self.platform));
+        let query = (
+            ("from", self.since),
+            ("to", self.until),
+            ("platform", self.platform),
+        );
         match self.format {
             Format::Markdown => print(&self.remote.get_text(&with_query("/report.md", query)?)?),
             Format::Json => print_json(&self.remote.get(&with_query("/report", query)?)?),

@@ -50,7 +50,9 @@ pub enum Command {
         remote: Remote,
     },
     /// Make a rules file the project's newest version
-    #[command(after_help = "Example:\n  onpar rules push --project torch --reason 'cpu_repro is blocklisted upstream'")]
+    #[command(
+        after_help = "Example:\n  onpar rules push --project torch --reason 'cpu_repro is blocklisted upstream'"
+    )]
     Push {
         #[arg(default_value = DEFAULT_FILE)]
         file: PathBuf,
@@ -95,12 +97,20 @@ impl Command {
                 let text = format!("{} is valid: {}", file.display(), plural(count, "rule"));
                 output.show(&json!({ "rule_count": count }), |_| text)
             }
-            Self::Preview { file, paths, platform, options, remote } => {
+            Self::Preview {
+                file,
+                paths,
+                platform,
+                options,
+                remote,
+            } => {
                 let rules = read_rules(Some(&file))?;
                 let preview = match paths.is_empty() {
                     true => {
                         // The first release took --suite here, so it is no error.
-                        options.refuse_any().unwrap_or_else(|error| warn(error.to_string()));
+                        options
+                            .refuse_any()
+                            .unwrap_or_else(|error| warn(error.to_string()));
                         preview_on_server(&remote, read_text(&file)?)?
                     }
                     false => preview_on_files(&rules, &paths, platform, &options, today)?,
@@ -108,11 +118,19 @@ impl Command {
                 preview.warnings.iter().for_each(warn);
                 remote.output.show(&preview, preview_text)
             }
-            Self::Push { file, reason, based_on, remote } => {
+            Self::Push {
+                file,
+                reason,
+                based_on,
+                remote,
+            } => {
                 read_rules(Some(&file))?;
                 let path = with_query("/rules", (("reason", reason), ("based_on", based_on)))?;
                 let text = read_text(&file)?;
-                show_new_version(&remote, &remote.call("PUT", &path, Payload::Toml(text.clone()))?)?;
+                show_new_version(
+                    &remote,
+                    &remote.call("PUT", &path, Payload::Toml(text.clone()))?,
+                )?;
                 // The push has succeeded, so a preview that fails is no error.
                 if let Ok(preview) = preview_on_server(&remote, text) {
                     warn_about_rules(&file, &preview.rules);
@@ -120,12 +138,17 @@ impl Command {
                 Ok(())
             }
             Self::Pull { version, remote } => {
-                let path = version.map_or("/rules".into(), |number| format!("/rules/versions/{number}"));
-                remote.output.show(&remote.get(&path)?, |version| plain(&version["text"]))
+                let path = version.map_or("/rules".into(), |number| {
+                    format!("/rules/versions/{number}")
+                });
+                remote
+                    .output
+                    .show(&remote.get(&path)?, |version| plain(&version["text"]))
             }
-            Self::List(remote) => {
-                remote.print_list("/rules/versions", &["version", "changed.at", "changed.by", "changed.reason"])
-            }
+            Self::List(remote) => remote.print_list(
+                "/rules/versions",
+                &["version", "changed.at", "changed.by", "changed.reason"],
+            ),
             Self::Restore { version, remote } => {
                 let path = format!("/rules/versions/{version}/restore");
                 show_new_version(&remote, &remote.send_json("POST", &path, json!({}))?)
@@ -136,19 +159,29 @@ impl Command {
 
 fn show_new_version(remote: &Remote, version: &Value) -> Result<()> {
     items(&version["warnings"]).map(plain).for_each(warn);
-    remote
-        .output
-        .show(version, |_| format!("{}The rules are at version {}", plain(&version["diff"]), version["version"]))
+    remote.output.show(version, |_| {
+        format!(
+            "{}The rules are at version {}",
+            plain(&version["diff"]),
+            version["version"]
+        )
+    })
 }
 
 fn warn_about_rules(file: &Path, uses: &[RuleUse]) {
     for rule in uses {
-        rule.flags_as_text().iter().for_each(|flag| warn(format!("{}, line {}: {flag}", file.display(), rule.line)));
+        rule.flags_as_text()
+            .iter()
+            .for_each(|flag| warn(format!("{}, line {}: {flag}", file.display(), rule.line)));
     }
 }
 
 fn preview_on_server(remote: &Remote, rules: String) -> Result<Preview> {
-    Ok(serde_json::from_value(remote.call("POST", "/rules/preview", Payload::Toml(rules))?)?)
+    Ok(serde_json::from_value(remote.call(
+        "POST",
+        "/rules/preview",
+        Payload::Toml(rules),
+    )?)?)
 }
 
 fn preview_on_files(
@@ -158,22 +191,47 @@ fn preview_on_files(
     read: &PairOptions,
     today: Date,
 ) -> Result<Preview> {
-    let platform = if flag.is_some() { flag } else { offline::platform_from_env()? };
+    let platform = if flag.is_some() {
+        flag
+    } else {
+        offline::platform_from_env()?
+    };
     offline::warn_if_rules_need_platform(rules, platform.as_ref());
     let runs = LocalRuns::read(paths, read, today)?;
-    let compare = |rules: &Rules| runs.compare(rules, &Annotations::default(), platform.as_slice(), false).remove(0);
-    let Compared { study: after, total, .. } = compare(rules);
+    let compare = |rules: &Rules| {
+        runs.compare(rules, &Annotations::default(), platform.as_slice(), false)
+            .remove(0)
+    };
+    let Compared {
+        study: after,
+        total,
+        ..
+    } = compare(rules);
     let effect = Effect::between(&compare(&Rules::default()).total, &total);
-    let sample = Sample { platform: platform.clone(), pair: after.pair, messages: after.messages };
+    let sample = Sample {
+        platform: platform.clone(),
+        pair: after.pair,
+        messages: after.messages,
+    };
     let samples = [sample];
     let (uses, tags) = (rule_uses(rules, &samples, today), tag_uses(rules, &samples));
     let platform = platform.map_or("target".parse(), Ok)?;
     let platforms = vec![PlatformEffect::new(platform, effect)];
-    Ok(Preview { platforms, rules: uses, tags, warnings: after.comparison.warnings, diff: String::new() })
+    Ok(Preview {
+        platforms,
+        rules: uses,
+        tags,
+        warnings: after.comparison.warnings,
+        diff: String::new(),
+    })
 }
 
 fn preview_text(preview: &Preview) -> String {
-    let effects: String = preview.platforms.iter().map(|one| format!("{}: {}\n", one.platform, one.summary)).collect();
+    let effects: String = preview
+        .platforms
+        .iter()
+        .map(|one| format!("{}: {}\n", one.platform, one.summary))
+        .collect();
     let row = |rule: &RuleUse| {
         cells![
             rule.line,
@@ -183,15 +241,36 @@ fn preview_text(preview: &Preview) -> String {
             rule.flags_as_text().join(", ")
         ]
     };
-    let rules = Table::new([">Line", "Rule", ">Tests", "Selects", "Look"], preview.rules.iter().map(row));
-    let effects = if effects.is_empty() { "No platform has a comparison yet.\n".into() } else { effects };
-    let rules = if rules.is_empty() { String::new() } else { format!("\n{}", rules.trimmed().text()) };
+    let rules = Table::new(
+        [">Line", "Rule", ">Tests", "Selects", "Look"],
+        preview.rules.iter().map(row),
+    );
+    let effects = if effects.is_empty() {
+        "No platform has a comparison yet.\n".into()
+    } else {
+        effects
+    };
+    let rules = if rules.is_empty() {
+        String::new()
+    } else {
+        format!("\n{}", rules.trimmed().text())
+    };
     effects + &rules + &preview.tags.iter().map(tag_text).collect::<String>()
 }
 
 fn tag_text(tag: &TagUse) -> String {
-    let examples =
-        tag.untagged_examples.iter().map(|test| format!("  without: {}\n", shortened(&test.to_string(), 150)));
-    let unused = tag.unused_lines.iter().map(|line| format!("  line {line} tags nothing\n"));
-    format!("\nTag {}: {}\n{}", tag.key, tag.summary(), examples.chain(unused).collect::<String>())
+    let examples = tag
+        .untagged_examples
+        .iter()
+        .map(|test| format!("  without: {}\n", shortened(&test.to_string(), 150)));
+    let unused = tag
+        .unused_lines
+        .iter()
+        .map(|line| format!("  line {line} tags nothing\n"));
+    format!(
+        "\nTag {}: {}\n{}",
+        tag.key,
+        tag.summary(),
+        examples.chain(unused).collect::<String>()
+    )
 }

@@ -16,7 +16,9 @@ use crate::report::table::{Table, cells};
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the newest runs
-    #[command(after_help = "Example:\n  onpar run list --platform rocm/mi350 --incomplete --project torch")]
+    #[command(
+        after_help = "Example:\n  onpar run list --platform rocm/mi350 --incomplete --project torch"
+    )]
     List {
         /// Only this platform
         #[arg(long)]
@@ -63,14 +65,18 @@ pub enum Command {
         remote: Remote,
     },
     /// Let an incomplete run count as it is
-    #[command(after_help = "Example:\n  onpar run accept 412 --reason 'Shard 3 was removed' --project torch")]
+    #[command(
+        after_help = "Example:\n  onpar run accept 412 --reason 'Shard 3 was removed' --project torch"
+    )]
     Accept {
         run: u64,
         #[command(flatten)]
         correction: Correction,
     },
     /// Take a wrong upload out of its run
-    #[command(after_help = "Example:\n  onpar run void --upload 907 --reason 'Wrong job' --project torch")]
+    #[command(
+        after_help = "Example:\n  onpar run void --upload 907 --reason 'Wrong job' --project torch"
+    )]
     Void {
         /// The upload's number from `onpar run show`, not the run's number
         #[arg(long)]
@@ -94,8 +100,16 @@ pub struct Correction {
 
 impl Correction {
     fn send(self, path: &str) -> Result<()> {
-        let Self { reason, undo, remote } = self;
-        let run = if undo { remote.delete(path) } else { remote.send_json("PUT", path, json!({ "reason": reason })) }?;
+        let Self {
+            reason,
+            undo,
+            remote,
+        } = self;
+        let run = if undo {
+            remote.delete(path)
+        } else {
+            remote.send_json("PUT", path, json!({ "reason": reason }))
+        }?;
         remote.output.show(&run, run_text)
     }
 }
@@ -103,7 +117,14 @@ impl Correction {
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::List { platform, series, commit, incomplete, limit, remote } => {
+            Self::List {
+                platform,
+                series,
+                commit,
+                incomplete,
+                limit,
+                remote,
+            } => {
                 let commit = commit.as_deref().map(ci::resolve_commit);
                 let query = (
                     ("platform", platform),
@@ -116,20 +137,50 @@ impl Command {
                 if let Some(total) = page["total"].as_u64().filter(|total| *total > limit.into()) {
                     eprintln!("Showing the newest {limit} of {}", plural(total, "run"));
                 }
-                let keys =
-                    ["run", "platform", "commit", "build", "time", "counts.passed", "incomplete_because", "branches"];
-                remote.output.show(&page, |page| json_table(&page["items"], &keys))
+                let keys = [
+                    "run",
+                    "platform",
+                    "commit",
+                    "build",
+                    "time",
+                    "counts.passed",
+                    "incomplete_because",
+                    "branches",
+                ];
+                remote
+                    .output
+                    .show(&page, |page| json_table(&page["items"], &keys))
             }
-            Self::Show { run, remote } => remote.output.show(&remote.get(&format!("/runs/{run}"))?, run_text),
-            Self::Why { run, from, platform, change, remote } => {
-                let path =
-                    with_query("/movement", (("to", run), ("from", from), ("platform", platform), ("change", change)))?;
+            Self::Show { run, remote } => remote
+                .output
+                .show(&remote.get(&format!("/runs/{run}"))?, run_text),
+            Self::Why {
+                run,
+                from,
+                platform,
+                change,
+                remote,
+            } => {
+                let path = with_query(
+                    "/movement",
+                    (
+                        ("to", run),
+                        ("from", from),
+                        ("platform", platform),
+                        ("change", change),
+                    ),
+                )?;
                 let movement = remote.get_all_pages(&path, "/tests")?;
-                let changes: Vec<ChangeCount> = serde_json::from_value(movement["changes"].clone())?;
-                remote.output.show(&movement, |movement| movement_text(movement, &changes))
+                let changes: Vec<ChangeCount> =
+                    serde_json::from_value(movement["changes"].clone())?;
+                remote
+                    .output
+                    .show(&movement, |movement| movement_text(movement, &changes))
             }
             Self::Accept { run, correction } => correction.send(&format!("/runs/{run}/accept")),
-            Self::Void { upload, correction } => correction.send(&format!("/uploads/{upload}/void")),
+            Self::Void { upload, correction } => {
+                correction.send(&format!("/uploads/{upload}/void"))
+            }
         }
     }
 }
@@ -140,21 +191,45 @@ fn run_text(run: &Value) -> String {
         None if run["complete"] == true => "complete",
         None => "incomplete",
     };
-    let advice = ["what_to_do", "unpaired_because"].map(|key| &run[key]).into_iter().filter(|text| text.is_string());
-    let missing: String =
-        items(&run["incomplete_because"]).chain(advice).map(|reason| format!("  {}\n", plain(reason))).collect();
+    let advice = ["what_to_do", "unpaired_because"]
+        .map(|key| &run[key])
+        .into_iter()
+        .filter(|text| text.is_string());
+    let missing: String = items(&run["incomplete_because"])
+        .chain(advice)
+        .map(|reason| format!("  {}\n", plain(reason)))
+        .collect();
     let commit = plain(&run["commit"]);
-    let heading = format!("Run {} of {} at {} is {state}", run["run"], plain(&run["platform"]), short_commit(&commit));
-    format!("{heading}\n{missing}\n{}", uploads_text(run["uploads"].clone()))
+    let heading = format!(
+        "Run {} of {} at {} is {state}",
+        run["run"],
+        plain(&run["platform"]),
+        short_commit(&commit)
+    );
+    format!(
+        "{heading}\n{missing}\n{}",
+        uploads_text(run["uploads"].clone())
+    )
 }
 
 fn uploads_text(mut uploads: Value) -> String {
-    let part_text = |part: &Value| Some(format!("{} (attempt {})", Slot::deserialize(part).ok()?, part["attempt"]));
+    let part_text = |part: &Value| {
+        Some(format!(
+            "{} (attempt {})",
+            Slot::deserialize(part).ok()?,
+            part["attempt"]
+        ))
+    };
     for upload in uploads.as_array_mut().into_iter().flatten() {
         upload["parts"] = first_few(items(&upload["parts"]).filter_map(part_text), 3).into();
     }
     let counts = ["counts.passed", "counts.failed", "counts.skipped"];
-    let keys = [&["upload", "parts", "uploaded.at", "uploaded.by"][..], &counts, &["voided.by", "warnings"]].concat();
+    let keys = [
+        &["upload", "parts", "uploaded.at", "uploaded.by"][..],
+        &counts,
+        &["voided.by", "warnings"],
+    ]
+    .concat();
     json_table(&uploads, &keys)
 }
 
@@ -164,19 +239,40 @@ fn movement_text(movement: &Value, changes: &[ChangeCount]) -> String {
         let total = &movement[when]["total"];
         let gaps = plural(total["gaps"].as_u64().unwrap_or_default(), "gap");
         let missing = plain(&movement[when]["incomplete_because"]);
-        let missing = if missing.is_empty() { missing } else { format!(" (incomplete: {missing})") };
-        format!("{} with {gaps} at {}{missing}", percent(total["parity"].as_f64()), short_commit(&commit))
+        let missing = if missing.is_empty() {
+            missing
+        } else {
+            format!(" (incomplete: {missing})")
+        };
+        format!(
+            "{} with {gaps} at {}{missing}",
+            percent(total["parity"].as_f64()),
+            short_commit(&commit)
+        )
     };
-    let rows = changes.iter().map(|part| cells![signed(part.gaps), part.change]);
+    let rows = changes
+        .iter()
+        .map(|part| cells![signed(part.gaps), part.change]);
     let parts = Table::new([">Gaps", "Change"], rows).text();
-    let tests = json_table(&movement["tests"]["items"], &["change", "suite", "class", "name", "after.target"]);
-    let marks: String = items(&movement["marks"]).map(|mark| format!("{}\n", plain(&mark["text"]))).collect();
-    format!("From {} to {}\n{marks}\n{parts}\n{tests}", side("before"), side("after"))
+    let tests = json_table(
+        &movement["tests"]["items"],
+        &["change", "suite", "class", "name", "after.target"],
+    );
+    let marks: String = items(&movement["marks"])
+        .map(|mark| format!("{}\n", plain(&mark["text"])))
+        .collect();
+    format!(
+        "From {} to {}\n{marks}\n{parts}\n{tests}",
+        side("before"),
+        side("after")
+    )
 }
 
 /// Print a project's platforms side by side, as Markdown for a CI summary
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  onpar summary --project torch --commit 1f3c9ab >> \"$GITHUB_STEP_SUMMARY\"")]
+#[command(
+    after_help = "Example:\n  onpar summary --project torch --commit 1f3c9ab >> \"$GITHUB_STEP_SUMMARY\""
+)]
 pub struct Summary {
     /// The commit to show [default: each platform's newest run]
     #[arg(long, value_name = "SHA")]

@@ -68,9 +68,10 @@ impl Command {
             Self::Show(command) => command.run(),
             Self::Prune(command) => command.run(today),
             Self::Push(command) => command.run(),
-            Self::List(remote) => {
-                remote.print_list("/skip-lists", &["name", "entry_count", "pushed.at", "pushed.by", "unmapped"])
-            }
+            Self::List(remote) => remote.print_list(
+                "/skip-lists",
+                &["name", "entry_count", "pushed.at", "pushed.by", "unmapped"],
+            ),
             Self::Remove { name, remote } => {
                 let removed = remote.delete(&format!("/skip-lists/{}", segment(&name)))?;
                 remote.output.show(&removed, |_| format!("Removed {name}"))
@@ -102,18 +103,29 @@ pub struct Push {
 impl Push {
     fn run(self) -> Result<()> {
         let form = Multipart::of(&read_skip_lists(&self.paths)?)?;
-        let first = std::path::absolute(&self.paths[0])?.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let is_forbidden = |letter: char| !letter.is_ascii_alphanumeric() && !"._-".contains(letter);
-        let name = self.name.unwrap_or_else(|| first.replace(is_forbidden, "-"));
+        let first = std::path::absolute(&self.paths[0])?
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        let is_forbidden =
+            |letter: char| !letter.is_ascii_alphanumeric() && !"._-".contains(letter);
+        let name = self
+            .name
+            .unwrap_or_else(|| first.replace(is_forbidden, "-"));
         let query = (("platform", self.platform), ("date", self.date));
         let path = with_query(&format!("/skip-lists/{}", segment(&name)), query)?;
         let pushed = self.remote.call("PUT", &path, form)?;
         items(&pushed["warnings"]).map(plain).for_each(warn);
         for word in items(&pushed["unmapped"]).map(plain) {
-            warn(format!("`{word}` matches none of the project's platforms; map it under [skip_words] in the rules"));
+            warn(format!(
+                "`{word}` matches none of the project's platforms; map it under [skip_words] in the rules"
+            ));
         }
         let entries = plural(pushed["entry_count"].as_u64().unwrap_or_default(), "entry");
-        self.remote.output.show(&pushed, |_| format!("Pushed {name}: {entries}"))
+        self.remote
+            .output
+            .show(&pushed, |_| format!("Pushed {name}: {entries}"))
     }
 }
 
@@ -124,28 +136,72 @@ impl Show {
         if self.output.format == TextOrJson::Text {
             list.warnings.iter().for_each(warn);
         }
-        let filter = EntryFilter { platform: self.platform, ticket: self.ticket };
-        let entries = list.entries.iter().filter(|entry| filter.matches(entry, &rules)).map(Listing::from).collect();
-        self.output.show(&Entries { entries, warnings: list.warnings }, entries_text)
+        let filter = EntryFilter {
+            platform: self.platform,
+            ticket: self.ticket,
+        };
+        let entries = list
+            .entries
+            .iter()
+            .filter(|entry| filter.matches(entry, &rules))
+            .map(Listing::from)
+            .collect();
+        self.output.show(
+            &Entries {
+                entries,
+                warnings: list.warnings,
+            },
+            entries_text,
+        )
     }
 }
 
 fn entries_text(Entries { entries, .. }: &Entries) -> String {
     let has_one_file = entries.windows(2).all(|pair| pair[0].file == pair[1].file);
     let row = |entry: &Listing| {
-        let place = if has_one_file { entry.line.to_string() } else { format!("{}:{}", entry.file, entry.line) };
-        let on = if entry.on.is_empty() { "everywhere".to_owned() } else { entry.on.join(", ") };
-        let on = if entry.permanent { format!("{on} (unsupported)") } else { on };
-        let owner = entry.owner.as_ref().map(|owner| format!(" [{owner}]")).unwrap_or_default();
-        cells![place, entry.test, on, entry.tickets.join(", "), shortened(&entry.reason, 100) + &owner]
+        let place = if has_one_file {
+            entry.line.to_string()
+        } else {
+            format!("{}:{}", entry.file, entry.line)
+        };
+        let on = if entry.on.is_empty() {
+            "everywhere".to_owned()
+        } else {
+            entry.on.join(", ")
+        };
+        let on = if entry.permanent {
+            format!("{on} (unsupported)")
+        } else {
+            on
+        };
+        let owner = entry
+            .owner
+            .as_ref()
+            .map(|owner| format!(" [{owner}]"))
+            .unwrap_or_default();
+        cells![
+            place,
+            entry.test,
+            on,
+            entry.tickets.join(", "),
+            shortened(&entry.reason, 100) + &owner
+        ]
     };
-    let count = |has: fn(&Listing) -> bool| thousands(entries.iter().filter(|entry| has(entry)).count());
+    let count =
+        |has: fn(&Listing) -> bool| thousands(entries.iter().filter(|entry| has(entry)).count());
     let total = format!(
         "{}: {} with a ticket, {} without a reason",
         plural(entries.len(), "entry"),
         count(|entry| !entry.tickets.is_empty()),
         count(|entry| entry.reason.is_empty())
     );
-    let table = Table::new(["Line", "Test", "On", "Tickets", "Reason"], entries.iter().map(row));
-    if table.is_empty() { total } else { format!("{}\n{total}", table.text()) }
+    let table = Table::new(
+        ["Line", "Test", "On", "Tickets", "Reason"],
+        entries.iter().map(row),
+    );
+    if table.is_empty() {
+        total
+    } else {
+        format!("{}\n{total}", table.text())
+    }
 }

@@ -50,38 +50,73 @@ pub enum Command {
 
 impl Command {
     pub fn run(mut self) -> Result<()> {
-        let (Self::Add { remote, .. } | Self::List(remote) | Self::Test { remote, .. } | Self::Remove { remote, .. }) =
-            &mut self;
+        let (Self::Add { remote, .. }
+        | Self::List(remote)
+        | Self::Test { remote, .. }
+        | Self::Remove { remote, .. }) = &mut self;
         remote.server.prefers_admin = true;
         match self {
-            Self::Add { kind, to, events, platform, r#where, remote } => {
+            Self::Add {
+                kind,
+                to,
+                events,
+                platform,
+                r#where,
+                remote,
+            } => {
                 let new = json!({ "kind": kind, "to": to, "events": events, "platforms": platform, "where": r#where });
-                remote.output.show(&remote.send_json("POST", "/subscriptions", new)?, |added| {
-                    let secret =
-                        added["secret"].as_str().map(|secret| format!("\nIts secret, shown this once: {secret}"));
-                    format!("Added subscription {}{}", added["subscription"], secret.unwrap_or_default())
-                })
+                remote
+                    .output
+                    .show(&remote.send_json("POST", "/subscriptions", new)?, |added| {
+                        let secret = added["secret"]
+                            .as_str()
+                            .map(|secret| format!("\nIts secret, shown this once: {secret}"));
+                        format!(
+                            "Added subscription {}{}",
+                            added["subscription"],
+                            secret.unwrap_or_default()
+                        )
+                    })
             }
-            Self::List(remote) => remote.output.show(&remote.get_all_pages("/subscriptions", "")?, list_text),
+            Self::List(remote) => remote
+                .output
+                .show(&remote.get_all_pages("/subscriptions", "")?, list_text),
             Self::Test { id, remote } => {
-                let tried = remote.send_json("POST", &format!("/subscriptions/{id}/test"), json!({}))?;
+                let tried =
+                    remote.send_json("POST", &format!("/subscriptions/{id}/test"), json!({}))?;
                 let error = &tried["deliveries"][0]["error"];
-                ensure!(error.is_null(), "the test was not delivered: {}", plain(error));
-                remote.output.show(&tried, |_| format!("Delivered to {}", plain(&tried["to"])))
+                ensure!(
+                    error.is_null(),
+                    "the test was not delivered: {}",
+                    plain(error)
+                );
+                remote
+                    .output
+                    .show(&tried, |_| format!("Delivered to {}", plain(&tried["to"])))
             }
             Self::Remove { id, remote } => remote
                 .output
-                .show(&remote.delete(&format!("/subscriptions/{id}"))?, |_| format!("Removed subscription {id}")),
+                .show(&remote.delete(&format!("/subscriptions/{id}"))?, |_| {
+                    format!("Removed subscription {id}")
+                }),
         }
     }
 }
 
 fn list_text(list: &Value) -> String {
     let deliveries = |one: &Value| {
-        let table = json_table(&one["deliveries"], &["tried_at", "state", "attempts", "title", "error"]);
-        format!("\nThe last deliveries of {}\n{table}\n", one["subscription"])
+        let table = json_table(
+            &one["deliveries"],
+            &["tried_at", "state", "attempts", "title", "error"],
+        );
+        format!(
+            "\nThe last deliveries of {}\n{table}\n",
+            one["subscription"]
+        )
     };
     let tried = items(&list["items"]).filter(|one| one["deliveries"][0].is_object());
-    json_table(&list["items"], &["subscription", "kind", "to", "events", "platforms", "where"])
-        + &tried.map(deliveries).collect::<String>()
+    json_table(
+        &list["items"],
+        &["subscription", "kind", "to", "events", "platforms", "where"],
+    ) + &tried.map(deliveries).collect::<String>()
 }

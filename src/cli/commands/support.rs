@@ -57,12 +57,18 @@ pub struct Support {
 
 impl Support {
     pub fn run(self) -> Result<()> {
-        let of_release = self.release.as_ref().map(|name| format!("/releases/{}", segment(name))).unwrap_or_default();
+        let of_release = self
+            .release
+            .as_ref()
+            .map(|name| format!("/releases/{}", segment(name)))
+            .unwrap_or_default();
         let path = |ending| with_query(&format!("{of_release}/support{ending}"), &self);
         let warn_of = |page: &Value| items(&page["warnings"]).map(plain).for_each(warn);
         match self.format {
             Format::Markdown => print(&self.remote.get_text(&path(".md")?)?),
-            Format::Json => print_json(&self.remote.get_all_pages(&path("")?, "").inspect(warn_of)?),
+            Format::Json => {
+                print_json(&self.remote.get_all_pages(&path("")?, "").inspect(warn_of)?)
+            }
             Format::Csv => {
                 warn_of(&self.remote.get(&path("")?)?);
                 let text = self.remote.get_text(&path(".csv")?)?;

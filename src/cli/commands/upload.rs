@@ -98,11 +98,18 @@ impl Upload {
         self.fill_in_from_ci()?;
         let query = serde_html_form::to_string(&self)?;
         let files = files::list(&self.paths)?;
-        let receipt = self.remote.call("POST", &format!("/uploads?{query}"), pack(&files)?);
-        if receipt.as_ref().is_err_and(|error| error.is::<Unreachable>()) {
+        let receipt = self
+            .remote
+            .call("POST", &format!("/uploads?{query}"), pack(&files)?);
+        if receipt
+            .as_ref()
+            .is_err_and(|error| error.is::<Unreachable>())
+        {
             check_locally(&query, files, now)?;
         }
-        receipt.and_then(|receipt| self.report(&receipt)).or_else(|error| self.outage.ignore_if_allowed(error))
+        receipt
+            .and_then(|receipt| self.report(&receipt))
+            .or_else(|error| self.outage.ignore_if_allowed(error))
     }
 
     /// Replaces omitted and empty flags with what git and the CI say.
@@ -114,13 +121,18 @@ impl Upload {
         }
         let given = |flag: &Option<String>| flag.clone().filter(|text| !text.is_empty());
         if let Some(tag) = detected.tag.filter(|_| given(&self.branch).is_none()) {
-            warn(format!("{tag} is a tag, so its run goes on the default branch's trend; --branch names another"));
+            warn(format!(
+                "{tag} is a tag, so its run goes on the default branch's trend; --branch names another"
+            ));
         }
         self.commit = Some(commit);
         self.branch = given(&self.branch).or(detected.branch);
         self.time = given(&self.time).or_else(|| detected.time?.format(&Rfc3339).ok());
         self.pull_request = self.pull_request.or(detected.pull_request);
-        self.base_commit = given(&self.base_commit).as_deref().map(ci::resolve_commit).or(detected.base_commit);
+        self.base_commit = given(&self.base_commit)
+            .as_deref()
+            .map(ci::resolve_commit)
+            .or(detected.base_commit);
         // Shards of one config may run in jobs of different names, and must still be counted together.
         self.job = given(&self.job).or(detected.job.filter(|_| self.shard.is_none()));
         self.shard = self.shard.or(detected.shard);
@@ -132,10 +144,20 @@ impl Upload {
     fn report(&self, receipt: &Value) -> Result<()> {
         items(&receipt["warnings"]).map(plain).for_each(warn);
         let counts: Counts = serde_json::from_value(receipt["counts"].clone())?;
-        let done = if receipt["duplicate"] == true { "Already there as" } else { "Stored as" };
-        eprintln!("{done} upload {} of run {}: {counts}", receipt["upload"], receipt["run"]);
-        items(&receipt["incomplete_because"]).for_each(|why| eprintln!("The run is incomplete so far: {}", plain(why)));
-        self.remote.output.show(receipt, |receipt| plain(&receipt["url"]))
+        let done = if receipt["duplicate"] == true {
+            "Already there as"
+        } else {
+            "Stored as"
+        };
+        eprintln!(
+            "{done} upload {} of run {}: {counts}",
+            receipt["upload"], receipt["run"]
+        );
+        items(&receipt["incomplete_because"])
+            .for_each(|why| eprintln!("The run is incomplete so far: {}", plain(why)));
+        self.remote
+            .output
+            .show(receipt, |receipt| plain(&receipt["url"]))
     }
 }
 
@@ -143,7 +165,12 @@ impl Upload {
 fn check_locally(query: &str, files: Vec<LocalFile>, now: OffsetDateTime) -> Result<()> {
     let request = UploadRequest::new(serde_html_form::from_str(query)?, now)?;
     let inputs: Vec<_> = files.into_iter().map(Into::into).collect();
-    match formats::read(&inputs, &request.placement, Catalog::default(), &Limits::DEFAULT) {
+    match formats::read(
+        &inputs,
+        &request.placement,
+        Catalog::default(),
+        &Limits::DEFAULT,
+    ) {
         Err(error @ formats::ReadError::NothingReadable(_)) => Err(error.into()),
         _ => Ok(()),
     }
@@ -156,7 +183,9 @@ fn pack(files: &[LocalFile]) -> Result<Payload> {
     for file @ LocalFile { name, path } in files {
         let mut head = Vec::new();
         if path.is_file() {
-            File::open(path).and_then(|open| open.take(512).read_to_end(&mut head)).with_context(cannot_read(path))?;
+            File::open(path)
+                .and_then(|open| open.take(512).read_to_end(&mut head))
+                .with_context(cannot_read(path))?;
         }
         let needs_compression = path.is_file() && !is_packed(&head);
         if needs_compression && files.len() > 1 {
@@ -172,8 +201,9 @@ fn pack(files: &[LocalFile]) -> Result<Payload> {
         form.add(name, write).with_context(cannot_read(path))?;
     }
     if !loose.is_empty() {
-        let bar = indicatif::ProgressBar::new(loose.len() as u64)
-            .with_style(indicatif::ProgressStyle::with_template("Packing {bar:30} {pos}/{len} files")?);
+        let bar = indicatif::ProgressBar::new(loose.len() as u64).with_style(
+            indicatif::ProgressStyle::with_template("Packing {bar:30} {pos}/{len} files")?,
+        );
         form.add("", |out| {
             let mut archive = tar::Builder::new(zstd::Encoder::new(out, 1)?);
             for file in bar.wrap_iter(loose.iter()) {
@@ -182,7 +212,11 @@ fn pack(files: &[LocalFile]) -> Result<Payload> {
                 let length = open.metadata()?.len();
                 header.set_size(length);
                 // A log may grow or shrink meanwhile, so cut or pad it to the size in the header.
-                archive.append_data(&mut header, &file.name, open.chain(io::repeat(b'\n')).take(length))?;
+                archive.append_data(
+                    &mut header,
+                    &file.name,
+                    open.chain(io::repeat(b'\n')).take(length),
+                )?;
             }
             archive.into_inner()?.finish().map(drop)
         })?;

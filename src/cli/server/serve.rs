@@ -37,7 +37,12 @@ const GITHUB_ISSUER: &str = "https://token.actions.githubusercontent.com";
   DATABASE_URL=postgres://onpar@db/onpar onpar serve --listen 0.0.0.0:8080")]
 pub struct Serve {
     /// The address to listen on
-    #[arg(long, env = "ONPAR_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
+    #[arg(
+        long,
+        env = "ONPAR_LISTEN",
+        value_name = "ADDRESS",
+        default_value = "127.0.0.1:8080"
+    )]
     listen: String,
     /// Fill an empty database with generated history
     #[arg(long)]
@@ -61,19 +66,41 @@ pub struct Serve {
     #[arg(long, env = "ONPAR_STALL_SECONDS", value_name = "N", default_value_t = 30, value_parser = clap::value_parser!(u16).range(1..))]
     stall_seconds: u16,
     /// The team's OpenID Connect provider, for signing in; the client's secret is ONPAR_LOGIN_CLIENT_SECRET
-    #[arg(long, env = "ONPAR_LOGIN_ISSUER", value_name = "URL", requires = "login_client_id")]
+    #[arg(
+        long,
+        env = "ONPAR_LOGIN_ISSUER",
+        value_name = "URL",
+        requires = "login_client_id"
+    )]
     login_issuer: Option<String>,
     /// onpar's client id at that provider
-    #[arg(long, env = "ONPAR_LOGIN_CLIENT_ID", value_name = "ID", requires = "login_issuer")]
+    #[arg(
+        long,
+        env = "ONPAR_LOGIN_CLIENT_ID",
+        value_name = "ID",
+        requires = "login_issuer"
+    )]
     login_client_id: Option<String>,
     /// The scopes to ask it for besides openid; some providers need groups
-    #[arg(long, env = "ONPAR_LOGIN_SCOPES", value_name = "SCOPES", value_delimiter = ',', default_value = "email")]
+    #[arg(
+        long,
+        env = "ONPAR_LOGIN_SCOPES",
+        value_name = "SCOPES",
+        value_delimiter = ',',
+        default_value = "email"
+    )]
     login_scopes: Vec<String>,
     /// Networks that subscriptions may reach although they are private, such as 10.1.0.0/16
     #[arg(long, env = "ONPAR_NOTIFY_ALLOW", value_name = "NETWORKS", value_delimiter = ',', value_parser = network)]
     notify_allow: Vec<IpNet>,
     /// The server for email, such as smtps://user:password@host or smtp://host:587?tls=required
-    #[arg(long, env = "ONPAR_SMTP_URL", value_name = "URL", requires = "mail_from", hide_env_values = true)]
+    #[arg(
+        long,
+        env = "ONPAR_SMTP_URL",
+        value_name = "URL",
+        requires = "mail_from",
+        hide_env_values = true
+    )]
     smtp_url: Option<String>,
     /// The sender of email
     #[arg(long, env = "ONPAR_MAIL_FROM", value_name = "ADDRESS")]
@@ -85,31 +112,69 @@ pub struct Serve {
 }
 
 fn network(text: &str) -> Result<IpNet, ipnet::AddrParseError> {
-    text.trim().parse::<IpAddr>().map(IpNet::from).or_else(|_| text.trim().parse())
+    text.trim()
+        .parse::<IpAddr>()
+        .map(IpNet::from)
+        .or_else(|_| text.trim().parse())
 }
 
 impl Serve {
     pub fn run(self, clock: Clock) -> Result<()> {
-        let filter = EnvFilter::try_from_env("ONPAR_LOG").unwrap_or_else(|_| "warn,onpar=info".into());
-        let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
-        log.with_ansi(std::io::stderr().is_terminal()).log_internal_errors(false).init();
+        let filter =
+            EnvFilter::try_from_env("ONPAR_LOG").unwrap_or_else(|_| "warn,onpar=info".into());
+        let log = tracing_subscriber::fmt()
+            .with_env_filter(filter)
+            .with_target(false)
+            .with_writer(std::io::stderr);
+        log.with_ansi(std::io::stderr().is_terminal())
+            .log_internal_errors(false)
+            .init();
         let admin_token = env_var("ONPAR_ADMIN_TOKEN").map(|token| token.trim().to_owned());
-        if admin_token.as_ref().is_some_and(|token| token.len() < MIN_TOKEN_LENGTH) {
-            tracing::warn!("ONPAR_ADMIN_TOKEN is easy to guess; use at least {MIN_TOKEN_LENGTH} random characters");
+        if admin_token
+            .as_ref()
+            .is_some_and(|token| token.len() < MIN_TOKEN_LENGTH)
+        {
+            tracing::warn!(
+                "ONPAR_ADMIN_TOKEN is easy to guess; use at least {MIN_TOKEN_LENGTH} random characters"
+            );
         }
-        ensure!(admin_token.as_deref() != Some(""), "ONPAR_ADMIN_TOKEN is blank");
-        let public_url = self.public_url.as_deref().filter(|url| !url.is_empty()).map(str::parse).transpose();
-        let public_url = public_url.map_err(|advice| anyhow::anyhow!("--public-url is not a URL; {advice}"))?;
+        ensure!(
+            admin_token.as_deref() != Some(""),
+            "ONPAR_ADMIN_TOKEN is blank"
+        );
+        let public_url = self
+            .public_url
+            .as_deref()
+            .filter(|url| !url.is_empty())
+            .map(str::parse)
+            .transpose();
+        let public_url =
+            public_url.map_err(|advice| anyhow::anyhow!("--public-url is not a URL; {advice}"))?;
         let clients = match &self.client_dir {
-            Some(folder) => Clients::in_folder(folder).with_context(|| format!("--client-dir {}", folder.display()))?,
+            Some(folder) => Clients::in_folder(folder)
+                .with_context(|| format!("--client-dir {}", folder.display()))?,
             None => Clients::default(),
         };
         let runtime = tokio::runtime::Runtime::new()?;
         // Bind first, so that a port in use is reported before any data is created.
-        let advice = || format!("cannot listen on {}; choose another address with --listen", self.listen);
-        let listener = runtime.block_on(TcpListener::bind(&self.listen)).with_context(advice)?;
+        let advice = || {
+            format!(
+                "cannot listen on {}; choose another address with --listen",
+                self.listen
+            )
+        };
+        let listener = runtime
+            .block_on(TcpListener::bind(&self.listen))
+            .with_context(advice)?;
         let (address, _cluster) = self.database.locate(PrivatePostgres::Start)?;
-        let served = runtime.block_on(self.serve(listener, address, admin_token, public_url, clients, clock));
+        let served = runtime.block_on(self.serve(
+            listener,
+            address,
+            admin_token,
+            public_url,
+            clients,
+            clock,
+        ));
         runtime.shutdown_timeout(Duration::from_secs(1));
         served
     }
@@ -130,21 +195,34 @@ impl Serve {
         let db = connect(address, Service::connections()).await?;
         db.migrate().await?;
         let buckets = [0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0];
-        let metrics = PrometheusBuilder::new().set_buckets(&buckets)?.install_recorder()?;
+        let metrics = PrometheusBuilder::new()
+            .set_buckets(&buckets)?
+            .install_recorder()?;
         tokio::spawn(run_upkeep(metrics.clone()));
-        let mail = self.smtp_url.zip(self.mail_from).map(|(url, from)| Mail::new(&url, from)).transpose();
+        let mail = self
+            .smtp_url
+            .zip(self.mail_from)
+            .map(|(url, from)| Mail::new(&url, from))
+            .transpose();
         let mail = mail.context("--smtp-url must be like smtps://user:password@host")?;
         let options = service::Options {
             limits: self.limits,
             admin_token,
             cache_mib: self.cache_mib,
-            notifier: Notifier { guard: Guard { allowed: self.notify_allow.into() }, mail },
+            notifier: Notifier {
+                guard: Guard {
+                    allowed: self.notify_allow.into(),
+                },
+                mail,
+            },
             public_url: public_url.as_ref().map(PublicUrl::to_string),
             clock,
         };
         let service = Service::new(db.clone(), options);
         if let Some(token) = first_admin_token(&service).await? {
-            print(&format!("The admin token, shown this once:\n  export ONPAR_ADMIN_TOKEN={token}"))?;
+            print(&format!(
+                "The admin token, shown this once:\n  export ONPAR_ADMIN_TOKEN={token}"
+            ))?;
         }
         if self.demo {
             demo::fill(&service).await?;
@@ -155,12 +233,15 @@ impl Serve {
             reachable_at.set_ip(Ipv4Addr::LOCALHOST.into());
         }
         let stall = Duration::from_secs(self.stall_seconds.into());
-        let login = self.login_issuer.zip(self.login_client_id).map(|(issuer, client_id)| web::Login {
-            issuer,
-            client_id,
-            client_secret: env_var("ONPAR_LOGIN_CLIENT_SECRET"),
-            scopes: self.login_scopes,
-        });
+        let login = self
+            .login_issuer
+            .zip(self.login_client_id)
+            .map(|(issuer, client_id)| web::Login {
+                issuer,
+                client_id,
+                client_secret: env_var("ONPAR_LOGIN_CLIENT_SECRET"),
+                scopes: self.login_scopes,
+            });
         let options = web::Options {
             login,
             clients,
@@ -171,8 +252,12 @@ impl Serve {
             metrics,
         };
         let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
-        let server =
-            tokio::spawn(web::connection::serve(listener, web::router(service.clone(), options), stall, stopped));
+        let server = tokio::spawn(web::connection::serve(
+            listener,
+            web::router(service.clone(), options),
+            stall,
+            stopped,
+        ));
         let background = tokio::spawn(background::run(service));
         print(&format!("onpar is at http://{reachable_at}"))?;
         tokio::select! {
@@ -182,7 +267,10 @@ impl Serve {
         tracing::info!("shutting down");
         background.abort();
         drop(stop);
-        if tokio::time::timeout(SHUTDOWN_TIMEOUT, async { (server.await, db.close().await) }).await.is_err() {
+        if tokio::time::timeout(SHUTDOWN_TIMEOUT, async { (server.await, db.close().await) })
+            .await
+            .is_err()
+        {
             tracing::warn!("some requests did not finish in time, and were dropped");
         }
         Ok(())
@@ -202,8 +290,11 @@ mod tests {
     #[test]
     fn compose_waits_for_the_shutdown() {
         let compose = include_str!("../../../docker-compose.yml");
-        let seconds =
-            compose.lines().find_map(|line| line.trim().strip_prefix("stop_grace_period: ")?.strip_suffix('s'));
+        let seconds = compose.lines().find_map(|line| {
+            line.trim()
+                .strip_prefix("stop_grace_period: ")?
+                .strip_suffix('s')
+        });
         assert!(seconds.unwrap().parse::<u64>().unwrap() >= super::SHUTDOWN_TIMEOUT.as_secs() + 5);
     }
 }

@@ -40,7 +40,10 @@ impl BazelTargets {
             self.targets.entry(label.clone()).or_default().is_mentioned = true;
         }
         for case in &cases.cases {
-            let target = self.targets.entry(cases.parents[case.parent].module.clone()).or_default();
+            let target = self
+                .targets
+                .entry(cases.parents[case.parent].module.clone())
+                .or_default();
             let outcome = case.outcome;
             if !outcome.stand_in {
                 target.learn_case(outcome.status);
@@ -55,7 +58,9 @@ impl BazelTargets {
 
     /// True if the target did not run, so that its files are from an earlier build.
     pub fn is_stale(&self, label: &str) -> bool {
-        self.targets.get(label).is_some_and(|target| target.is_mentioned && !target.ran)
+        self.targets
+            .get(label)
+            .is_some_and(|target| target.is_mentioned && !target.ran)
     }
 
     /// Takes note of a file in the target's folder. False if it must not count.
@@ -76,24 +81,41 @@ impl BazelTargets {
 
     /// How many targets have a report, or a reason to have none.
     pub fn accounted_for(&self) -> usize {
-        self.targets.values().filter(|target| target.has_report || target.is_mentioned && !target.ran).count()
+        self.targets
+            .values()
+            .filter(|target| target.has_report || target.is_mentioned && !target.ran)
+            .count()
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let labels = |fits: &dyn Fn(&Target) -> bool| {
-            first_few(self.targets.iter().filter(|(_, target)| fits(target)).map(|(label, _)| label), 5)
+            first_few(
+                self.targets
+                    .iter()
+                    .filter(|(_, target)| fits(target))
+                    .map(|(label, _)| label),
+                5,
+            )
         };
         let warnings = [
-            (first_few(&self.stale, 5), "did not build or run, so the reports of an earlier build were left out"),
+            (
+                first_few(&self.stale, 5),
+                "did not build or run, so the reports of an earlier build were left out",
+            ),
             (
                 labels(&|target| self.has_a_list && target.has_report && !target.is_mentioned),
                 "counted, though not in this build; the reports may be stale, so clear bazel-testlogs before a run",
             ),
             (
-                labels(&|target| target.failed && !target.passed && target.has_cases && !target.has_failed_case),
+                labels(&|target| {
+                    target.failed && !target.passed && target.has_cases && !target.has_failed_case
+                }),
                 "failed, though no test case did, as after a leak check or a crash at exit",
             ),
         ];
-        warnings.into_iter().filter(|(labels, _)| !labels.is_empty()).map(|(labels, what)| format!("{labels}: {what}"))
+        warnings
+            .into_iter()
+            .filter(|(labels, _)| !labels.is_empty())
+            .map(|(labels, what)| format!("{labels}: {what}"))
     }
 }

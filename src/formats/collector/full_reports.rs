@@ -47,12 +47,22 @@ impl FullReports {
         match cases.format {
             GoogletestXml | GoogletestJson => {
                 let is_test = |cause| !matches!(cause, Some(Cause::Disabled | Cause::Setup));
-                let ran = cases.cases.iter().filter(|case| is_test(case.outcome.cause)).count() as u64;
-                let classes = cases.parents.iter().map(|parent| Some(parent.class.clone()));
-                self.googletest.extend(classes.chain([None]).map(|class| (ran, class)));
+                let ran = cases
+                    .cases
+                    .iter()
+                    .filter(|case| is_test(case.outcome.cause))
+                    .count() as u64;
+                let classes = cases
+                    .parents
+                    .iter()
+                    .map(|parent| Some(parent.class.clone()));
+                self.googletest
+                    .extend(classes.chain([None]).map(|class| (ran, class)));
             }
             BazelEvents if cases.incomplete.is_none() => {
-                self.bazel_targets = self.bazel_targets.max((cases.cases.len() + cases.skipped_targets.len()) as u64);
+                self.bazel_targets = self
+                    .bazel_targets
+                    .max((cases.cases.len() + cases.skipped_targets.len()) as u64);
             }
             _ => {}
         }
@@ -65,7 +75,11 @@ impl FullReports {
         let files = self.by_runner.entry((key.clone(), runner)).or_default();
         let tests = resolved.iter().map(|one| one.test);
         if matches!(cases.format, PytestLog | LitLog) || !cases.needed.is_empty() {
-            files.others.push(Other { file, named: tests.collect(), needed: std::mem::take(&mut cases.needed) });
+            files.others.push(Other {
+                file,
+                named: tests.collect(),
+                needed: std::mem::take(&mut cases.needed),
+            });
         } else {
             files.reported.extend(tests);
         }
@@ -79,8 +93,12 @@ impl FullReports {
             for other in &files.others {
                 let is_there = |report: &FullReport| match report {
                     FullReport::Tests { .. } => has_reports_for(other),
-                    FullReport::Googletest { tests, class } => self.googletest.contains(&(*tests, class.clone())),
-                    FullReport::Bazel { targets } => self.bazel_targets.max(self.targets_in_tree) >= *targets,
+                    FullReport::Googletest { tests, class } => {
+                        self.googletest.contains(&(*tests, class.clone()))
+                    }
+                    FullReport::Bazel { targets } => {
+                        self.bazel_targets.max(self.targets_in_tree) >= *targets
+                    }
                     FullReport::BazelEvents { targets } => self.bazel_targets >= *targets,
                     FullReport::Deqp => false,
                 };
@@ -99,12 +117,29 @@ impl Files {
             FullReport::Tests { at_least, millis } => Some((at_least, millis)),
             _ => None,
         };
-        let sessions: BTreeSet<_> = self.others.iter().flat_map(|other| &other.needed).filter_map(session).collect();
-        let reported: HashSet<_> = self.reported.iter().filter(|_| !sessions.is_empty()).collect();
+        let sessions: BTreeSet<_> = self
+            .others
+            .iter()
+            .flat_map(|other| &other.needed)
+            .filter_map(session)
+            .collect();
+        let reported: HashSet<_> = self
+            .reported
+            .iter()
+            .filter(|_| !sessions.is_empty())
+            .collect();
         let named = self.others.iter().flat_map(|other| &other.named);
-        let shared: HashSet<_> = named.filter(|test| reported.contains(test)).copied().collect();
-        let unnamed = sessions.iter().map(|(tests, _)| *tests).fold(0, u64::saturating_add);
+        let shared: HashSet<_> = named
+            .filter(|test| reported.contains(test))
+            .copied()
+            .collect();
+        let unnamed = sessions
+            .iter()
+            .map(|(tests, _)| *tests)
+            .fold(0, u64::saturating_add);
         let are_enough = (reported.len() - shared.len()) as u64 >= unnamed;
-        move |Other { named, .. }| are_enough && (named.is_empty() || named.iter().any(|test| shared.contains(test)))
+        move |Other { named, .. }| {
+            are_enough && (named.is_empty() || named.iter().any(|test| shared.contains(test)))
+        }
     }
 }

@@ -25,24 +25,50 @@ pub struct Place {
 }
 
 impl Place {
-    pub fn of(path: &EntryPath, cases: Option<&Cases>, given: &Placement, trees: &BazelTrees) -> Self {
+    pub fn of(
+        path: &EntryPath,
+        cases: Option<&Cases>,
+        given: &Placement,
+        trees: &BazelTrees,
+    ) -> Self {
         let format = cases.map(|cases| cases.format);
-        let log_config =
-            (format == Some(Format::PytorchLog)).then(|| layout::pytorch_log_config(&path.whole)).flatten();
-        let config = log_config.or(given.config.as_deref()).unwrap_or(DEFAULT_CONFIG).to_owned();
-        let mut slot = Slot { config, job: given.job.clone().unwrap_or_default(), shard: given.shard };
-        let mut attempt = Attempt { number: given.attempt.unwrap_or(1), round: 0 };
+        let log_config = (format == Some(Format::PytorchLog))
+            .then(|| layout::pytorch_log_config(&path.whole))
+            .flatten();
+        let config = log_config
+            .or(given.config.as_deref())
+            .unwrap_or(DEFAULT_CONFIG)
+            .to_owned();
+        let mut slot = Slot {
+            config,
+            job: given.job.clone().unwrap_or_default(),
+            shard: given.shard,
+        };
+        let mut attempt = Attempt {
+            number: given.attempt.unwrap_or(1),
+            round: 0,
+        };
         let mut job_id = None;
         let mut warning = None;
         let job = layout::pytorch_job(&path.whole);
         let is_in_pytorch_job = job.is_some();
         if let Some(job) = job {
-            if given.config.as_ref().is_some_and(|config| *config != job.config)
+            if given
+                .config
+                .as_ref()
+                .is_some_and(|config| *config != job.config)
                 || given.shard.is_some_and(|shard| shard != job.shard)
             {
-                warning = Some("PyTorch's folder names decide config and shard; the given ones were not used".into());
+                warning = Some(
+                    "PyTorch's folder names decide config and shard; the given ones were not used"
+                        .into(),
+                );
             }
-            slot = Slot { config: job.config, job: job.job, shard: Some(job.shard) };
+            slot = Slot {
+                config: job.config,
+                job: job.job,
+                shard: Some(job.shard),
+            };
             job_id = job.job_id;
             match (given.attempt, job.attempt) {
                 (None, Some(number)) => attempt.number = number.into(),
@@ -52,8 +78,13 @@ impl Place {
         }
 
         let bazel_file = layout::bazel_file(&path.whole);
-        let target = bazel_file.as_ref().and_then(|file| trees.target(file.folder));
-        if bazel_file.as_ref().is_some_and(|file| target.is_some() && trees.known_target(file.folder).is_none()) {
+        let target = bazel_file
+            .as_ref()
+            .and_then(|file| trees.target(file.folder));
+        if bazel_file
+            .as_ref()
+            .is_some_and(|file| target.is_some() && trees.known_target(file.folder).is_none())
+        {
             warning = Some(GUESSED_ROOT.into());
         }
         let target = target.or_else(|| cases?.target.clone());
@@ -84,7 +115,10 @@ impl Place {
 /// A file's name without the endings of its format, so that a log and its XML have the same.
 fn stem(path: &str) -> String {
     let mut name = layout::file_name(path);
-    for ending in [".gz", ".zst", ".bz2", ".xz", ".xml", ".json", ".jsonl", ".csv", ".log", ".txt", ".junit", ".tap"] {
+    for ending in [
+        ".gz", ".zst", ".bz2", ".xz", ".xml", ".json", ".jsonl", ".csv", ".log", ".txt", ".junit",
+        ".tap",
+    ] {
         name = name.strip_suffix(ending).unwrap_or(name);
     }
     name.to_owned()
@@ -105,12 +139,21 @@ pub struct BazelTrees {
 
 impl BazelTrees {
     pub fn learn(&mut self, path: &EntryPath, target: Option<&str>) {
-        let Some(file) = layout::bazel_file(&path.whole) else { return };
+        let Some(file) = layout::bazel_file(&path.whole) else {
+            return;
+        };
         let root = target.and_then(|label| file.folder.strip_suffix(&layout::bazel_folder(label)));
-        self.proven.extend(root.filter(|root| root.is_empty() || root.ends_with('/')).map(str::to_owned));
-        self.likely.extend(file.is_certain.then(|| path.archive().to_owned()));
+        self.proven.extend(
+            root.filter(|root| root.is_empty() || root.ends_with('/'))
+                .map(str::to_owned),
+        );
+        self.likely
+            .extend(file.is_certain.then(|| path.archive().to_owned()));
         if let Some(Shard { index, total }) = file.shard.filter(|_| file.earlier_try.is_none()) {
-            self.shards.entry((file.folder.to_owned(), total)).or_default().insert(index);
+            self.shards
+                .entry((file.folder.to_owned(), total))
+                .or_default()
+                .insert(index);
         }
     }
 
@@ -118,13 +161,21 @@ impl BazelTrees {
     pub fn sharded_targets(&self) -> impl Iterator<Item = (EntryPath, TargetShards)> {
         self.shards.iter().map(|((folder, total), present)| {
             let target = self.target(folder).unwrap_or_else(|| folder.clone());
-            (EntryPath::default().join(folder), TargetShards::new(target, *total, present.clone()))
+            (
+                EntryPath::default().join(folder),
+                TargetShards::new(target, *total, present.clone()),
+            )
         })
     }
 
     pub fn learn_from_events(&mut self, events: &Cases) {
-        let labels = events.parents.iter().map(|parent| &parent.module).chain(&events.skipped_targets);
-        self.announced.extend(labels.map(|label| layout::bazel_folder(label)));
+        let labels = events
+            .parents
+            .iter()
+            .map(|parent| &parent.module)
+            .chain(&events.skipped_targets);
+        self.announced
+            .extend(labels.map(|label| layout::bazel_folder(label)));
     }
 
     /// Build events tell where a tree begins. Several googletest files called `package/target/test.xml` are taken for a tree too.
@@ -132,29 +183,43 @@ impl BazelTrees {
         let mut seen = BTreeSet::new();
         for (path, format) in files {
             let folder = layout::bazel_file(&path.whole).map_or("", |file| file.folder);
-            let mut starts = std::iter::once(0).chain(folder.match_indices('/').map(|(at, _)| at + 1));
+            let mut starts =
+                std::iter::once(0).chain(folder.match_indices('/').map(|(at, _)| at + 1));
             let root = starts.find(|&start| self.announced.contains(&folder[start..]));
-            self.proven.extend(root.map(|length| folder[..length].to_owned()));
-            let inside = layout::below_possible_bazel_root(&path.whole).unwrap_or(&path.whole[path.archive().len()..]);
+            self.proven
+                .extend(root.map(|length| folder[..length].to_owned()));
+            let inside = layout::below_possible_bazel_root(&path.whole)
+                .unwrap_or(&path.whole[path.archive().len()..]);
             let is_deep = inside.matches('/').count() >= 2;
-            if is_deep && matches!(format, Format::GoogletestXml | Format::Absltest) && !seen.insert(path.archive()) {
+            if is_deep
+                && matches!(format, Format::GoogletestXml | Format::Absltest)
+                && !seen.insert(path.archive())
+            {
                 self.likely.insert(path.archive().to_owned());
             }
         }
     }
 
     fn known_target(&self, folder: &str) -> Option<String> {
-        let rests = layout::below_bazel_root(folder).into_iter().chain(below(&self.proven, folder));
+        let rests = layout::below_bazel_root(folder)
+            .into_iter()
+            .chain(below(&self.proven, folder));
         rests.min_by_key(|rest| rest.len()).map(layout::bazel_label)
     }
 
     pub fn target(&self, folder: &str) -> Option<String> {
-        let guess =
-            || below(&self.likely, folder).map(|rest| layout::below_possible_bazel_root(folder).unwrap_or(rest));
-        self.known_target(folder).or_else(|| guess().map(layout::bazel_label))
+        let guess = || {
+            below(&self.likely, folder)
+                .map(|rest| layout::below_possible_bazel_root(folder).unwrap_or(rest))
+        };
+        self.known_target(folder)
+            .or_else(|| guess().map(layout::bazel_label))
     }
 }
 
 fn below<'a>(roots: &BTreeSet<String>, folder: &'a str) -> Option<&'a str> {
-    roots.iter().rev().find_map(|root| folder.strip_prefix(root.as_str()))
+    roots
+        .iter()
+        .rev()
+        .find_map(|root| folder.strip_prefix(root.as_str()))
 }

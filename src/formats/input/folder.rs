@@ -19,31 +19,53 @@ pub fn files_at(root: &Path) -> io::Result<Vec<LocalFile>> {
     let absolute = std::path::absolute(root)?;
     let segments = names(&absolute);
     // Nothing above the first folder that PyTorch or Bazel named leaves the machine.
-    let from = segments.iter().position(|name| layout::is_layout_name(name));
-    let prefix = &segments[from.unwrap_or(segments.len() - usize::from(!is_folder).min(segments.len()))..];
+    let from = segments
+        .iter()
+        .position(|name| layout::is_layout_name(name));
+    let prefix =
+        &segments[from.unwrap_or(segments.len() - usize::from(!is_folder).min(segments.len()))..];
     // The folder that was typed tells one job's `report.xml` from another's. In a Bazel tree it would join the label.
-    let typed = if is_folder { root.file_name() } else { root.parent().and_then(Path::file_name) };
-    let named = |name: String| match typed.filter(|_| from.is_none() && !layout::has_bazel_name(&name)) {
-        Some(folder) => format!("{}/{name}", folder.to_string_lossy()),
-        None => name,
+    let typed = if is_folder {
+        root.file_name()
+    } else {
+        root.parent().and_then(Path::file_name)
     };
+    let named =
+        |name: String| match typed.filter(|_| from.is_none() && !layout::has_bazel_name(&name)) {
+            Some(folder) => format!("{}/{name}", folder.to_string_lossy()),
+            None => name,
+        };
     if !is_folder {
-        return Ok(vec![LocalFile { name: named(prefix.join("/")), path: root.to_owned() }]);
+        return Ok(vec![LocalFile {
+            name: named(prefix.join("/")),
+            path: root.to_owned(),
+        }]);
     }
     let mut files = Vec::new();
-    let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+    let walk = WalkDir::new(root)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter();
     for entry in walk.filter_entry(|entry| entry.file_name() != ".git") {
         let path = match entry {
             Ok(entry) if entry.file_type().is_file() => entry.into_path(),
             Ok(_) => continue,
             Err(error) if error.loop_ancestor().is_some() => continue,
-            Err(error) => match error.path().filter(|path| path.is_symlink() && !path.exists()) {
+            Err(error) => match error
+                .path()
+                .filter(|path| path.is_symlink() && !path.exists())
+            {
                 Some(dangling) => dangling.to_owned(),
                 None => return Err(error.into()),
             },
         };
-        let name = [prefix, &names(path.strip_prefix(root).unwrap_or(&path))].concat().join("/");
-        files.push(LocalFile { name: named(name), path });
+        let name = [prefix, &names(path.strip_prefix(root).unwrap_or(&path))]
+            .concat()
+            .join("/");
+        files.push(LocalFile {
+            name: named(name),
+            path,
+        });
     }
     Ok(files)
 }

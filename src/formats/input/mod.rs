@@ -38,7 +38,10 @@ impl Content {
 
 impl From<LocalFile> for Input {
     fn from(file: LocalFile) -> Self {
-        Self { name: file.name, content: Content::Path(file.path) }
+        Self {
+            name: file.name,
+            content: Content::Path(file.path),
+        }
     }
 }
 
@@ -53,14 +56,24 @@ pub struct FileRange {
 
 impl FileRange {
     pub fn new(file: Arc<File>, start: u64, length: u64) -> Self {
-        Self { file, start, length, at: 0 }
+        Self {
+            file,
+            start,
+            length,
+            at: 0,
+        }
     }
 }
 
 impl Read for FileRange {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let wanted = self.length.saturating_sub(self.at).min(buffer.len() as u64) as usize;
-        let read = if wanted == 0 { 0 } else { self.file.read_at(&mut buffer[..wanted], self.start + self.at)? };
+        let read = if wanted == 0 {
+            0
+        } else {
+            self.file
+                .read_at(&mut buffer[..wanted], self.start + self.at)?
+        };
         self.at += read as u64;
         Ok(read)
     }
@@ -114,10 +127,19 @@ pub struct EntryPath {
 
 impl EntryPath {
     pub(super) fn join(&self, inner: &str) -> Self {
-        let inner = inner.split(['/', '\\']).filter(|segment| !matches!(*segment, "" | "."));
+        let inner = inner
+            .split(['/', '\\'])
+            .filter(|segment| !matches!(*segment, "" | "."));
         let inner = super::text::name(&inner.collect::<Vec<_>>().join("/")).into_owned();
-        let archive = if self.whole.is_empty() { String::new() } else { format!("{}/", self.whole) };
-        Self { archive_length: archive.len(), whole: archive + &inner }
+        let archive = if self.whole.is_empty() {
+            String::new()
+        } else {
+            format!("{}/", self.whole)
+        };
+        Self {
+            archive_length: archive.len(),
+            whole: archive + &inner,
+        }
     }
 
     /// The path of the innermost archive, with its slash; empty outside any.
@@ -127,12 +149,20 @@ impl EntryPath {
 
     /// The path with its own name counted among the folders, as an unreadable shard's zip needs.
     pub fn as_folder(&self) -> Self {
-        if self.whole.ends_with(".xml") { self.clone() } else { self.join("") }
+        if self.whole.ends_with(".xml") {
+            self.clone()
+        } else {
+            self.join("")
+        }
     }
 }
 
 impl fmt::Display for EntryPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.whole.is_empty() { UNNAMED_FILE } else { &self.whole })
+        f.write_str(if self.whole.is_empty() {
+            UNNAMED_FILE
+        } else {
+            &self.whole
+        })
     }
 }

@@ -18,7 +18,10 @@ pub struct BazelFile<'a> {
 }
 
 pub fn bazel_file(path: &str) -> Option<BazelFile<'_>> {
-    if !["test.", "attempt_"].iter().any(|start| file_name(path).starts_with(start)) {
+    if !["test.", "attempt_"]
+        .iter()
+        .any(|start| file_name(path).starts_with(start))
+    {
         return None;
     }
     let path_pattern = regex!(
@@ -26,12 +29,16 @@ pub fn bazel_file(path: &str) -> Option<BazelFile<'_>> {
         /(?:test|test_attempts/attempt_(?<try>\d{1,4}))\.(?:xml|log)(?:\.gz|\.zst|\.bz2|\.xz)?$"
     );
     let found = path_pattern.captures(path)?;
-    let earlier_try = found.name("try").and_then(|number| number.as_str().parse().ok());
+    let earlier_try = found
+        .name("try")
+        .and_then(|number| number.as_str().parse().ok());
     let number = |name| found.name(name)?.as_str().parse().ok();
     Some(BazelFile {
         folder: found.get(1)?.as_str(),
         earlier_try,
-        shard: number("index").zip(number("total")).and_then(|(index, total)| Shard::new(index, total)),
+        shard: number("index")
+            .zip(number("total"))
+            .and_then(|(index, total)| Shard::new(index, total)),
         is_certain: earlier_try.is_some() || found.get(2).is_some(),
     })
 }
@@ -62,14 +69,22 @@ pub fn below_possible_bazel_root(folder: &str) -> Option<&str> {
 }
 
 fn below(folder: &str, is_root: fn(&str) -> bool) -> Option<&str> {
-    let mut splits = folder.rmatch_indices('/').map(|(at, _)| (&folder[..at], &folder[at + 1..]));
-    splits.find(|(above, _)| is_root(file_name(above))).map(|(_, below)| below)
+    let mut splits = folder
+        .rmatch_indices('/')
+        .map(|(at, _)| (&folder[..at], &folder[at + 1..]));
+    splits
+        .find(|(above, _)| is_root(file_name(above)))
+        .map(|(_, below)| below)
 }
 
 /// `xla/service/foo_test` as `//xla/service:foo_test`.
 pub fn bazel_label(folder: &str) -> String {
-    let external = folder.strip_prefix("external/").and_then(|rest| rest.split_once('/'));
-    let (repository, folder) = external.map_or((String::new(), folder), |(name, rest)| (format!("@{name}"), rest));
+    let external = folder
+        .strip_prefix("external/")
+        .and_then(|rest| rest.split_once('/'));
+    let (repository, folder) = external.map_or((String::new(), folder), |(name, rest)| {
+        (format!("@{name}"), rest)
+    });
     let (package, target) = folder.rsplit_once('/').unwrap_or(("", folder));
     format!("{repository}//{package}:{target}")
 }
@@ -87,8 +102,8 @@ pub fn bazel_folder(label: &str) -> String {
 /// A label in the one spelling that a path can give too: a target's own name may hold slashes.
 pub fn canonical_label(label: &str) -> String {
     let bytes = label.as_bytes();
-    let has_plain_name =
-        memchr::memchr(b':', bytes).is_some_and(|at| memchr::memchr2(b'/', b':', &bytes[at + 1..]).is_none());
+    let has_plain_name = memchr::memchr(b':', bytes)
+        .is_some_and(|at| memchr::memchr2(b'/', b':', &bytes[at + 1..]).is_none());
     if has_plain_name && label.starts_with("//") && !label.starts_with("//external/") {
         return label.to_owned();
     }
@@ -101,10 +116,15 @@ mod tests {
 
     #[test]
     fn bazel_paths_and_labels_agree() {
-        let file =
-            bazel_file("ci/bazel-testlogs/xla/a_test/shard_1_of_2_run_1_of_2/test_attempts/attempt_3.xml").unwrap();
+        let file = bazel_file(
+            "ci/bazel-testlogs/xla/a_test/shard_1_of_2_run_1_of_2/test_attempts/attempt_3.xml",
+        )
+        .unwrap();
         assert_eq!(file.earlier_try, Some(3));
-        assert_eq!(bazel_label(below_bazel_root(file.folder).unwrap()), "//xla:a_test");
+        assert_eq!(
+            bazel_label(below_bazel_root(file.folder).unwrap()),
+            "//xla:a_test"
+        );
         let labels = ["@@//:t", "@tsl//p:t", "//xla:tests/a.hlo.test"].map(canonical_label);
         assert_eq!(labels, ["//:t", "@tsl//p:t", "//xla/tests:a.hlo.test"]);
     }

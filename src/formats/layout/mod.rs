@@ -4,10 +4,12 @@ mod bazel;
 mod pytorch;
 
 pub use self::bazel::{
-    bazel_file, bazel_folder, bazel_label, below_bazel_root, below_possible_bazel_root, canonical_label, has_bazel_name,
+    bazel_file, bazel_folder, bazel_label, below_bazel_root, below_possible_bazel_root,
+    canonical_label, has_bazel_name,
 };
 pub use self::pytorch::{
-    is_pytorch_file_log, is_test_data, pytorch_job, pytorch_log_config, pytorch_suite, without_module,
+    is_pytorch_file_log, is_test_data, pytorch_job, pytorch_log_config, pytorch_suite,
+    without_module,
 };
 
 /// What a file's path or the uploader says about its tests' suite.

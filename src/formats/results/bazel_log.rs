@@ -11,9 +11,19 @@ use crate::formats::{layout, text};
 use crate::parity::display::thousands;
 use crate::parity::{Cause, Status, stable_hash};
 
-const END_OF_OUTPUT: &str = "================================================================================";
-const STATUSES: [&str; 9] =
-    ["PASSED", "FAILED TO BUILD", "FAILED", "FLAKY", "TIMEOUT", "SKIPPED", "NO STATUS", "INCOMPLETE", "REMOTE FAILURE"];
+const END_OF_OUTPUT: &str =
+    "================================================================================";
+const STATUSES: [&str; 9] = [
+    "PASSED",
+    "FAILED TO BUILD",
+    "FAILED",
+    "FLAKY",
+    "TIMEOUT",
+    "SKIPPED",
+    "NO STATUS",
+    "INCOMPLETE",
+    "REMOTE FAILURE",
+];
 
 #[derive(Default)]
 struct BazelLog {
@@ -40,7 +50,10 @@ struct Invocation {
 }
 
 pub fn reader(cases: Cases) -> Box<dyn LogReader> {
-    Box::new(BazelLog { cases, ..Default::default() })
+    Box::new(BazelLog {
+        cases,
+        ..Default::default()
+    })
 }
 
 impl LogReader for BazelLog {
@@ -71,7 +84,9 @@ impl LogReader for BazelLog {
         } else if line.starts_with("INFO: Elapsed time: ") {
             self.end_output()?;
         } else if !self.is_inside_output
-            && ["Executed ", "INFO: ", "ERROR: "].iter().any(|start| line.starts_with(start))
+            && ["Executed ", "INFO: ", "ERROR: "]
+                .iter()
+                .any(|start| line.starts_with(start))
         {
             self.status_line(line)?;
         } else if !self.googletest.target.is_empty() {
@@ -88,7 +103,10 @@ impl LogReader for BazelLog {
             self.cases.discard_googletest();
         }
         if let Some(format) = unread.first() {
-            self.cases.warn(&format!("a {} from outside Bazel was not read; upload it on its own", format.words()));
+            self.cases.warn(&format!(
+                "a {} from outside Bazel was not read; upload it on its own",
+                format.words()
+            ));
         }
         Ok(self.cases)
     }
@@ -100,7 +118,11 @@ impl BazelLog {
         self.cases.charge_text(target.len())?;
         self.shown.insert(target.clone());
         self.googletest.target = target;
-        (self.is_recognised, self.invocation.is_open, self.is_inside_output) = (true, true, true);
+        (
+            self.is_recognised,
+            self.invocation.is_open,
+            self.is_inside_output,
+        ) = (true, true, true);
         Ok(())
     }
 
@@ -113,19 +135,29 @@ impl BazelLog {
 
     /// `//a:b (k8-opt)   (2/3 cached) FAILED in 1 out of 3 in 0.4s`, where only label and status are always there.
     fn summary_line(&mut self, line: &str) -> Result {
-        let (label, rest) = line.split_at(memchr::memchr(b' ', line.as_bytes()).unwrap_or_default());
+        let (label, rest) =
+            line.split_at(memchr::memchr(b' ', line.as_bytes()).unwrap_or_default());
         if !text::has(label, b':') || !label.contains("//") {
             return Ok(());
         }
         let mut rest = rest.trim_ascii_start();
         let mut config = "";
-        while let Some((remark, after)) = rest.strip_prefix('(').and_then(|rest| rest.split_once(')')) {
-            config = if remark.ends_with("cached") { config } else { remark };
+        while let Some((remark, after)) =
+            rest.strip_prefix('(').and_then(|rest| rest.split_once(')'))
+        {
+            config = if remark.ends_with("cached") {
+                config
+            } else {
+                remark
+            };
             rest = after.trim_ascii_start();
         }
-        let is_whole = |tail: &&str| tail.is_empty() || tail.starts_with(" in ") || tail.starts_with(", failed in ");
-        let Some((word, tail)) =
-            STATUSES.iter().find_map(|word| Some((*word, rest.strip_prefix(word).filter(is_whole)?)))
+        let is_whole = |tail: &&str| {
+            tail.is_empty() || tail.starts_with(" in ") || tail.starts_with(", failed in ")
+        };
+        let Some((word, tail)) = STATUSES
+            .iter()
+            .find_map(|word| Some((*word, rest.strip_prefix(word).filter(is_whole)?)))
         else {
             return Ok(());
         };
@@ -137,26 +169,48 @@ impl BazelLog {
         let Some(verdict) = bazel::verdict(word) else {
             self.invocation.has_failed_build = true;
             self.cases.charge_text(label.len())?;
-            self.cases.skipped_targets.extend((word == "NO STATUS").then_some(label));
+            self.cases
+                .skipped_targets
+                .extend((word == "NO STATUS").then_some(label));
             return Ok(());
         };
         self.invocation.named += 1;
         self.invocation.skipped += u64::from(verdict.status == Status::Skipped);
         self.invocation.has_failed_build |= verdict.cause == Some(Cause::Build);
         if word == "PASSED" {
-            *if self.shown.contains(&label) { &mut self.shows_passes } else { &mut self.hides_passes } = true;
+            *if self.shown.contains(&label) {
+                &mut self.shows_passes
+            } else {
+                &mut self.hides_passes
+            } = true;
         }
-        let seconds = tail.strip_suffix('s').and_then(|tail| tail.rsplit(' ').next());
+        let seconds = tail
+            .strip_suffix('s')
+            .and_then(|tail| tail.rsplit(' ').next());
         let millis = seconds.and_then(text::millis).unwrap_or_default();
         // A target built in two configurations has two lines, and must pass in both.
-        self.cases.origin = if config.is_empty() { 0 } else { stable_hash(config.as_bytes()) as u32 };
-        let parent = self.cases.new_parent(Parent { module: label, is_fixed: true, ..Parent::default() });
+        self.cases.origin = if config.is_empty() {
+            0
+        } else {
+            stable_hash(config.as_bytes()) as u32
+        };
+        let parent = self.cases.new_parent(Parent {
+            module: label,
+            is_fixed: true,
+            ..Parent::default()
+        });
         bazel::add_target(&mut self.cases, parent, Verdict { millis, ..verdict })
     }
 
     fn status_line(&mut self, line: &str) -> Result {
-        let number = |found: &regex::Captures<'_>, group| found.get(group).and_then(|n| n.as_str().parse::<u64>().ok());
-        if let Some(found) = regex!(r"^INFO: Found (?:\d+ targets? and )?([1-9]\d*) test targets?\.\.\.").captures(line)
+        let number = |found: &regex::Captures<'_>, group| {
+            found
+                .get(group)
+                .and_then(|n| n.as_str().parse::<u64>().ok())
+        };
+        if let Some(found) =
+            regex!(r"^INFO: Found (?:\d+ targets? and )?([1-9]\d*) test targets?\.\.\.")
+                .captures(line)
         {
             self.break_off()?;
             self.is_recognised = true;
@@ -166,11 +220,18 @@ impl BazelLog {
             regex!(r"^Executed \d+ out of (\d+) tests?: (?:.*?(\d+) w\w+ skipped)?").captures(line)
         {
             self.is_recognised = true;
-            let Invocation { named, skipped, has_failed_build, .. } = take(&mut self.invocation);
+            let Invocation {
+                named,
+                skipped,
+                has_failed_build,
+                ..
+            } = take(&mut self.invocation);
             let targets = number(&found, 1).unwrap_or_default();
             // Bazel leaves out the targets that it skips. After a failed build, those include what it never got to.
-            let unnamed_skips =
-                number(&found, 2).filter(|_| !has_failed_build).unwrap_or_default().saturating_sub(skipped);
+            let unnamed_skips = number(&found, 2)
+                .filter(|_| !has_failed_build)
+                .unwrap_or_default()
+                .saturating_sub(skipped);
             if named.saturating_add(unnamed_skips) < targets {
                 let problem = format!(
                     "names only {} of Bazel's {} test targets; use --keep_going and --test_summary=short, \
@@ -179,8 +240,11 @@ impl BazelLog {
                     thousands(targets)
                 );
                 let may_have_stopped = has_failed_build && number(&found, 2) > Some(skipped);
-                let report =
-                    if may_have_stopped { FullReport::BazelEvents { targets } } else { FullReport::Bazel { targets } };
+                let report = if may_have_stopped {
+                    FullReport::BazelEvents { targets }
+                } else {
+                    FullReport::Bazel { targets }
+                };
                 self.cases.needs(report, &problem)?;
             }
         } else if regex!(r"^ERROR: (?:Build did NOT complete|.*[Ii]nterrupted)").is_match(line) {
@@ -190,10 +254,18 @@ impl BazelLog {
     }
 
     fn break_off(&mut self) -> Result {
-        let Invocation { is_open, announced, named, .. } = take(&mut self.invocation);
+        let Invocation {
+            is_open,
+            announced,
+            named,
+            ..
+        } = take(&mut self.invocation);
         if is_open && (named < announced || announced == 0) {
-            let report = FullReport::Bazel { targets: announced.max(named).max(1) };
-            self.cases.needs(report, "is truncated: it ends before Bazel's summary does")?;
+            let report = FullReport::Bazel {
+                targets: announced.max(named).max(1),
+            };
+            self.cases
+                .needs(report, "is truncated: it ends before Bazel's summary does")?;
         }
         Ok(())
     }

@@ -35,11 +35,19 @@ pub struct Parent {
 impl Parent {
     pub fn new(module: &str, class: &str) -> Self {
         let class = text::name(class).into_owned();
-        Self { module: text::name(module).into_owned(), written: class.clone(), class, ..Self::default() }
+        Self {
+            module: text::name(module).into_owned(),
+            written: class.clone(),
+            class,
+            ..Self::default()
+        }
     }
 
     pub fn fixed(suite: &str, class: &str) -> Self {
-        Self { is_fixed: true, ..Self::new(suite, class) }
+        Self {
+            is_fixed: true,
+            ..Self::new(suite, class)
+        }
     }
 }
 
@@ -59,11 +67,19 @@ pub struct Verdict {
 
 impl Verdict {
     pub fn new(status: Status, cause: Option<Cause>, message: impl Into<String>) -> Self {
-        Self { status, cause, message: message.into(), ..Self::default() }
+        Self {
+            status,
+            cause,
+            message: message.into(),
+            ..Self::default()
+        }
     }
 
     pub fn passed() -> Self {
-        Self { status: Status::Passed, ..Self::default() }
+        Self {
+            status: Status::Passed,
+            ..Self::default()
+        }
     }
 }
 
@@ -169,7 +185,12 @@ pub struct Cases {
 
 impl Cases {
     pub fn new(format: Format, budget: &Budget) -> Self {
-        Self { format, sessions: vec![Session::default()], budget: budget.clone(), ..Self::default() }
+        Self {
+            format,
+            sessions: vec![Session::default()],
+            budget: budget.clone(),
+            ..Self::default()
+        }
     }
 
     #[inline]
@@ -191,14 +212,23 @@ impl Cases {
 
     /// Faster than [`Self::parent`] where nearly every entry has a parent of its own.
     pub fn new_parent(&mut self, parent: Parent) -> usize {
-        self.uncharged_bytes +=
-            2 * (size_of::<Parent>() + parent.module.len() + parent.class.len() + parent.written.len());
+        self.uncharged_bytes += 2
+            * (size_of::<Parent>()
+                + parent.module.len()
+                + parent.class.len()
+                + parent.written.len());
         self.parents.push(parent);
         self.parents.len() - 1
     }
 
     pub fn add(&mut self, parent: usize, name: &str, verdict: Verdict) -> Result {
-        let Verdict { status, cause, stand_in, in_teardown, .. } = verdict;
+        let Verdict {
+            status,
+            cause,
+            stand_in,
+            in_teardown,
+            ..
+        } = verdict;
         let start = self.names.len();
         self.names.push_str(&text::name(name));
         if self.names.len() == start {
@@ -213,12 +243,36 @@ impl Cases {
         let message = self.message_key(verdict.message);
         let millis = u32::try_from(verdict.millis).unwrap_or_default();
         let saw_failure = verdict.retried || status.is_failure();
-        let outcome = Outcome { status, cause, saw_failure, stand_in, millis, message };
-        let Self { origin, session, work, .. } = *self;
-        self.cases.push(Case { parent, name: start..self.names.len(), outcome, in_teardown, origin, session, work });
+        let outcome = Outcome {
+            status,
+            cause,
+            saw_failure,
+            stand_in,
+            millis,
+            message,
+        };
+        let Self {
+            origin,
+            session,
+            work,
+            ..
+        } = *self;
+        self.cases.push(Case {
+            parent,
+            name: start..self.names.len(),
+            outcome,
+            in_teardown,
+            origin,
+            session,
+            work,
+        });
         self.uncharged_tests += 1;
         self.uncharged_bytes += self.names.len() - start;
-        if self.uncharged_tests >= BATCH { self.charge_budget() } else { Ok(()) }
+        if self.uncharged_tests >= BATCH {
+            self.charge_budget()
+        } else {
+            Ok(())
+        }
     }
 
     /// Puts the entry that was added last in the place of an earlier one.
@@ -241,7 +295,12 @@ impl Cases {
     pub fn add_fact(&mut self, parent: usize, is_class_only: bool, cause: Cause, message: &str) {
         let message = text::message(message);
         self.uncharged_bytes += size_of::<Fact>() + message.len();
-        self.facts.push(Fact { parent, is_class_only, cause, message });
+        self.facts.push(Fact {
+            parent,
+            is_class_only,
+            cause,
+            message,
+        });
     }
 
     /// The file is incomplete for this reason, unless the report lies beside it.
@@ -263,23 +322,35 @@ impl Cases {
                 self.discard(entry);
             }
         }
-        self.facts.retain(|fact| !self.parents[fact.parent].is_googletest);
-        self.needed.retain(|(report, _)| !matches!(report, FullReport::Googletest { .. }));
+        self.facts
+            .retain(|fact| !self.parents[fact.parent].is_googletest);
+        self.needed
+            .retain(|(report, _)| !matches!(report, FullReport::Googletest { .. }));
     }
 
     /// Leaves one of these entries for each test: its first failure, else its first pass, else its first skip.
     pub fn keep_worst(&mut self, entries: impl ExactSizeIterator<Item = usize>) {
         let rank = |entry: usize| {
             let outcome = self.cases[entry].outcome;
-            (outcome.status.is_failure(), outcome.passed(), outcome.is_present())
+            (
+                outcome.status.is_failure(),
+                outcome.passed(),
+                outcome.is_present(),
+            )
         };
         let mut kept = HashMap::with_capacity_and_hasher(entries.len(), Default::default());
         let mut others = Vec::new();
         for entry in entries {
             let case = &self.cases[entry];
-            let worst = kept.entry((case.parent as u32, case.origin, self.name(case))).or_insert(entry);
+            let worst = kept
+                .entry((case.parent as u32, case.origin, self.name(case)))
+                .or_insert(entry);
             if *worst != entry {
-                others.push(if rank(entry) > rank(*worst) { std::mem::replace(worst, entry) } else { entry });
+                others.push(if rank(entry) > rank(*worst) {
+                    std::mem::replace(worst, entry)
+                } else {
+                    entry
+                });
             }
         }
         others.into_iter().for_each(|entry| self.discard(entry));
@@ -287,21 +358,38 @@ impl Cases {
 
     /// Removes the discarded entries, and puts CTest's in the order of their numbers, which `-j` does not change.
     pub fn compact(&mut self) {
-        let is_sorted = self.format != Format::CtestLog || self.cases.is_sorted_by_key(|case| case.work.number);
+        let is_sorted =
+            self.format != Format::CtestLog || self.cases.is_sorted_by_key(|case| case.work.number);
         if !take(&mut self.has_discarded) && is_sorted {
             return;
         }
-        let mut order = Vec::from_iter((0..self.cases.len()).filter(|&entry| self.cases[entry].outcome.is_present()));
+        let mut order = Vec::from_iter(
+            (0..self.cases.len()).filter(|&entry| self.cases[entry].outcome.is_present()),
+        );
         order.sort_by_key(|&entry| self.cases[entry].work.number);
         let mut details = take(&mut self.details);
-        let failures = order.iter().enumerate().filter(|(_, old)| self.cases[**old].outcome.status.is_failure());
-        self.details = failures.filter_map(|(new, old)| Some((new, details.remove(old)?))).collect();
-        self.cases = order.into_iter().map(|entry| self.cases[entry].clone()).collect();
+        let failures = order
+            .iter()
+            .enumerate()
+            .filter(|(_, old)| self.cases[**old].outcome.status.is_failure());
+        self.details = failures
+            .filter_map(|(new, old)| Some((new, details.remove(old)?)))
+            .collect();
+        self.cases = order
+            .into_iter()
+            .map(|entry| self.cases[entry].clone())
+            .collect();
     }
 
     pub fn leave_unnamed(&mut self, tests: u64, millis: Option<u64>, problem: String) {
         self.uncharged_bytes += 100 + problem.len();
-        self.needed.push((FullReport::Tests { at_least: tests.max(1), millis }, problem));
+        self.needed.push((
+            FullReport::Tests {
+                at_least: tests.max(1),
+                millis,
+            },
+            problem,
+        ));
     }
 
     pub fn warn(&mut self, warning: &str) {
@@ -313,18 +401,27 @@ impl Cases {
 
     /// An unknown status is never a pass.
     pub fn unknown_status(&mut self, word: &str) -> Verdict {
-        self.warn(&format!("the status `{word}` is unknown, and counts as an error"));
+        self.warn(&format!(
+            "the status `{word}` is unknown, and counts as an error"
+        ));
         Verdict::new(Status::Error, None, format!("Unknown status `{word}`"))
     }
 
     /// Charges the budget for text that a reader keeps in memory.
     pub fn charge_text(&mut self, bytes: usize) -> Result {
         self.uncharged_bytes += bytes + 100;
-        if self.uncharged_bytes >= BATCH << 10 { self.charge_budget() } else { Ok(()) }
+        if self.uncharged_bytes >= BATCH << 10 {
+            self.charge_budget()
+        } else {
+            Ok(())
+        }
     }
 
     pub fn charge_budget(&mut self) -> Result {
-        Ok(self.budget.spend_results(take(&mut self.uncharged_tests), take(&mut self.uncharged_bytes))?)
+        Ok(self.budget.spend_results(
+            take(&mut self.uncharged_tests),
+            take(&mut self.uncharged_bytes),
+        )?)
     }
 
     fn message_key(&mut self, raw: String) -> MessageKey {

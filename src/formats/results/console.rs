@@ -60,7 +60,10 @@ pub fn read(mut source: Source<'_>, budget: &Budget) -> Result<Cases> {
         }
         // The owner comes first. The others see the line only if it ends the owner's output.
         let first = owner.take();
-        for at in first.into_iter().chain((0..readers.len()).filter(|at| Some(*at) != first)) {
+        for at in first
+            .into_iter()
+            .chain((0..readers.len()).filter(|at| Some(*at) != first))
+        {
             readers[at].1.line(line)?;
             if readers[at].1.owns_output() {
                 owner = Some(at);
@@ -70,14 +73,22 @@ pub fn read(mut source: Source<'_>, budget: &Budget) -> Result<Cases> {
     }
     // A Bazel target's results are those of its `test.xml`.
     readers.retain(|(format, _)| target.is_none() || !format.may_be_nested());
-    let mut recognised = readers.into_iter().filter(|(_, reader)| reader.is_recognised());
+    let mut recognised = readers
+        .into_iter()
+        .filter(|(_, reader)| reader.is_recognised());
     let Some((_, reader)) = recognised.next() else {
-        return Err(FileError::Unrelated { why: "holds no test results in a format that onpar reads".into(), target });
+        return Err(FileError::Unrelated {
+            why: "holds no test results in a format that onpar reads".into(),
+            target,
+        });
     };
     let unread = Vec::from_iter(recognised.map(|(format, _)| format));
     let mut cases = reader.finish(&unread)?;
     for format in unread.iter().filter(|format| format.may_be_nested()) {
-        cases.warn(&format!("results of another kind ({}) were not read; upload them separately", format.words()));
+        cases.warn(&format!(
+            "results of another kind ({}) were not read; upload them separately",
+            format.words()
+        ));
     }
     cases.target = target;
     Ok(cases)

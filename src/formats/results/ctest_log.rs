@@ -51,7 +51,10 @@ struct Running {
 }
 
 pub fn reader(cases: Cases) -> Box<dyn LogReader> {
-    Box::new(CtestLog { cases, ..Default::default() })
+    Box::new(CtestLog {
+        cases,
+        ..Default::default()
+    })
 }
 
 impl LogReader for CtestLog {
@@ -65,7 +68,8 @@ impl LogReader for CtestLog {
 
     fn line(&mut self, line: &str) -> Result {
         let start_pattern = regex!(r"(?:^|\s)Start\s+(\d{1,9}): (.+)$");
-        let summary_pattern = regex!(r"\d+% tests passed(?:.* out of (\d{1,9}))?|No tests were found!!!");
+        let summary_pattern =
+            regex!(r"\d+% tests passed(?:.* out of (\d{1,9}))?|No tests were found!!!");
         let elapsed_pattern = regex!(r"Total Test time \(real\) =\s*([\d.,]+) sec");
         if !line.is_empty()
             && let Some(first_half) = self.half_verdict.take()
@@ -76,18 +80,27 @@ impl LogReader for CtestLog {
             self.is_nested = !summary_pattern.is_match(line);
             self.loose_output.push_line(line);
         } else if self.verbose_output(line)? || line.contains('#') && self.result(line)? {
-        } else if let Some(found) =
-            start_pattern.captures(line).filter(|_| self.is_inside_a_run || line.trim_start().starts_with("Start"))
+        } else if let Some(found) = start_pattern
+            .captures(line)
+            .filter(|_| self.is_inside_a_run || line.trim_start().starts_with("Start"))
         {
             self.flush()?;
             self.is_recognised |= self.is_inside_a_run;
             self.cases.charge_text(found[2].len())?;
             self.started.insert(
                 found[1].parse().unwrap_or_default(),
-                Running { name: found[2].to_owned(), ..Running::default() },
+                Running {
+                    name: found[2].to_owned(),
+                    ..Running::default()
+                },
             );
-        } else if let Some(folder) = regex!(r"(?:^|\s)Test project (?:/|[A-Za-z]:|\\\\).*").find(line) {
-            self.is_nested = self.last.as_ref().is_some_and(|(_, _, last)| last.status.is_failure());
+        } else if let Some(folder) =
+            regex!(r"(?:^|\s)Test project (?:/|[A-Za-z]:|\\\\).*").find(line)
+        {
+            self.is_nested = self
+                .last
+                .as_ref()
+                .is_some_and(|(_, _, last)| last.status.is_failure());
             self.needs_outer_summary |= self.is_nested;
             if !self.is_nested {
                 self.end_invocation()?;
@@ -98,14 +111,24 @@ impl LogReader for CtestLog {
             self.is_recognised |= self.is_inside_a_run;
             self.needs_outer_summary = false;
             // With `--progress` on a terminal, only the summary tells of the tests that passed.
-            let counted = found.get(1).and_then(|count| count.as_str().parse().ok()).unwrap_or_default();
+            let counted = found
+                .get(1)
+                .and_then(|count| count.as_str().parse().ok())
+                .unwrap_or_default();
             self.announced = self.announced.max(counted);
             self.end_invocation()?;
-        } else if let Some(found) = elapsed_pattern.captures(line).filter(|_| !self.owns_output()) {
+        } else if let Some(found) = elapsed_pattern
+            .captures(line)
+            .filter(|_| !self.owns_output())
+        {
             // Invocations in one log came one after the other.
-            *self.cases.elapsed_millis.get_or_insert(0) += text::millis(&found[1]).unwrap_or_default();
+            *self.cases.elapsed_millis.get_or_insert(0) +=
+                text::millis(&found[1]).unwrap_or_default();
         } else if self.is_recognised
-            && line.trim().strip_prefix("test ").is_none_or(|rest| rest.parse::<u64>().is_err())
+            && line
+                .trim()
+                .strip_prefix("test ")
+                .is_none_or(|rest| rest.parse::<u64>().is_err())
         {
             self.loose_output.push_line(line);
         }
@@ -114,8 +137,9 @@ impl LogReader for CtestLog {
 
     fn finish(mut self: Box<Self>, unread: &[Format]) -> Result<Cases> {
         if self.needs_outer_summary {
-            self.cases.incomplete =
-                Some("is truncated: a run inside a failed test, or the one around it, never ends".into());
+            self.cases.incomplete = Some(
+                "is truncated: a run inside a failed test, or the one around it, never ends".into(),
+            );
         }
         self.end_invocation()?;
         if unread.contains(&Format::GoogletestLog) {
@@ -127,9 +151,12 @@ impl LogReader for CtestLog {
 
 /// By the arguments that `gtest_discover_tests` gives, or by a name that holds the filter, as `gtest_add_tests` makes.
 fn runs_one_case(command: &str, name: &str) -> bool {
-    let Some((_, rest)) = command.split_once("\"--gtest_filter=") else { return false };
+    let Some((_, rest)) = command.split_once("\"--gtest_filter=") else {
+        return false;
+    };
     let (filter, rest) = rest.split_once('"').unwrap_or((rest, ""));
-    let is_discovered = rest.starts_with(" \"--gtest_also_run_disabled_tests\"") && !filter.contains(['*', '?']);
+    let is_discovered =
+        rest.starts_with(" \"--gtest_also_run_disabled_tests\"") && !filter.contains(['*', '?']);
     filter.contains('.') && !filter.ends_with(".*") && (is_discovered || name.contains(filter))
 }
 
@@ -140,10 +167,14 @@ impl CtestLog {
         let line = line.trim_ascii_start();
         let (number, text) = line.split_at(line.bytes().take_while(u8::is_ascii_digit).count());
         let text = text.strip_prefix(": ").or((text == ":").then_some(""));
-        let Some((number, text)) = number.parse().ok().zip(text) else { return Ok(false) };
+        let Some((number, text)) = number.parse().ok().zip(text) else {
+            return Ok(false);
+        };
         let has_room = self.started.len() <= MAX_RUNNING;
         self.work_on(number);
-        let Some(test) = self.started.get_mut(&number) else { return Ok(false) };
+        let Some(test) = self.started.get_mut(&number) else {
+            return Ok(false);
+        };
         if let Some(googletest) = &mut test.googletest {
             googletest.line(text, &mut self.cases)?;
         } else if let Some(command) = text.strip_prefix("Test command: ") {
@@ -154,7 +185,9 @@ impl CtestLog {
         } else if let shard @ 1.. = ctest::shard(text) {
             self.shards.insert(number, shard);
         } else if !test.is_one_case && googletest_output::is_sure_sign(text) {
-            test.googletest.insert(Box::default()).line(text, &mut self.cases)?;
+            test.googletest
+                .insert(Box::default())
+                .line(text, &mut self.cases)?;
         }
         test.output.push_line(text);
         Ok(true)
@@ -163,23 +196,39 @@ impl CtestLog {
     /// The entries added next are this test's. A retry keeps its folder, number and shard.
     fn work_on(&mut self, number: u32) {
         let piece = self.shards.get(&number).copied().unwrap_or_default();
-        self.cases.work = Work { number, piece, file: 0 };
+        self.cases.work = Work {
+            number,
+            piece,
+            file: 0,
+        };
         self.cases.origin = self.project ^ number ^ piece.reverse_bits();
     }
 
     /// Reads a result line. False for others, including those of `ctest -N` and a truncated one.
     fn result(&mut self, line: &str) -> Result<bool> {
-        let result_pattern =
-            regex!(r"(?:\d+/(?<total>\d{1,9}) )?\s*(?:Test|MemCheck)\s+#(?<number>\d{1,9}): (?<rest>.+)");
+        let result_pattern = regex!(
+            r"(?:\d+/(?<total>\d{1,9}) )?\s*(?:Test|MemCheck)\s+#(?<number>\d{1,9}): (?<rest>.+)"
+        );
         // Where the name ends, in a result that had no `Start` line.
         let name_end = regex!(r" \.{3,}| \.*(?:\s+Passed\s+[\d.,]+ sec|\*\*\*)");
-        let Some(found) = result_pattern.captures(line) else { return Ok(false) };
+        let Some(found) = result_pattern.captures(line) else {
+            return Ok(false);
+        };
         let number = found["number"].parse().unwrap_or_default();
         let rest = &found["rest"];
         // The Start line has the name whole, which may itself hold dots, stars or a verdict's words.
-        let is_whole = |name: &str| rest.strip_prefix(name).is_some_and(|text| text.starts_with(' '));
+        let is_whole = |name: &str| {
+            rest.strip_prefix(name)
+                .is_some_and(|text| text.starts_with(' '))
+        };
         let started = self.started.get(&number).map(|test| test.name.as_str());
-        let started = started.map(|name| if is_whole(name) { name } else { without_run_counter(name) });
+        let started = started.map(|name| {
+            if is_whole(name) {
+                name
+            } else {
+                without_run_counter(name)
+            }
+        });
         let (name, text) = match (started, name_end.find(rest)) {
             (Some(name), _) if is_whole(name) => (name, &rest[name.len()..]),
             // `--test-output-width` cuts a name short.
@@ -195,7 +244,9 @@ impl CtestLog {
             return Ok(false);
         }
         self.is_recognised = true;
-        let end = seconds.as_ref().map_or(text.len(), |seconds| seconds.get_match().start());
+        let end = seconds
+            .as_ref()
+            .map_or(text.len(), |seconds| seconds.get_match().start());
         let text = text[..end].trim_start_matches([' ', '.']);
         let (before, after) = text.split_once("***").unwrap_or(("", text));
         let verdict = match after.trim() {
@@ -203,18 +254,32 @@ impl CtestLog {
             "Skipped" => Verdict::new(Status::Skipped, None, "Skipped"),
             "Not Run (Disabled)" => Verdict::new(Status::Skipped, None, "Disabled"),
             "Not Run" => Verdict::new(Status::Skipped, None, "Not Run"),
-            timeout if timeout.starts_with("Timeout") => Verdict::new(Status::Failed, None, "Timeout"),
-            failed if failed.starts_with("Failed") => Verdict::new(Status::Failed, None, failed),
-            crash if crash.starts_with("Exception") => {
-                Verdict::new(Status::Failed, None, format!("{crash} {}", before.trim()).trim_end())
+            timeout if timeout.starts_with("Timeout") => {
+                Verdict::new(Status::Failed, None, "Timeout")
             }
+            failed if failed.starts_with("Failed") => Verdict::new(Status::Failed, None, failed),
+            crash if crash.starts_with("Exception") => Verdict::new(
+                Status::Failed,
+                None,
+                format!("{crash} {}", before.trim()).trim_end(),
+            ),
             unknown => self.cases.unknown_status(unknown),
         };
-        let millis = seconds.and_then(|seconds| text::millis(&seconds[1])).unwrap_or_default();
+        let millis = seconds
+            .and_then(|seconds| text::millis(&seconds[1]))
+            .unwrap_or_default();
         // CTest says why a test cannot start before its verdict, and what a failed one printed after it.
-        let preface = if verdict.message == "Not Run" { self.loose_output.take() } else { String::new() };
+        let preface = if verdict.message == "Not Run" {
+            self.loose_output.take()
+        } else {
+            String::new()
+        };
         self.flush()?;
-        let Running { mut output, googletest, .. } = self.started.remove(&number).unwrap_or_default();
+        let Running {
+            mut output,
+            googletest,
+            ..
+        } = self.started.remove(&number).unwrap_or_default();
         self.work_on(number);
         if let Some(googletest) = googletest
             && let Some(is_explained) = googletest.end_with(&verdict, &mut self.cases)?
@@ -222,14 +287,27 @@ impl CtestLog {
             self.cases.programs.insert(self.cases.origin, is_explained);
         }
         self.finished.insert(number);
-        self.announced = found.name("total").and_then(|total| total.as_str().parse().ok()).unwrap_or(self.announced);
-        self.last = Some((number, name, Verdict { millis, detail: preface + &output.take(), ..verdict }));
+        self.announced = found
+            .name("total")
+            .and_then(|total| total.as_str().parse().ok())
+            .unwrap_or(self.announced);
+        self.last = Some((
+            number,
+            name,
+            Verdict {
+                millis,
+                detail: preface + &output.take(),
+                ..verdict
+            },
+        ));
         Ok(true)
     }
 
     fn flush(&mut self) -> Result {
         let printed = self.loose_output.take();
-        let Some((number, name, mut verdict)) = self.last.take() else { return Ok(()) };
+        let Some((number, name, mut verdict)) = self.last.take() else {
+            return Ok(());
+        };
         let mut output = std::mem::take(&mut verdict.detail);
         if verdict.status == Status::Failed && output.trim().is_empty() {
             output = printed;
@@ -239,7 +317,8 @@ impl CtestLog {
         }
         self.work_on(number);
         let parent = self.cases.parent(Parent::default());
-        self.cases.add(parent, &name, ctest::refine(verdict, &output))
+        self.cases
+            .add(parent, &name, ctest::refine(verdict, &output))
     }
 
     fn end_invocation(&mut self) -> Result {
@@ -247,17 +326,30 @@ impl CtestLog {
         let seen = std::mem::take(&mut self.finished).len();
         let announced = std::mem::take(&mut self.announced);
         let mut started = std::mem::take(&mut self.started);
-        for googletest in started.values_mut().filter_map(|test| test.googletest.as_mut()) {
+        for googletest in started
+            .values_mut()
+            .filter_map(|test| test.googletest.as_mut())
+        {
             googletest.abandon(&mut self.cases)?;
         }
         self.shards.clear();
         self.is_inside_a_run = false;
         if self.is_recognised && (seen < announced || !started.is_empty()) {
-            let of = if announced > 0 { format!(" of {}", thousands(announced)) } else { String::new() };
+            let of = if announced > 0 {
+                format!(" of {}", thousands(announced))
+            } else {
+                String::new()
+            };
             let running = first_few(started.values().map(|test| text::name(&test.name)), 3);
-            let running = if running.is_empty() { running } else { format!(", while {running} ran") };
-            self.cases.incomplete =
-                Some(format!("is truncated: CTest stopped after {}{of} tests{running}", thousands(seen)));
+            let running = if running.is_empty() {
+                running
+            } else {
+                format!(", while {running} ran")
+            };
+            self.cases.incomplete = Some(format!(
+                "is truncated: CTest stopped after {}{of} tests{running}",
+                thousands(seen)
+            ));
         }
         Ok(())
     }

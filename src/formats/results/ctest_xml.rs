@@ -27,7 +27,9 @@ pub fn read(mut xml: Xml<'_>, _root: &Tag<'_>, mut cases: Cases) -> Result<Cases
             "StartTestTime" => start = xml.text(&mut clip)?.trim().parse::<f64>().ok(),
             "EndTestTime" => {
                 let end = xml.text(&mut clip)?.trim().parse::<f64>().ok();
-                cases.elapsed_millis = start.zip(end).and_then(|(start, end)| text::millis_of(end - start));
+                cases.elapsed_millis = start
+                    .zip(end)
+                    .and_then(|(start, end)| text::millis_of(end - start));
             }
             "Test" => {
                 let [status] = tag.values(["Status"])?;
@@ -46,14 +48,21 @@ pub fn read(mut xml: Xml<'_>, _root: &Tag<'_>, mut cases: Cases) -> Result<Cases
                 cases.add(
                     parent,
                     &test.name,
-                    Verdict { millis: test.millis, ..ctest::refine(verdict, &test.output) },
+                    Verdict {
+                        millis: test.millis,
+                        ..ctest::refine(verdict, &test.output)
+                    },
                 )?;
             }
             _ => xml.skip()?,
         }
     }
     cases.elapsed_millis = cases.elapsed_millis.filter(|_| sessions == 1);
-    if sessions > 0 { Ok(cases) } else { Err(FileError::unrelated("is a CDash file without test results")) }
+    if sessions > 0 {
+        Ok(cases)
+    } else {
+        Err(FileError::unrelated("is a CDash file without test results"))
+    }
 }
 
 #[derive(Default)]
@@ -73,14 +82,20 @@ impl Test {
         // The name of the open measurement; the nameless one is the output.
         let mut measurement = String::new();
         while xml.depth() >= depth {
-            let Node::Open(tag) = xml.next()? else { continue };
+            let Node::Open(tag) = xml.next()? else {
+                continue;
+            };
             match (tag.name(), measurement.as_str()) {
                 ("Results", _) => {}
                 ("NamedMeasurement" | "Measurement", _) => [measurement] = tag.values(["name"])?,
                 ("Name", _) => test.name = xml.text(&mut clip)?.trim().to_owned(),
                 ("Value", "Exit Code") => test.exit_code = xml.text(&mut clip)?.trim().to_owned(),
-                ("Value", "Completion Status") => test.completion = xml.text(&mut clip)?.trim().to_owned(),
-                ("Value", "Execution Time") => test.millis = text::millis(&xml.text(&mut clip)?).unwrap_or_default(),
+                ("Value", "Completion Status") => {
+                    test.completion = xml.text(&mut clip)?.trim().to_owned()
+                }
+                ("Value", "Execution Time") => {
+                    test.millis = text::millis(&xml.text(&mut clip)?).unwrap_or_default()
+                }
                 ("Value", "") => {
                     test.output = match tag.values(["encoding"])? {
                         [encoding] if encoding == "base64" => {
@@ -99,9 +114,12 @@ impl Test {
 /// Output marked as gzip is a zlib stream. Whatever can be decoded of it is kept.
 fn unpack(encoded: &str) -> String {
     let encoded: String = encoded.split_whitespace().collect();
-    let packed = base64::engine::general_purpose::STANDARD.decode(encoded).unwrap_or_default();
+    let packed = base64::engine::general_purpose::STANDARD
+        .decode(encoded)
+        .unwrap_or_default();
     let mut output = Vec::new();
-    let _partly =
-        flate2::read::ZlibDecoder::new(packed.as_slice()).take(PACKED_OUTPUT_BYTES as u64).read_to_end(&mut output);
+    let _partly = flate2::read::ZlibDecoder::new(packed.as_slice())
+        .take(PACKED_OUTPUT_BYTES as u64)
+        .read_to_end(&mut output);
     text::detail(&String::from_utf8_lossy(&output))
 }

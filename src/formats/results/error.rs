@@ -30,12 +30,22 @@ pub enum FileError {
 
 impl FileError {
     pub fn unrelated(why: impl Into<String>) -> Self {
-        Self::Unrelated { why: why.into(), target: None }
+        Self::Unrelated {
+            why: why.into(),
+            target: None,
+        }
     }
 }
 
 impl From<serde_json::Error> for FileError {
     fn from(error: serde_json::Error) -> Self {
-        if error.is_eof() { Self::Truncated { syntax: "JSON", line: error.line() as u64 } } else { Self::Json(error) }
+        if error.is_eof() {
+            Self::Truncated {
+                syntax: "JSON",
+                line: error.line() as u64,
+            }
+        } else {
+            Self::Json(error)
+        }
     }
 }

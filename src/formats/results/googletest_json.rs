@@ -11,10 +11,15 @@ use crate::formats::text;
 use crate::parity::{Cause, Status};
 
 pub fn recognises(head: &str, _path: &str) -> bool {
-    let has = |key: &str| head.split(&format!("\"{key}\"")).skip(1).any(|after| after.trim_start().starts_with(':'));
+    let has = |key: &str| {
+        head.split(&format!("\"{key}\""))
+            .skip(1)
+            .any(|after| after.trim_start().starts_with(':'))
+    };
     let ends_before_other_keys = || regex!(r#"^\{+\s*"tests"[^}\[]*$"#).is_match(head);
     head.starts_with('{')
-        && (has("tests") && (has("testsuites") || has("failures") && has("disabled")) || ends_before_other_keys())
+        && (has("tests") && (has("testsuites") || has("failures") && has("disabled"))
+            || ends_before_other_keys())
 }
 
 #[derive(Deserialize)]
@@ -68,11 +73,19 @@ pub fn read(source: Source<'_>, cases: Cases) -> Result<Cases> {
         documents += 1;
     }
     progress.cases.elapsed_millis = progress.cases.elapsed_millis.filter(|_| documents == 1);
-    progress.cases.sessions[0].span =
-        progress.cases.elapsed_millis.and_then(|millis| text::span(&progress.timestamp, millis, false));
+    progress.cases.sessions[0].span = progress
+        .cases
+        .elapsed_millis
+        .and_then(|millis| text::span(&progress.timestamp, millis, false));
     match progress {
-        Progress { is_a_list: true, cases, .. } if cases.cases.is_empty() => Err(googletest::only_a_list()),
-        Progress { has_suites: false, .. } => Err(FileError::unrelated("is JSON of another kind")),
+        Progress {
+            is_a_list: true,
+            cases,
+            ..
+        } if cases.cases.is_empty() => Err(googletest::only_a_list()),
+        Progress {
+            has_suites: false, ..
+        } => Err(FileError::unrelated("is JSON of another kind")),
         Progress { cases, .. } => Ok(cases),
     }
 }
@@ -85,21 +98,53 @@ impl Progress<'_> {
             return Ok(());
         }
         let status = test.status.unwrap_or_default();
-        let first = |texts: &[Text]| texts.first().map(|text| text.message.clone()).unwrap_or_default();
+        let first = |texts: &[Text]| {
+            texts
+                .first()
+                .map(|text| text.message.clone())
+                .unwrap_or_default()
+        };
         let verdict = match (status.as_str(), test.result.as_str()) {
             _ if !test.failures.is_empty() => {
-                let detail = test.failures.iter().map(|text| &*text.message).collect::<Vec<_>>().join("\n\n");
-                Verdict { detail, ..Verdict::new(Status::Failed, None, first(&test.failures)) }
+                let detail = test
+                    .failures
+                    .iter()
+                    .map(|text| &*text.message)
+                    .collect::<Vec<_>>()
+                    .join("\n\n");
+                Verdict {
+                    detail,
+                    ..Verdict::new(Status::Failed, None, first(&test.failures))
+                }
             }
-            ("NOTRUN", _) | (_, "SUPPRESSED") => Verdict::new(Status::Skipped, Some(Cause::Disabled), ""),
-            ("SKIPPED", _) | (_, "SKIPPED") => Verdict::new(Status::Skipped, None, first(&test.skipped)),
-            ("RUN", "COMPLETED") if googletest::is_epoch(&test.timestamp) => googletest::never_started(),
+            ("NOTRUN", _) | (_, "SUPPRESSED") => {
+                Verdict::new(Status::Skipped, Some(Cause::Disabled), "")
+            }
+            ("SKIPPED", _) | (_, "SKIPPED") => {
+                Verdict::new(Status::Skipped, None, first(&test.skipped))
+            }
+            ("RUN", "COMPLETED") if googletest::is_epoch(&test.timestamp) => {
+                googletest::never_started()
+            }
             ("RUN", "COMPLETED" | "") => Verdict::passed(),
             ("RUN", unknown) | (unknown, _) => self.cases.unknown_status(unknown),
         };
-        let class = if test.classname.is_empty() { &self.suite } else { &test.classname };
-        let millis = test.time.as_deref().and_then(json::millis).unwrap_or_default();
-        googletest::add(&mut self.cases, googletest::parent(class), &test.name, Verdict { millis, ..verdict })
+        let class = if test.classname.is_empty() {
+            &self.suite
+        } else {
+            &test.classname
+        };
+        let millis = test
+            .time
+            .as_deref()
+            .and_then(json::millis)
+            .unwrap_or_default();
+        googletest::add(
+            &mut self.cases,
+            googletest::parent(class),
+            &test.name,
+            Verdict { millis, ..verdict },
+        )
     }
 }
 
@@ -133,7 +178,10 @@ impl<'de> Visitor<'de> for Walk<'_, '_> {
                 self.1.add(test).map_err(A::Error::custom)?;
             }
         } else {
-            while items.next_element_seed(Walk(Level::Suites, self.1))?.is_some() {}
+            while items
+                .next_element_seed(Walk(Level::Suites, self.1))?
+                .is_some()
+            {}
         }
         Ok(())
     }
@@ -142,7 +190,8 @@ impl<'de> Visitor<'de> for Walk<'_, '_> {
         while let Some(key) = fields.next_key::<String>()? {
             match (self.0, key.as_str()) {
                 (Level::Root, "time") => {
-                    self.1.cases.elapsed_millis = json::millis(&fields.next_value::<Box<RawValue>>()?)
+                    self.1.cases.elapsed_millis =
+                        json::millis(&fields.next_value::<Box<RawValue>>()?)
                 }
                 (Level::Root, "timestamp") => self.1.timestamp = fields.next_value()?,
                 (Level::Root, "testsuites") => {
@@ -150,7 +199,9 @@ impl<'de> Visitor<'de> for Walk<'_, '_> {
                     fields.next_value_seed(Walk(Level::Suites, self.1))?;
                 }
                 (Level::Suites, "name") => self.1.suite = fields.next_value()?,
-                (Level::Suites, "testsuite") => fields.next_value_seed(Walk(Level::Tests, self.1))?,
+                (Level::Suites, "testsuite") => {
+                    fields.next_value_seed(Walk(Level::Tests, self.1))?
+                }
                 _ => drop(fields.next_value::<IgnoredAny>()?),
             }
         }

@@ -9,7 +9,10 @@ struct GoogletestLog {
 }
 
 pub fn reader(cases: Cases) -> Box<dyn LogReader> {
-    Box::new(GoogletestLog { cases, output: GoogletestOutput::default() })
+    Box::new(GoogletestLog {
+        cases,
+        output: GoogletestOutput::default(),
+    })
 }
 
 impl LogReader for GoogletestLog {
@@ -18,7 +21,9 @@ impl LogReader for GoogletestLog {
     }
 
     fn line(&mut self, line: &str) -> Result {
-        let Some(target) = bazel::target_in(line) else { return self.output.line(line, &mut self.cases) };
+        let Some(target) = bazel::target_in(line) else {
+            return self.output.line(line, &mut self.cases);
+        };
         self.output.end(false, &mut self.cases)?;
         self.output.target = target;
         Ok(())

@@ -73,7 +73,14 @@ fn marker(line: &str) -> Option<(&str, &str, &str)> {
         let rest = rest.strip_prefix("] ")?;
         matches!(
             word,
-            " RUN      " | "       OK " | FAILED | "  SKIPPED " | " DISABLED " | "  PASSED  " | BANNER | "----------"
+            " RUN      "
+                | "       OK "
+                | FAILED
+                | "  SKIPPED "
+                | " DISABLED "
+                | "  PASSED  "
+                | BANNER
+                | "----------"
         )
         .then(|| (&line[..at], word, rest))
     })
@@ -94,7 +101,10 @@ fn name_and_millis(rest: &str) -> (&str, Option<u64>) {
         Some((before.strip_suffix(' ')?.len(), millis.parse().ok()?))
     };
     let closing_time = rest.strip_suffix(" ms)").and_then(time);
-    if let Some((name, _)) = has(rest, b',').then(|| rest.split_once(", where ")).flatten() {
+    if let Some((name, _)) = has(rest, b',')
+        .then(|| rest.split_once(", where "))
+        .flatten()
+    {
         return (name, closing_time.map(|(_, millis)| millis));
     }
     let found = closing_time.or_else(|| time(rest.split_once(" ms)")?.0));
@@ -103,11 +113,19 @@ fn name_and_millis(rest: &str) -> (&str, Option<u64>) {
 
 /// The lines below the first `file.cpp:12: Failure` or `Skipped`.
 fn first_message(output: &str) -> String {
-    let Some(place) = regex!(r"(?m-u)(?:\d\)?|unknown file): (?:Failure$|Skipped$|error: )\n?").find(output) else {
+    let Some(place) =
+        regex!(r"(?m-u)(?:\d\)?|unknown file): (?:Failure$|Skipped$|error: )\n?").find(output)
+    else {
         return String::new();
     };
     let text = &output[place.end()..];
-    text[..text.split_inclusive('\n').take(6).take_while(|line| *line != "\n").map(str::len).sum()].to_owned()
+    text[..text
+        .split_inclusive('\n')
+        .take(6)
+        .take_while(|line| *line != "\n")
+        .map(str::len)
+        .sum()]
+        .to_owned()
 }
 
 impl GoogletestOutput {
@@ -120,7 +138,9 @@ impl GoogletestOutput {
             " RUN      " => self.start_test(rest, cases)?,
             BANNER => self.banner(before, rest, cases)?,
             "----------" if self.program.class.is_none() => {
-                let class = rest.split_once(" from ").map(|(_, class)| name_and_millis(class).0);
+                let class = rest
+                    .split_once(" from ")
+                    .map(|(_, class)| name_and_millis(class).0);
                 self.program.class = class.map(str::to_owned);
             }
             "----------" => {}
@@ -128,11 +148,26 @@ impl GoogletestOutput {
                 self.program.unnamed.pop();
             }
             "  PASSED  " => {}
-            " DISABLED " => _ = self.add(rest, Verdict::new(Status::Skipped, Some(Cause::Disabled), ""), cases)?,
-            FAILED if rest.starts_with("0 tests, listed") => self.program.failed_without_tests = true,
-            FAILED if let Some(class) = rest.strip_suffix(": SetUpTestSuite or TearDownTestSuite") => {
+            " DISABLED " => {
+                _ = self.add(
+                    rest,
+                    Verdict::new(Status::Skipped, Some(Cause::Disabled), ""),
+                    cases,
+                )?
+            }
+            FAILED if rest.starts_with("0 tests, listed") => {
+                self.program.failed_without_tests = true
+            }
+            FAILED
+                if let Some(class) = rest.strip_suffix(": SetUpTestSuite or TearDownTestSuite") =>
+            {
                 (self.program.has_failed_suite, self.has_failure) = (true, true);
-                googletest::add(cases, self.parent(class), "", Verdict::new(Status::Error, None, "Suite failed"))?;
+                googletest::add(
+                    cases,
+                    self.parent(class),
+                    "",
+                    Verdict::new(Status::Error, None, "Suite failed"),
+                )?;
             }
             FAILED => self.verdict(Status::Failed, rest, cases)?,
             "       OK " => self.verdict(Status::Passed, rest, cases)?,
@@ -145,8 +180,13 @@ impl GoogletestOutput {
         if self.running == 0 {
             return;
         }
-        let own_marker = line.trim_start().strip_prefix('[').and_then(|rest| rest.split_once(']'));
-        if let Some((_, reason)) = own_marker.filter(|(word, _)| matches!(word.trim(), "SKIP" | "SKIPPED")) {
+        let own_marker = line
+            .trim_start()
+            .strip_prefix('[')
+            .and_then(|rest| rest.split_once(']'));
+        if let Some((_, reason)) =
+            own_marker.filter(|(word, _)| matches!(word.trim(), "SKIP" | "SKIPPED"))
+        {
             self.printed_skip.get_or_insert_with(|| reason.to_owned());
         } else if line.starts_with(ctest::HIP_SKIP) {
             self.printed_skip = Some(ctest::skip_reason(&self.output.take()));
@@ -158,7 +198,10 @@ impl GoogletestOutput {
         // A script or a source line may quote the marker. Real names have spaces in a type, or if registered by hand.
         let is_inside_a_run = self.program.starts > self.program.ends;
         let fits = |space: usize| is_inside_a_run || name[..space].contains('/');
-        if !has(name, b'.') || has(name, b'"') || !memchr::memchr(b' ', name.as_bytes()).is_none_or(fits) {
+        if !has(name, b'.')
+            || has(name, b'"')
+            || !memchr::memchr(b' ', name.as_bytes()).is_none_or(fits)
+        {
             return Ok(());
         }
         if self.running > 0 && self.test == name {
@@ -177,7 +220,8 @@ impl GoogletestOutput {
         let program = &mut self.program;
         let is_current = name == self.test;
         // A rank that has ended lists its failures and skips, without times, while another still runs.
-        let is_listed = millis.is_none() && program.ends > 0 && (program.has_ranks || self.running == 0);
+        let is_listed =
+            millis.is_none() && program.ends > 0 && (program.has_ranks || self.running == 0);
         if is_listed {
             let is_a_count = name.starts_with(|letter: char| letter.is_ascii_digit());
             if !is_a_count && (program.has_ranks || program.ran_quietly.is_some()) {
@@ -206,9 +250,14 @@ impl GoogletestOutput {
             return Ok(());
         }
         program.verdicts += 1;
-        let mut verdict = Verdict { millis: millis.unwrap_or_default(), ..Verdict::new(status, None, "") };
+        let mut verdict = Verdict {
+            millis: millis.unwrap_or_default(),
+            ..Verdict::new(status, None, "")
+        };
         match self.printed_skip.take_if(|_| is_current) {
-            Some(reason) if status == Status::Passed => (verdict.status, verdict.message) = (Status::Skipped, reason),
+            Some(reason) if status == Status::Passed => {
+                (verdict.status, verdict.message) = (Status::Skipped, reason)
+            }
             _ if status == Status::Passed => {}
             _ => {
                 verdict.detail = self.output.take();
@@ -222,10 +271,18 @@ impl GoogletestOutput {
     }
 
     fn banner(&mut self, before: &str, rest: &str, cases: &mut Cases) -> Result {
-        let pattern =
-            regex!(r"^(?:Running (\d+) tests? from \d+ test|(\d+) tests? from \d+ test \w+ ran\.(?: \((\d+) ms)?)");
-        let Some(found) = pattern.captures(rest) else { return Ok(()) };
-        let number = |group| found.get(group).and_then(|number| number.as_str().parse::<u32>().ok()).map(u64::from);
+        let pattern = regex!(
+            r"^(?:Running (\d+) tests? from \d+ test|(\d+) tests? from \d+ test \w+ ran\.(?: \((\d+) ms)?)"
+        );
+        let Some(found) = pattern.captures(rest) else {
+            return Ok(());
+        };
+        let number = |group| {
+            found
+                .get(group)
+                .and_then(|number| number.as_str().parse::<u32>().ok())
+                .map(u64::from)
+        };
         self.is_recognised = true;
         if let Some(announced) = number(1) {
             // As `mpirun --tag-output`, `mpiexec -l` and `srun -l` begin each line.
@@ -235,10 +292,12 @@ impl GoogletestOutput {
                 self.end(false, cases)?;
             } else {
                 // Another rank, or a try after a crash. Unless no test has begun, later lines tell which.
-                self.program.has_ranks |= is_tagged || self.program.entries.is_empty() && self.running == 0;
+                self.program.has_ranks |=
+                    is_tagged || self.program.entries.is_empty() && self.running == 0;
                 self.blame_running_test(false, cases)?;
             }
-            (self.program.announced, self.program.verdicts_before_start) = (announced, self.program.verdicts);
+            (self.program.announced, self.program.verdicts_before_start) =
+                (announced, self.program.verdicts);
             self.program.starts += 1;
             return Ok(());
         }
@@ -258,27 +317,47 @@ impl GoogletestOutput {
         }
         if let Some(millis) = number(3) {
             let earlier = program.millis.unwrap_or_default();
-            program.millis = Some(if program.has_ranks { earlier.max(millis) } else { earlier + millis });
+            program.millis = Some(if program.has_ranks {
+                earlier.max(millis)
+            } else {
+                earlier + millis
+            });
         }
         Ok(())
     }
 
     fn parent(&self, class: &str) -> Parent {
-        Parent { module: self.target.clone(), ..googletest::parent(class) }
+        Parent {
+            module: self.target.clone(),
+            ..googletest::parent(class)
+        }
     }
 
     /// Gives the entry's index.
-    fn add(&mut self, full_name: &str, verdict: Verdict, cases: &mut Cases) -> Result<Option<usize>> {
-        let Some(dot) = memchr::memchr(b'.', full_name.as_bytes()) else { return Ok(None) };
+    fn add(
+        &mut self,
+        full_name: &str,
+        verdict: Verdict,
+        cases: &mut Cases,
+    ) -> Result<Option<usize>> {
+        let Some(dot) = memchr::memchr(b'.', full_name.as_bytes()) else {
+            return Ok(None);
+        };
         let (class, name) = (&full_name[..dot], &full_name[dot + 1..]);
         let longer = native_names::googletest_class(class, name);
-        let (class, name) = longer.as_ref().map_or((class, name), |(class, name)| (class, name));
+        let (class, name) = longer
+            .as_ref()
+            .map_or((class, name), |(class, name)| (class, name));
         if name.is_empty() {
             return Ok(None);
         }
         let parent = match &self.last_parent {
             Some((last, parent)) if last == class => *parent,
-            _ => self.last_parent.insert((class.to_owned(), cases.parent(self.parent(class)))).1,
+            _ => {
+                self.last_parent
+                    .insert((class.to_owned(), cases.parent(self.parent(class))))
+                    .1
+            }
         };
         let entry = cases.cases.len();
         self.program.entries.push(entry);
@@ -292,7 +371,12 @@ impl GoogletestOutput {
             return Ok(());
         }
         let name = take(&mut self.test);
-        if let Some(unfinished) = self.program.unfinished.get_mut(&name).filter(|_| self.program.has_ranks) {
+        if let Some(unfinished) = self
+            .program
+            .unfinished
+            .get_mut(&name)
+            .filter(|_| self.program.has_ranks)
+        {
             unfinished.running += running;
             return Ok(());
         }
@@ -301,13 +385,26 @@ impl GoogletestOutput {
             true => (Cause::Timeout, "Timed out"),
             false => (Cause::Crash, PROCESS_DIED),
         };
-        if let Some(entry) =
-            self.add(&name, Verdict { detail, ..Verdict::new(Status::Failed, Some(cause), message) }, cases)?
-        {
-            let tests_left =
-                (self.program.announced + self.program.verdicts_before_start).checked_sub(self.program.verdicts + 1);
+        if let Some(entry) = self.add(
+            &name,
+            Verdict {
+                detail,
+                ..Verdict::new(Status::Failed, Some(cause), message)
+            },
+            cases,
+        )? {
+            let tests_left = (self.program.announced + self.program.verdicts_before_start)
+                .checked_sub(self.program.verdicts + 1);
             cases.charge_text(name.len())?;
-            self.program.unfinished.insert(name, Unfinished { entry, running, cause, tests_left });
+            self.program.unfinished.insert(
+                name,
+                Unfinished {
+                    entry,
+                    running,
+                    cause,
+                    tests_left,
+                },
+            );
         }
         Ok(())
     }
@@ -323,7 +420,8 @@ impl GoogletestOutput {
     pub fn end_with(mut self, verdict: &Verdict, cases: &mut Cases) -> Result<Option<bool>> {
         let failed = verdict.status.is_failure();
         // The log is whole all the same, and the program takes the blame.
-        let died_between_tests = failed && self.running == 0 && self.program.starts > self.program.ends;
+        let died_between_tests =
+            failed && self.running == 0 && self.program.starts > self.program.ends;
         if died_between_tests {
             self.program.starts = self.program.ends;
         }
@@ -341,20 +439,39 @@ impl GoogletestOutput {
         let program = take(&mut self.program);
         let all_ended = program.has_ranks && program.ends >= program.starts.max(1);
         let mut has_crash = false;
-        for (name, Unfinished { entry, running, cause, tests_left }) in program.unfinished {
+        for (
+            name,
+            Unfinished {
+                entry,
+                running,
+                cause,
+                tests_left,
+            },
+        ) in program.unfinished
+        {
             if running == 0 {
                 cases.discard(entry);
             } else if !all_ended {
                 has_crash = true;
                 let left = tests_left.filter(|_| !program.has_ranks);
-                let left = left.map(|tests| format!(", with {} to go", plural(tests, "test"))).unwrap_or_default();
-                cases.add_fact(cases.cases[entry].parent, false, cause, &format!("the process ended in {name}{left}"));
+                let left = left
+                    .map(|tests| format!(", with {} to go", plural(tests, "test")))
+                    .unwrap_or_default();
+                cases.add_fact(
+                    cases.cases[entry].parent,
+                    false,
+                    cause,
+                    &format!("the process ended in {name}{left}"),
+                );
             }
         }
         if program.has_ranks || program.ran_quietly.is_some() {
             cases.keep_worst(program.entries.iter().copied());
         }
-        let has_failure = program.entries.iter().any(|&entry| cases.cases[entry].outcome.status.is_failure());
+        let has_failure = program
+            .entries
+            .iter()
+            .any(|&entry| cases.cases[entry].outcome.status.is_failure());
         self.has_failure |= has_failure;
         self.has_cases |= !program.entries.is_empty();
         if let Some(millis) = program.millis {
@@ -364,7 +481,10 @@ impl GoogletestOutput {
             cases
                 .warn("a program failed outside its tests, as when its global environment's set-up or tear-down fails");
         }
-        let report = |tests| FullReport::Googletest { tests, class: program.class.clone() };
+        let report = |tests| FullReport::Googletest {
+            tests,
+            class: program.class.clone(),
+        };
         if program.starts > program.ends && !has_crash {
             let problem = "is truncated: a run breaks off between two tests";
             cases.needs(report(program.announced), problem)?;

@@ -19,9 +19,13 @@ pub fn input(source: Source<'_>) -> (impl Read, impl Fn()) {
 }
 
 /// Streams JSON values that follow one another.
-pub fn records<T: DeserializeOwned>(source: Source<'_>) -> impl Iterator<Item = serde_json::Result<T>> {
+pub fn records<T: DeserializeOwned>(
+    source: Source<'_>,
+) -> impl Iterator<Item = serde_json::Result<T>> {
     let (reader, end_record) = input(source);
-    serde_json::Deserializer::from_reader(reader).into_iter().inspect(move |_| end_record())
+    serde_json::Deserializer::from_reader(reader)
+        .into_iter()
+        .inspect(move |_| end_record())
 }
 
 /// Seconds as a number or as text. Kept raw, since a parsed value of any shape takes many times its size in memory.

@@ -11,15 +11,29 @@ use super::{Cases, FileError, Parent, Result, Verdict, json, python};
 use crate::formats::source::{HEAD_BYTES, Source};
 use crate::parity::{Cause, Status};
 
-const KEYS: [&str; 10] =
-    ["suite", "class", "classname", "name", "status", "seconds", "message", "detail", "cause", "flaky"];
+const KEYS: [&str; 10] = [
+    "suite",
+    "class",
+    "classname",
+    "name",
+    "status",
+    "seconds",
+    "message",
+    "detail",
+    "cause",
+    "flaky",
+];
 
 pub fn has_extension(path: &str) -> bool {
     path.contains(".jsonl") || path.contains(".ndjson")
 }
 
 fn unknown_keys(record: &Value) -> impl Iterator<Item = &String> {
-    record.as_object().into_iter().flat_map(|record| record.keys()).filter(|key| !KEYS.contains(&key.as_str()))
+    record
+        .as_object()
+        .into_iter()
+        .flat_map(|record| record.keys())
+        .filter(|key| !KEYS.contains(&key.as_str()))
 }
 
 /// By its first records. A job's metadata has a name and a status too, so a file not named `.jsonl` needs more signs.
@@ -36,14 +50,21 @@ pub fn recognises(head: &str, path: &str) -> bool {
             let mut all = std::iter::once(first).chain(records.map_while(Result::ok));
             all.any(|record| record.get("name").is_some() && record.get("status").is_some())
         }
-        Some(Ok(first)) => first["name"].as_str().and(first["status"].as_str()).is_some_and(|status| {
-            let signs =
-                [status.parse::<Status>().is_ok(), unknown_keys(&first).next().is_none(), records.next().is_some()];
-            signs.into_iter().filter(|sign| *sign).count() >= 2
-        }),
+        Some(Ok(first)) => first["name"]
+            .as_str()
+            .and(first["status"].as_str())
+            .is_some_and(|status| {
+                let signs = [
+                    status.parse::<Status>().is_ok(),
+                    unknown_keys(&first).next().is_none(),
+                    records.next().is_some(),
+                ];
+                signs.into_iter().filter(|sign| *sign).count() >= 2
+            }),
         _ => {
             let line = head.lines().next().unwrap_or_default();
-            line.contains("\"name\"") && (is_expected || line.contains("\"status\"") && !line.contains("[{"))
+            line.contains("\"name\"")
+                && (is_expected || line.contains("\"status\"") && !line.contains("[{"))
         }
     }
 }
@@ -72,7 +93,10 @@ pub fn read(mut source: Source<'_>, mut cases: Cases) -> Result<Cases> {
     }
     // The first records show how a file is written.
     let (mut has_other_names, mut counts_tries) = (false, false);
-    for record in serde_json::Deserializer::from_slice(source.peek(HEAD_BYTES)?).into_iter().map_while(Result::ok) {
+    for record in serde_json::Deserializer::from_slice(source.peek(HEAD_BYTES)?)
+        .into_iter()
+        .map_while(Result::ok)
+    {
         for key in unknown_keys(&record) {
             cases.warn(&format!("the key `{key}` is unknown, and was not read"));
             has_other_names |= !regex!("(?i-u)time|date|duration|elapsed").is_match(key);
@@ -84,13 +108,17 @@ pub fn read(mut source: Source<'_>, mut cases: Cases) -> Result<Cases> {
     json_stream::records(&mut source, |text| {
         let (line, length): (Line<'_>, _) = json_stream::value(text)?;
         if line.name.is_empty() {
-            return Err(FileError::Invalid(format!("has an empty `name` in record {}", cases.cases.len() + 1)));
+            return Err(FileError::Invalid(format!(
+                "has an empty `name` in record {}",
+                cases.cases.len() + 1
+            )));
         }
         let verdict = match line.status.trim().parse() {
             Ok(Status::Missed) | Err(_) => cases.unknown_status(&line.status),
             Ok(status) => Verdict::new(status, line.cause, line.message.unwrap_or_default()),
         };
-        let [suite, class, classname] = [line.suite, line.class, line.classname].map(Option::unwrap_or_default);
+        let [suite, class, classname] =
+            [line.suite, line.class, line.classname].map(Option::unwrap_or_default);
         key.clear();
         key.extend([&*suite, "\0", &class, "\0", &classname]);
         let parent = parents.find(&mut cases, &key, || match (&*suite, &*class) {
@@ -103,7 +131,18 @@ pub fn read(mut source: Source<'_>, mut cases: Cases) -> Result<Cases> {
         let millis = line.seconds.and_then(json::millis).unwrap_or_default();
         let detail = line.detail.unwrap_or_default();
         let retried = line.flaky.unwrap_or_default();
-        cases.add(parent, &line.name, Verdict { millis, detail, retried, ..verdict }).map(|()| length)
+        cases
+            .add(
+                parent,
+                &line.name,
+                Verdict {
+                    millis,
+                    detail,
+                    retried,
+                    ..verdict
+                },
+            )
+            .map(|()| length)
     })?;
     Ok(cases)
 }

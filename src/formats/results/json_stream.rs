@@ -11,7 +11,10 @@ use super::{FileError, Result};
 use crate::formats::source::Source;
 
 /// The text ends inside a record.
-pub const CUT: FileError = FileError::Truncated { syntax: "JSON", line: 1 };
+pub const CUT: FileError = FileError::Truncated {
+    syntax: "JSON",
+    line: 1,
+};
 
 /// A string that is copied only if it has escapes, also inside an `Option`.
 #[derive(Default, Deserialize, derive_more::Deref)]
@@ -38,7 +41,9 @@ impl<'a> Plain<'a> {
     #[inline(always)]
     pub fn string(&mut self, opening: &str) -> Option<Text<'a>> {
         self.expect(opening)?;
-        let (string, rest) = self.0.split_at(memchr::memchr2(b'"', b'\\', self.0.as_bytes())?);
+        let (string, rest) = self
+            .0
+            .split_at(memchr::memchr2(b'"', b'\\', self.0.as_bytes())?);
         self.0 = rest;
         self.expect("\"")?;
         Some(Text(string.into()))
@@ -47,7 +52,9 @@ impl<'a> Plain<'a> {
     #[inline(always)]
     pub fn number(&mut self, opening: &str) -> Option<f64> {
         self.expect(opening)?;
-        let (number, rest) = self.0.split_at(memchr::memchr2(b',', b'}', self.0.as_bytes())?);
+        let (number, rest) = self
+            .0
+            .split_at(memchr::memchr2(b',', b'}', self.0.as_bytes())?);
         self.0 = rest;
         number.parse().ok()
     }
@@ -78,13 +85,15 @@ pub fn skip(text: &str) -> Result<usize> {
 /// A test's output. Python writes bytes that it could not decode as invalid escapes, which are then left as they are.
 pub fn string(raw: Option<&RawValue>) -> String {
     let decode = |raw: &RawValue| {
-        serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().trim_matches('"').replace("\\n", "\n"))
+        serde_json::from_str(raw.get())
+            .unwrap_or_else(|_| raw.get().trim_matches('"').replace("\\n", "\n"))
     };
     raw.map(decode).unwrap_or_default()
 }
 
 pub fn seconds(raw: Option<&RawValue>) -> f64 {
-    raw.and_then(|raw| raw.get().parse().ok()).unwrap_or_default()
+    raw.and_then(|raw| raw.get().parse().ok())
+        .unwrap_or_default()
 }
 
 /// Calls `read` with the text from each record on, and takes the record's length from it.
@@ -94,7 +103,11 @@ pub fn records(source: &mut Source<'_>, mut read: impl FnMut(&str) -> Result<usi
     loop {
         let buffered = source.peek(wanted)?.len();
         let is_last = buffered < wanted;
-        let text = if is_last { source.text() } else { parseable(source.text()) };
+        let text = if is_last {
+            source.text()
+        } else {
+            parseable(source.text())
+        };
         let mut rest = text.trim_ascii_start();
         let mut stop = Ok(());
         while !rest.is_empty() && stop.is_ok() {
@@ -125,10 +138,15 @@ fn parseable(text: &str) -> &str {
 /// The parser counts lines from the start of its record, which is on line `first`.
 fn at_line(error: FileError, first: u64) -> FileError {
     match error {
-        FileError::Truncated { syntax, line } => FileError::Truncated { syntax, line: first + line - 1 },
+        FileError::Truncated { syntax, line } => FileError::Truncated {
+            syntax,
+            line: first + line - 1,
+        },
         FileError::Json(error) => {
             let (message, line) = (error.to_string(), first + error.line() as u64 - 1);
-            let why = message.rsplit_once(" at line ").map_or(&*message, |(why, _)| why);
+            let why = message
+                .rsplit_once(" at line ")
+                .map_or(&*message, |(why, _)| why);
             FileError::Invalid(format!("is not valid: {why} at line {line}"))
         }
         other => other,
@@ -163,7 +181,9 @@ pub fn fields(
             }
             (_, 0, _) => return Err(FileError::Invalid("has other text after its JSON".into())),
             (b'}', 1, None) | (b']', 2, _) => (depth, key) = (depth - 1, None),
-            (b'}', 2, _) if awaits_member => (depth, key, is_in_object, awaits_member) = (1, None, false, false),
+            (b'}', 2, _) if awaits_member => {
+                (depth, key, is_in_object, awaits_member) = (1, None, false, false)
+            }
             (b',' | b':', ..) => {}
             (_, _, None) => {
                 let (name, length) = value(text)?;
@@ -179,7 +199,13 @@ pub fn fields(
             }
             _ if text.bytes().all(|byte| b"0123456789+-.eE".contains(&byte)) => return Err(CUT),
             (_, _, Some(name)) => {
-                let length = read(Field { key: name, member: &member }, text)?;
+                let length = read(
+                    Field {
+                        key: name,
+                        member: &member,
+                    },
+                    text,
+                )?;
                 key.take_if(|_| depth == 1);
                 awaits_member = is_in_object;
                 return Ok(length);
@@ -187,5 +213,9 @@ pub fn fields(
         }
         Ok(1)
     })?;
-    if depth == 0 { Ok(()) } else { Err(at_line(CUT, source.line_number())) }
+    if depth == 0 {
+        Ok(())
+    } else {
+        Err(at_line(CUT, source.line_number()))
+    }
 }

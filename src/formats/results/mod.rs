@@ -50,9 +50,15 @@ pub use crate::parity::WHOLE_SUITE;
 /// How a format is recognised and read. Each reader is given an empty [`Cases`] to fill.
 enum Reader {
     /// By the name of the root element.
-    Xml(&'static [&'static str], fn(Xml<'_>, &Tag<'_>, Cases) -> Result<Cases>),
+    Xml(
+        &'static [&'static str],
+        fn(Xml<'_>, &Tag<'_>, Cases) -> Result<Cases>,
+    ),
     /// By a test of the file's first 16 KiB and of its path.
-    Text(fn(&str, &str) -> bool, fn(Source<'_>, Cases) -> Result<Cases>),
+    Text(
+        fn(&str, &str) -> bool,
+        fn(Source<'_>, Cases) -> Result<Cases>,
+    ),
     /// By its lines, anywhere in a console log.
     Log(fn(Cases) -> Box<dyn LogReader>),
     /// By the JUnit reader, from the entries.

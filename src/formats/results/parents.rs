@@ -9,7 +9,12 @@ use super::{Cases, Parent, Result};
 pub struct Parents(HashMap<String, usize>);
 
 impl Parents {
-    pub fn find(&mut self, cases: &mut Cases, key: &str, new: impl FnOnce() -> Parent) -> Result<usize> {
+    pub fn find(
+        &mut self,
+        cases: &mut Cases,
+        key: &str,
+        new: impl FnOnce() -> Parent,
+    ) -> Result<usize> {
         if let Some(&parent) = self.0.get(key) {
             return Ok(parent);
         }

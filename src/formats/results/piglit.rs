@@ -31,7 +31,8 @@ pub fn verdict(status: &str, cases: &mut Cases) -> Verdict {
         "crash" | "abort" => (Status::Failed, Some(Cause::Crash)),
         "timeout" => (Status::Failed, Some(Cause::Timeout)),
         "incomplete" => {
-            cases.incomplete = Some("has a test that never finished; go on with `piglit resume`".into());
+            cases.incomplete =
+                Some("has a test that never finished; go on with `piglit resume`".into());
             return Verdict::new(Status::Failed, Some(Cause::Crash), "Never finished");
         }
         unknown => return cases.unknown_status(unknown),
@@ -43,11 +44,19 @@ pub fn verdict(status: &str, cases: &mut Cases) -> Verdict {
 pub fn explain(mut verdict: Verdict, out: &str, err: &str) -> Verdict {
     let is_failure = verdict.status.is_failure();
     let last_lines = |text: &str| {
-        let lines = text.lines().rev().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("PIGLIT:"));
+        let lines = text
+            .lines()
+            .rev()
+            .map(str::trim)
+            .filter(|line| !line.is_empty() && !line.starts_with("PIGLIT:"));
         let lines = Vec::from_iter(lines.take(if is_failure { 3 } else { 1 }));
         (!lines.is_empty()).then(|| itertools::join(lines.iter().rev(), " "))
     };
-    let streams = if verdict.cause == Some(Cause::Crash) { [err, out] } else { [out, err] };
+    let streams = if verdict.cause == Some(Cause::Crash) {
+        [err, out]
+    } else {
+        [out, err]
+    };
     if verdict.message.is_empty() {
         verdict.message = streams.into_iter().find_map(last_lines).unwrap_or_default();
     }
@@ -60,5 +69,10 @@ pub fn explain(mut verdict: Verdict, out: &str, err: &str) -> Verdict {
 /// As [`explain`], for the XML, which puts the command before one stream and the process's id after the other.
 pub fn explain_from_xml(verdict: Verdict, out: &str, err: &str) -> Verdict {
     let out = out.split_once('\n').map_or("", |(_, printed)| printed);
-    explain(verdict, out, err.rsplit_once("\npid: ").map_or(err, |(printed, _)| printed))
+    explain(
+        verdict,
+        out,
+        err.rsplit_once("\npid: ")
+            .map_or(err, |(printed, _)| printed),
+    )
 }

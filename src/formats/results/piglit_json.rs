@@ -57,21 +57,30 @@ struct Tests {
 }
 
 pub fn read(mut source: Source<'_>, cases: Cases) -> Result<Cases> {
-    let mut tests = Tests { cases, ..Tests::default() };
+    let mut tests = Tests {
+        cases,
+        ..Tests::default()
+    };
     let mut has_tests = false;
     // The totals are as large as the tests are many.
-    json_stream::fields(&mut source, &["tests", "totals"], |field, text| match field.key {
-        "tests" => {
-            let (test, length) = plain_test(text).map_or_else(|| value(text), Ok)?;
-            has_tests = true;
-            tests.add(field.member, &test).map(|()| length)
-        }
-        "time_elapsed" => value(text).map(|(time, length): (Option<Time<'_>>, _)| {
-            tests.cases.elapsed_millis = time.and_then(|time| time.millis()).filter(|millis| *millis > 0);
-            length
-        }),
-        _ => json_stream::skip(text),
-    })?;
+    json_stream::fields(
+        &mut source,
+        &["tests", "totals"],
+        |field, text| match field.key {
+            "tests" => {
+                let (test, length) = plain_test(text).map_or_else(|| value(text), Ok)?;
+                has_tests = true;
+                tests.add(field.member, &test).map(|()| length)
+            }
+            "time_elapsed" => value(text).map(|(time, length): (Option<Time<'_>>, _)| {
+                tests.cases.elapsed_millis = time
+                    .and_then(|time| time.millis())
+                    .filter(|millis| *millis > 0);
+                length
+            }),
+            _ => json_stream::skip(text),
+        },
+    )?;
     if !has_tests {
         return Err(FileError::unrelated(
             "is a piece of an unfinished piglit run; join them with `piglit summary aggregate`",
@@ -87,17 +96,29 @@ fn plain_test(text: &str) -> Option<(Test<'_>, usize)> {
     let (mut result, mut time, mut out, mut err) = (None, None, None, None);
     while plain.expect(",\n            \"").is_some() {
         let key;
-        (key, plain.0) = plain.0.split_at(plain.0.bytes().position(|byte| !byte.is_ascii_lowercase())?);
+        (key, plain.0) = plain.0.split_at(
+            plain
+                .0
+                .bytes()
+                .position(|byte| !byte.is_ascii_lowercase())?,
+        );
         plain.expect("\": ")?;
         match key {
             "result" if result.is_none() => result = Some(plain.value()?),
             "out" if out.is_none() => out = Some(plain.value()?),
             "err" if err.is_none() => err = Some(plain.value()?),
-            "subtests" => plain.expect("{\n                \"__type__\": \"Subtests\"\n            }")?,
+            "subtests" => {
+                plain.expect("{\n                \"__type__\": \"Subtests\"\n            }")?
+            }
             "time" if time.is_none() => {
-                let start = plain.expect("{\n                \"start\": ").and_then(|()| plain.value())?;
-                let end = plain.expect(",\n                \"end\": ").and_then(|()| plain.value())?;
-                plain.expect(",\n                \"__type__\": \"TimeAttribute\"\n            }")?;
+                let start = plain
+                    .expect("{\n                \"start\": ")
+                    .and_then(|()| plain.value())?;
+                let end = plain
+                    .expect(",\n                \"end\": ")
+                    .and_then(|()| plain.value())?;
+                plain
+                    .expect(",\n                \"__type__\": \"TimeAttribute\"\n            }")?;
                 time = Some(Time { start, end });
             }
             "result" | "out" | "err" | "time" => return None,
@@ -106,14 +127,28 @@ fn plain_test(text: &str) -> Option<(Test<'_>, usize)> {
         }
     }
     plain.expect("\n        }")?;
-    let test = Test { result: result?, subtests: Vec::new(), time, out: out.flatten(), err: err.flatten() };
+    let test = Test {
+        result: result?,
+        subtests: Vec::new(),
+        time,
+        out: out.flatten(),
+        err: err.flatten(),
+    };
     Some((test, text.len() - plain.0.len()))
 }
 
 impl Tests {
     fn add(&mut self, name: &str, test: &Test<'_>) -> Result {
-        let subtests = || test.subtests.iter().filter(|(name, _)| name.0 != "__type__");
-        let millis = test.time.as_ref().and_then(Time::millis).unwrap_or_default();
+        let subtests = || {
+            test.subtests
+                .iter()
+                .filter(|(name, _)| name.0 != "__type__")
+        };
+        let millis = test
+            .time
+            .as_ref()
+            .and_then(Time::millis)
+            .unwrap_or_default();
         let count = subtests().count() as u64;
         let mut output = None;
         let mut verdict = |status: &str, cases: &mut Cases| {
@@ -126,15 +161,18 @@ impl Tests {
         };
         let mut has_failure = false;
         for (subtest, status) in subtests() {
-            let verdict = Verdict { millis: millis / count, ..verdict(&status.0, &mut self.cases) };
+            let verdict = Verdict {
+                millis: millis / count,
+                ..verdict(&status.0, &mut self.cases)
+            };
             has_failure |= verdict.status.is_failure();
             self.add_entry(name, &subtest.0, verdict)?;
         }
         // Subtests replace their test, unless that would hide a crash after the last of them.
         let own = verdict(&test.result.0, &mut self.cases);
         if count == 0 || own.status.is_failure() && !has_failure {
-            let (group, name) =
-                memchr::memrchr(b'@', name.as_bytes()).map_or(("", name), |at| (&name[..at], &name[at + 1..]));
+            let (group, name) = memchr::memrchr(b'@', name.as_bytes())
+                .map_or(("", name), |at| (&name[..at], &name[at + 1..]));
             let mut escaped = String::with_capacity(name.len() + 1);
             piglit::push_escaped(&mut escaped, name);
             self.add_entry(group, &escaped, Verdict { millis, ..own })?;
@@ -145,7 +183,11 @@ impl Tests {
     fn add_entry(&mut self, group: &str, name: &str, verdict: Verdict) -> Result {
         let parent = match &self.last_parent {
             Some((last, parent)) if last == group => *parent,
-            _ => self.last_parent.insert((group.to_owned(), self.cases.parent(piglit::parent(group)))).1,
+            _ => {
+                self.last_parent
+                    .insert((group.to_owned(), self.cases.parent(piglit::parent(group))))
+                    .1
+            }
         };
         // piglit never retries, so two entries of one name are two tests.
         self.cases.origin = self.cases.origin.wrapping_add(1);
@@ -155,5 +197,9 @@ impl Tests {
 
 fn decode(raw: Option<&RawValue>) -> String {
     let text = super::json_stream::string(raw.filter(|raw| raw.get().len() > 2));
-    if text.len() > text::DETAIL_BYTES { text::detail(&text) } else { text }
+    if text.len() > text::DETAIL_BYTES {
+        text::detail(&text)
+    } else {
+        text
+    }
 }

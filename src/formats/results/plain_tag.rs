@@ -36,13 +36,18 @@ impl PlainTag {
             }
             let key = at + 1..end_of_name(text, at + 1)?;
             let start = key.end + 2;
-            let [b'=', b'"', value @ ..] = &text[key.end..] else { return None };
+            let [b'=', b'"', value @ ..] = &text[key.end..] else {
+                return None;
+            };
             let mut end = start + quote_or_ampersand(value)?;
             if text[end] == b'&' {
                 self.has_entities = true;
                 end += memchr(b'"', &text[end..])?;
             }
-            self.attributes.push(Attribute { key, value: start..end });
+            self.attributes.push(Attribute {
+                key,
+                value: start..end,
+            });
             at = end + 1;
         };
         self.is_empty = is_empty;
@@ -74,13 +79,16 @@ fn quote_or_ampersand(text: &[u8]) -> Option<usize> {
     let (words, rest) = text.as_chunks();
     for (number, word) in words.iter().enumerate() {
         // The two differ in one bit. Either becomes a zero byte, and the lowest of those sets its top bit.
-        let word = (u64::from_le_bytes(*word) | (ONES * u64::from(b'"' ^ b'&'))) ^ (ONES * u64::from(b'&'));
+        let word = (u64::from_le_bytes(*word) | (ONES * u64::from(b'"' ^ b'&')))
+            ^ (ONES * u64::from(b'&'));
         let found = word.wrapping_sub(ONES) & !word & (ONES << 7);
         if found != 0 {
             return Some(8 * number + found.trailing_zeros() as usize / 8);
         }
     }
-    rest.iter().position(|byte| matches!(byte, b'"' | b'&')).map(|at| 8 * words.len() + at)
+    rest.iter()
+        .position(|byte| matches!(byte, b'"' | b'&'))
+        .map(|at| 8 * words.len() + at)
 }
 
 #[cfg(test)]
@@ -92,7 +100,10 @@ mod tests {
         for (byte, at) in itertools::iproduct!(0..=u8::MAX, 0..19) {
             let mut text = [b'#'; 19];
             text[at] = byte;
-            assert_eq!(quote_or_ampersand(&text), matches!(byte, b'"' | b'&').then_some(at));
+            assert_eq!(
+                quote_or_ampersand(&text),
+                matches!(byte, b'"' | b'&').then_some(at)
+            );
         }
     }
 }

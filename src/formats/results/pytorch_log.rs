@@ -42,7 +42,10 @@ struct PytorchLog {
 }
 
 pub fn reader(cases: Cases) -> Box<dyn LogReader> {
-    Box::new(PytorchLog { cases, ..Default::default() })
+    Box::new(PytorchLog {
+        cases,
+        ..Default::default()
+    })
 }
 
 impl LogReader for PytorchLog {
@@ -55,14 +58,17 @@ impl LogReader for PytorchLog {
     }
 
     fn line(&mut self, line: &str) -> Result {
-        let backend_pattern =
-            regex!(r"Running distributed tests for the (gloo|nccl|mpi|ucc|xccl) backend with (env|file) init");
-        let end_pattern = regex!(r"(?:Finished|FINISHED PRINTING LOG FILE of) (\S+) (\d+/\d+) [.(]");
+        let backend_pattern = regex!(
+            r"Running distributed tests for the (gloo|nccl|mpi|ucc|xccl) backend with (env|file) init"
+        );
+        let end_pattern =
+            regex!(r"(?:Finished|FINISHED PRINTING LOG FILE of) (\S+) (\d+/\d+) [.(]");
         let key = |found: &regex::Captures<'_>| format!("{} {}", &found[1], &found[2]);
         if let Some(found) = regex!(r"Running (\S+) (\d+/\d+) \.\.\. ?\[").captures(line) {
             (self.is_recognised, self.has_ended) = (true, false);
             self.active = key(&found);
-            self.cases.charge_text(2 * self.active.len() + size_of::<FileRun>())?;
+            self.cases
+                .charge_text(2 * self.active.len() + size_of::<FileRun>())?;
             let suite = found[1].replace('/', ".");
             let suffix = std::mem::take(&mut self.next_suffix);
             if self.open.get(&self.active).is_some_and(|run| run.has_ended)
@@ -70,23 +76,39 @@ impl LogReader for PytorchLog {
             {
                 self.close(earlier, None)?;
             }
-            self.open.entry(self.active.clone()).or_insert(FileRun { suite, suffix, ..FileRun::default() });
+            self.open.entry(self.active.clone()).or_insert(FileRun {
+                suite,
+                suffix,
+                ..FileRun::default()
+            });
         } else if let Some(found) = backend_pattern.captures(line) {
             self.change_backend(format!("_dist-{}-init-{}", &found[1], &found[2]))?;
         } else if !self.is_recognised {
         } else if let Some(found) = end_pattern.captures(line) {
-            self.open.entry(key(&found)).and_modify(|run| run.has_ended = true);
+            self.open
+                .entry(key(&found))
+                .and_modify(|run| run.has_ended = true);
         } else if regex!(r"^Running test batch .* cost ").is_match(line) {
             // Older runners print no line of their own at the end of `doctests`.
             self.has_ended = true;
         } else if let Some(found) = regex!(r"PRINTING LOG FILE of (\S+) (\d+/\d+)").captures(line) {
             self.active = key(&found);
-        } else if let Some(found) = regex!(r"(\S+) (\d+/\d+) (was successful|failed!)").captures(line) {
-            let Some(mut run) = self.open.remove(&key(&found)) else { return Ok(()) };
+        } else if let Some(found) =
+            regex!(r"(\S+) (\d+/\d+) (was successful|failed!)").captures(line)
+        {
+            let Some(mut run) = self.open.remove(&key(&found)) else {
+                return Ok(());
+            };
             run.note_crash(line);
             if &found[3] == "was successful" && !run.suffix.is_empty() {
                 // The same file runs again on the next backend without a new opening line.
-                self.open.insert(key(&found), FileRun { suite: run.suite.clone(), ..FileRun::default() });
+                self.open.insert(
+                    key(&found),
+                    FileRun {
+                        suite: run.suite.clone(),
+                        ..FileRun::default()
+                    },
+                );
             }
             self.close(run, Some(&found[3] == "was successful"))?;
         } else {
@@ -96,10 +118,14 @@ impl LogReader for PytorchLog {
     }
 
     fn finish(mut self: Box<Self>, unread: &[Format]) -> Result<Cases> {
-        std::mem::take(&mut self.open).into_values().try_for_each(|run| self.close(run, None))?;
+        std::mem::take(&mut self.open)
+            .into_values()
+            .try_for_each(|run| self.close(run, None))?;
         if unread.contains(&Format::CtestLog) {
-            self.cases.incomplete =
-                Some("also holds a CTest run, which was not read; upload that as a file of its own".into());
+            self.cases.incomplete = Some(
+                "also holds a CTest run, which was not read; upload that as a file of its own"
+                    .into(),
+            );
         }
         Ok(self.cases)
     }
@@ -107,28 +133,54 @@ impl LogReader for PytorchLog {
 
 impl PytorchLog {
     fn change_backend(&mut self, suffix: String) -> Result {
-        let Some(run) = self.open.get_mut(&self.active).filter(|run| run.suite.starts_with("distributed.")) else {
+        let Some(run) = self
+            .open
+            .get_mut(&self.active)
+            .filter(|run| run.suite.starts_with("distributed."))
+        else {
             self.next_suffix = suffix;
             return Ok(());
         };
-        let earlier = std::mem::replace(run, FileRun { suite: run.suite.clone(), suffix, ..FileRun::default() });
+        let earlier = std::mem::replace(
+            run,
+            FileRun {
+                suite: run.suite.clone(),
+                suffix,
+                ..FileRun::default()
+            },
+        );
         // The runner stops at the first backend that fails.
         self.close(earlier, Some(true))
     }
 
     fn output(&mut self, line: &str) -> Result {
-        let mention = line.contains(".py::").then(|| test_id().captures(line)).flatten();
+        let mention = line
+            .contains(".py::")
+            .then(|| test_id().captures(line))
+            .flatten();
         // Files run side by side, and an id tells whose line this is.
         if let Some((module, ..)) = mention.as_ref().and_then(|found| split(&found[1]))
-            && self.open.get(&self.active).is_none_or(|run| run.suite != module)
-            && let Some((key, _)) = self.open.iter().find(|(_, run)| run.suite == module && !run.has_ended)
+            && self
+                .open
+                .get(&self.active)
+                .is_none_or(|run| run.suite != module)
+            && let Some((key, _)) = self
+                .open
+                .iter()
+                .find(|(_, run)| run.suite == module && !run.has_ended)
         {
             self.active.clone_from(key);
         }
-        let Some(run) = self.open.get_mut(&self.active) else { return Ok(()) };
+        let Some(run) = self.open.get_mut(&self.active) else {
+            return Ok(());
+        };
         let quoted_id = regex!(r#"'([^']+\.py::[^']+)'|"([^"]+\.py::[^"]+)""#);
-        let quoted =
-            || quoted_id.captures_iter(line).filter_map(|id| id.get(1).or(id.get(2))).map(|id| normalised(id.into()));
+        let quoted = || {
+            quoted_id
+                .captures_iter(line)
+                .filter_map(|id| id.get(1).or(id.get(2)))
+                .map(|id| normalised(id.into()))
+        };
         let before = run.crashes.len();
         if line.contains("failed and then succeeded when run in a new process") {
             self.cases.charge_text(line.len())?;
@@ -142,7 +194,10 @@ impl PytorchLog {
             // A file that fails outside any test is named by itself.
             run.current = split(id).map(|_| normalised(id));
             run.consistent.extend(run.current.clone());
-        } else if let Some((_, id)) = line.split_once("Running only ").filter(|_| line.contains("stepcurrent")) {
+        } else if let Some((_, id)) = line
+            .split_once("Running only ")
+            .filter(|_| line.contains("stepcurrent"))
+        {
             self.cases.charge_text(line.len())?;
             run.retry(normalised(id));
         } else if line.contains("Test succeeded in new process") {
@@ -154,21 +209,36 @@ impl PytorchLog {
                 Some(verdict) => run.ended_well(verdict.as_str()),
                 None => run.note_crash(line),
             }
-        } else if let Some(verdict) = GOOD_ENDS.iter().find(|verdict| line.trim_start().starts_with(**verdict)) {
+        } else if let Some(verdict) = GOOD_ENDS
+            .iter()
+            .find(|verdict| line.trim_start().starts_with(**verdict))
+        {
             run.ended_well(verdict);
         } else {
             run.note_crash(line);
         }
-        if run.crashes.len() > before { self.cases.charge_text(text::DETAIL_BYTES) } else { Ok(()) }
+        if run.crashes.len() > before {
+            self.cases.charge_text(text::DETAIL_BYTES)
+        } else {
+            Ok(())
+        }
     }
 
     /// `succeeded` is none if the runner did not say.
     fn close(&mut self, mut run: FileRun, succeeded: Option<bool>) -> Result {
-        let succeeded = succeeded.or((run.has_ended || self.has_ended).then_some(run.consistent.is_empty()));
+        let succeeded =
+            succeeded.or((run.has_ended || self.has_ended).then_some(run.consistent.is_empty()));
         for id in std::mem::take(&mut run.flaky) {
             run.crashes.remove(&Some(id.clone()));
             if !run.skipped_on_retry.contains(&id) {
-                self.add(&run, &id, Verdict { retried: true, ..Verdict::passed() })?;
+                self.add(
+                    &run,
+                    &id,
+                    Verdict {
+                        retried: true,
+                        ..Verdict::passed()
+                    },
+                )?;
             }
         }
         let never_began = succeeded.is_none() && run.current.is_none() && run.crashes.is_empty();
@@ -176,29 +246,51 @@ impl PytorchLog {
             return Ok(());
         }
         if succeeded.is_none() && run.crashes.is_empty() {
-            let crash = (Cause::Crash, "The job ended while this was running".into(), ClippedText::default());
+            let crash = (
+                Cause::Crash,
+                "The job ended while this was running".into(),
+                ClippedText::default(),
+            );
             run.crashes.insert(run.blamed(), crash);
         }
         let failed = |cause, message: &str| Verdict::new(Status::Failed, cause, message);
-        let mut failures: BTreeMap<_, _> =
-            run.consistent.drain(..).map(|id| (Some(id), failed(None, "Failed"))).collect();
-        let parent = self.cases.parent(Parent::fixed(&format!("{}{}", run.suite, run.suffix), ""));
+        let mut failures: BTreeMap<_, _> = run
+            .consistent
+            .drain(..)
+            .map(|id| (Some(id), failed(None, "Failed")))
+            .collect();
+        let parent = self
+            .cases
+            .parent(Parent::fixed(&format!("{}{}", run.suite, run.suffix), ""));
         for (test, (cause, message, mut around)) in std::mem::take(&mut run.crashes) {
             self.cases.add_fact(parent, false, cause, &message);
-            failures.insert(test, Verdict { detail: around.take(), ..failed(Some(cause), &message) });
+            failures.insert(
+                test,
+                Verdict {
+                    detail: around.take(),
+                    ..failed(Some(cause), &message)
+                },
+            );
         }
         if failures.is_empty() {
             failures.insert(None, failed(None, "The file failed"));
         }
-        failures.into_iter().try_for_each(|(test, verdict)| match test {
-            Some(id) if split(&id).is_some() => self.add(&run, &id, verdict),
-            _ => bazel::add_target(&mut self.cases, parent, verdict),
-        })
+        failures
+            .into_iter()
+            .try_for_each(|(test, verdict)| match test {
+                Some(id) if split(&id).is_some() => self.add(&run, &id, verdict),
+                _ => bazel::add_target(&mut self.cases, parent, verdict),
+            })
     }
 
     fn add(&mut self, run: &FileRun, id: &str, verdict: Verdict) -> Result {
-        let Some((_, class, name)) = split(id) else { return Ok(()) };
-        let parent = self.cases.parent(Parent::fixed(&format!("{}{}", run.suite, run.suffix), &class));
+        let Some((_, class, name)) = split(id) else {
+            return Ok(());
+        };
+        let parent = self.cases.parent(Parent::fixed(
+            &format!("{}{}", run.suite, run.suffix),
+            &class,
+        ));
         self.cases.add(parent, name, verdict)
     }
 }
@@ -211,7 +303,10 @@ impl FileRun {
     /// Output is lost in a crash, so the runner knows better than the log which test was running.
     fn retry(&mut self, id: String) {
         if self.retried.is_none()
-            && !self.current.as_ref().is_some_and(|current| self.consistent.contains(current))
+            && !self
+                .current
+                .as_ref()
+                .is_some_and(|current| self.consistent.contains(current))
             && let Some(crash) = self.crashes.remove(&self.current)
         {
             self.crashes.insert(Some(id.clone()), crash);
@@ -221,9 +316,15 @@ impl FileRun {
 
     /// Some tests crash a child process on purpose, so a crash is forgotten if the test ends well.
     fn ended_well(&mut self, verdict: &str) {
-        let Some(id) = self.current.take() else { return };
+        let Some(id) = self.current.take() else {
+            return;
+        };
         if self.retried.take_if(|retried| *retried == id).is_some() {
-            let list = if verdict == "PASSED" { &mut self.flaky } else { &mut self.skipped_on_retry };
+            let list = if verdict == "PASSED" {
+                &mut self.flaky
+            } else {
+                &mut self.skipped_on_retry
+            };
             list.push(id.clone());
         }
         self.crashes.remove(&Some(id));
@@ -236,12 +337,23 @@ impl FileRun {
             | Segmentation\ fault|SIG(?:SEGV|IOT|ABRT|KILL|BUS|FPE|ILL)\b|Fatal\ Python\ error|core\ dumped"
         );
         if let Some(found) = crash_pattern.captures(line) {
-            let cause = found.get(1).map(|_| Cause::Timeout).or(found.get(2).map(|_| Cause::OutOfMemory));
+            let cause = found
+                .get(1)
+                .map(|_| Cause::Timeout)
+                .or(found.get(2).map(|_| Cause::OutOfMemory));
             let cause = cause.unwrap_or(Cause::Crash);
             // The message begins after the test's id, where a crash shares a line with it.
             let message = test_id().find(line).map_or(line, |id| &line[id.end()..]);
-            let message = text::message(if crash_pattern.is_match(message) { message } else { &found[0] });
-            let kept = self.crashes.entry(self.blamed()).or_insert((cause, message.clone(), ClippedText::new(4096)));
+            let message = text::message(if crash_pattern.is_match(message) {
+                message
+            } else {
+                &found[0]
+            });
+            let kept = self.crashes.entry(self.blamed()).or_insert((
+                cause,
+                message.clone(),
+                ClippedText::new(4096),
+            ));
             if cause > kept.0 {
                 (kept.0, kept.1) = (cause, message);
             }

@@ -8,15 +8,25 @@ use super::{FileError, Result};
 use crate::formats::source::{HEAD_BYTES, Source};
 
 fn reader<R: Read>(input: R, separator: u8) -> Reader<R> {
-    ReaderBuilder::new().has_headers(false).flexible(true).delimiter(separator).from_reader(input)
+    ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(separator)
+        .from_reader(input)
 }
 
 /// The first separator under which the rows of a file's head fit. Blank rows are left out.
 pub fn separator(head: &str, fit: fn(&[StringRecord]) -> bool) -> Option<u8> {
-    b",;\t|".iter().copied().filter(|separator| head.as_bytes().contains(separator)).find(|&separator| {
-        let rows = reader(head.as_bytes(), separator).into_records().map_while(Result::ok);
-        fit(&Vec::from_iter(rows.filter(|row| !is_blank(row))))
-    })
+    b",;\t|"
+        .iter()
+        .copied()
+        .filter(|separator| head.as_bytes().contains(separator))
+        .find(|&separator| {
+            let rows = reader(head.as_bytes(), separator)
+                .into_records()
+                .map_while(Result::ok);
+            fit(&Vec::from_iter(rows.filter(|row| !is_blank(row))))
+        })
 }
 
 fn is_blank(row: &StringRecord) -> bool {
@@ -30,10 +40,17 @@ pub fn read(
     mut each: impl FnMut(&StringRecord, u64) -> Result,
 ) -> Result {
     let head = source.peek(HEAD_BYTES)?;
-    let separator = separator(&String::from_utf8_lossy(&head[..head.len().min(HEAD_BYTES)]), fit).unwrap_or(b',');
+    let separator = separator(
+        &String::from_utf8_lossy(&head[..head.len().min(HEAD_BYTES)]),
+        fit,
+    )
+    .unwrap_or(b',');
     let mut rows = reader(source, separator);
     let mut row = StringRecord::new();
-    while rows.read_record(&mut row).map_err(|error| FileError::Io(error.into()))? {
+    while rows
+        .read_record(&mut row)
+        .map_err(|error| FileError::Io(error.into()))?
+    {
         rows.get_mut().mark();
         if !is_blank(&row) {
             each(&row, row.position().map_or(0, csv::Position::line))?;

@@ -46,7 +46,10 @@ struct Tap {
 }
 
 pub fn reader(cases: Cases) -> Box<dyn LogReader> {
-    Box::new(Tap { cases, ..Default::default() })
+    Box::new(Tap {
+        cases,
+        ..Default::default()
+    })
 }
 
 impl LogReader for Tap {
@@ -62,8 +65,8 @@ impl LogReader for Tap {
         let is_first = !std::mem::replace(&mut self.is_past_first_line, true);
         let follows_own_line = std::mem::replace(&mut self.owns_line, true);
         if let Some((is_ok, number, rest)) = self.test_line(line) {
-            self.is_recognised |=
-                is_first && number == Some(1) || number == Some(2) && self.stream.tests == 1 && follows_own_line;
+            self.is_recognised |= is_first && number == Some(1)
+                || number == Some(2) && self.stream.tests == 1 && follows_own_line;
             self.add_test(is_ok, number, rest)?;
         } else if let Some((count, comment)) = plan(line) {
             self.add_plan(count, comment)?;
@@ -72,7 +75,10 @@ impl LogReader for Tap {
             (self.stream.has_version, self.is_recognised) = (true, true);
         } else if let Some(reason) = line.trim_start().strip_prefix("Bail out!") {
             self.is_recognised |= self.stream.plan.is_some() || self.stream.tests > 0;
-            self.cases.incomplete = Some(text::message(&format!("shows that the tests bailed out: {}", reason.trim())));
+            self.cases.incomplete = Some(text::message(&format!(
+                "shows that the tests bailed out: {}",
+                reason.trim()
+            )));
         } else if line.starts_with(['#', ' ', '\t']) || line.is_empty() {
             self.owns_line = follows_own_line;
             self.comment(line)?;
@@ -100,32 +106,69 @@ fn plan(line: &str) -> Option<(u64, &str)> {
 fn split_directive(text: &str) -> (&str, Option<(&'static str, &str)>) {
     let directive = |at: usize| {
         let rest = text[at + 1..].trim_ascii_start();
-        let word = ["SKIP", "TODO"]
-            .into_iter()
-            .find(|word| rest.get(..4).is_some_and(|start| start.eq_ignore_ascii_case(word)))?;
-        let reason = || rest.split_once(' ').map_or("", |(_, reason)| reason.trim_ascii_start());
+        let word = ["SKIP", "TODO"].into_iter().find(|word| {
+            rest.get(..4)
+                .is_some_and(|start| start.eq_ignore_ascii_case(word))
+        })?;
+        let reason = || {
+            rest.split_once(' ')
+                .map_or("", |(_, reason)| reason.trim_ascii_start())
+        };
         // `#todo` within a word, as in an address, is part of the description.
-        let stands_alone = at == 0 || text[..at].ends_with([' ', '\t']) || text[at..].starts_with("# ");
-        let is_escaped = text[..at].bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1;
+        let stands_alone =
+            at == 0 || text[..at].ends_with([' ', '\t']) || text[at..].starts_with("# ");
+        let is_escaped = text[..at]
+            .bytes()
+            .rev()
+            .take_while(|byte| *byte == b'\\')
+            .count()
+            % 2
+            == 1;
         let is_whole = word == "SKIP" || !rest[4..].starts_with(char::is_alphanumeric);
         (stands_alone && is_whole && !is_escaped).then(|| (&text[..at], Some((word, reason()))))
     };
-    memchr::memchr_iter(b'#', text.as_bytes()).find_map(directive).unwrap_or((text, None))
+    memchr::memchr_iter(b'#', text.as_bytes())
+        .find_map(directive)
+        .unwrap_or((text, None))
 }
 
 impl Tap {
     /// Whether the test is ok, its number, and the rest. Other tools print `ok` too, so outside a stream it needs more.
     fn test_line<'a>(&self, line: &'a str) -> Option<(bool, Option<u64>, &'a str)> {
-        let (is_ok, rest) =
-            line.strip_prefix("ok").map(|rest| (true, rest)).or_else(|| Some((false, line.strip_prefix("not ok")?)))?;
-        let rest = if rest.is_empty() { rest } else { rest.strip_prefix([' ', '\t'])?.trim_ascii_start() };
-        let (digits, after) = rest.split_at(rest.bytes().position(|byte| !byte.is_ascii_digit()).unwrap_or(rest.len()));
-        let number = digits.parse().ok().filter(|_| after.is_empty() || after.starts_with([' ', '\t']));
-        let Stream { has_version, plan, is_closed, tests, .. } = self.stream;
+        let (is_ok, rest) = line
+            .strip_prefix("ok")
+            .map(|rest| (true, rest))
+            .or_else(|| Some((false, line.strip_prefix("not ok")?)))?;
+        let rest = if rest.is_empty() {
+            rest
+        } else {
+            rest.strip_prefix([' ', '\t'])?.trim_ascii_start()
+        };
+        let (digits, after) = rest.split_at(
+            rest.bytes()
+                .position(|byte| !byte.is_ascii_digit())
+                .unwrap_or(rest.len()),
+        );
+        let number = digits
+            .parse()
+            .ok()
+            .filter(|_| after.is_empty() || after.starts_with([' ', '\t']));
+        let Stream {
+            has_version,
+            plan,
+            is_closed,
+            tests,
+            ..
+        } = self.stream;
         // `prove` prints a bare `ok` after a script's last test.
         let is_inside = !is_closed && plan.map_or(has_version || tests > 0, |plan| tests < plan);
-        let rest = if number.is_some() { after.trim_ascii_start() } else { rest };
-        (number.is_some() || is_inside || !is_ok || rest.starts_with("- ")).then_some((is_ok, number, rest))
+        let rest = if number.is_some() {
+            after.trim_ascii_start()
+        } else {
+            rest
+        };
+        (number.is_some() || is_inside || !is_ok || rest.starts_with("- "))
+            .then_some((is_ok, number, rest))
     }
 
     fn add_test(&mut self, is_ok: bool, number: Option<u64>, rest: &str) -> Result {
@@ -142,7 +185,10 @@ impl Tap {
             (_, Some(("SKIP", reason))) => Verdict::new(Status::Skipped, None, reason),
             (true, _) => Verdict::passed(),
             (false, Some(("TODO", reason))) => Verdict::new(Status::Xfailed, None, reason),
-            (false, _) => Verdict { detail: self.subtests.take(), ..Verdict::new(Status::Failed, None, "") },
+            (false, _) => Verdict {
+                detail: self.subtests.take(),
+                ..Verdict::new(Status::Failed, None, "")
+            },
         };
         self.subtests.clear();
         let description = description
@@ -163,17 +209,26 @@ impl Tap {
     }
 
     fn parent(&mut self) -> usize {
-        *self.parent.get_or_insert_with(|| self.cases.parent(Parent::new(&self.script, "")))
+        *self
+            .parent
+            .get_or_insert_with(|| self.cases.parent(Parent::new(&self.script, "")))
     }
 
     /// Different tests often share a description, so the later ones are numbered.
     fn add(&mut self, name: &str, verdict: Verdict) -> Result {
         let parent = self.parent();
-        let count = self.names.entry(self.names.hasher().hash_one((parent, name))).or_default();
+        let count = self
+            .names
+            .entry(self.names.hasher().hash_one((parent, name)))
+            .or_default();
         *count += 1;
         // A numbered name may equal another description, and is no retry of it.
         self.cases.origin += 1;
-        let name = if *count > 1 { Cow::from(format!("{name} #{count}")) } else { name.into() };
+        let name = if *count > 1 {
+            Cow::from(format!("{name} #{count}"))
+        } else {
+            name.into()
+        };
         self.cases.add(parent, &name, verdict)
     }
 
@@ -184,17 +239,25 @@ impl Tap {
         } else if text.starts_with("not ok") {
             self.subtests.push_line(text);
         } else if self.waiting.is_some() && !text.is_empty() {
-            self.comments.push_line(line.strip_prefix('#').unwrap_or(line));
+            self.comments
+                .push_line(line.strip_prefix('#').unwrap_or(line));
         }
         Ok(())
     }
 
     fn flush(&mut self) -> Result {
-        let Some((name, mut verdict)) = self.waiting.take() else { return Ok(()) };
+        let Some((name, mut verdict)) = self.waiting.take() else {
+            return Ok(());
+        };
         verdict.detail += &self.comments.take();
         // These lines only repeat the test's name and place, or frame its YAML.
-        let says_nothing = regex!(r"^(?:Failed test|at .* line \d+|Looks like you|---$|\.\.\.$|duration_ms:)");
-        let lines = verdict.detail.lines().map(str::trim).filter(|line| !says_nothing.is_match(line));
+        let says_nothing =
+            regex!(r"^(?:Failed test|at .* line \d+|Looks like you|---$|\.\.\.$|duration_ms:)");
+        let lines = verdict
+            .detail
+            .lines()
+            .map(str::trim)
+            .filter(|line| !says_nothing.is_match(line));
         verdict.message = Vec::from_iter(lines.take(4)).join("\n");
         self.add(&name, verdict)
     }
@@ -203,12 +266,17 @@ impl Tap {
         if self.stream.plan.is_some() {
             self.end_stream()?;
         }
-        (self.stream.plan, self.stream.is_closed) = (Some(count), self.stream.tests > 0 || count == 0);
+        (self.stream.plan, self.stream.is_closed) =
+            (Some(count), self.stream.tests > 0 || count == 0);
         self.is_recognised |= self.stream.tests > 0 || count == 0 && !comment.is_empty();
         if count > 0 || comment.is_empty() {
             return Ok(());
         }
-        self.skip_script(split_directive(&format!("#{comment}")).1.map_or(comment, |(_, reason)| reason))
+        self.skip_script(
+            split_directive(&format!("#{comment}"))
+                .1
+                .map_or(comment, |(_, reason)| reason),
+        )
     }
 
     fn skip_script(&mut self, reason: &str) -> Result {
@@ -217,26 +285,37 @@ impl Tap {
         if !self.script.is_empty() {
             self.cases.add_fact(parent, false, Cause::Disabled, reason);
         }
-        bazel::add_target(&mut self.cases, parent, Verdict::new(Status::Skipped, Some(Cause::Disabled), reason))
+        bazel::add_target(
+            &mut self.cases,
+            parent,
+            Verdict::new(Status::Skipped, Some(Cause::Disabled), reason),
+        )
     }
 
     /// What `prove` prints around each script's output.
     fn harness_line(&mut self, line: &str) -> Result {
         if line.contains(" ..")
             && let Some(found) =
-                regex!(r"^(?:\[[\d:]+\] )?(\S+\.\w+) \.{2,}(?: skipped: (.*)| ok\b.*)?$").captures(line)
+                regex!(r"^(?:\[[\d:]+\] )?(\S+\.\w+) \.{2,}(?: skipped: (.*)| ok\b.*)?$")
+                    .captures(line)
         {
             self.end_stream()?;
             (self.script, self.parent) = (found[1].to_owned(), None);
-            found.get(2).map_or(Ok(()), |reason| self.skip_script(reason.as_str()))?;
+            found
+                .get(2)
+                .map_or(Ok(()), |reason| self.skip_script(reason.as_str()))?;
         } else if line.starts_with("Dubious, test returned ") && !self.stream.has_failure {
             let parent = self.parent();
-            self.cases.add(parent, WHOLE_SUITE, Verdict::new(Status::Error, None, line))?;
+            self.cases
+                .add(parent, WHOLE_SUITE, Verdict::new(Status::Error, None, line))?;
         } else if line.starts_with("Files=")
             && let Some(found) = regex!(r"^Files=\d+, Tests=(\d+), ").captures(line)
         {
             self.is_recognised = true;
-            if found[1].parse().is_ok_and(|tests: u64| tests > take(&mut self.all_tests)) {
+            if found[1]
+                .parse()
+                .is_ok_and(|tests: u64| tests > take(&mut self.all_tests))
+            {
                 self.cases.incomplete = Some("does not name its tests; run prove with -v".into());
             }
         }
@@ -245,12 +324,23 @@ impl Tap {
 
     fn end_stream(&mut self) -> Result {
         self.flush()?;
-        let Stream { has_version, plan, tests, .. } = take(&mut self.stream);
+        let Stream {
+            has_version,
+            plan,
+            tests,
+            ..
+        } = take(&mut self.stream);
         let problem = match plan {
             Some(plan) if plan != tests => {
-                format!("has {} of the {} tests that it planned", thousands(tests), thousands(plan))
+                format!(
+                    "has {} of the {} tests that it planned",
+                    thousands(tests),
+                    thousands(plan)
+                )
             }
-            None if has_version || tests > 0 => "is truncated: its tests have no plan, such as `1..5`".into(),
+            None if has_version || tests > 0 => {
+                "is truncated: its tests have no plan, such as `1..5`".into()
+            }
             _ => return Ok(()),
         };
         self.cases.incomplete.get_or_insert(problem);
@@ -263,6 +353,7 @@ fn without_time(description: &str) -> &str {
     if !description.ends_with('s') {
         return description;
     }
-    let before = description.trim_end_matches(|letter: char| letter.is_ascii_digit() || ".ms".contains(letter));
+    let before = description
+        .trim_end_matches(|letter: char| letter.is_ascii_digit() || ".ms".contains(letter));
     before.strip_suffix("# time=").unwrap_or(description)
 }

@@ -55,11 +55,18 @@ pub struct Tag<'a> {
 impl<'a> Tag<'a> {
     /// From what stands between the brackets.
     pub fn new(content: &'a str) -> Self {
-        Self { text: content, plain: None }
+        Self {
+            text: content,
+            plain: None,
+        }
     }
 
     pub fn content(self) -> &'a str {
-        if self.plain.is_some() { self.text.trim_matches(['<', '/', '>']) } else { self.text }
+        if self.plain.is_some() {
+            self.text.trim_matches(['<', '/', '>'])
+        } else {
+            self.text
+        }
     }
 
     /// Without its namespace.
@@ -67,26 +74,42 @@ impl<'a> Tag<'a> {
     pub fn name(self) -> &'a str {
         match self.plain {
             Some(plain) => &self.text[1..plain.name_end],
-            None => self.whole_name().split_once(':').map_or(self.whole_name(), |(_, name)| name),
+            None => self
+                .whole_name()
+                .split_once(':')
+                .map_or(self.whole_name(), |(_, name)| name),
         }
     }
 
     fn whole_name(self) -> &'a str {
-        self.text.split([' ', '\t', '\r', '\n']).next().unwrap_or_default()
+        self.text
+            .split([' ', '\t', '\r', '\n'])
+            .next()
+            .unwrap_or_default()
     }
 
     /// Gives each attribute's key and value, still escaped.
     #[inline]
     pub fn attributes(self, mut each: impl FnMut(&[u8], &'a str)) -> Result {
-        let Some(plain) = self.plain else { return self.parse_attributes(&mut each) };
+        let Some(plain) = self.plain else {
+            return self.parse_attributes(&mut each);
+        };
         for Attribute { key, value } in &plain.attributes {
-            each(&self.text.as_bytes()[key.clone()], self.text.get(value.clone()).unwrap_or_default());
+            each(
+                &self.text.as_bytes()[key.clone()],
+                self.text.get(value.clone()).unwrap_or_default(),
+            );
         }
         Ok(())
     }
 
     fn parse_attributes(self, each: &mut dyn FnMut(&[u8], &'a str)) -> Result {
-        let malformed = |_| FileError::Invalid(format!("has a malformed attribute in a <{}> tag", self.name()));
+        let malformed = |_| {
+            FileError::Invalid(format!(
+                "has a malformed attribute in a <{}> tag",
+                self.name()
+            ))
+        };
         for attribute in Attributes::new(self.text, self.whole_name().len()).with_checks(false) {
             let attribute = attribute.map_err(malformed)?;
             if let Cow::Borrowed(value) = attribute.value {
@@ -110,12 +133,18 @@ impl<'a> Tag<'a> {
     /// The text that one of its values stands for.
     #[inline(always)]
     pub fn unescape(self, value: &'a str) -> Cow<'a, str> {
-        if self.plain.is_some_and(|plain| !plain.has_entities) { value.into() } else { unescape(value) }
+        if self.plain.is_some_and(|plain| !plain.has_entities) {
+            value.into()
+        } else {
+            unescape(value)
+        }
     }
 
     /// The values of the wanted attributes; empty where one is absent.
     pub fn values<const N: usize>(self, wanted: [&str; N]) -> Result<[String; N]> {
-        Ok(self.raw(wanted)?.map(|value| self.unescape(value.unwrap_or_default()).into_owned()))
+        Ok(self
+            .raw(wanted)?
+            .map(|value| self.unescape(value.unwrap_or_default()).into_owned()))
     }
 }
 
@@ -126,7 +155,15 @@ impl<'a> Xml<'a> {
         reader.config_mut().check_end_names = false;
         reader.config_mut().allow_unmatched_ends = true;
         let (buffer, plain, parsed, open, names) = Default::default();
-        Self { reader, buffer, plain, parsed, open, names, pending_close: false }
+        Self {
+            reader,
+            buffer,
+            plain,
+            parsed,
+            open,
+            names,
+            pending_close: false,
+        }
     }
 
     pub fn depth(&self) -> usize {
@@ -135,7 +172,11 @@ impl<'a> Xml<'a> {
 
     #[inline]
     pub fn next(&mut self) -> Result<Node<'_>> {
-        if std::mem::take(&mut self.pending_close) { Ok(Node::Close) } else { self.next_keeping(None) }
+        if std::mem::take(&mut self.pending_close) {
+            Ok(Node::Close)
+        } else {
+            self.next_keeping(None)
+        }
     }
 
     /// Skips the rest of the element that was just opened.
@@ -154,7 +195,9 @@ impl<'a> Xml<'a> {
             return Ok(());
         }
         let depth = self.open.len();
-        while self.open.len() >= depth && !matches!(self.next_keeping(clip.as_deref_mut())?, Node::End) {
+        while self.open.len() >= depth
+            && !matches!(self.next_keeping(clip.as_deref_mut())?, Node::End)
+        {
             self.pending_close = false;
         }
         Ok(())
@@ -164,8 +207,12 @@ impl<'a> Xml<'a> {
         skip_text(self.reader.get_mut(), clip)?;
         let text = self.reader.get_ref().text().as_bytes();
         if let [b'<', b'/', end @ ..] = text {
-            if let Some(&Element { name_start, is_plain: true }) = self.open.last()
-                && let Some([b'>', after @ ..]) = end.strip_prefix(&self.names.as_bytes()[name_start..])
+            if let Some(&Element {
+                name_start,
+                is_plain: true,
+            }) = self.open.last()
+                && let Some([b'>', after @ ..]) =
+                    end.strip_prefix(&self.names.as_bytes()[name_start..])
             {
                 let length = text.len() - after.len();
                 self.reader.get_mut().consume(length);
@@ -177,10 +224,16 @@ impl<'a> Xml<'a> {
             && self.plain.name_end <= MAX_NAME_BYTES
             && self.open.len() < MAX_DEPTH
         {
-            let tag = Tag { text: self.reader.get_mut().take_text(length), plain: Some(&self.plain) };
+            let tag = Tag {
+                text: self.reader.get_mut().take_text(length),
+                plain: Some(&self.plain),
+            };
             self.pending_close = self.plain.is_empty;
             if !self.pending_close {
-                self.open.push(Element { name_start: self.names.len(), is_plain: true });
+                self.open.push(Element {
+                    name_start: self.names.len(),
+                    is_plain: true,
+                });
                 self.names.push_str(tag.name());
             }
             return Ok(Node::Open(tag));
@@ -203,7 +256,10 @@ impl<'a> Xml<'a> {
                     return Err(FileError::Invalid(why));
                 }
                 if !self.pending_close {
-                    self.open.push(Element { name_start: self.names.len(), is_plain: false });
+                    self.open.push(Element {
+                        name_start: self.names.len(),
+                        is_plain: false,
+                    });
                     self.names.push_str(tag.name().0);
                 }
                 self.parsed.clear();
@@ -212,11 +268,20 @@ impl<'a> Xml<'a> {
             }
             Ok(Event::End(tag)) => {
                 let found = tag.name().0;
-                Error::IllFormed(match self.open.pop().map(|element| self.names.split_off(element.name_start)) {
-                    Some(expected) if expected == found => return Ok(Node::Close),
-                    Some(expected) => IllFormedError::MismatchedEndTag { expected, found: found.into() },
-                    None => IllFormedError::UnmatchedEndTag(found.into()),
-                })
+                Error::IllFormed(
+                    match self
+                        .open
+                        .pop()
+                        .map(|element| self.names.split_off(element.name_start))
+                    {
+                        Some(expected) if expected == found => return Ok(Node::Close),
+                        Some(expected) => IllFormedError::MismatchedEndTag {
+                            expected,
+                            found: found.into(),
+                        },
+                        None => IllFormedError::UnmatchedEndTag(found.into()),
+                    },
+                )
             }
             Ok(Event::Eof) if self.open.is_empty() => return Ok(Node::End),
             Ok(Event::Eof) => return Err(truncated(line())),
@@ -225,15 +290,23 @@ impl<'a> Xml<'a> {
         };
         let line = line();
         Err(match error {
-            Error::Syntax(_) if self.reader.get_mut().peek(1).is_ok_and(<[u8]>::is_empty) => truncated(line),
+            Error::Syntax(_) if self.reader.get_mut().peek(1).is_ok_and(<[u8]>::is_empty) => {
+                truncated(line)
+            }
             Error::Io(error) => io::Error::other(error).into(),
-            error => FileError::Xml { line, why: text::message(&error.to_string()) },
+            error => FileError::Xml {
+                line,
+                why: text::message(&error.to_string()),
+            },
         })
     }
 }
 
 fn truncated(line: u64) -> FileError {
-    FileError::Truncated { syntax: "XML", line }
+    FileError::Truncated {
+        syntax: "XML",
+        line,
+    }
 }
 
 /// Moves on to the next tag. What goes into `clip` is escaped alike, CDATA too.
@@ -290,13 +363,17 @@ fn unescape(text: &str) -> Cow<'_, str> {
             Some(hex) => u32::from_str_radix(hex, 16).ok()?,
             None => number.parse().ok()?,
         }),
-        None => quick_xml::escape::resolve_xml_entity(entity)?.chars().next(),
+        None => quick_xml::escape::resolve_xml_entity(entity)?
+            .chars()
+            .next(),
     };
     let mut pieces = text.split('&');
     let mut plain = String::with_capacity(text.len());
     plain.push_str(pieces.next().unwrap_or_default());
     for piece in pieces {
-        let resolved = piece.split_once(';').and_then(|(entity, rest)| Some((resolve(entity)?, rest)));
+        let resolved = piece
+            .split_once(';')
+            .and_then(|(entity, rest)| Some((resolve(entity)?, rest)));
         let (letter, rest) = resolved.unwrap_or(('&', piece));
         plain.push(letter);
         plain.push_str(rest);
@@ -320,17 +397,32 @@ mod tests {
             r#"<testcase name="a" name="b" time=""></testcase>"#,
         ];
         for text in tags {
-            let (Event::Empty(tag) | Event::Start(tag)) = Reader::from_str(text).read_event().unwrap() else {
+            let (Event::Empty(tag) | Event::Start(tag)) =
+                Reader::from_str(text).read_event().unwrap()
+            else {
                 panic!("{text}")
             };
-            let last =
-                |key| tag.attributes().with_checks(false).map(Result::unwrap).filter(|one| one.key.0 == key).last();
+            let last = |key| {
+                tag.attributes()
+                    .with_checks(false)
+                    .map(Result::unwrap)
+                    .filter(|one| one.key.0 == key)
+                    .last()
+            };
             let want = ["name", "time"].map(|key| last(key).unwrap().value.into_owned());
             let mut bytes = text.as_bytes();
             let mut xml = Xml::new(Source::new(&mut bytes));
-            let Node::Open(tag) = xml.next().unwrap() else { panic!("{text}") };
-            assert_eq!((tag.name(), tag.values(["name", "time"]).unwrap()), ("testcase", want));
-            assert!(matches!(xml.next(), Ok(Node::Close)) && matches!(xml.next(), Ok(Node::End)), "{text}");
+            let Node::Open(tag) = xml.next().unwrap() else {
+                panic!("{text}")
+            };
+            assert_eq!(
+                (tag.name(), tag.values(["name", "time"]).unwrap()),
+                ("testcase", want)
+            );
+            assert!(
+                matches!(xml.next(), Ok(Node::Close)) && matches!(xml.next(), Ok(Node::End)),
+                "{text}"
+            );
         }
     }
 
@@ -348,7 +440,13 @@ mod tests {
             }
         };
         assert_eq!(problem("<a><b x='1'><c></c ></b><d/></a>"), None);
-        for text in ["<a><b></a></b>", "<a x='1'></b>", "<a></ab>", "<a></a></a>", "<a><b></b>"] {
+        for text in [
+            "<a><b></a></b>",
+            "<a x='1'></b>",
+            "<a></ab>",
+            "<a></a></a>",
+            "<a><b></b>",
+        ] {
             assert!(problem(text).is_some(), "{text}");
         }
     }

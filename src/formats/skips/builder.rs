@@ -49,7 +49,8 @@ impl ListBuilder {
 
     pub fn warn(&mut self, line: usize, warning: &str) {
         if self.warnings.len() < MAX_WARNINGS {
-            self.warnings.push((line, text::message(warning).replace('\n', " ")));
+            self.warnings
+                .push((line, text::message(warning).replace('\n', " ")));
         } else {
             self.warnings_left_out += 1;
         }
@@ -71,8 +72,18 @@ impl ListBuilder {
     }
 
     /// For formats in which a test commonly recurs: its entry has all the reasons, tags and tickets.
-    pub fn add_or_merge(&mut self, listing: Listing, matcher: SkipMatcher) -> Result<(), FileError> {
-        if let Some((SkipEntry { listing: earlier, .. }, again)) = self.add_unless_listed(listing, matcher)? {
+    pub fn add_or_merge(
+        &mut self,
+        listing: Listing,
+        matcher: SkipMatcher,
+    ) -> Result<(), FileError> {
+        if let Some((
+            SkipEntry {
+                listing: earlier, ..
+            },
+            again,
+        )) = self.add_unless_listed(listing, matcher)?
+        {
             earlier.reason = text::message(&join_reasons(&earlier.reason, &again.reason));
             extend_unique(&mut earlier.tags, again.listing.tags);
             extend_unique(&mut earlier.tickets, again.listing.tickets);
@@ -88,18 +99,34 @@ impl ListBuilder {
     ) -> Result<Option<(&mut SkipEntry, SkipEntry)>, FileError> {
         let line = listing.line;
         if listing.on.len() > MAX_VALUES {
-            return Err(FileError::Invalid(line, format!("an entry can name at most {MAX_VALUES} platforms")));
+            return Err(FileError::Invalid(
+                line,
+                format!("an entry can name at most {MAX_VALUES} platforms"),
+            ));
         }
-        let too_large = |limit: String| Err(FileError::Invalid(line, format!("a list can hold at most {limit}")));
+        let too_large = |limit: String| {
+            Err(FileError::Invalid(
+                line,
+                format!("a list can hold at most {limit}"),
+            ))
+        };
         let mut entry = SkipEntry { listing, matcher };
         self.total_bytes += clean(&mut entry, &self.file);
         if self.total_bytes > MAX_TEXT_BYTES {
-            return too_large(format!("{} MiB of names, reasons and tags", MAX_TEXT_BYTES >> 20));
+            return too_large(format!(
+                "{} MiB of names, reasons and tags",
+                MAX_TEXT_BYTES >> 20
+            ));
         }
         let is_full = self.list.entries.len() + self.entries.len() >= MAX_ENTRIES;
-        match self.entries.entry((entry.test.clone(), entry.on.clone(), entry.permanent)) {
+        match self
+            .entries
+            .entry((entry.test.clone(), entry.on.clone(), entry.permanent))
+        {
             Entry::Occupied(earlier) => return Ok(Some((earlier.into_mut(), entry))),
-            Entry::Vacant(_) if is_full => return too_large(format!("{} entries", thousands(MAX_ENTRIES))),
+            Entry::Vacant(_) if is_full => {
+                return too_large(format!("{} entries", thousands(MAX_ENTRIES)));
+            }
             Entry::Vacant(place) => place.insert(entry),
         };
         Ok(None)
@@ -109,10 +136,19 @@ impl ListBuilder {
         let list = &mut self.list;
         self.entries.sort_by_key(|_, entry| entry.line);
         self.warnings.sort();
-        list.entries.extend(self.entries.drain(..).map(|(_, entry)| entry));
-        list.warnings.extend(self.warnings.iter().map(|(line, warning)| format!("{}:{line}: {warning}", self.file)));
+        list.entries
+            .extend(self.entries.drain(..).map(|(_, entry)| entry));
+        list.warnings.extend(
+            self.warnings
+                .iter()
+                .map(|(line, warning)| format!("{}:{line}: {warning}", self.file)),
+        );
         if self.warnings_left_out > 0 {
-            list.warnings.push(format!("{}: {}", self.file, plural(self.warnings_left_out, "more warning")));
+            list.warnings.push(format!(
+                "{}: {}",
+                self.file,
+                plural(self.warnings_left_out, "more warning")
+            ));
         }
     }
 }
@@ -133,7 +169,10 @@ fn extend_unique(words: &mut Vec<String>, more: Vec<String>) {
 /// Makes the entry's texts safe to store, and gives their size in bytes.
 fn clean(SkipEntry { listing, matcher }: &mut SkipEntry, file: &str) -> usize {
     listing.tickets.truncate(MAX_VALUES);
-    extend_unique(&mut listing.tickets, tickets::find(&text::plain(&listing.reason)));
+    extend_unique(
+        &mut listing.tickets,
+        tickets::find(&text::plain(&listing.reason)),
+    );
     listing.tags.truncate(MAX_VALUES);
     listing.tags.shrink_to_fit();
     listing.tickets.shrink_to_fit();
@@ -145,18 +184,36 @@ fn clean(SkipEntry { listing, matcher }: &mut SkipEntry, file: &str) -> usize {
         SkipMatcher::Pytorch { class, name } => vec![class, name],
         SkipMatcher::Exact { suite, class, name } => vec![suite, class, name],
         SkipMatcher::Node { folder, rest } | SkipMatcher::Id { folder, rest } => vec![folder, rest],
-        SkipMatcher::Parameters { folder, rest, expression } => vec![folder, rest, expression],
+        SkipMatcher::Parameters {
+            folder,
+            rest,
+            expression,
+        } => vec![folder, rest, expression],
         SkipMatcher::Literal { module, name } => vec![module, name],
-        SkipMatcher::Keyword { module, word, other_modules } => {
-            [module, word].into_iter().chain(other_modules).collect()
-        }
+        SkipMatcher::Keyword {
+            module,
+            word,
+            other_modules,
+        } => [module, word].into_iter().chain(other_modules).collect(),
         SkipMatcher::Regex { expression } => vec![expression],
         SkipMatcher::Suites { globs } => globs.iter_mut().collect(),
     };
-    let lists = [&mut listing.on, &mut listing.tags, &mut listing.tickets].into_iter().flatten();
-    let optional = [&mut listing.owner, &mut listing.category, &mut listing.level].into_iter().flatten();
+    let lists = [&mut listing.on, &mut listing.tags, &mut listing.tickets]
+        .into_iter()
+        .flatten();
+    let optional = [
+        &mut listing.owner,
+        &mut listing.category,
+        &mut listing.level,
+    ]
+    .into_iter()
+    .flatten();
     let mut bytes = listing.reason.len() + file.len();
-    for word in lists.chain(optional).chain(matched_by).chain([&mut listing.test]) {
+    for word in lists
+        .chain(optional)
+        .chain(matched_by)
+        .chain([&mut listing.test])
+    {
         *word = text::name(word).into_owned();
         bytes += size_of::<String>() + word.len();
     }

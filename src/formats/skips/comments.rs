@@ -58,7 +58,9 @@ pub fn attach(text: &str, found: &HashMap<usize, String>, marks: &[&str]) -> Com
         let content = written.trim_start();
         let comment = found.get(&line);
         let indentation = written.len() - content.len();
-        if let Some(comment) = comment.filter(|_| marks.iter().any(|mark| content.starts_with(mark))) {
+        if let Some(comment) =
+            comment.filter(|_| marks.iter().any(|mark| content.starts_with(mark)))
+        {
             // The later lines of a `/* … */` comment stand one further in.
             let depth = indentation.saturating_sub(content.starts_with('*').into());
             waiting.extend((!is_an_entry(comment)).then_some((depth, comment.as_str())));
@@ -66,9 +68,17 @@ pub fn attach(text: &str, found: &HashMap<usize, String>, marks: &[&str]) -> Com
         }
         for (depth, comment) in waiting.drain(..) {
             if !content.is_empty() && depth <= indentation {
-                attached.entry(line).or_default().above.extend([" ", comment]);
+                attached
+                    .entry(line)
+                    .or_default()
+                    .above
+                    .extend([" ", comment]);
             } else if let Some((_, parent)) = open.iter().rfind(|(outer, _)| *outer < depth) {
-                attached.entry(*parent).or_default().within.extend([" ", comment]);
+                attached
+                    .entry(*parent)
+                    .or_default()
+                    .within
+                    .extend([" ", comment]);
             }
         }
         if content.is_empty() {
@@ -84,10 +94,17 @@ pub fn attach(text: &str, found: &HashMap<usize, String>, marks: &[&str]) -> Com
         open.push((indentation, line));
     }
     let cleaned = |(line, mut comments): (usize, Comments)| {
-        for comment in [&mut comments.above, &mut comments.beside, &mut comments.within] {
+        for comment in [
+            &mut comments.above,
+            &mut comments.beside,
+            &mut comments.within,
+        ] {
             *comment = text::message(comment);
         }
         (line, Rc::new(comments))
     };
-    CommentsByLine { lines: attached.into_iter().map(cleaned).collect(), ..CommentsByLine::default() }
+    CommentsByLine {
+        lines: attached.into_iter().map(cleaned).collect(),
+        ..CommentsByLine::default()
+    }
 }

@@ -29,12 +29,17 @@ impl FileError {
     /// A mistake is an error only in a file that is clearly a list.
     pub fn unrelated_unless(self, is_a_list: bool) -> Self {
         match self {
-            Self::Invalid(line, why) if !is_a_list => Self::Unrelated(format!("line {line}: {why}")),
+            Self::Invalid(line, why) if !is_a_list => {
+                Self::Unrelated(format!("line {line}: {why}"))
+            }
             error => error,
         }
     }
 
     pub fn in_file(self, file: &str) -> SkipListError {
-        SkipListError::InFile { file: file.to_owned(), error: self }
+        SkipListError::InFile {
+            file: file.to_owned(),
+            error: self,
+        }
     }
 }

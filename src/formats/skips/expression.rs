@@ -18,8 +18,13 @@ pub fn from_python(source: &str) -> String {
         r"\Z" => r"\z".to_owned(),
         "{" => r"\{".to_owned(),
         class if class.starts_with('[') => {
-            let escape = |found: &Captures<'_>| format!(r"\{}", found[0].strip_prefix('\\').unwrap_or(&found[0]));
-            format!("[{}", regex!(r"\\.|[\[&~]").replace_all(&class[1..], escape))
+            let escape = |found: &Captures<'_>| {
+                format!(r"\{}", found[0].strip_prefix('\\').unwrap_or(&found[0]))
+            };
+            format!(
+                "[{}",
+                regex!(r"\\.|[\[&~]").replace_all(&class[1..], escape)
+            )
         }
         other => other.replace("{,", "{0,"),
     };
@@ -30,20 +35,33 @@ pub fn from_python(source: &str) -> String {
 pub fn check(source: &str, line: usize, list: &mut ListBuilder) -> Result<(), FileError> {
     list.expressions += 1;
     if list.expressions > MAX_EXPRESSIONS {
-        let cause = format!("a list can hold at most {} regular expressions", thousands(MAX_EXPRESSIONS));
+        let cause = format!(
+            "a list can hold at most {} regular expressions",
+            thousands(MAX_EXPRESSIONS)
+        );
         return Err(FileError::Invalid(line, cause));
     }
     let cause = match compile(source) {
         Ok(_) if text::name(source) == source => return Ok(()),
         Err(regex::Error::Syntax(error)) => {
-            let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            let cause = error
+                .lines()
+                .last()
+                .unwrap_or_default()
+                .trim_start_matches("error: ");
             if !cause.contains("not supported") && !cause.contains("Unicode") {
-                return Err(FileError::Invalid(line, format!("not a valid regular expression: {cause}")));
+                return Err(FileError::Invalid(
+                    line,
+                    format!("not a valid regular expression: {cause}"),
+                ));
             }
             cause.to_owned()
         }
         _ => "it is too large".to_owned(),
     };
-    list.warn(line, &format!("the regular expression explains no gap: {cause}"));
+    list.warn(
+        line,
+        &format!("the regular expression explains no gap: {cause}"),
+    );
     Ok(())
 }

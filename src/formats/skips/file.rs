@@ -12,34 +12,62 @@ const MAX_TREE_FILE_BYTES: usize = 8 << 20;
 pub fn decode(bytes: &[u8]) -> Result<String, FileError> {
     let unrelated = |why: &str| Err(FileError::Unrelated(why.into()));
     if bytes.starts_with(b"PK\x03\x04") {
-        return unrelated("it is a workbook or an archive; save the sheet as CSV, or unpack the archive");
+        return unrelated(
+            "it is a workbook or an archive; save the sheet as CSV, or unpack the archive",
+        );
     }
-    let mut text = regex!("\r\n?").replace_all(&encoding(bytes).decode(bytes).0, "\n").into_owned();
+    let mut text = regex!("\r\n?")
+        .replace_all(&encoding(bytes).decode(bytes).0, "\n")
+        .into_owned();
     if !text.ends_with('\n') {
         text.push('\n');
     }
     // Exports leave a stray NUL in a cell. A binary file has them from its start, or throughout.
     let nuls = memchr::memchr_iter(0, text.as_bytes()).count();
-    if text.lines().next().is_some_and(|first| first.contains('\0')) || nuls > text.len() / 20 {
+    if text
+        .lines()
+        .next()
+        .is_some_and(|first| first.contains('\0'))
+        || nuls > text.len() / 20
+    {
         unrelated("it is binary")
     } else {
-        Ok(if nuls > 0 { text.replace('\0', "") } else { text })
+        Ok(if nuls > 0 {
+            text.replace('\0', "")
+        } else {
+            text
+        })
     }
 }
 
 /// True if the text opens a JSON object, after any comments and preprocessor lines.
 pub fn is_json(text: &str) -> bool {
-    regex!(r"^\s*(?:(?:(?:#(?:.*\\[ \t]*\n)*|//).*\n|/\*(?:[^*]|\*+[^*/])*\*+/)\s*)*\{").is_match(text)
+    regex!(r"^\s*(?:(?:(?:#(?:.*\\[ \t]*\n)*|//).*\n|/\*(?:[^*]|\*+[^*/])*\*+/)\s*)*\{")
+        .is_match(text)
 }
 
 pub fn check_size(text: &str, language: &str) -> Result<(), FileError> {
-    let cause = || format!("a {language} list can be at most {} MiB long", MAX_TREE_FILE_BYTES >> 20);
-    if text.len() > MAX_TREE_FILE_BYTES { Err(FileError::Invalid(1, cause())) } else { Ok(()) }
+    let cause = || {
+        format!(
+            "a {language} list can be at most {} MiB long",
+            MAX_TREE_FILE_BYTES >> 20
+        )
+    };
+    if text.len() > MAX_TREE_FILE_BYTES {
+        Err(FileError::Invalid(1, cause()))
+    } else {
+        Ok(())
+    }
 }
 
 /// True if the test holds for at least half of the first lines that are neither empty nor comments, and for one.
 pub fn most_lines(text: &str, test: impl Fn(&str) -> bool) -> bool {
-    let lines = || text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).take(1000);
+    let lines = || {
+        text.lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty() && !line.starts_with('#'))
+            .take(1000)
+    };
     lines().filter(|line| test(line)).count() * 2 >= lines().count().max(1)
 }
 

@@ -7,8 +7,10 @@ use crate::formats::text;
 use crate::parity::ledger::skip_lists::Listing;
 use crate::parity::ledger::tickets;
 
-const NUMBERS: [&str; 12] =
-    ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"];
+const NUMBERS: [&str; 12] = [
+    "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven",
+    "twelve",
+];
 
 #[derive(Default)]
 pub struct Heading {
@@ -50,16 +52,20 @@ impl Heading {
 /// Each line that is neither empty nor a `#` comment: its number, its content, and the comment above it.
 pub fn lines_with_headings(text: &str) -> impl Iterator<Item = (usize, &str, String)> {
     let mut heading = Heading::default();
-    (1..).zip(text.lines().map(str::trim)).filter_map(move |(line, content)| {
-        let comment = content.starts_with('#').then(|| content.trim_matches(['#', '=', '-', ' ', '\t']));
-        match comment {
-            _ if content.is_empty() => heading = Heading::default(),
-            Some(entry) if is_an_entry(entry) => drop(heading.reason_for(entry)),
-            Some(comment) => heading.add(comment),
-            None => return Some((line, content, heading.reason_for(content))),
-        }
-        None
-    })
+    (1..)
+        .zip(text.lines().map(str::trim))
+        .filter_map(move |(line, content)| {
+            let comment = content
+                .starts_with('#')
+                .then(|| content.trim_matches(['#', '=', '-', ' ', '\t']));
+            match comment {
+                _ if content.is_empty() => heading = Heading::default(),
+                Some(entry) if is_an_entry(entry) => drop(heading.reason_for(entry)),
+                Some(comment) => heading.add(comment),
+                None => return Some((line, content, heading.reason_for(content))),
+            }
+            None
+        })
 }
 
 /// Gives the items of one list in YAML, JSON or Python their reasons, in order.
@@ -72,7 +78,11 @@ pub struct Block {
 
 impl Block {
     pub fn new(reason: String) -> Self {
-        Self { reason, heading: Heading::default(), previous_line: 0 }
+        Self {
+            reason,
+            heading: Heading::default(),
+            previous_line: 0,
+        }
     }
 
     pub fn listing(&mut self, test: &str, line: usize, comments: &Comments) -> Listing {
@@ -84,10 +94,17 @@ impl Block {
                 self.heading.add(&comments.above);
             }
         }
-        let listing = Listing { test: test.to_owned(), line, ..Listing::default() };
+        let listing = Listing {
+            test: test.to_owned(),
+            line,
+            ..Listing::default()
+        };
         let own = format!("{} {}", comments.beside, comments.within);
         let listing = with_reason(listing, own.trim(), &self.heading.reason_for(test));
-        Listing { reason: join_reasons(&listing.reason, &self.reason), ..listing }
+        Listing {
+            reason: join_reasons(&listing.reason, &self.reason),
+            ..listing
+        }
     }
 }
 
@@ -107,12 +124,25 @@ fn tests_counted(comment: &str) -> Option<usize> {
         | (?:following|next)\ test(?:\ ?(cases|suites?))?\b )"
     );
     let found = count.captures(comment)?;
-    let Some(number) = found.get(1).map(|number| number.as_str()) else { return found.get(2).is_none().then_some(1) };
-    number.parse().ok().or_else(|| Some(NUMBERS.iter().position(|word| word.eq_ignore_ascii_case(number))? + 1))
+    let Some(number) = found.get(1).map(|number| number.as_str()) else {
+        return found.get(2).is_none().then_some(1);
+    };
+    number.parse().ok().or_else(|| {
+        Some(
+            NUMBERS
+                .iter()
+                .position(|word| word.eq_ignore_ascii_case(number))?
+                + 1,
+        )
+    })
 }
 
 /// The test's own comment is the reason, else the wider one. The tickets of both count.
 pub fn with_reason(listing: Listing, own: &str, wider: &str) -> Listing {
     let tickets = tickets::find(&text::plain(&format!("{own} {wider}")));
-    Listing { reason: if own.trim().is_empty() { wider } else { own }.to_owned(), tickets, ..listing }
+    Listing {
+        reason: if own.trim().is_empty() { wider } else { own }.to_owned(),
+        tickets,
+        ..listing
+    }
 }

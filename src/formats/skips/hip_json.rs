@@ -18,7 +18,8 @@ pub fn recognises(_: &str, text: &str) -> bool {
 }
 
 pub fn read(text: &str, list: &mut ListBuilder) -> Result<(), FileError> {
-    let token_pattern = regex!(r#""(?:[^"\\\n]|\\.)*"|#(?:.*\\[ \t]*\n)*.*|//.*|(?s:/\*.*?\*/)|[^\s,]"#);
+    let token_pattern =
+        regex!(r#""(?:[^"\\\n]|\\.)*"|#(?:.*\\[ \t]*\n)*.*|//.*|(?s:/\*.*?\*/)|[^\s,]"#);
     let line_at = file::line_numbers(text);
     let (system, architectures) = platform_of(&list.file);
     let mut preprocessor = Preprocessor::new(architectures);
@@ -28,8 +29,14 @@ pub fn read(text: &str, list: &mut ListBuilder) -> Result<(), FileError> {
             preprocessor.follow(directive.trim(), line_at(token.start()), list)?;
         }
     }
-    if ![":", "["].iter().all(|wanted| tokens.next().is_some_and(|token| token.as_str() == *wanted)) {
-        return Err(FileError::Invalid(line_at(text.find(KEY).unwrap_or_default()), format!("{KEY} must be an array")));
+    if ![":", "["]
+        .iter()
+        .all(|wanted| tokens.next().is_some_and(|token| token.as_str() == *wanted))
+    {
+        return Err(FileError::Invalid(
+            line_at(text.find(KEY).unwrap_or_default()),
+            format!("{KEY} must be an array"),
+        ));
     }
     let outer_depth = preprocessor.depth();
     let mut heading = Heading::default();
@@ -38,7 +45,10 @@ pub fn read(text: &str, list: &mut ListBuilder) -> Result<(), FileError> {
         let token = found.as_str();
         let line = line_at(found.start());
         let broken = |cause: String| FileError::Invalid(line, cause);
-        if previous_end.replace(line_at(found.end())).is_some_and(|previous| line > previous + 1) {
+        if previous_end
+            .replace(line_at(found.end()))
+            .is_some_and(|previous| line > previous + 1)
+        {
             heading.end_if_used();
         }
         if token == "]" && preprocessor.depth() > outer_depth {
@@ -51,25 +61,43 @@ pub fn read(text: &str, list: &mut ListBuilder) -> Result<(), FileError> {
         } else if is_c_comment(token) {
             heading.add(undecorated(token));
         } else {
-            let element: String = serde_json::from_str(token)
-                .map_err(|_| broken(format!("expected a test's name in double quotes, and found {token}")))?;
+            let element: String = serde_json::from_str(token).map_err(|_| {
+                broken(format!(
+                    "expected a test's name in double quotes, and found {token}"
+                ))
+            })?;
             let element = text::plain(&element).replace('\u{a0}', " ");
             if !is_name(&element, line, list) {
                 heading.add(undecorated(&element));
                 continue;
             }
-            let beside = tokens.next_if(|next| is_c_comment(next.as_str()) && line_at(next.start()) == line);
-            let Some(on) = platforms(system.as_deref(), preprocessor.targets()) else { continue };
+            let beside =
+                tokens.next_if(|next| is_c_comment(next.as_str()) && line_at(next.start()) == line);
+            let Some(on) = platforms(system.as_deref(), preprocessor.targets()) else {
+                continue;
+            };
             let above = heading.reason_for(&element);
             let matcher = matcher(&element, line, list);
-            let listing = Listing { test: element, on, line, ..Listing::default() };
+            let listing = Listing {
+                test: element,
+                on,
+                line,
+                ..Listing::default()
+            };
             list.add(
-                with_reason(listing, beside.map_or("", |comment| undecorated(comment.as_str())), &above),
+                with_reason(
+                    listing,
+                    beside.map_or("", |comment| undecorated(comment.as_str())),
+                    &above,
+                ),
                 matcher,
             )?;
         }
     }
-    Err(FileError::Invalid(text.lines().count(), format!("the file ends inside {KEY}")))
+    Err(FileError::Invalid(
+        text.lines().count(),
+        format!("the file ends inside {KEY}"),
+    ))
 }
 
 fn is_c_comment(token: &str) -> bool {
@@ -83,17 +111,36 @@ fn undecorated(comment: &str) -> &str {
 /// Only the file's name says where the list applies: `config_amd_linux_gfx90a.json`.
 fn platform_of(file: &str) -> (Option<String>, Targets) {
     let architecture_pattern = regex!(r"^(?:gfx|mi|navi|sm)[0-9]");
-    let name = file.rsplit(['/', '\\']).next().unwrap_or(file).to_ascii_lowercase();
+    let name = file
+        .rsplit(['/', '\\'])
+        .next()
+        .unwrap_or(file)
+        .to_ascii_lowercase();
     let words = name.split(|letter: char| !letter.is_ascii_alphanumeric());
-    let named: Vec<_> = words.filter(|word| architecture_pattern.is_match(word)).map(str::to_owned).collect();
-    let system = regex!(r"(?:amd|nvidia)_(?:linux|windows|wsl)").find(&name).map(|system| system.as_str().to_owned());
-    (system, if named.is_empty() { Targets::All } else { Targets::Only(named) })
+    let named: Vec<_> = words
+        .filter(|word| architecture_pattern.is_match(word))
+        .map(str::to_owned)
+        .collect();
+    let system = regex!(r"(?:amd|nvidia)_(?:linux|windows|wsl)")
+        .find(&name)
+        .map(|system| system.as_str().to_owned());
+    (
+        system,
+        if named.is_empty() {
+            Targets::All
+        } else {
+            Targets::Only(named)
+        },
+    )
 }
 
 /// None inside a block that no build reads.
 fn platforms(system: Option<&str>, targets: &Targets) -> Option<Vec<String>> {
-    let on_system =
-        |architecture: &String| system.map_or(architecture.clone(), |system| format!("{system}_{architecture}"));
+    let on_system = |architecture: &String| {
+        system.map_or(architecture.clone(), |system| {
+            format!("{system}_{architecture}")
+        })
+    };
     match targets {
         Targets::Only(named) => (!named.is_empty()).then(|| named.iter().map(on_system).collect()),
         Targets::All => Some(system.map(str::to_owned).into_iter().collect()),
@@ -102,23 +149,33 @@ fn platforms(system: Option<&str>, targets: &Targets) -> Option<Vec<String>> {
 
 /// Names may hold spaces and comments may start with a name, so it warns when it has to guess from the wording.
 fn is_name(element: &str, line: usize, list: &mut ListBuilder) -> bool {
-    let name_shape = regex!(r"^\^?(?:\.?\*)?(?:[A-Za-z_][!-~]*|[A-Za-z][\w.]*[_*<]\S* .+|_\S+ .+|\w[\w*]* +[-–] \S+)$");
+    let name_shape = regex!(
+        r"^\^?(?:\.?\*)?(?:[A-Za-z_][!-~]*|[A-Za-z][\w.]*[_*<]\S* .+|_\S+ .+|\w[\w*]* +[-–] \S+)$"
+    );
     let prose = regex!(
         r"(?ix) (?:^|\ )(?:todo|fixme|tbd|notes?|see|is|are|was|were|because|due|until|below|following|disabled|flaky|
         broken|fail(?:s|ed|ing)?|hang(?:s|ing)?|crash(?:es|ed|ing)?)(?:[\ ,.:;!]|$)"
     );
     let tickets = tickets::find(element);
-    if !name_shape.is_match(element) || element.ends_with(':') || tickets.iter().any(|id| element.starts_with(id)) {
+    if !name_shape.is_match(element)
+        || element.ends_with(':')
+        || tickets.iter().any(|id| element.starts_with(id))
+    {
         return false;
     }
-    let is_typed = element.split_once(' ').map(|(_, rest)| rest.starts_with("- "));
+    let is_typed = element
+        .split_once(' ')
+        .map(|(_, rest)| rest.starts_with("- "));
     let is_comment = match is_typed {
         None => prose.is_match(element),
         Some(true) => !tickets.is_empty(),
         Some(false) => !tickets.is_empty() || prose.is_match(element),
     };
     if is_comment && is_typed.is_some() {
-        list.warn(line, &format!("\"{element}\" starts like a test's name, and is read as a comment"));
+        list.warn(
+            line,
+            &format!("\"{element}\" starts like a test's name, and is read as a comment"),
+        );
     }
     !is_comment
 }
@@ -126,9 +183,16 @@ fn is_name(element: &str, line: usize, list: &mut ListBuilder) -> bool {
 /// hip-tests widens each `*` to `.*`, and then takes the element for a regular expression.
 fn matcher(element: &str, line: usize, list: &mut ListBuilder) -> SkipMatcher {
     if element.contains(['|', '[']) {
-        list.warn(line, &format!("in {element}, `|` and `[` are read as plain text; write one name an element"));
+        list.warn(
+            line,
+            &format!("in {element}, `|` and `[` are read as plain text; write one name an element"),
+        );
     }
-    let mut letters = element.trim_start_matches('^').trim_end_matches('$').chars().peekable();
+    let mut letters = element
+        .trim_start_matches('^')
+        .trim_end_matches('$')
+        .chars()
+        .peekable();
     let mut glob = String::new();
     while let Some(letter) = letters.next() {
         match letter {
@@ -138,5 +202,9 @@ fn matcher(element: &str, line: usize, list: &mut ListBuilder) -> SkipMatcher {
             _ => glob.push(letter),
         }
     }
-    if glob == element { SkipMatcher::Name } else { SkipMatcher::Glob { glob } }
+    if glob == element {
+        SkipMatcher::Name
+    } else {
+        SkipMatcher::Glob { glob }
+    }
 }

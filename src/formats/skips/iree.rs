@@ -30,17 +30,34 @@ pub fn read(text: &str, list: &mut ListBuilder) -> Result<(), FileError> {
         let key = member.name.as_str();
         if let ("tests_and_expected_outcomes", Value::Object(outcomes)) = (key, &member.value) {
             for test in &outcomes.properties {
-                let outcome = test.value.as_string_lit().map_or("", |outcome| &outcome.value);
+                let outcome = test
+                    .value
+                    .as_string_lit()
+                    .map_or("", |outcome| &outcome.value);
                 add_outcome(test.name.as_str(), outcome, line_at(test.start()), list)?;
             }
         }
-        let Some((_, reason)) = LISTS.iter().find(|(name, _)| *name == key) else { continue };
-        let mistake = |at| FileError::Invalid(line_at(at), format!("{key} must be a list of test folders"));
+        let Some((_, reason)) = LISTS.iter().find(|(name, _)| *name == key) else {
+            continue;
+        };
+        let mistake =
+            |at| FileError::Invalid(line_at(at), format!("{key} must be a list of test folders"));
         let mut block = Block::new(String::new());
-        for item in &member.value.as_array().ok_or_else(|| mistake(member.start()))?.elements {
-            let folder = &item.as_string_lit().ok_or_else(|| mistake(item.start()))?.value;
+        for item in &member
+            .value
+            .as_array()
+            .ok_or_else(|| mistake(member.start()))?
+            .elements
+        {
+            let folder = &item
+                .as_string_lit()
+                .ok_or_else(|| mistake(item.start()))?
+                .value;
             let line = line_at(item.start());
-            let mut listing = Listing { tags: vec![key.to_owned()], ..block.listing(folder, line, &comments.at(line)) };
+            let mut listing = Listing {
+                tags: vec![key.to_owned()],
+                ..block.listing(folder, line, &comments.at(line))
+            };
             if listing.reason.is_empty() {
                 listing.reason = (*reason).to_owned();
             }
@@ -51,13 +68,29 @@ pub fn read(text: &str, list: &mut ListBuilder) -> Result<(), FileError> {
 }
 
 /// The model suites map node ids to `pass`, `skip`, `fail-compile` and the like.
-fn add_outcome(id: &str, outcome: &str, line: usize, list: &mut ListBuilder) -> Result<(), FileError> {
+fn add_outcome(
+    id: &str,
+    outcome: &str,
+    line: usize,
+    list: &mut ListBuilder,
+) -> Result<(), FileError> {
     match (id, outcome) {
         (_, "pass") => {}
-        ("default", _) => list.warn(line, "the default outcome is left out: only tests that are named have entries"),
+        ("default", _) => list.warn(
+            line,
+            "the default outcome is left out: only tests that are named have entries",
+        ),
         _ => {
             let reason = format!("Expected outcome: {outcome}");
-            list.add(Listing { test: id.to_owned(), reason, line, ..Listing::default() }, python_ids::exact(id))?;
+            list.add(
+                Listing {
+                    test: id.to_owned(),
+                    reason,
+                    line,
+                    ..Listing::default()
+                },
+                python_ids::exact(id),
+            )?;
         }
     }
     Ok(())

@@ -14,21 +14,40 @@ fn result(line: &str) -> Option<(&str, &str, bool)> {
         |UnexpectedPass|UnexpectedImprovement\(\w+\))(,[0-9.]*)?$"
     );
     let found = pattern.captures(line)?;
-    Some((found.get(1)?.as_str(), found.get(2)?.as_str(), found.get(3).is_some()))
+    Some((
+        found.get(1)?.as_str(),
+        found.get(2)?.as_str(),
+        found.get(3).is_some(),
+    ))
 }
 
 pub fn recognises_fails(name: &str, text: &str) -> bool {
-    file::most_lines(text, |line| result(line).is_some_and(|(.., has_time)| !has_time || name.ends_with("fails.txt")))
+    file::most_lines(text, |line| {
+        result(line).is_some_and(|(.., has_time)| !has_time || name.ends_with("fails.txt"))
+    })
 }
 
 pub fn read_fails(text: &str, list: &mut ListBuilder) -> Result<(), FileError> {
     list.set_layout(Layout::Lines);
     for (line, content, above) in lines_with_headings(text) {
-        let no_status = || FileError::Invalid(line, "expected a test's name, a comma and a status such as Fail".into());
+        let no_status = || {
+            FileError::Invalid(
+                line,
+                "expected a test's name, a comma and a status such as Fail".into(),
+            )
+        };
         let (name, status, _) = result(content).ok_or_else(no_status)?;
         if !matches!(status, "Pass" | "Warn") {
-            let listing = Listing { test: name.to_owned(), tags: vec![status.to_owned()], line, ..Listing::default() };
-            let matcher = SkipMatcher::Literal { module: String::new(), name: name.to_owned() };
+            let listing = Listing {
+                test: name.to_owned(),
+                tags: vec![status.to_owned()],
+                line,
+                ..Listing::default()
+            };
+            let matcher = SkipMatcher::Literal {
+                module: String::new(),
+                name: name.to_owned(),
+            };
             list.add(with_reason(listing, "", &above), matcher)?;
         }
     }
@@ -44,19 +63,39 @@ pub fn recognises_patterns(name: &str, text: &str) -> bool {
 
 pub fn read_patterns(text: &str, list: &mut ListBuilder) -> Result<(), FileError> {
     list.set_layout(Layout::Lines);
-    let tags = Vec::from_iter(list.file.to_lowercase().ends_with("-flakes.txt").then(|| MAY_PASS.to_owned()));
+    let tags = Vec::from_iter(
+        list.file
+            .to_lowercase()
+            .ends_with("-flakes.txt")
+            .then(|| MAY_PASS.to_owned()),
+    );
     for (line, content, above) in lines_with_headings(text) {
         if result(content).is_some() {
-            return Err(FileError::Invalid(line, "a line with a status belongs in the fails file".into()));
+            return Err(FileError::Invalid(
+                line,
+                "a line with a status belongs in the fails file".into(),
+            ));
         }
         // Dots alone do not make an expression.
         let is_literal = !content.contains(|letter| r"*+?()[]{}|^$\".contains(letter));
         if !is_literal {
             expression::check(content, line, list)?;
         }
-        let expression = if is_literal { regex::escape(content) } else { content.to_owned() };
-        let listing = Listing { test: content.to_owned(), tags: tags.clone(), line, ..Listing::default() };
-        list.add_or_merge(with_reason(listing, "", &above), SkipMatcher::Regex { expression })?;
+        let expression = if is_literal {
+            regex::escape(content)
+        } else {
+            content.to_owned()
+        };
+        let listing = Listing {
+            test: content.to_owned(),
+            tags: tags.clone(),
+            line,
+            ..Listing::default()
+        };
+        list.add_or_merge(
+            with_reason(listing, "", &above),
+            SkipMatcher::Regex { expression },
+        )?;
     }
     Ok(())
 }

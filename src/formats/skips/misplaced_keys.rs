@@ -18,7 +18,10 @@ pub struct MisplacedKeys {
 
 impl MisplacedKeys {
     pub fn new(keywords: &'static [&'static str]) -> Self {
-        Self { keywords, known: HashSet::default() }
+        Self {
+            keywords,
+            known: HashSet::default(),
+        }
     }
 
     pub fn mark_known(&mut self, key: &Node) -> bool {
@@ -32,16 +35,26 @@ impl MisplacedKeys {
             return;
         }
         if self.resembles_keyword(name) && !value.items().is_empty() && self.mark_known(key) {
-            list.warn(key.line, &format!("`{name}` is left out: {advice}; check its spelling and indentation"));
+            list.warn(
+                key.line,
+                &format!("`{name}` is left out: {advice}; check its spelling and indentation"),
+            );
         } else {
-            value.items().into_iter().flat_map(Node::pairs).for_each(|pair| self.report(pair, advice, list));
+            value
+                .items()
+                .into_iter()
+                .flat_map(Node::pairs)
+                .for_each(|pair| self.report(pair, advice, list));
         }
     }
 
     fn resembles_keyword(&self, name: &str) -> bool {
         let name = name.to_ascii_lowercase();
-        let is_typo =
-            |keyword: &str| name.len().abs_diff(keyword.len()) <= 2 && strsim::osa_distance(&name, keyword) < 2;
-        self.keywords.iter().any(|keyword| name.starts_with(keyword.trim_end_matches(['e', 'd'])) || is_typo(keyword))
+        let is_typo = |keyword: &str| {
+            name.len().abs_diff(keyword.len()) <= 2 && strsim::osa_distance(&name, keyword) < 2
+        };
+        self.keywords.iter().any(|keyword| {
+            name.starts_with(keyword.trim_end_matches(['e', 'd'])) || is_typo(keyword)
+        })
     }
 }

@@ -51,8 +51,14 @@ pub struct SkipList {
 
 /// How a format is recognised and read: from the file's name in lower case and its text, or from its YAML.
 enum Reader {
-    Text(fn(&str, &str) -> bool, fn(&str, &mut ListBuilder) -> Result<(), FileError>),
-    Yaml(fn(&Node) -> bool, fn(&Node, &mut ListBuilder) -> Result<(), FileError>),
+    Text(
+        fn(&str, &str) -> bool,
+        fn(&str, &mut ListBuilder) -> Result<(), FileError>,
+    ),
+    Yaml(
+        fn(&Node) -> bool,
+        fn(&Node, &mut ListBuilder) -> Result<(), FileError>,
+    ),
 }
 
 /// Text is tried before YAML, and the first row that recognises a file wins. Any other text is a plain list.
@@ -74,10 +80,17 @@ const FORMATS: &[Reader] = &[
 
 /// Reads files, each with its name, as one list.
 pub fn read(files: &[(String, Vec<u8>)]) -> Result<SkipList, SkipListError> {
-    let texts: Vec<_> = files.iter().map(|(name, bytes)| (text::name(name), file::decode(bytes))).collect();
+    let texts: Vec<_> = files
+        .iter()
+        .map(|(name, bytes)| (text::name(name), file::decode(bytes)))
+        .collect();
     let mut anchors = SharedAnchors::default();
     for (name, text) in &texts {
-        if let Some(text) = text.as_ref().ok().filter(|text| hip_yaml::has_definitions(text)) {
+        if let Some(text) = text
+            .as_ref()
+            .ok()
+            .filter(|text| hip_yaml::has_definitions(text))
+        {
             anchors.learn(text).map_err(|error| error.in_file(name))?;
         }
     }
@@ -100,17 +113,32 @@ pub fn read(files: &[(String, Vec<u8>)]) -> Result<SkipList, SkipListError> {
         return Err(match (files, unrelated.into_iter().next()) {
             ([], _) => SkipListError::NoFiles,
             ([_], Some(error)) => error,
-            (_, Some(first)) => SkipListError::AllUnrelated { files: files.len(), first: Box::new(first) },
+            (_, Some(first)) => SkipListError::AllUnrelated {
+                files: files.len(),
+                first: Box::new(first),
+            },
             ([(name, _), ..], None) => FileError::OnlyDefinitions.in_file(&text::name(name)),
         });
     }
-    builder.list.warnings.extend(unrelated.iter().map(|error| format!("passed over: {error}")));
+    builder.list.warnings.extend(
+        unrelated
+            .iter()
+            .map(|error| format!("passed over: {error}")),
+    );
     Ok(builder.list)
 }
 
-fn read_one(text: &str, anchors: &SharedAnchors, is_alone: bool, list: &mut ListBuilder) -> Result<(), FileError> {
+fn read_one(
+    text: &str,
+    anchors: &SharedAnchors,
+    is_alone: bool,
+    list: &mut ListBuilder,
+) -> Result<(), FileError> {
     if let Some((before, _)) = text.split_once(char::REPLACEMENT_CHARACTER) {
-        list.warn(before.split('\n').count(), "some letters are unreadable; save the file as UTF-8");
+        list.warn(
+            before.split('\n').count(),
+            "some letters are unreadable; save the file as UTF-8",
+        );
     }
     for reader in FORMATS {
         if let Reader::Text(recognises, read) = reader
@@ -124,12 +152,18 @@ fn read_one(text: &str, anchors: &SharedAnchors, is_alone: bool, list: &mut List
         | :\ +\*level_ | ^-\ +reason:"#
     );
     // A key alone is not enough: a filter's patterns end in a colon too.
-    let block = regex!(r#"(?m)^["']?[\w.-]+["']? *:(?: +[&#].*)? *\n(?:\s*(?:#.*)?\n)* +[^\s#]|^ *- +\w+:\s"#);
+    let block = regex!(
+        r#"(?m)^["']?[\w.-]+["']? *:(?: +[&#].*)? *\n(?:\s*(?:#.*)?\n)* +[^\s#]|^ *- +\w+:\s"#
+    );
     if !block.is_match(text) && !known_key.is_match(text) {
         return plain::read(text, is_alone, list);
     }
-    let document = yaml::parse(text, anchors).map_err(|error| error.unrelated_unless(known_key.is_match(text)))?;
-    match FORMATS.iter().find(|reader| matches!(reader, Reader::Yaml(recognises, _) if recognises(&document.root))) {
+    let document = yaml::parse(text, anchors)
+        .map_err(|error| error.unrelated_unless(known_key.is_match(text)))?;
+    match FORMATS
+        .iter()
+        .find(|reader| matches!(reader, Reader::Yaml(recognises, _) if recognises(&document.root)))
+    {
         Some(Reader::Yaml(_, read)) => read(&document.root, list)?,
         _ if hip_yaml::has_definitions(text) => return Err(FileError::OnlyDefinitions),
         _ => {
@@ -138,6 +172,9 @@ fn read_one(text: &str, anchors: &SharedAnchors, is_alone: bool, list: &mut List
             ));
         }
     }
-    document.warnings.iter().for_each(|(line, warning)| list.warn(*line, warning));
+    document
+        .warnings
+        .iter()
+        .for_each(|(line, warning)| list.warn(*line, warning));
     Ok(())
 }

@@ -10,7 +10,8 @@ use crate::parity::ledger::skip_lists::{Listing, SkipMatcher};
 
 pub fn recognises(_: &str, text: &str) -> bool {
     file::is_json(text)
-        && regex!(r#""(?:current_failing_tests|failing_permanently|unsupported_usages)\w*"\s*:"#).is_match(text)
+        && regex!(r#""(?:current_failing_tests|failing_permanently|unsupported_usages)\w*"\s*:"#)
+            .is_match(text)
 }
 
 pub fn read(text: &str, list: &mut ListBuilder) -> Result<(), FileError> {
@@ -19,11 +20,21 @@ pub fn read(text: &str, list: &mut ListBuilder) -> Result<(), FileError> {
     for member in &members {
         let key = member.name.as_str();
         let key_line = line_at(member.start());
-        let not_a_list = || FileError::Invalid(key_line, format!("{key} must be a list of regular expressions"));
+        let not_a_list = || {
+            FileError::Invalid(
+                key_line,
+                format!("{key} must be a list of regular expressions"),
+            )
+        };
         let mut block = Block::new(comments.at(key_line).on_the_line());
         for item in &member.value.as_array().ok_or_else(not_a_list)?.elements {
             let line = line_at(item.start());
-            let not_an_item = || FileError::Invalid(line, "expected an expression, or [opset, expression]".into());
+            let not_an_item = || {
+                FileError::Invalid(
+                    line,
+                    "expected an expression, or [opset, expression]".into(),
+                )
+            };
             let (opset, test) = opset_and_expression(item).ok_or_else(not_an_item)?;
             let expression = expression::from_python(test);
             expression::check(&expression, line, list)?;
@@ -40,7 +51,12 @@ pub fn read(text: &str, list: &mut ListBuilder) -> Result<(), FileError> {
 }
 
 fn opset_and_expression<'a>(item: &'a Value<'_>) -> Option<(Option<&'a str>, &'a str)> {
-    let text = |value: &'a Value<'_>| value.as_string_lit().map(|text| &*text.value).filter(|text| !text.is_empty());
+    let text = |value: &'a Value<'_>| {
+        value
+            .as_string_lit()
+            .map(|text| &*text.value)
+            .filter(|text| !text.is_empty())
+    };
     match item.as_array().map(|pair| &pair.elements[..]) {
         Some([opset, test]) => Some((Some(text(opset)?), text(test)?)),
         _ => Some((None, text(item)?)),
@@ -49,6 +65,8 @@ fn opset_and_expression<'a>(item: &'a Value<'_>) -> Option<(Option<&'a str>, &'a
 
 /// `DML` of `current_failing_tests_pure_DML`. An opset or a precision at the end does not narrow the list.
 fn provider(key: &str) -> Option<&str> {
-    let pattern = regex!(r"^(?:current_failing_tests|failing_permanently)_(?:pure_)?(.+?)(?:_opset\d+|_FP\d+)?$");
+    let pattern = regex!(
+        r"^(?:current_failing_tests|failing_permanently)_(?:pure_)?(.+?)(?:_opset\d+|_FP\d+)?$"
+    );
     Some(pattern.captures(key)?.get(1)?.as_str())
 }

@@ -28,10 +28,22 @@ pub fn read(text: &str, is_alone: bool, list: &mut ListBuilder) -> Result<(), Fi
             if let SkipMatcher::Parameters { expression, .. } = &matcher {
                 expression::check(expression, line, list)?;
             }
-            let has_stars = test.ends_with(']') && test.split_once('[').is_some_and(|(_, rest)| is_wild(rest));
-            let matcher = if is_literal && has_stars { python_ids::exact(test) } else { matcher };
-            let listing = Listing { test: test.into(), line, ..Listing::default() };
-            list.add(with_reason(listing, &text::message(beside.unwrap_or_default()), &above), matcher)?;
+            let has_stars =
+                test.ends_with(']') && test.split_once('[').is_some_and(|(_, rest)| is_wild(rest));
+            let matcher = if is_literal && has_stars {
+                python_ids::exact(test)
+            } else {
+                matcher
+            };
+            let listing = Listing {
+                test: test.into(),
+                line,
+                ..Listing::default()
+            };
+            list.add(
+                with_reason(listing, &text::message(beside.unwrap_or_default()), &above),
+                matcher,
+            )?;
         }
     }
     Ok(())
@@ -39,8 +51,9 @@ pub fn read(text: &str, is_alone: bool, list: &mut ListBuilder) -> Result<(), Fi
 
 /// Any file of single words could be a list. It is taken for one when half its lines are spelt as only tests are.
 fn check(text: &str, is_alone: bool, file: &str) -> Result<(), FileError> {
-    let like_a_test =
-        regex!(r"::|//\S|\*|\p{Lu}.*[_.]|[_.].*\p{Lu}|(?i:(?:\b|_)tests?(?:\b|_))|\bTest|^\d\d[a-z]?-[a-z]");
+    let like_a_test = regex!(
+        r"::|//\S|\*|\p{Lu}.*[_.]|[_.].*\p{Lu}|(?i:(?:\b|_)tests?(?:\b|_))|\bTest|^\d\d[a-z]?-[a-z]"
+    );
     let list_file_name = regex!(r"(?i)(?:skip|disable|exclu|fail|flak|ignore|block|deny)[^/]*$");
     // Triton keeps a file for each suite, even if it skips nothing.
     if text.trim().is_empty() && !file.ends_with(".txt") {
@@ -49,8 +62,9 @@ fn check(text: &str, is_alone: bool, file: &str) -> Result<(), FileError> {
     let mut lines = 0;
     let mut like_tests = 0;
     let mut first_mistake = None;
-    let contents =
-        (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+    let contents = (1..)
+        .zip(text.lines().map(str::trim))
+        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     for (line, content) in contents.map(|(line, content)| (line, split_comment(content).0)) {
         lines += 1;
         if tests_in(content).is_some() {
@@ -63,13 +77,15 @@ fn check(text: &str, is_alone: bool, file: &str) -> Result<(), FileError> {
     match first_mistake {
         Some((line, content)) => {
             let start: String = content.chars().take(60).collect();
-            let cause = format!("{start:?} is no test name or pattern; put a name that has spaces in double quotes");
+            let cause = format!(
+                "{start:?} is no test name or pattern; put a name that has spaces in double quotes"
+            );
             Err(FileError::Invalid(line, cause).unrelated_unless(is_list))
         }
         None if is_list || is_alone || list_file_name.is_match(file) => Ok(()),
-        None => {
-            Err(FileError::Unrelated("its lines do not look like tests; if they are, put `skip` in its name".into()))
-        }
+        None => Err(FileError::Unrelated(
+            "its lines do not look like tests; if they are, put `skip` in its name".into(),
+        )),
     }
 }
 
@@ -101,16 +117,23 @@ fn split_comment(line: &str) -> (&str, Option<&str>) {
 
 /// None for a line that names no test.
 fn tests_in(content: &str) -> Option<Box<dyn Iterator<Item = (&str, SkipMatcher)> + '_>> {
-    let name_pattern = regex!(r"^[\w*?./\\:+@-]*[\pL*][\w*?./\\:+@-]*(?:\[.*\]|<.*>| - .+|\{.*\}\S*)?$");
+    let name_pattern =
+        regex!(r"^[\w*?./\\:+@-]*[\pL*][\w*?./\\:+@-]*(?:\[.*\]|<.*>| - .+|\{.*\}\S*)?$");
     let (content, is_quoted) = unquoted(content).map_or((content, false), |inner| (inner, true));
-    let one = |test, matcher| Some(Box::new(std::iter::once((test, matcher))) as Box<dyn Iterator<Item = _>>);
+    let one = |test, matcher| {
+        Some(Box::new(std::iter::once((test, matcher))) as Box<dyn Iterator<Item = _>>)
+    };
     if let Some(id) = content.strip_suffix("@regexp") {
-        let Some((function, source)) = id.strip_suffix("\"]").and_then(|id| id.rsplit_once("[r\"")) else {
+        let Some((function, source)) = id.strip_suffix("\"]").and_then(|id| id.rsplit_once("[r\""))
+        else {
             return one(id, python_ids::matcher(id).unwrap_or_default());
         };
         return one(
             content,
-            python_ids::with_parameters(function, format!("^(?:{})", expression::from_python(source))),
+            python_ids::with_parameters(
+                function,
+                format!("^(?:{})", expression::from_python(source)),
+            ),
         );
     }
     let label = content.strip_prefix('-').unwrap_or(content);
@@ -118,29 +141,42 @@ fn tests_in(content: &str) -> Option<Box<dyn Iterator<Item = (&str, SkipMatcher)
         return one(label, SkipMatcher::Suites { globs });
     }
     if let Some(patterns) = filtered_out(content) {
-        return Some(Box::new(patterns.split_terminator(':').map(|pattern| (pattern, SkipMatcher::Filter))));
+        return Some(Box::new(
+            patterns
+                .split_terminator(':')
+                .map(|pattern| (pattern, SkipMatcher::Filter)),
+        ));
     }
-    let is_name = (!content.starts_with('-') && !content.contains("://") && name_pattern.is_match(content))
-        || (is_quoted && !content.is_empty())
-        || (content.contains("::") && content.ends_with(']'));
+    let is_name =
+        (!content.starts_with('-') && !content.contains("://") && name_pattern.is_match(content))
+            || (is_quoted && !content.is_empty())
+            || (content.contains("::") && content.ends_with(']'));
     let by_name = || is_name.then(|| python_ids::matcher(content).unwrap_or_default());
     one(content, pytorch::matcher(content).or_else(by_name)?)
 }
 
 fn unquoted(text: &str) -> Option<&str> {
-    ['"', '\''].into_iter().find_map(|quote| text.trim_end_matches(',').strip_prefix(quote)?.strip_suffix(quote))
+    ['"', '\''].into_iter().find_map(|quote| {
+        text.trim_end_matches(',')
+            .strip_prefix(quote)?
+            .strip_suffix(quote)
+    })
 }
 
 /// A googletest filter's patterns: those after its dash, or all of a list that has none.
 fn filtered_out(content: &str) -> Option<&str> {
     let filters = regex!(r"^[\w*?./]+(?::[\w*?./]+)*:?$");
-    let flag = content.strip_prefix("--gtest_filter=").or(content.strip_prefix("GTEST_FILTER="));
+    let flag = content
+        .strip_prefix("--gtest_filter=")
+        .or(content.strip_prefix("GTEST_FILTER="));
     let filter = flag.map_or(content, |filter| unquoted(filter).unwrap_or(filter));
     let Some((run, left_out)) = filter.split_once('-') else {
-        return (flag.is_none() && filter.contains(':') && filters.is_match(filter)).then_some(filter);
+        return (flag.is_none() && filter.contains(':') && filters.is_match(filter))
+            .then_some(filter);
     };
     // Names hold dashes too: `Unit_copy-D2D`, `gemm.fp16-large`.
-    let selects = filters.is_match(run) && (run.contains(':') || run.contains('.') && run.contains(['*', '?']));
+    let selects = filters.is_match(run)
+        && (run.contains(':') || run.contains('.') && run.contains(['*', '?']));
     let is_filter = flag.is_some()
         || ["", "*"].contains(&run)
         || selects && left_out.contains(['.', '*']) && !left_out.ends_with(".py");
@@ -149,17 +185,26 @@ fn filtered_out(content: &str) -> Option<&str> {
 
 /// Globs for the labels that a Bazel target pattern stands for.
 fn bazel_targets(target_pattern: &str) -> Option<Vec<String>> {
-    let label_pattern = regex!(r"^(?<repository>@@?[\w.~+-]*)?//(?<package>[\w.*?/+-]*)(?::(?<target>[^\s:]+))?$");
+    let label_pattern =
+        regex!(r"^(?<repository>@@?[\w.~+-]*)?//(?<package>[\w.*?/+-]*)(?::(?<target>[^\s:]+))?$");
     let found = label_pattern.captures(target_pattern)?;
     let repository = found.name("repository").map_or("", |it| it.as_str());
     let package = &found["package"];
-    let label = |package: &str, target: &str| canonical_label(&format!("{repository}//{package}:{target}"));
-    let tree = package.strip_suffix("...").map(|tree| tree.trim_end_matches('/'));
-    Some(match (tree, found.name("target").map(|target| target.as_str())) {
-        (Some(""), _) => vec![label("", "*").replace(":*", "*")],
-        (Some(tree), _) => vec![label(tree, "*"), label(&format!("{tree}/*"), "*")],
-        (None, Some("all" | "all-targets")) => vec![label(package, "*")],
-        (None, Some(target)) => vec![label(package, target)],
-        (None, None) => vec![label(package, package.rsplit('/').next().filter(|last| !last.is_empty())?)],
-    })
+    let label =
+        |package: &str, target: &str| canonical_label(&format!("{repository}//{package}:{target}"));
+    let tree = package
+        .strip_suffix("...")
+        .map(|tree| tree.trim_end_matches('/'));
+    Some(
+        match (tree, found.name("target").map(|target| target.as_str())) {
+            (Some(""), _) => vec![label("", "*").replace(":*", "*")],
+            (Some(tree), _) => vec![label(tree, "*"), label(&format!("{tree}/*"), "*")],
+            (None, Some("all" | "all-targets")) => vec![label(package, "*")],
+            (None, Some(target)) => vec![label(package, target)],
+            (None, None) => vec![label(
+                package,
+                package.rsplit('/').next().filter(|last| !last.is_empty())?,
+            )],
+        },
+    )
 }

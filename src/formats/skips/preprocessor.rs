@@ -17,7 +17,9 @@ pub enum Targets {
 
 impl Targets {
     fn or(self, other: Self) -> Self {
-        let (Self::Only(mut named), Self::Only(more)) = (self, other) else { return Self::All };
+        let (Self::Only(mut named), Self::Only(more)) = (self, other) else {
+            return Self::All;
+        };
         for architecture in more {
             // One too many is kept, so that the entry is refused.
             if named.len() <= MAX_VALUES && !named.contains(&architecture) {
@@ -32,7 +34,10 @@ impl Targets {
             (own, Self::All) => own,
             (Self::All, other) => other.clone(),
             (Self::Only(named), Self::Only(others)) => Self::Only(
-                named.into_iter().filter(|one| others.iter().any(|it| it.eq_ignore_ascii_case(one))).collect(),
+                named
+                    .into_iter()
+                    .filter(|one| others.iter().any(|it| it.eq_ignore_ascii_case(one)))
+                    .collect(),
             ),
         }
     }
@@ -47,7 +52,11 @@ pub struct Preprocessor {
 
 impl Preprocessor {
     pub fn new(of_file: Targets) -> Self {
-        Self { of_file, open_blocks: Vec::new(), macros: HashMap::default() }
+        Self {
+            of_file,
+            open_blocks: Vec::new(),
+            macros: HashMap::default(),
+        }
     }
 
     pub fn targets(&self) -> &Targets {
@@ -58,8 +67,17 @@ impl Preprocessor {
         self.open_blocks.len()
     }
 
-    pub fn follow(&mut self, directive: &str, line: usize, list: &mut ListBuilder) -> Result<(), FileError> {
-        let directive = directive.split("//").next().and_then(|code| code.split("/*").next()).unwrap_or_default();
+    pub fn follow(
+        &mut self,
+        directive: &str,
+        line: usize,
+        list: &mut ListBuilder,
+    ) -> Result<(), FileError> {
+        let directive = directive
+            .split("//")
+            .next()
+            .and_then(|code| code.split("/*").next())
+            .unwrap_or_default();
         let mut words = (directive.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'))
             .filter(|word| !word.is_empty() && *word != "defined")
             .map(|word| &word[..word.len().min(MAX_WORD_BYTES)]);
@@ -70,22 +88,33 @@ impl Preprocessor {
         match keyword {
             "define" => {
                 let name = words.next().unwrap_or_default();
-                let elsewhere = self.macros.remove(name).unwrap_or(Targets::Only(Vec::new()));
-                self.macros.insert(name.to_owned(), elsewhere.or(self.targets().clone()));
+                let elsewhere = self
+                    .macros
+                    .remove(name)
+                    .unwrap_or(Targets::Only(Vec::new()));
+                self.macros
+                    .insert(name.to_owned(), elsewhere.or(self.targets().clone()));
             }
             "if" | "ifdef" | "elif" if !directive.contains(['!', '&', '<', '>', '=']) => {
                 let choices = words.take(MAX_VALUES + 1).map(|word| self.meaning(word));
-                self.open_blocks.push(choices.fold(Targets::Only(Vec::new()), Targets::or).and(self.targets()));
+                self.open_blocks.push(
+                    choices
+                        .fold(Targets::Only(Vec::new()), Targets::or)
+                        .and(self.targets()),
+                );
             }
             "if" | "elif" | "ifdef" | "ifndef" | "else" => {
-                let warning = format!("#{directive} names no set of architectures, so its tests count for all of them");
+                let warning = format!(
+                    "#{directive} names no set of architectures, so its tests count for all of them"
+                );
                 list.warn(line, &warning);
                 self.open_blocks.push(self.targets().clone());
             }
             _ => {}
         }
         if self.depth() > MAX_DEPTH || self.macros.len() > MAX_MACROS {
-            let limits = format!("a list can nest #if {MAX_DEPTH} deep, and define {MAX_MACROS} macros");
+            let limits =
+                format!("a list can nest #if {MAX_DEPTH} deep, and define {MAX_MACROS} macros");
             return Err(FileError::Invalid(line, limits));
         }
         Ok(())
@@ -95,7 +124,11 @@ impl Preprocessor {
         match word {
             "COMMON" | "1" => Targets::All,
             "0" => Targets::Only(Vec::new()),
-            _ => self.macros.get(word).cloned().unwrap_or_else(|| Targets::Only(vec![word.to_owned()])),
+            _ => self
+                .macros
+                .get(word)
+                .cloned()
+                .unwrap_or_else(|| Targets::Only(vec![word.to_owned()])),
         }
     }
 }

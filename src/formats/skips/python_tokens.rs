@@ -41,13 +41,22 @@ pub fn parse(text: &str) -> Result<(Vec<Token<'_>>, CommentsByLine), FileError> 
     let mut open = Vec::new();
     for token in token_pattern.find_iter(text) {
         let line = line_at(token.start());
-        let mistake = |cause: &str| Err(FileError::Invalid(line, format!("not valid Python: {cause}")));
+        let mistake = |cause: &str| {
+            Err(FileError::Invalid(
+                line,
+                format!("not valid Python: {cause}"),
+            ))
+        };
         match token.as_str() {
             "\"" | "'" => return mistake("a string is never closed"),
-            "(" | "[" | "{" if open.len() >= MAX_DEPTH => return mistake("too many brackets are open"),
+            "(" | "[" | "{" if open.len() >= MAX_DEPTH => {
+                return mistake("too many brackets are open");
+            }
             bracket @ ("(" | "[" | "{") => open.push((bracket, line, std::mem::take(&mut tokens))),
             closing @ (")" | "]" | "}") => match open.pop() {
-                Some((bracket, line, before)) if "()[]{}".contains(&format!("{bracket}{closing}")) => {
+                Some((bracket, line, before))
+                    if "()[]{}".contains(&format!("{bracket}{closing}")) =>
+                {
                     let inside = std::mem::replace(&mut tokens, before);
                     tokens.push(Token::Brackets(bracket, line, inside));
                 }
@@ -57,16 +66,21 @@ pub fn parse(text: &str) -> Result<(Vec<Token<'_>>, CommentsByLine), FileError> 
                 found.insert(line, comment.trim_matches(['#', '=', ' ', '\t']).to_owned());
             }
             string if string.ends_with(['"', '\'']) => {
-                tokens
-                    .push(Token::Text(string.trim_start_matches(char::is_alphabetic).trim_matches(['"', '\'']), line));
+                tokens.push(Token::Text(
+                    string
+                        .trim_start_matches(char::is_alphabetic)
+                        .trim_matches(['"', '\'']),
+                    line,
+                ));
             }
             word => tokens.push(Token::Word(word, line)),
         }
     }
     match open.pop() {
-        Some((bracket, line, _)) => {
-            Err(FileError::Invalid(line, format!("not valid Python: `{bracket}` is never closed")))
-        }
+        Some((bracket, line, _)) => Err(FileError::Invalid(
+            line,
+            format!("not valid Python: `{bracket}` is never closed"),
+        )),
         None => Ok((tokens, comments::attach(text, &found, &["#"]))),
     }
 }

@@ -20,7 +20,10 @@ pub fn read(text: &str, list: &mut ListBuilder) -> Result<(), FileError> {
     for (line, content, above) in lines_with_headings(text) {
         let Some(found) = waive.captures(content) else {
             if !content.contains(" TIMEOUT") {
-                list.warn(line, "the line is left out: it has no SKIP, XFAIL or UNSTABLE");
+                list.warn(
+                    line,
+                    "the line is left out: it has no SKIP, XFAIL or UNSTABLE",
+                );
             }
             continue;
         };
@@ -31,17 +34,30 @@ pub fn read(text: &str, list: &mut ListBuilder) -> Result<(), FileError> {
         };
         let listing = Listing {
             test: id.to_owned(),
-            on: found.name("gpu").map(|gpu| gpu.as_str().to_owned()).into_iter().collect(),
-            tags: (&found["marker"] == "UNSTABLE").then(|| MAY_PASS.to_owned()).into_iter().collect(),
+            on: found
+                .name("gpu")
+                .map(|gpu| gpu.as_str().to_owned())
+                .into_iter()
+                .collect(),
+            tags: (&found["marker"] == "UNSTABLE")
+                .then(|| MAY_PASS.to_owned())
+                .into_iter()
+                .collect(),
             line,
             ..Listing::default()
         };
         let rest = found["rest"].trim();
         let (reason, beside) = match regex!(r"^\((.*?)\)\s*(?:#(.*))?$").captures(rest) {
-            Some(parts) => (parts.get(1).map_or("", |it| it.as_str()), parts.get(2).map_or("", |it| it.as_str())),
+            Some(parts) => (
+                parts.get(1).map_or("", |it| it.as_str()),
+                parts.get(2).map_or("", |it| it.as_str()),
+            ),
             None => (rest.trim_matches(['#', '(', ')', ' ', '\t']), ""),
         };
-        list.add(with_reason(listing, reason, &format!("{beside} {above}")), matcher)?;
+        list.add(
+            with_reason(listing, reason, &format!("{beside} {above}")),
+            matcher,
+        )?;
     }
     Ok(())
 }

@@ -36,7 +36,10 @@ impl SharedAnchors {
         let defined = parse(text, &Self::default())?.anchors;
         self.bytes += defined.values().map(|node| node.bytes).sum::<usize>();
         if self.bytes > MAX_EXPANDED {
-            return Err(FileError::Invalid(1, format!("definitions expand to over {} MiB", MAX_EXPANDED >> 20)));
+            return Err(FileError::Invalid(
+                1,
+                format!("definitions expand to over {} MiB", MAX_EXPANDED >> 20),
+            ));
         }
         self.anchors.extend(defined);
         Ok(())
@@ -75,11 +78,19 @@ pub enum Value {
 
 impl Node {
     pub fn text(&self) -> Option<&str> {
-        if let Value::Text(text) = &*self.value { Some(text.trim()) } else { None }
+        if let Value::Text(text) = &*self.value {
+            Some(text.trim())
+        } else {
+            None
+        }
     }
 
     pub fn pairs(&self) -> &[(Node, Node)] {
-        if let Value::Map(pairs) = &*self.value { pairs } else { &[] }
+        if let Value::Map(pairs) = &*self.value {
+            pairs
+        } else {
+            &[]
+        }
     }
 
     /// The node itself, or all that nested lists hold.
@@ -92,21 +103,33 @@ impl Node {
     }
 
     pub fn texts(&self) -> Vec<String> {
-        self.items().into_iter().filter_map(Node::text).map(str::to_owned).collect()
+        self.items()
+            .into_iter()
+            .filter_map(Node::text)
+            .map(str::to_owned)
+            .collect()
     }
 
     /// What `<<` merges into this mapping.
     pub fn merged(&self) -> Vec<&Node> {
-        self.own(MERGE_KEY).map(|(_, merged)| merged.items()).unwrap_or_default()
+        self.own(MERGE_KEY)
+            .map(|(_, merged)| merged.items())
+            .unwrap_or_default()
     }
 
     fn own(&self, key: &str) -> Option<&(Node, Node)> {
-        self.pairs().iter().find(|(name, _)| name.text() == Some(key))
+        self.pairs()
+            .iter()
+            .find(|(name, _)| name.text() == Some(key))
     }
 
     /// The key and its value, here or in what is merged in.
     pub fn field(&self, key: &str) -> Option<&(Node, Node)> {
-        self.own(key).or_else(|| self.merged().into_iter().find_map(|merged| merged.field(key)))
+        self.own(key).or_else(|| {
+            self.merged()
+                .into_iter()
+                .find_map(|merged| merged.field(key))
+        })
     }
 
     pub fn get(&self, key: &str) -> Option<&Node> {
@@ -116,12 +139,20 @@ impl Node {
 
 /// All the nodes' comments as one text, each once.
 pub fn comments<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> String {
-    joined(nodes.into_iter().flat_map(|node| [&node.comments.above, &node.comments.beside, &node.comments.within]))
+    joined(nodes.into_iter().flat_map(|node| {
+        [
+            &node.comments.above,
+            &node.comments.beside,
+            &node.comments.within,
+        ]
+    }))
 }
 
 pub fn joined<'a>(comments: impl IntoIterator<Item = &'a String>) -> String {
     let mut seen = foldhash::HashSet::default();
-    let distinct = comments.into_iter().filter(|comment| !comment.is_empty() && seen.insert(*comment));
+    let distinct = comments
+        .into_iter()
+        .filter(|comment| !comment.is_empty() && seen.insert(*comment));
     distinct.map(String::as_str).collect::<Vec<_>>().join(" ")
 }
 
@@ -136,11 +167,18 @@ pub fn parse(text: &str, shared: &SharedAnchors) -> Result<Document, FileError> 
     let mut events = Vec::new();
     let mut found = HashMap::default();
     for (count, next) in Parser::new_from_str_with_options(text, options).enumerate() {
-        let (event, span) = next
-            .map_err(|error| FileError::Invalid(error.marker().line(), format!("not valid YAML: {}", error.info())))?;
+        let (event, span) = next.map_err(|error| {
+            FileError::Invalid(
+                error.marker().line(),
+                format!("not valid YAML: {}", error.info()),
+            )
+        })?;
         let line = span.start.line();
         if count >= MAX_EVENTS {
-            let cause = format!("a YAML file can hold at most {} keys, values and comments", thousands(MAX_EVENTS));
+            let cause = format!(
+                "a YAML file can hold at most {} keys, values and comments",
+                thousands(MAX_EVENTS)
+            );
             return Err(FileError::Invalid(line, cause));
         }
         match event {
@@ -167,9 +205,20 @@ pub fn parse(text: &str, shared: &SharedAnchors) -> Result<Document, FileError> 
         pairs.extend_from_slice(document.pairs());
         lists.extend(matches!(*document.value, Value::List(_)).then_some(document));
     }
-    let value = if pairs.is_empty() { Value::List(lists) } else { builder.map(pairs) };
-    let root = Node { value: Rc::new(value), ..Node::default() };
-    Ok(Document { root, anchors: builder.anchors, warnings: builder.warnings })
+    let value = if pairs.is_empty() {
+        Value::List(lists)
+    } else {
+        builder.map(pairs)
+    };
+    let root = Node {
+        value: Rc::new(value),
+        ..Node::default()
+    };
+    Ok(Document {
+        root,
+        anchors: builder.anchors,
+        warnings: builder.warnings,
+    })
 }
 
 struct Builder<'a> {
@@ -185,14 +234,22 @@ struct Builder<'a> {
 impl Builder<'_> {
     /// None at the end of a list, a mapping or the file.
     fn next(&mut self, depth: usize) -> Result<Option<Node>, FileError> {
-        let Some((event, line)) = self.events.next() else { return Ok(None) };
+        let Some((event, line)) = self.events.next() else {
+            return Ok(None);
+        };
         let too_deep = || FileError::Invalid(line, format!("nested more than {MAX_DEPTH} deep"));
         if depth > MAX_DEPTH {
             return Err(too_deep());
         }
         let mut anchor = None;
-        if let Some((Event::Anchor { anchor_id, name, .. }, _)) =
-            self.events.next_if(|(next, _)| matches!(next, Event::Anchor { .. }))
+        if let Some((
+            Event::Anchor {
+                anchor_id, name, ..
+            },
+            _,
+        )) = self
+            .events
+            .next_if(|(next, _)| matches!(next, Event::Anchor { .. }))
         {
             self.anchor_names.insert(anchor_id, name.to_string());
             anchor = Some(name.into_owned());
@@ -201,16 +258,26 @@ impl Builder<'_> {
             Event::Scalar { value, style, .. } => {
                 let is_null = matches!(style, ScalarStyle::Plain { .. })
                     && matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
-                node_with_size(if is_null { Value::Null } else { Value::Text(value.into_owned()) })
+                node_with_size(if is_null {
+                    Value::Null
+                } else {
+                    Value::Text(value.into_owned())
+                })
             }
             Event::SequenceStart { .. } => node_with_size(Value::List(self.children(depth)?)),
             Event::MappingStart { .. } => {
                 let mut children = self.children(depth)?.into_iter();
-                node_with_size(self.map(std::iter::from_fn(|| children.next().zip(children.next())).collect()))
+                node_with_size(
+                    self.map(std::iter::from_fn(|| children.next().zip(children.next())).collect()),
+                )
             }
-            Event::Alias { anchor_id, .. } => {
-                self.alias(self.anchor_names.get(&anchor_id).cloned().unwrap_or_default(), line)?
-            }
+            Event::Alias { anchor_id, .. } => self.alias(
+                self.anchor_names
+                    .get(&anchor_id)
+                    .cloned()
+                    .unwrap_or_default(),
+                line,
+            )?,
             Event::UnresolvedAlias { name, .. } => self.alias(name.into_owned(), line)?,
             _ => return Ok(None),
         };
@@ -218,7 +285,12 @@ impl Builder<'_> {
             return Err(too_deep());
         }
         let comments = self.comments.at(line);
-        let node = Node { line, comments, defines_anchor: anchor.is_some(), ..node };
+        let node = Node {
+            line,
+            comments,
+            defines_anchor: anchor.is_some(),
+            ..node
+        };
         self.anchors.extend(anchor.map(|name| (name, node.clone())));
         Ok(Some(node))
     }
@@ -231,13 +303,19 @@ impl Builder<'_> {
         let Some(node) = self.anchors.get(&name).or(self.shared.get(&name)).cloned() else {
             // hip-tests' levels are known by their names.
             if !name.starts_with("level_") {
-                self.warnings.push((line, format!("*{name} is not defined; give the file that defines it too")));
+                self.warnings.push((
+                    line,
+                    format!("*{name} is not defined; give the file that defines it too"),
+                ));
             }
             return Ok(node_with_size(Value::Undefined(name)));
         };
         self.expanded += node.bytes;
         if self.expanded > MAX_EXPANDED {
-            return Err(FileError::Invalid(line, format!("aliases expand to over {} MiB", MAX_EXPANDED >> 20)));
+            return Err(FileError::Invalid(
+                line,
+                format!("aliases expand to over {} MiB", MAX_EXPANDED >> 20),
+            ));
         }
         Ok(node)
     }
@@ -248,7 +326,8 @@ impl Builder<'_> {
         for (key, value) in pairs {
             let name = key.text().unwrap_or_default();
             if let Some((earlier, _)) = kept.insert(name.to_owned(), (key.clone(), value)) {
-                self.warnings.push((key.line, duplicate(name, earlier.line, key.line)));
+                self.warnings
+                    .push((key.line, duplicate(name, earlier.line, key.line)));
             }
         }
         Value::Map(kept.into_values().collect())
@@ -260,9 +339,22 @@ fn node_with_size(value: Value) -> Node {
         Value::Null => (0, Vec::new()),
         Value::Text(text) | Value::Undefined(text) => (text.len(), Vec::new()),
         Value::List(items) => (0, items.iter().collect()),
-        Value::Map(pairs) => (0, pairs.iter().flat_map(|(key, value)| [key, value]).collect()),
+        Value::Map(pairs) => (
+            0,
+            pairs.iter().flat_map(|(key, value)| [key, value]).collect(),
+        ),
     };
-    let bytes = BYTES_PER_NODE + own_bytes + children.iter().map(|child| child.bytes).sum::<usize>();
-    let height = 1 + children.iter().map(|child| child.height).max().unwrap_or_default();
-    Node { value: Rc::new(value), bytes, height, ..Node::default() }
+    let bytes =
+        BYTES_PER_NODE + own_bytes + children.iter().map(|child| child.bytes).sum::<usize>();
+    let height = 1 + children
+        .iter()
+        .map(|child| child.height)
+        .max()
+        .unwrap_or_default();
+    Node {
+        value: Rc::new(value),
+        bytes,
+        height,
+        ..Node::default()
+    }
 }

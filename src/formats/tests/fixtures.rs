@@ -31,20 +31,35 @@ fn every_runners_file_gives_its_counts() {
         ("runners/catch2/v3-empty.xml", [1, 0, 0, 0, 0, 0]),
         ("runners/catch2/v3-expected.xml", [1, 0, 0, 0, 2, 0]),
         ("runners/catch2/v3-flat.xml", [5, 3, 1, 1, 0, 0]),
-        ("runners/catch2/v3-nested-check-fails.xml", [0, 1, 0, 0, 0, 0]),
+        (
+            "runners/catch2/v3-nested-check-fails.xml",
+            [0, 1, 0, 0, 0, 0],
+        ),
         ("runners/catch2/v3-nested-pass.xml", [1, 0, 0, 0, 0, 0]),
-        ("runners/catch2/v3-nested-require-fails.xml", [0, 1, 0, 0, 0, 0]),
+        (
+            "runners/catch2/v3-nested-require-fails.xml",
+            [0, 1, 0, 0, 0, 0],
+        ),
         ("runners/catch2/v3-sections.xml", [1, 1, 0, 1, 0, 0]),
         ("runners/ctest/blocked-4.4.Test.xml", [0, 1, 2, 0, 0, 0]),
         ("runners/ctest/blocked-4.4.junit.xml", [0, 1, 2, 0, 0, 0]),
-        ("runners/ctest/outcomes-3.25-verbose.log", [3, 6, 1, 3, 0, 0]),
+        (
+            "runners/ctest/outcomes-3.25-verbose.log",
+            [3, 6, 1, 3, 0, 0],
+        ),
         ("runners/ctest/outcomes-3.25.Test.xml", [3, 6, 1, 3, 0, 0]),
         ("runners/ctest/outcomes-3.25.junit.xml", [3, 6, 1, 3, 0, 0]),
         ("runners/ctest/outcomes-3.25.log", [3, 6, 1, 3, 0, 0]),
         ("runners/ctest/outcomes-4.4.Test.xml", [3, 6, 1, 3, 0, 0]),
         ("runners/ctest/outcomes-4.4.junit.xml", [3, 6, 1, 3, 0, 0]),
-        ("runners/ctest/repeat-until-pass.Test.xml", [2, 1, 0, 0, 0, 0]),
-        ("runners/ctest/repeat-until-pass.junit.xml", [2, 1, 0, 0, 0, 0]),
+        (
+            "runners/ctest/repeat-until-pass.Test.xml",
+            [2, 1, 0, 0, 0, 0],
+        ),
+        (
+            "runners/ctest/repeat-until-pass.junit.xml",
+            [2, 1, 0, 0, 0, 0],
+        ),
         ("runners/ctest/repeat-until-pass.log", [2, 1, 0, 0, 0, 1]),
         ("runners/ctest/sleeps-j1.Test.xml", [7, 1, 0, 0, 0, 0]),
         ("runners/ctest/sleeps-j1.junit.xml", [7, 1, 0, 0, 0, 0]),
@@ -61,8 +76,14 @@ fn every_runners_file_gives_its_counts() {
         ("runners/gtest/outcomes.xml", [5, 5, 0, 4, 0, 0]),
         ("runners/gtest/repeat.json", [2, 1, 0, 0, 0, 0]),
         ("runners/gtest/repeat.xml", [2, 1, 0, 0, 0, 0]),
-        ("runners/gtest/setup-suite-failure-new.json", [1, 0, 1, 2, 0, 0]),
-        ("runners/gtest/setup-suite-failure-new.xml", [1, 0, 1, 2, 0, 0]),
+        (
+            "runners/gtest/setup-suite-failure-new.json",
+            [1, 0, 1, 2, 0, 0],
+        ),
+        (
+            "runners/gtest/setup-suite-failure-new.xml",
+            [1, 0, 1, 2, 0, 0],
+        ),
         ("runners/gtest/setup-suite-failure.json", [1, 0, 0, 2, 0, 0]),
         ("runners/gtest/setup-suite-failure.xml", [1, 0, 0, 2, 0, 0]),
         ("runners/nextest/outcomes.xml", [3, 3, 0, 0, 0, 1]),
@@ -80,23 +101,48 @@ fn every_runners_file_gives_its_counts() {
         ("runners/pytest/subtests-pytest7.xml", [2, 2, 0, 0, 0, 0]),
         ("runners/pytest/subtests.xml", [2, 2, 0, 0, 0, 0]),
         ("runners/pytest/xdist-worker-crash.xml", [2, 0, 1, 0, 0, 0]),
-        ("runners/unittest-xml-reporting/outcomes.xml", [1, 2, 2, 1, 1, 0]),
-        ("runners/unittest-xml-reporting/subtests.xml", [1, 3, 0, 1, 0, 0]),
+        (
+            "runners/unittest-xml-reporting/outcomes.xml",
+            [1, 2, 2, 1, 1, 0],
+        ),
+        (
+            "runners/unittest-xml-reporting/subtests.xml",
+            [1, 3, 0, 1, 0, 0],
+        ),
         ("runners/gtest/repeat.log", [2, 1, 0, 0, 0, 1]),
         ("runners/json-lines/outcomes.jsonl", [2, 1, 1, 1, 1, 1]),
     ];
     for (path, want) in table {
-        let Counts { passed, failed, error, skipped, xfailed, flaky } = read_path(&fixture_path(path)).summary.counts();
-        assert_eq!([passed, failed, error, skipped, xfailed, flaky], want, "{path}");
+        let Counts {
+            passed,
+            failed,
+            error,
+            skipped,
+            xfailed,
+            flaky,
+        } = read_path(&fixture_path(path)).summary.counts();
+        assert_eq!(
+            [passed, failed, error, skipped, xfailed, flaky],
+            want,
+            "{path}"
+        );
     }
 }
 
 #[test]
 fn files_of_one_run_count_nothing_twice() {
     let table: [&[&str]; 5] = [
-        &["gtest/outcomes.xml", "gtest/outcomes.json", "gtest/outcomes.log"],
+        &[
+            "gtest/outcomes.xml",
+            "gtest/outcomes.json",
+            "gtest/outcomes.log",
+        ],
         &["gtest/outcomes-new.xml", "gtest/outcomes-new.log"],
-        &["ctest/outcomes-3.25.Test.xml", "ctest/outcomes-3.25.junit.xml", "ctest/outcomes-3.25-verbose.log"],
+        &[
+            "ctest/outcomes-3.25.Test.xml",
+            "ctest/outcomes-3.25.junit.xml",
+            "ctest/outcomes-3.25-verbose.log",
+        ],
         &["ctest/odd-names.log", "ctest/odd-names.junit.xml"],
         &["pytest/outcomes-xunit2.xml", "pytest/outcomes-xunit1.xml"],
     ];
@@ -111,8 +157,12 @@ fn files_of_one_run_count_nothing_twice() {
 #[test]
 fn elapsed_time_is_read_and_never_summed() {
     for (jobs, seconds) in [("j1", 8), ("j4", 3)] {
-        let files = ["log", "junit.xml", "Test.xml"].map(|ending| fixture(&format!("ctest/sleeps-{jobs}.{ending}")));
-        assert_eq!(read(&files).summary.wall_millis.map(|millis| millis / 1000), Some(seconds));
+        let files = ["log", "junit.xml", "Test.xml"]
+            .map(|ending| fixture(&format!("ctest/sleeps-{jobs}.{ending}")));
+        assert_eq!(
+            read(&files).summary.wall_millis.map(|millis| millis / 1000),
+            Some(seconds)
+        );
     }
 }
 
@@ -139,8 +189,14 @@ fn the_way_a_file_was_saved_changes_nothing() {
             ("CRLF", text.replace('\n', "\r\n").into_bytes()),
             ("CR", text.replace('\n', "\r").into_bytes()),
             ("blank lines first", format!("\n\n{text}").into_bytes()),
-            ("UTF-16 BE with a mark", marked.encode_utf16().flat_map(u16::to_be_bytes).collect()),
-            ("UTF-16 LE with none", text.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+            (
+                "UTF-16 BE with a mark",
+                marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            ),
+            (
+                "UTF-16 LE with none",
+                text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            ),
             ("UTF-8 with a mark", marked.into_bytes()),
             ("gzip", gzip(text.as_bytes())),
         ];
@@ -155,18 +211,30 @@ fn unrelated_files_are_ignored_and_counted() {
     let unrelated = [
         file("coverage.xml", "<coverage/>"),
         file("job.json", r#"{"name": "build", "status": "success"}"#),
-        file("step.json", r#"{"name": "build", "status": "failed", "url": "u"}"#),
+        file(
+            "step.json",
+            r#"{"name": "build", "status": "failed", "url": "u"}"#,
+        ),
         file("notes.txt", "nothing here"),
         file("empty.log", ""),
         file("core", [0, 1, 2, 3, 0xff, 0]),
         file("._a.xml", [0, 5, 22, 7]),
-        file("LastTest.log", format!("Start testing: today\n{}", fixture_text("gtest/outcomes.log"))),
+        file(
+            "LastTest.log",
+            format!(
+                "Start testing: today\n{}",
+                fixture_text("gtest/outcomes.log")
+            ),
+        ),
         fixture("gtest/list-only.xml"),
         fixture("ctest/list-only.log"),
     ];
     let run = read(&[&unrelated[..], &[passing("a")]].concat());
     assert_eq!(run.tests(), ["m::C::a: passed"]);
-    assert_eq!((run.reading.ignored_files, run.missing()), (unrelated.len() as u64, String::new()));
+    assert_eq!(
+        (run.reading.ignored_files, run.missing()),
+        (unrelated.len() as u64, String::new())
+    );
 }
 
 #[test]
@@ -174,15 +242,30 @@ fn an_unreadable_file_is_refused_alone_and_named_among_good_ones() {
     let table = [
         (file("b.xml", ""), "is empty"),
         (file("b.zip", ""), "is empty"),
-        (file("b.xml", r#"<testsuite><testcase name="b"/>"#), "is truncated"),
+        (
+            file("b.xml", r#"<testsuite><testcase name="b"/>"#),
+            "is truncated",
+        ),
         (file("b.xml", "<testsuite></testcase>"), "not well-formed"),
         (file("b.xml", "<html><body>404</body></html>"), "web page"),
         (file("b.xml", [0; 100]), "binary"),
         (file("b.json", "{\n  \"tests\": 3,"), "is truncated"),
-        (file("b.json", &fixture("gtest/outcomes.json").1[..900]), "is truncated"),
+        (
+            file("b.json", &fixture("gtest/outcomes.json").1[..900]),
+            "is truncated",
+        ),
         (file("b.jsonl", r#"{"name": "a", "sta"#), "is truncated"),
-        (file("b.jsonl", "{\"name\": \"a\", \"status\": \"passed\"}\n{\"name\": \"b\"}"), "`status`"),
-        (file("b.jsonl", r#"[{"name": "a", "status": "failed"}]"#), "one object to a line"),
+        (
+            file(
+                "b.jsonl",
+                "{\"name\": \"a\", \"status\": \"passed\"}\n{\"name\": \"b\"}",
+            ),
+            "`status`",
+        ),
+        (
+            file("b.jsonl", r#"[{"name": "a", "status": "failed"}]"#),
+            "one object to a line",
+        ),
         (file("b.7z", b"7z\xbc\xaf"), "use gzip"),
     ];
     for (broken, why) in table {

@@ -21,9 +21,16 @@ const TESTS: [&str; 9] = [
 #[test]
 fn every_format_gives_the_same_tests_and_corrects_the_xml() {
     for name in ["odd.json", "odd.log", "all.log", "lists.log"] {
-        for run in [read(&[output(name)]), read(&[output("odd.xml"), output(name)])] {
+        for run in [
+            read(&[output(name)]),
+            read(&[output("odd.xml"), output(name)]),
+        ] {
             assert_eq!(run.tests(), TESTS, "{name}");
-            assert_eq!((run.missing(), run.warnings()), (String::new(), String::new()), "{name}");
+            assert_eq!(
+                (run.missing(), run.warnings()),
+                (String::new(), String::new()),
+                "{name}"
+            );
         }
     }
 }
@@ -39,7 +46,10 @@ fn the_xml_alone_warns_that_it_hides_expected_failures() {
 #[test]
 fn a_message_is_the_tools_first_error() {
     for name in ["odd.xml", "odd.json", "odd.log"] {
-        assert_eq!(read(&[output(name)]).message("imitates.ll"), "imitates.ll:3: error: expected string not found");
+        assert_eq!(
+            read(&[output(name)]).message("imitates.ll"),
+            "imitates.ll:3: error: expected string not found"
+        );
     }
 }
 
@@ -50,7 +60,10 @@ fn output_that_leaves_tests_out_is_incomplete() {
         assert_eq!(read(&[output(name), output("odd.json")]).missing(), "");
     }
     for name in ["stopped.log", "stopped.xml"] {
-        assert_says(&read(&[output(name), output("odd.json")]).missing(), "lit stopped");
+        assert_says(
+            &read(&[output(name), output("odd.json")]).missing(),
+            "lit stopped",
+        );
     }
     assert_eq!(read(&[output("filtered.log")]).missing(), "");
 }
@@ -60,5 +73,8 @@ fn verdicts_that_a_test_prints_do_not_count() {
     let log = fixture_text("lit/all.log").replace("# | PASS", "PASS");
     assert_eq!(read_text("a.log", &log).tests(), TESTS);
     let log = "PASS: S :: a (1 of 2)\nPASS: S :: ghost (1 of 1)\nNOEXE: S :: b (2 of 2)\nPASS: T :: c (1 of 1)";
-    assert_eq!(read_text("a.log", log).tests(), ["S.S::a: passed", "S.S::b: error", "T.T::c: passed"]);
+    assert_eq!(
+        read_text("a.log", log).tests(),
+        ["S.S::a: passed", "S.S::b: error", "T.T::c: passed"]
+    );
 }

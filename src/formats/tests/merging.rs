@@ -16,8 +16,14 @@ fn suite(name: &str, start: Option<u32>, verdicts: &str) -> String {
         };
         format!(r#"<testcase classname="m" name="{test}">{child}</testcase>"#)
     };
-    let entries = ('a'..).zip(verdicts.chars()).filter(|(_, verdict)| *verdict != '-').map(entry).join("");
-    let timestamp = start.map(|second| format!("2026-03-02T10:00:{second:02}")).unwrap_or_default();
+    let entries = ('a'..)
+        .zip(verdicts.chars())
+        .filter(|(_, verdict)| *verdict != '-')
+        .map(entry)
+        .join("");
+    let timestamp = start
+        .map(|second| format!("2026-03-02T10:00:{second:02}"))
+        .unwrap_or_default();
     format!(r#"<testsuite name="{name}" time="10" timestamp="{timestamp}">{entries}</testsuite>"#)
 }
 
@@ -35,11 +41,17 @@ fn letters(run: &Run) -> String {
 type Suites<'a> = &'a [(Option<u32>, &'a str)];
 
 fn as_files(suites: Suites<'_>) -> Vec<File> {
-    (0..).zip(suites).map(|(at, (start, verdicts))| file(&format!("{at}.xml"), suite("s", *start, verdicts))).collect()
+    (0..)
+        .zip(suites)
+        .map(|(at, (start, verdicts))| file(&format!("{at}.xml"), suite("s", *start, verdicts)))
+        .collect()
 }
 
 fn as_one_file(suites: Suites<'_>) -> Vec<File> {
-    let all = (0..).zip(suites).map(|(at, (start, verdicts))| suite(&format!("s{at}"), *start, verdicts)).join("");
+    let all = (0..)
+        .zip(suites)
+        .map(|(at, (start, verdicts))| suite(&format!("s{at}"), *start, verdicts))
+        .join("");
     vec![file("r.xml", format!("<testsuites>{all}</testsuites>"))]
 }
 
@@ -51,22 +63,58 @@ fn evidence_decides_alike_in_one_file_and_in_several_whatever_the_order_or_the_c
         (&[(Some(0), ".FF"), (Some(10), "-.F")], ".rF"),
         (&[(None, ".FF"), (None, "-.F"), (None, "--.")], ".rr"),
         (&[(None, "F.--"), (None, "--.F"), (None, ".--.")], "r..r"),
-        (&[(Some(0), "..."), (Some(0), ".F."), (Some(20), "-.-"), (Some(20), "-F-")], ".F."),
-        (&[(Some(0), "..."), (Some(0), ".F."), (Some(20), "-.-"), (Some(20), "-.-")], ".r."),
+        (
+            &[
+                (Some(0), "..."),
+                (Some(0), ".F."),
+                (Some(20), "-.-"),
+                (Some(20), "-F-"),
+            ],
+            ".F.",
+        ),
+        (
+            &[
+                (Some(0), "..."),
+                (Some(0), ".F."),
+                (Some(20), "-.-"),
+                (Some(20), "-.-"),
+            ],
+            ".r.",
+        ),
         (&[(Some(0), ".s.s"), (Some(0), "s.sF")], "...F"),
     ];
-    for ((suites, want), merge) in cases.into_iter().cartesian_product([None, Some(Merge::Best), Some(Merge::Worst)]) {
+    for ((suites, want), merge) in
+        cases
+            .into_iter()
+            .cartesian_product([None, Some(Merge::Best), Some(Merge::Worst)])
+    {
         // Without times, files of one size could have run in either order.
         if want == "r..r" && merge == Some(Merge::Worst) {
             continue;
         }
         for order in suites.iter().copied().permutations(suites.len()) {
-            let run = read_with(&Placement { merge, ..Placement::default() }, &as_files(&order));
+            let run = read_with(
+                &Placement {
+                    merge,
+                    ..Placement::default()
+                },
+                &as_files(&order),
+            );
             assert_eq!(letters(&run), want, "{order:?} as files, {merge:?}");
             if want != "r..r" {
                 assert_eq!(run.warnings(), "");
-                let run = read_with(&Placement { merge, ..Placement::default() }, &as_one_file(&order));
-                assert_eq!((&*letters(&run), &*run.warnings()), (want, ""), "{order:?} in one file, {merge:?}");
+                let run = read_with(
+                    &Placement {
+                        merge,
+                        ..Placement::default()
+                    },
+                    &as_one_file(&order),
+                );
+                assert_eq!(
+                    (&*letters(&run), &*run.warnings()),
+                    (want, ""),
+                    "{order:?} in one file, {merge:?}"
+                );
             }
         }
     }
@@ -79,10 +127,19 @@ fn without_evidence_a_warning_offers_the_choice() {
     for files in [whole_again, passed_earlier].map(as_files) {
         let run = read(&files);
         assert_eq!(letters(&run), ".r");
-        assert_says(&run.warnings(), "0.xml and 1.xml disagree on 1 test, such as m::b");
+        assert_says(
+            &run.warnings(),
+            "0.xml and 1.xml disagree on 1 test, such as m::b",
+        );
         assert_says(&run.warnings(), "merge=worst");
         for (merge, want) in [(Merge::Best, ".r"), (Merge::Worst, ".F")] {
-            let run = read_with(&Placement { merge: Some(merge), ..Placement::default() }, &files);
+            let run = read_with(
+                &Placement {
+                    merge: Some(merge),
+                    ..Placement::default()
+                },
+                &files,
+            );
             assert_eq!((&*letters(&run), &*run.warnings()), (want, ""));
         }
     }
@@ -90,10 +147,13 @@ fn without_evidence_a_warning_offers_the_choice() {
 
 #[test]
 fn entries_of_one_name_in_one_suite_are_tries_only_if_the_runner_says_so() {
-    let entry =
-        |attributes: &str, child: &str| format!(r#"<testcase classname="m" name="a" {attributes}>{child}</testcase>"#);
+    let entry = |attributes: &str, child: &str| {
+        format!(r#"<testcase classname="m" name="a" {attributes}>{child}</testcase>"#)
+    };
     let pass = entry("", "");
-    let read = |head: &str, entries: &str| read_text("r.xml", &format!("<testsuite {head}>{entries}</testsuite>"));
+    let read = |head: &str, entries: &str| {
+        read_text("r.xml", &format!("<testsuite {head}>{entries}</testsuite>"))
+    };
     assert_eq!(letters(&read(r#"name="s""#, &pass.repeat(2))), ".");
     assert_eq!(letters(&read(r#"name="pytest""#, &pass.repeat(2))), "r");
     let unexplained = read(r#"name="s""#, &(entry("", "<failure/>") + &pass));
@@ -104,7 +164,10 @@ fn entries_of_one_name_in_one_suite_are_tries_only_if_the_runner_says_so() {
 }
 
 fn in_pytorch_job(id: u32, files: &[File]) -> Vec<File> {
-    under(&format!("test-reports-test-default-1-1-linux_{id}/test-reports/python-pytest/m/"), files)
+    under(
+        &format!("test-reports-test-default-1-1-linux_{id}/test-reports/python-pytest/m/"),
+        files,
+    )
 }
 
 #[test]
@@ -117,35 +180,65 @@ fn in_one_pytorch_job_the_last_report_counts_unless_they_are_ranks() {
     ];
     for (suites, want) in cases {
         let run = read(&in_pytorch_job(1, &as_files(suites)));
-        assert_eq!((&*letters(&run), &*run.warnings()), (want, ""), "{suites:?}");
+        assert_eq!(
+            (&*letters(&run), &*run.warnings()),
+            (want, ""),
+            "{suites:?}"
+        );
     }
 }
 
 #[test]
 fn pytorchs_side_jobs_are_left_out_or_named() {
     let real = in_pytorch_job(1, &as_files(&[(None, "Fs")]));
-    let disabled_test = file("r.xml", junit(&r#"<testcase classname="m" name="b"/>"#.repeat(50)));
-    assert_eq!(letters(&read(&[real.clone(), in_pytorch_job(2, &[disabled_test])].concat())), "Fs");
+    let disabled_test = file(
+        "r.xml",
+        junit(&r#"<testcase classname="m" name="b"/>"#.repeat(50)),
+    );
+    assert_eq!(
+        letters(&read(
+            &[real.clone(), in_pytorch_job(2, &[disabled_test])].concat()
+        )),
+        "Fs"
+    );
     let twin = in_pytorch_job(2, &as_files(&[(None, ".s")]));
-    assert_says(&read(&[real, twin].concat()).warnings(), "more than one job gave default, shard 1/1");
+    assert_says(
+        &read(&[real, twin].concat()).warnings(),
+        "more than one job gave default, shard 1/1",
+    );
 }
 
 #[test]
 fn a_failure_in_one_bazel_shard_counts() {
-    let shard =
-        |index, verdicts| file(&format!("bazel-testlogs/p/t/shard_{index}_of_2/test.xml"), suite("s", None, verdicts));
+    let shard = |index, verdicts| {
+        file(
+            &format!("bazel-testlogs/p/t/shard_{index}_of_2/test.xml"),
+            suite("s", None, verdicts),
+        )
+    };
     assert_eq!(letters(&read(&[shard(1, ".."), shard(2, ".F")])), ".F");
 }
 
 #[test]
 fn a_later_attempt_replaces_a_broken_file_only_with_that_file() {
     let attempt = |number, files: &[File]| {
-        let placement = Placement { attempt: Some(number), ..Placement::default() };
+        let placement = Placement {
+            attempt: Some(number),
+            ..Placement::default()
+        };
         try_read(files, &placement, &crate::formats::Limits::DEFAULT).unwrap()
     };
     for (name, is_complete) in [("TEST-20260302100500.xml", true), ("rerun.xml", false)] {
-        let mut reading = attempt(1, &[passing("a"), file("TEST-20260302100000.xml", "<testsuite><testcase")]);
-        reading.parts.extend(attempt(2, &[file(name, passing("a").1)]).parts);
+        let mut reading = attempt(
+            1,
+            &[
+                passing("a"),
+                file("TEST-20260302100000.xml", "<testsuite><testcase"),
+            ],
+        );
+        reading
+            .parts
+            .extend(attempt(2, &[file(name, passing("a").1)]).parts);
         assert_eq!(Run::of(reading).missing().is_empty(), is_complete, "{name}");
     }
 }

@@ -12,7 +12,14 @@ use crate::parity::Status as Read;
 /// Each name ends in its position, as `_n3_`.
 fn cases() -> impl Strategy<Value = Vec<Case>> {
     let status = prop::sample::select(&[Status::Passed, Status::Failed, Status::Skipped][..]);
-    let case = ("s[ab]", "C[ab]", "[a-z][a-z,;<>é ]{0,8}", status, 0..100_000_u32, "[a-z \"\\\\,é]{0,12}");
+    let case = (
+        "s[ab]",
+        "C[ab]",
+        "[a-z][a-z,;<>é ]{0,8}",
+        status,
+        0..100_000_u32,
+        "[a-z \"\\\\,é]{0,12}",
+    );
     prop::collection::vec(case, 1..12).prop_map(|cases| {
         let case = |(position, (suite, class, name, status, millis, message))| Case {
             suite,
@@ -28,8 +35,13 @@ fn cases() -> impl Strategy<Value = Vec<Case>> {
 
 fn status_at(run: &Run, position: usize) -> Option<Read> {
     let mark = format!("_n{position}_");
-    let mut tests = run.results.present().map(|(id, outcome)| (run.reading.catalog.test(id), outcome.status));
-    tests.find(|(test, _)| test.name.contains(&mark) || test.group.suite.contains(&mark)).map(|(_, status)| status)
+    let mut tests = run
+        .results
+        .present()
+        .map(|(id, outcome)| (run.reading.catalog.test(id), outcome.status));
+    tests
+        .find(|(test, _)| test.name.contains(&mark) || test.group.suite.contains(&mark))
+        .map(|(_, status)| status)
 }
 
 proptest! {

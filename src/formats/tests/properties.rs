@@ -13,7 +13,12 @@ use crate::formats::{self, Limits, Placement};
 use crate::parity::{Catalog, Outcome, Results, RunSummary, Status, TestName};
 
 pub fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(3),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,10 +39,20 @@ fn report(name: &'static str) -> impl Strategy<Value = Report> {
         class,
         name,
     });
-    let result = (select(&Status::ALL[..5]), any::<bool>(), 0..10_000_000_u32, "[a-z<&\"é]([ -~]{0,12}[a-z])?");
+    let result = (
+        select(&Status::ALL[..5]),
+        any::<bool>(),
+        0..10_000_000_u32,
+        "[a-z<&\"é]([ -~]{0,12}[a-z])?",
+    );
     let result = result.prop_map(|(status, flaky, millis, message)| {
         let passed = status == Status::Passed;
-        Written { status, flaky: flaky && passed, millis, message: if passed { String::new() } else { message } }
+        Written {
+            status,
+            flaky: flaky && passed,
+            millis,
+            message: if passed { String::new() } else { message },
+        }
     });
     prop::collection::btree_map(test, result, 1..12)
 }
@@ -55,7 +70,9 @@ fn as_junit(report: &Report) -> String {
         let classname = classname.trim_end_matches('.');
         let name = escape(&test.name);
         let time = f64::from(result.millis) / 1e3;
-        format!(r#"<testcase classname="{classname}" name="{name}" time="{time}">{child}</testcase>"#)
+        format!(
+            r#"<testcase classname="{classname}" name="{name}" time="{time}">{child}</testcase>"#
+        )
     };
     junit(&report.iter().map(entry).collect::<String>())
 }
@@ -79,20 +96,34 @@ fn read_back(text: &str) -> Report {
         millis: outcome.millis,
         message: run.reading.messages.text(outcome.message).to_owned(),
     };
-    run.results.present().map(|(id, outcome)| (run.reading.catalog.test(id).into(), written(outcome))).collect()
+    run.results
+        .present()
+        .map(|(id, outcome)| (run.reading.catalog.test(id).into(), written(outcome)))
+        .collect()
 }
 
 /// The run that these uploads make, in terms that do not depend on test ids.
-fn merged<'a>(uploads: impl Iterator<Item = &'a [File]>) -> (BTreeMap<TestName, Outcome>, RunSummary) {
+fn merged<'a>(
+    uploads: impl Iterator<Item = &'a [File]>,
+) -> (BTreeMap<TestName, Outcome>, RunSummary) {
     let mut catalog = Catalog::default();
     let mut parts = Vec::new();
     for files in uploads {
-        let reading = formats::read(&inputs(files), &Placement::default(), catalog, &Limits::DEFAULT).unwrap();
+        let reading = formats::read(
+            &inputs(files),
+            &Placement::default(),
+            catalog,
+            &Limits::DEFAULT,
+        )
+        .unwrap();
         catalog = reading.catalog;
         parts.extend(reading.parts);
     }
     let results = Results::from_parts(&parts, &catalog);
-    let tests = results.present().map(|(id, outcome)| (catalog.test(id).into(), *outcome)).collect();
+    let tests = results
+        .present()
+        .map(|(id, outcome)| (catalog.test(id).into(), *outcome))
+        .collect();
     (tests, RunSummary::of(&results, &catalog))
 }
 
@@ -100,11 +131,22 @@ fn merged<'a>(uploads: impl Iterator<Item = &'a [File]>) -> (BTreeMap<TestName, 
 fn files_of_a_run() -> impl Strategy<Value = Vec<File>> {
     prop::collection::vec((report("[xy]"), 1..3, any::<bool>()), 1..5).prop_map(|reports| {
         let mut files = under("bazel-testlogs/", &fixtures_in("runners/bazel/testlogs"));
-        let real = ["bazel/build-events.json", "ctest/repeat-until-pass.log", "ctest/repeat-until-pass.junit.xml"];
+        let real = [
+            "bazel/build-events.json",
+            "ctest/repeat-until-pass.log",
+            "ctest/repeat-until-pass.junit.xml",
+        ];
         files.extend(real.map(fixture));
         for (number, (report, attempt, is_xml)) in reports.iter().enumerate() {
-            let text = if *is_xml { as_junit(report) } else { as_json_lines(report) };
-            files.push(file(&format!("test-reports-runattempt{attempt}-test-slow-1-1-gpu_1/{number}"), text));
+            let text = if *is_xml {
+                as_junit(report)
+            } else {
+                as_json_lines(report)
+            };
+            files.push(file(
+                &format!("test-reports-runattempt{attempt}-test-slow-1-1-gpu_1/{number}"),
+                text,
+            ));
         }
         files
     })
@@ -113,7 +155,11 @@ fn files_of_a_run() -> impl Strategy<Value = Vec<File>> {
 static SAMPLES: LazyLock<Vec<File>> = LazyLock::new(|| {
     let mut samples = fixtures_in("runners");
     let some = [fixture("gtest/repeat.xml"), fixture("gtest/crash.log")];
-    samples.extend([file("a.tar", tar(&some)), file("a.zip", zip(&some)), file("a.tgz", gzip(&tar(&some)))]);
+    samples.extend([
+        file("a.tar", tar(&some)),
+        file("a.zip", zip(&some)),
+        file("a.tgz", gzip(&tar(&some))),
+    ]);
     samples
 });
 

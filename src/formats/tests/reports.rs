@@ -14,8 +14,16 @@ fn an_entrys_status_comes_from_its_children_and_attributes() {
         ("", "<rerun/>", "passed, flaky"),
         ("", "<rerun/><failure/>", "failed"),
         ("", r#"<skipped type="pytest.xfail"/>"#, "xfailed"),
-        ("", r#"<error type="UnexpectedSuccess"/>"#, "failed, unexpected pass"),
-        ("", "<system-out><![CDATA[<failure/>]]></system-out><!-- <error/> -->", "passed"),
+        (
+            "",
+            r#"<error type="UnexpectedSuccess"/>"#,
+            "failed, unexpected pass",
+        ),
+        (
+            "",
+            "<system-out><![CDATA[<failure/>]]></system-out><!-- <error/> -->",
+            "passed",
+        ),
         (r#"status="disabled""#, "", "skipped, disabled"),
         (r#"status="FAILED""#, "", "failed"),
         (r#"status="run" result="skipped""#, "", "skipped"),
@@ -23,8 +31,14 @@ fn an_entrys_status_comes_from_its_children_and_attributes() {
         (r#"status="wobbly""#, "", "error"),
     ];
     for (attributes, children, want) in table {
-        let report = junit(&format!(r#"<testcase classname="m.C" name="t" {attributes}>{children}</testcase>"#));
-        assert_eq!(read_text("a.xml", &report).tests(), [format!("m::C::t: {want}")], "{report}");
+        let report = junit(&format!(
+            r#"<testcase classname="m.C" name="t" {attributes}>{children}</testcase>"#
+        ));
+        assert_eq!(
+            read_text("a.xml", &report).tests(),
+            [format!("m::C::t: {want}")],
+            "{report}"
+        );
     }
 }
 
@@ -46,11 +60,17 @@ fn an_unknown_status_is_an_error_and_a_warning() {
 #[test]
 fn the_last_try_decides_unless_it_is_a_teardown_error() {
     let teardown = r#"<error message="failed on teardown with x"/>"#;
-    for (tries, want) in
-        [(["<failure/>", ""], "passed, flaky"), (["", "<failure/>"], "failed"), (["<failure/>", teardown], "failed")]
-    {
-        let entries = tries.map(|child| format!(r#"<testcase classname="m" name="t">{child}</testcase>"#));
-        assert_eq!(read_text("a.xml", &junit(&entries.concat())).tests(), [format!("m::t: {want}")]);
+    for (tries, want) in [
+        (["<failure/>", ""], "passed, flaky"),
+        (["", "<failure/>"], "failed"),
+        (["<failure/>", teardown], "failed"),
+    ] {
+        let entries =
+            tries.map(|child| format!(r#"<testcase classname="m" name="t">{child}</testcase>"#));
+        assert_eq!(
+            read_text("a.xml", &junit(&entries.concat())).tests(),
+            [format!("m::t: {want}")]
+        );
     }
 }
 
@@ -66,9 +86,18 @@ fn names_that_match_only_after_cleaning_stay_distinct() {
         ];
         read(&[file("a.xml", parts.concat())]).tests()
     };
-    assert_eq!(two(b"t[f at 0x7f00aa01]", b"t[f at 0x7f00aa02]"), ["t[f at 0x…] #2: passed", "t[f at 0x…]: failed"]);
-    assert_eq!(two(b"caf\xe9", b"caf\xe8"), ["caf\u{fffd} #2: passed", "caf\u{fffd}: failed"]);
-    assert_eq!(two(b"t[0x10]", b"t[0x20]"), ["t[0x10]: failed", "t[0x20]: passed"]);
+    assert_eq!(
+        two(b"t[f at 0x7f00aa01]", b"t[f at 0x7f00aa02]"),
+        ["t[f at 0x…] #2: passed", "t[f at 0x…]: failed"]
+    );
+    assert_eq!(
+        two(b"caf\xe9", b"caf\xe8"),
+        ["caf\u{fffd} #2: passed", "caf\u{fffd}: failed"]
+    );
+    assert_eq!(
+        two(b"t[0x10]", b"t[0x20]"),
+        ["t[0x10]: failed", "t[0x20]: passed"]
+    );
 }
 
 #[test]
@@ -79,7 +108,10 @@ fn a_declared_encoding_is_used() {
 
 #[test]
 fn lines_before_a_report_are_ignored() {
-    let report = format!("device <gfx942> found\n{}", junit(r#"<testcase name="t"/>"#));
+    let report = format!(
+        "device <gfx942> found\n{}",
+        junit(r#"<testcase name="t"/>"#)
+    );
     assert_eq!(read_text("a.xml", &report).tests(), ["s::t: passed"]);
 }
 
@@ -97,7 +129,13 @@ fn an_entry_without_a_name_is_never_a_test() {
         assert_eq!(run.tests(), [""; 0]);
         assert_says(&run.missing(), "stopped early");
     }
-    assert_says(&refusal(&[file("a.jsonl", r#"{"name": "\u001b[0m", "status": "passed"}"#)]), "without a name");
+    assert_says(
+        &refusal(&[file(
+            "a.jsonl",
+            r#"{"name": "\u001b[0m", "status": "passed"}"#,
+        )]),
+        "without a name",
+    );
 }
 
 #[test]
@@ -116,8 +154,12 @@ fn a_failure_of_a_whole_suite_is_kept_as_a_fact() {
 
 #[test]
 fn programs_that_share_a_name_are_told_apart_by_the_suite_option() {
-    let files = [("a", "passed"), ("b", "failed")]
-        .map(|(name, status)| file(&format!("{name}.jsonl"), format!(r#"{{"name": "t", "status": "{status}"}}"#)));
+    let files = [("a", "passed"), ("b", "failed")].map(|(name, status)| {
+        file(
+            &format!("{name}.jsonl"),
+            format!(r#"{{"name": "t", "status": "{status}"}}"#),
+        )
+    });
     assert_says(&read(&files).warnings(), "suite=@file");
     let run = read_as("@file", &files);
     assert_eq!(run.tests(), ["a::t: passed", "b::t: failed"]);
@@ -125,29 +167,50 @@ fn programs_that_share_a_name_are_told_apart_by_the_suite_option() {
 
 #[test]
 fn json_lines_warns_of_keys_that_it_does_not_read() {
-    let run = read_text("a.jsonl", r#"{"id": 1, "klass": "C", "name": "t", "status": "passed"}"#);
+    let run = read_text(
+        "a.jsonl",
+        r#"{"id": 1, "klass": "C", "name": "t", "status": "passed"}"#,
+    );
     assert_eq!(run.tests(), ["t: passed"]);
     assert_says(&run.warnings(), "`klass`");
 }
 
 #[test]
 fn json_lines_is_not_taken_for_googletest_by_its_values() {
-    let line = r#"{"suite": "tests", "name": "failures", "status": "skipped", "cause": "disabled"}"#;
-    assert_eq!(read_text("results.txt", line).tests(), ["tests::failures: skipped, disabled"]);
+    let line =
+        r#"{"suite": "tests", "name": "failures", "status": "skipped", "cause": "disabled"}"#;
+    assert_eq!(
+        read_text("results.txt", line).tests(),
+        ["tests::failures: skipped, disabled"]
+    );
 }
 
 #[test]
 fn json_lines_takes_seconds_as_a_number_or_as_text() {
-    for (seconds, millis) in [("1.25", 1250), (r#""1.25""#, 1250), ("null", 0), (r#""n/a""#, 0)] {
-        let run = read_text("a.jsonl", &format!(r#"{{"name": "t", "status": "passed", "seconds": {seconds}}}"#));
+    for (seconds, millis) in [
+        ("1.25", 1250),
+        (r#""1.25""#, 1250),
+        ("null", 0),
+        (r#""n/a""#, 0),
+    ] {
+        let run = read_text(
+            "a.jsonl",
+            &format!(r#"{{"name": "t", "status": "passed", "seconds": {seconds}}}"#),
+        );
         assert_eq!(run.summary.millis["default"], millis, "{seconds}");
     }
 }
 
 #[test]
 fn json_lines_that_are_empty_or_begin_with_a_mistake_are_not_ignored() {
-    for text in ["", "{\"name\":\"a\",\"state\":\"passed\"}\n{\"name\":\"b\",\"status\":\"failed\"}\n"] {
-        assert_says(&read(&[passing("a.xml"), file("r.jsonl", text)]).missing(), "r.jsonl");
+    for text in [
+        "",
+        "{\"name\":\"a\",\"state\":\"passed\"}\n{\"name\":\"b\",\"status\":\"failed\"}\n",
+    ] {
+        assert_says(
+            &read(&[passing("a.xml"), file("r.jsonl", text)]).missing(),
+            "r.jsonl",
+        );
     }
 }
 
@@ -158,11 +221,16 @@ fn a_googletest_that_never_started_is_no_pass() {
         ("1969-12-31T16:00:00Z", "skipped"),
         ("1970-01-01T00:02:13.417", "passed"),
     ] {
-        let entry =
-            format!(r#"<testcase name="t" status="run" result="completed" timestamp="{timestamp}" classname="s"/>"#);
+        let entry = format!(
+            r#"<testcase name="t" status="run" result="completed" timestamp="{timestamp}" classname="s"/>"#
+        );
         let test = serde_json::json!({"name": "t", "status": "RUN", "result": "COMPLETED", "timestamp": timestamp});
-        let json = format!(r#"{{"tests": 1, "testsuites": [{{"name": "s", "testsuite": [{test}]}}]}}"#);
-        for run in [read_text("r.xml", &junit(&entry)), read_text("r.json", &json)] {
+        let json =
+            format!(r#"{{"tests": 1, "testsuites": [{{"name": "s", "testsuite": [{test}]}}]}}"#);
+        for run in [
+            read_text("r.xml", &junit(&entry)),
+            read_text("r.json", &json),
+        ] {
             assert_eq!(run.tests(), [format!("s::t: {status}")]);
         }
     }
@@ -178,8 +246,14 @@ fn a_unittest_test_has_the_status_of_its_worst_subtest() {
         "test_some_fail: failed",
     ];
     let run = read(&[fixture("unittest-xml-reporting/subtests.xml")]);
-    assert_eq!(run.tests(), want.map(|test| format!("test_sub::TestSub::{test}")));
-    assert_eq!((run.message("test_some_fail"), &*run.warnings()), ("1 == 1", ""));
+    assert_eq!(
+        run.tests(),
+        want.map(|test| format!("test_sub::TestSub::{test}"))
+    );
+    assert_eq!(
+        (run.message("test_some_fail"), &*run.warnings()),
+        ("1 == 1", "")
+    );
 
     let mut tests = read(&[fixture("absltest/subtests.xml")]).tests();
     tests.retain(|test| !test.contains(['(', '[']));
@@ -188,10 +262,18 @@ fn a_unittest_test_has_the_status_of_its_worst_subtest() {
 
 #[test]
 fn a_subtest_and_its_tests_own_entry_hide_no_failure() {
-    let entry = |name, child| format!(r#"<testcase classname="m.C" name="{name}" timestamp="2026">{child}</testcase>"#);
+    let entry = |name, child| {
+        format!(r#"<testcase classname="m.C" name="{name}" timestamp="2026">{child}</testcase>"#)
+    };
     for [subtest, own] in [["<failure/>", "<skipped/>"], ["<skipped/>", "<failure/>"]] {
-        let run = read_text("a.xml", &junit(&(entry("test_a (i=1)", subtest) + &entry("test_a", own))));
-        assert_eq!((run.tests(), run.warnings()), (vec!["m::C::test_a: failed".into()], String::new()));
+        let run = read_text(
+            "a.xml",
+            &junit(&(entry("test_a (i=1)", subtest) + &entry("test_a", own))),
+        );
+        assert_eq!(
+            (run.tests(), run.warnings()),
+            (vec!["m::C::test_a: failed".into()], String::new())
+        );
     }
 }
 
@@ -202,7 +284,12 @@ fn parameters_are_not_taken_for_a_subtest() {
         ("test_a0 (1)", r#"timestamp="2026""#),
         ("test_a0 (i=1)", r#"timestamp="2026" result="completed""#),
     ] {
-        let report = junit(&format!(r#"<testcase classname="m.C" name="{name}" {attributes}><failure/></testcase>"#));
-        assert_eq!(read_text("a.xml", &report).tests(), [format!("m::C::{name}: failed")]);
+        let report = junit(&format!(
+            r#"<testcase classname="m.C" name="{name}" {attributes}><failure/></testcase>"#
+        ));
+        assert_eq!(
+            read_text("a.xml", &report).tests(),
+            [format!("m::C::{name}: failed")]
+        );
     }
 }

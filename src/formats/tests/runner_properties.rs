@@ -30,18 +30,29 @@ fn the_way_a_file_was_saved_changes_nothing() {
             text.replace('\n', "\n\n").into_bytes(),
             text.trim_end().into(),
             format!("\u{feff}\n{text}").into_bytes(),
-            format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            format!("\u{feff}{text}")
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect(),
         ];
         if !path.contains(".json") || path.starts_with("go/") {
-            let job = format!("##[group]Run tests\n{text}##[error]Process completed with exit code 1.");
+            let job =
+                format!("##[group]Run tests\n{text}##[error]Process completed with exit code 1.");
             forms.push(
-                job.lines().flat_map(|line| ["2026-01-05T06:00:00.1234567Z ", line, "\n"]).collect::<String>().into(),
+                job.lines()
+                    .flat_map(|line| ["2026-01-05T06:00:00.1234567Z ", line, "\n"])
+                    .collect::<String>()
+                    .into(),
             );
         }
         let want = read(&[fixture(path)]).tests();
         for (form, bytes) in forms.into_iter().enumerate() {
             let run = read(&[file("", bytes)]);
-            assert_eq!((run.tests(), run.missing()), (want.clone(), String::new()), "{path}, form {form}");
+            assert_eq!(
+                (run.tests(), run.missing()),
+                (want.clone(), String::new()),
+                "{path}, form {form}"
+            );
         }
     }
 }

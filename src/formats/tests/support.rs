@@ -15,12 +15,17 @@ pub fn file(name: &str, content: impl AsRef<[u8]>) -> File {
 }
 
 pub fn fixture_path(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(path)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/fixtures")
+        .join(path)
 }
 
 /// A file under `tests/fixtures/runners`.
 pub fn fixture(path: &str) -> File {
-    file(path, std::fs::read(fixture_path("runners").join(path)).unwrap())
+    file(
+        path,
+        std::fs::read(fixture_path("runners").join(path)).unwrap(),
+    )
 }
 
 pub fn fixture_text(path: &str) -> String {
@@ -30,12 +35,24 @@ pub fn fixture_text(path: &str) -> String {
 /// The files under a folder of `tests/fixtures`, named from there on.
 pub fn fixtures_in(folder: &str) -> Vec<File> {
     let root = fixture_path(folder);
-    let read = |path: &Path| file(path.strip_prefix(&root).unwrap().to_str().unwrap(), std::fs::read(path).unwrap());
-    files_at(&root).unwrap().iter().map(|found| read(&found.path)).collect()
+    let read = |path: &Path| {
+        file(
+            path.strip_prefix(&root).unwrap().to_str().unwrap(),
+            std::fs::read(path).unwrap(),
+        )
+    };
+    files_at(&root)
+        .unwrap()
+        .iter()
+        .map(|found| read(&found.path))
+        .collect()
 }
 
 pub fn under(prefix: &str, files: &[File]) -> Vec<File> {
-    files.iter().map(|(name, content)| file(&format!("{prefix}{name}"), content)).collect()
+    files
+        .iter()
+        .map(|(name, content)| file(&format!("{prefix}{name}"), content))
+        .collect()
 }
 
 pub fn junit(entries: &str) -> String {
@@ -44,7 +61,10 @@ pub fn junit(entries: &str) -> String {
 
 /// A report of one test that passed.
 pub fn passing(name: &str) -> File {
-    file(&format!("{name}.xml"), junit(&format!(r#"<testcase classname="m.C" name="{name}"/>"#)))
+    file(
+        &format!("{name}.xml"),
+        junit(&format!(r#"<testcase classname="m.C" name="{name}"/>"#)),
+    )
 }
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -58,14 +78,17 @@ pub fn tar(files: &[File]) -> Vec<u8> {
     for (name, content) in files {
         let mut header = tar::Header::new_gnu();
         header.set_size(content.len() as u64);
-        archive.append_data(&mut header, name, content.as_slice()).unwrap();
+        archive
+            .append_data(&mut header, name, content.as_slice())
+            .unwrap();
     }
     archive.into_inner().unwrap()
 }
 
 /// Uncompressed, so that a test can find an entry's bytes and damage them.
 pub fn zip(files: &[File]) -> Vec<u8> {
-    let options = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+    let options =
+        zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, content) in files {
         archive.start_file(name.as_str(), options).unwrap();
@@ -81,12 +104,19 @@ pub fn inputs(files: &[File]) -> Vec<Input> {
         scratch.as_ref().write_all(content).unwrap();
         let range = FileRange::new(Arc::clone(&scratch), start, content.len() as u64);
         start += content.len() as u64;
-        Input { name: name.clone(), content: Content::FileRange(range) }
+        Input {
+            name: name.clone(),
+            content: Content::FileRange(range),
+        }
     };
     files.iter().map(input).collect()
 }
 
-pub fn try_read(files: &[File], placement: &Placement, limits: &Limits) -> Result<Reading, ReadError> {
+pub fn try_read(
+    files: &[File],
+    placement: &Placement,
+    limits: &Limits,
+) -> Result<Reading, ReadError> {
     formats::read(&inputs(files), placement, Catalog::default(), limits)
 }
 
@@ -95,7 +125,13 @@ pub fn read(files: &[File]) -> Run {
 }
 
 pub fn read_as(suite: &str, files: &[File]) -> Run {
-    read_with(&Placement { suite: Some(suite.into()), ..Placement::default() }, files)
+    read_with(
+        &Placement {
+            suite: Some(suite.into()),
+            ..Placement::default()
+        },
+        files,
+    )
 }
 
 pub fn read_with(placement: &Placement, files: &[File]) -> Run {
@@ -107,8 +143,20 @@ pub fn read_text(name: &str, text: &str) -> Run {
 }
 
 pub fn read_path(path: &Path) -> Run {
-    let inputs: Vec<_> = files_at(path).unwrap().into_iter().map(Input::from).collect();
-    Run::of(formats::read(&inputs, &Placement::default(), Catalog::default(), &Limits::DEFAULT).unwrap())
+    let inputs: Vec<_> = files_at(path)
+        .unwrap()
+        .into_iter()
+        .map(Input::from)
+        .collect();
+    Run::of(
+        formats::read(
+            &inputs,
+            &Placement::default(),
+            Catalog::default(),
+            &Limits::DEFAULT,
+        )
+        .unwrap(),
+    )
 }
 
 pub fn refusal(files: &[File]) -> String {
@@ -136,16 +184,27 @@ pub struct Run {
 impl Run {
     pub fn of(reading: Reading) -> Self {
         let results = Results::from_parts(&reading.parts, &reading.catalog);
-        Self { summary: RunSummary::of(&results, &reading.catalog), results, reading }
+        Self {
+            summary: RunSummary::of(&results, &reading.catalog),
+            results,
+            reading,
+        }
     }
 
     /// Sorted lines such as `suite::class::name: failed, crash`.
     pub fn tests(&self) -> Vec<String> {
         let mut lines = Vec::new();
         for (id, outcome) in self.results.present() {
-            let cause = outcome.cause.map(|cause| format!(", {cause}")).unwrap_or_default();
+            let cause = outcome
+                .cause
+                .map(|cause| format!(", {cause}"))
+                .unwrap_or_default();
             let flaky = if outcome.is_flaky() { ", flaky" } else { "" };
-            lines.push(format!("{}: {}{cause}{flaky}", TestName::from(self.reading.catalog.test(id)), outcome.status));
+            lines.push(format!(
+                "{}: {}{cause}{flaky}",
+                TestName::from(self.reading.catalog.test(id)),
+                outcome.status
+            ));
         }
         lines.sort();
         lines
@@ -166,11 +225,19 @@ impl Run {
 
     /// Lines such as `suite: crash`.
     pub fn facts(&self) -> Vec<String> {
-        self.results.facts().iter().map(|(_, fact)| format!("{}: {}", fact.suite, fact.cause)).collect()
+        self.results
+            .facts()
+            .iter()
+            .map(|(_, fact)| format!("{}: {}", fact.suite, fact.cause))
+            .collect()
     }
 
     pub fn message(&self, name: &str) -> &str {
-        let (_, outcome) = self.results.present().find(|(id, _)| self.reading.catalog.name(*id) == name).unwrap();
+        let (_, outcome) = self
+            .results
+            .present()
+            .find(|(id, _)| self.reading.catalog.name(*id) == name)
+            .unwrap();
         self.reading.messages.text(outcome.message)
     }
 }

@@ -8,7 +8,8 @@ use utoipa::ToSchema;
 
 use super::movement::{self, Moved};
 use crate::parity::{
-    Inclusion, Pair, RenamedCatalog, RenamedId, RenamedResults, Results, Row, StoredId, TestId, share,
+    Inclusion, Pair, RenamedCatalog, RenamedId, RenamedResults, Results, Row, StoredId, TestId,
+    share,
 };
 
 /// Parity over the tests that count, and pass on the baseline, both times.
@@ -21,7 +22,11 @@ pub struct LikeForLike {
 
 impl LikeForLike {
     fn new(before: &Pair, after: &Pair) -> Self {
-        let mut sums = Self { tests: 0, passed_before: 0, passed_after: 0 };
+        let mut sums = Self {
+            tests: 0,
+            passed_before: 0,
+            passed_after: 0,
+        };
         let is_scored = |row: &Row| row.is_counted() && row.baseline.passed();
         for now in after.rows().filter(is_scored) {
             if let Some(then) = before.row(now.test).filter(is_scored) {
@@ -65,7 +70,11 @@ impl Moves {
 
     /// A shared catalog is not counted.
     pub fn bytes(&self) -> usize {
-        let own_names = if Arc::strong_count(&self.catalog) == 1 { self.catalog.names.len() } else { 0 };
+        let own_names = if Arc::strong_count(&self.catalog) == 1 {
+            self.catalog.names.len()
+        } else {
+            0
+        };
         self.moves.len() * size_of::<Moved>() + own_names * 100
     }
 }
@@ -83,11 +92,22 @@ fn under_names_of(after: &Pair, before: &Pair, stored: &[Results; 2]) -> Pair {
     let mut rename = |side: usize, other_side: usize| {
         let results = &stored[side];
         let taken: HashSet<_> = results.present().map(|(test, _)| new(test)).collect();
-        let partners: HashMap<_, _> = stored[other_side].present().map(|(test, _)| (old(test), new(test))).collect();
+        let partners: HashMap<_, _> = stored[other_side]
+            .present()
+            .map(|(test, _)| (old(test), new(test)))
+            .collect();
         let other_name = |test: StoredId| {
-            let partner = partners.get(&old(test)).copied().filter(|id| !taken.contains(id));
-            let as_it_was = after.names().find_test(&before.catalog.test(old(test)).into());
-            let in_use = partner.into_iter().chain(as_it_was.filter(|id| !taken.contains(id))).find(is_in_use);
+            let partner = partners
+                .get(&old(test))
+                .copied()
+                .filter(|id| !taken.contains(id));
+            let as_it_was = after
+                .names()
+                .find_test(&before.catalog.test(old(test)).into());
+            let in_use = partner
+                .into_iter()
+                .chain(as_it_was.filter(|id| !taken.contains(id)))
+                .find(is_in_use);
             // The two sides of a test that was removed stay together, or it would look like a closed gap.
             in_use.or(partner.filter(|_| side == TARGET))
         };
@@ -97,13 +117,24 @@ fn under_names_of(after: &Pair, before: &Pair, stored: &[Results; 2]) -> Pair {
             if !is_in_use(id) {
                 *id = other_name(test).unwrap_or(*id);
             }
-            inclusions[id.index()] = before.excluded.of(old(test), before.names().group_of(old(test)));
+            inclusions[id.index()] = before
+                .excluded
+                .of(old(test), before.names().group_of(old(test)));
         }
         let (results, collisions) = results.renamed(&ids);
         let facts = Arc::clone(&[&before.baseline, &before.target][side].facts);
-        RenamedResults { results, collisions, facts }
+        RenamedResults {
+            results,
+            collisions,
+            facts,
+        }
     };
     let target = rename(TARGET, BASELINE);
     let baseline = rename(BASELINE, TARGET);
-    Pair::new(Arc::clone(&after.catalog), Arc::new(inclusions.into()), [baseline, target], before.partial)
+    Pair::new(
+        Arc::clone(&after.catalog),
+        Arc::new(inclusions.into()),
+        [baseline, target],
+        before.partial,
+    )
 }

@@ -12,17 +12,28 @@ pub enum Role {
 /// The configs that only one side has. `is_accepted` is true for a side that an editor has accepted.
 pub fn one_sided_configs(scores: &Scores, is_accepted: impl Fn(Role) -> bool) -> Vec<String> {
     let mut reasons = Vec::new();
-    for (config, tally) in scores.configs.iter().filter(|(_, tally)| tally.counted.tests() > 0) {
+    for (config, tally) in scores
+        .configs
+        .iter()
+        .filter(|(_, tally)| tally.counted.tests() > 0)
+    {
         let present = |on: fn(&Matrix) -> u32| on(&tally.counted) + on(&tally.excluded) > 0;
         if !present(Matrix::present_on_target) && !is_accepted(Role::Target) {
-            reasons.push(format!("the target lacks config {config}, which the baseline has"));
+            reasons.push(format!(
+                "the target lacks config {config}, which the baseline has"
+            ));
         }
         if !present(Matrix::present_on_baseline) && !is_accepted(Role::Baseline) {
-            reasons.push(format!("the baseline lacks config {config}, which the target has"));
+            reasons.push(format!(
+                "the baseline lacks config {config}, which the target has"
+            ));
         }
     }
     if scores.configs.is_empty() && !scores.not_compared.is_empty() {
-        reasons.push(format!("the rules' `configs` name none of these runs' ({})", scores.not_compared.join(", ")));
+        reasons.push(format!(
+            "the rules' `configs` name none of these runs' ({})",
+            scores.not_compared.join(", ")
+        ));
     }
     reasons
 }
@@ -58,7 +69,9 @@ pub fn warnings(scores: &Scores) -> Vec<String> {
     }
     if scores.collisions > 0 {
         let count = plural(scores.collisions, "name");
-        warnings.push(format!("renames fold several tests into {count}; the worst status was kept"));
+        warnings.push(format!(
+            "renames fold several tests into {count}; the worst status was kept"
+        ));
     }
     warnings
 }

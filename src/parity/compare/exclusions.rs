@@ -16,25 +16,50 @@ pub struct ScoringRules {
 }
 
 impl ScoringRules {
-    pub fn new(rules: &Rules, baseline: Option<&Platform>, target: Option<&Platform>, today: Date) -> Self {
-        let applies = |rule: &&Rule| rule.selector.matches_platform(target) && !rule.reason.has_expired(today);
+    pub fn new(
+        rules: &Rules,
+        baseline: Option<&Platform>,
+        target: Option<&Platform>,
+        today: Date,
+    ) -> Self {
+        let applies = |rule: &&Rule| {
+            rule.selector.matches_platform(target) && !rule.reason.has_expired(today)
+        };
         let excludes: Vec<Rule> = rules.excludes.iter().filter(applies).cloned().collect();
-        let named = [baseline, target].into_iter().flatten().filter_map(|platform| rules.configs(platform));
-        let configs = named.map(<[String]>::to_vec).reduce(|a, b| a.into_iter().filter(|c| b.contains(c)).collect());
+        let named = [baseline, target]
+            .into_iter()
+            .flatten()
+            .filter_map(|platform| rules.configs(platform));
+        let configs = named
+            .map(<[String]>::to_vec)
+            .reduce(|a, b| a.into_iter().filter(|c| b.contains(c)).collect());
         let key = RulesKey::new(&excludes, configs.as_deref(), &rules.renames_key());
-        Self { excludes, configs, key }
+        Self {
+            excludes,
+            configs,
+            key,
+        }
     }
 
     /// Excludes only the tests that count on none of the targets.
     pub fn shared_by(rules: &Rules, targets: &[Platform], today: Date) -> Self {
         let applies = |rule: &&Rule| match targets {
             [] => rule.selector.matches_platform(None),
-            _ => targets.iter().all(|target| rule.selector.matches_platform(Some(target))),
+            _ => targets
+                .iter()
+                .all(|target| rule.selector.matches_platform(Some(target))),
         };
-        let in_force = rules.excludes.iter().filter(|rule| !rule.reason.has_expired(today));
+        let in_force = rules
+            .excludes
+            .iter()
+            .filter(|rule| !rule.reason.has_expired(today));
         let excludes: Vec<Rule> = in_force.filter(applies).cloned().collect();
         let key = RulesKey::new(&excludes, None, &rules.renames_key());
-        Self { excludes, configs: None, key }
+        Self {
+            excludes,
+            configs: None,
+            key,
+        }
     }
 
     pub fn excludes(&self) -> &[Rule] {
@@ -42,7 +67,9 @@ impl ScoringRules {
     }
 
     pub fn compares(&self, config: &str) -> bool {
-        self.configs.as_ref().is_none_or(|configs| configs.iter().any(|named| named == config))
+        self.configs
+            .as_ref()
+            .is_none_or(|configs| configs.iter().any(|named| named == config))
     }
 }
 
@@ -65,7 +92,11 @@ pub struct ExcludedTests {
 
 impl ExcludedTests {
     pub fn new(rules: &ScoringRules, names: &Catalog<RenamedId>) -> Self {
-        let numbered = || (0..).map(|index: usize| u16::try_from(index).unwrap_or(u16::MAX)).zip(&rules.excludes);
+        let numbered = || {
+            (0..)
+                .map(|index: usize| u16::try_from(index).unwrap_or(u16::MAX))
+                .zip(&rules.excludes)
+        };
         let of_group = |group: &Group| {
             let mut whole = numbered().filter(|(_, rule)| rule.selector.name.is_none());
             match whole.find(|(_, rule)| rule.selector.matches_group(group)) {
@@ -82,7 +113,9 @@ impl ExcludedTests {
             }
             for test in rule.selector.tests(names) {
                 let kept = &mut by_test[test.index()];
-                if *kept == Inclusion::Counted || matches!(*kept, Inclusion::Excluded(later) if later > index) {
+                if *kept == Inclusion::Counted
+                    || matches!(*kept, Inclusion::Excluded(later) if later > index)
+                {
                     *kept = Inclusion::Excluded(index);
                 }
             }
@@ -92,7 +125,10 @@ impl ExcludedTests {
 
     #[inline]
     pub fn of(&self, test: RenamedId, group: GroupId) -> Inclusion {
-        *self.by_test.get(test.index()).unwrap_or_else(|| &self.by_group[group as usize])
+        *self
+            .by_test
+            .get(test.index())
+            .unwrap_or_else(|| &self.by_group[group as usize])
     }
 
     pub fn bytes(&self) -> usize {
@@ -102,6 +138,9 @@ impl ExcludedTests {
 
 impl From<Vec<Inclusion>> for ExcludedTests {
     fn from(by_test: Vec<Inclusion>) -> Self {
-        Self { by_group: Vec::new(), by_test }
+        Self {
+            by_group: Vec::new(),
+            by_test,
+        }
     }
 }

@@ -21,9 +21,14 @@ pub struct PairKey(pub String);
 
 impl RulesKey {
     pub fn new(excludes: &[Rule], configs: Option<&[String]>, renames: &str) -> Self {
-        let selectors = list(excludes.iter().map(|rule| quoted(&rule.selector.to_string())));
-        let configs =
-            configs.map_or("None".into(), |names| format!("Some({})", list(names.iter().map(|name| quoted(name)))));
+        let selectors = list(
+            excludes
+                .iter()
+                .map(|rule| quoted(&rule.selector.to_string())),
+        );
+        let configs = configs.map_or("None".into(), |names| {
+            format!("Some({})", list(names.iter().map(|name| quoted(name))))
+        });
         Self(hash(&format!("{selectors} {configs} {renames}")))
     }
 }
@@ -34,10 +39,19 @@ impl PairKey {
         Self::of_version(SCORER_VERSION, rules, uploads, partial)
     }
 
-    fn of_version(version: u32, RulesKey(rules): &RulesKey, uploads: [&[UploadId]; 2], partial: [bool; 2]) -> Self {
+    fn of_version(
+        version: u32,
+        RulesKey(rules): &RulesKey,
+        uploads: [&[UploadId]; 2],
+        partial: [bool; 2],
+    ) -> Self {
         let [baseline, target] = partial;
-        let uploads = uploads.map(|ids| list(ids.iter().map(UploadId::to_string))).join(" ");
-        Self(hash(&format!("{version} {uploads} Partial {{ baseline: {baseline}, target: {target} }} {rules}")))
+        let uploads = uploads
+            .map(|ids| list(ids.iter().map(UploadId::to_string)))
+            .join(" ");
+        Self(hash(&format!(
+            "{version} {uploads} Partial {{ baseline: {baseline}, target: {target} }} {rules}"
+        )))
     }
 }
 
@@ -46,7 +60,13 @@ fn list(mut items: impl Iterator<Item = String>) -> String {
 }
 
 fn quoted(text: &str) -> String {
-    let escaped = |letter: char| if letter == '\'' { letter.to_string() } else { letter.escape_debug().to_string() };
+    let escaped = |letter: char| {
+        if letter == '\'' {
+            letter.to_string()
+        } else {
+            letter.escape_debug().to_string()
+        }
+    };
     format!("\"{}\"", text.chars().map(escaped).collect::<String>())
 }
 
@@ -78,12 +98,26 @@ mod tests {
     fn only_the_scorers_version_changes_stored_keys() {
         let platform = "rocm/mi350".parse().unwrap();
         let key = |rules: &str, uploads, baseline, target| {
-            let rules = ScoringRules::new(&Rules::parse(rules).unwrap(), None, Some(&platform), time::Date::MIN);
+            let rules = ScoringRules::new(
+                &Rules::parse(rules).unwrap(),
+                None,
+                Some(&platform),
+                time::Date::MIN,
+            );
             let first = PairKey::of_version(1, &rules.key, uploads, [baseline, target]);
             assert_ne!(first, PairKey::new(&rules.key, uploads, [baseline, target]));
             first.0
         };
-        let keys = [key("", [&[1], &[]], false, true), key(RULES, [&[1, 20], &[3, 4, 5]], true, false)];
-        assert_eq!(keys, ["a2afddb49fcbe1bb9700d6b348416e68", "18b9094aca71f8a7a36ed5f83ce4c4cf"]);
+        let keys = [
+            key("", [&[1], &[]], false, true),
+            key(RULES, [&[1, 20], &[3, 4, 5]], true, false),
+        ];
+        assert_eq!(
+            keys,
+            [
+                "a2afddb49fcbe1bb9700d6b348416e68",
+                "18b9094aca71f8a7a36ed5f83ce4c4cf"
+            ]
+        );
     }
 }

@@ -80,7 +80,11 @@ impl Matrix {
 
     /// Subtracts `part`, which must be a subset of these tests.
     pub fn less(mut self, part: &Self) -> Self {
-        self.0.iter_mut().flatten().zip(part.0.iter().flatten()).for_each(|(cell, less)| *cell -= less);
+        self.0
+            .iter_mut()
+            .flatten()
+            .zip(part.0.iter().flatten())
+            .for_each(|(cell, less)| *cell -= less);
         self
     }
 
@@ -100,7 +104,11 @@ pub fn share(part: u32, whole: u32) -> Option<f64> {
 
 impl AddAssign<&Self> for Matrix {
     fn add_assign(&mut self, other: &Self) {
-        self.0.iter_mut().flatten().zip(other.0.iter().flatten()).for_each(|(cell, more)| *cell += more);
+        self.0
+            .iter_mut()
+            .flatten()
+            .zip(other.0.iter().flatten())
+            .for_each(|(cell, more)| *cell += more);
     }
 }
 
@@ -114,9 +122,22 @@ impl<'a> std::iter::Sum<&'a Self> for Matrix {
 
 impl From<Matrix> for Cells {
     fn from(matrix: Matrix) -> Self {
-        let row = |baseline| Status::ALL.into_iter().map(move |target| (target, matrix.get(baseline, target)));
-        let present = Status::ALL.into_iter().filter(|&baseline| matrix.on_baseline(baseline) > 0);
-        present.map(|baseline| (baseline, row(baseline).filter(|(_, count)| *count > 0).collect())).collect()
+        let row = |baseline| {
+            Status::ALL
+                .into_iter()
+                .map(move |target| (target, matrix.get(baseline, target)))
+        };
+        let present = Status::ALL
+            .into_iter()
+            .filter(|&baseline| matrix.on_baseline(baseline) > 0);
+        present
+            .map(|baseline| {
+                (
+                    baseline,
+                    row(baseline).filter(|(_, count)| *count > 0).collect(),
+                )
+            })
+            .collect()
     }
 }
 
@@ -124,7 +145,8 @@ impl From<Cells> for Matrix {
     fn from(cells: Cells) -> Self {
         let mut matrix = Self::default();
         for (baseline, row) in cells {
-            row.into_iter().for_each(|(target, count)| matrix.0[baseline as usize][target as usize] = count);
+            row.into_iter()
+                .for_each(|(target, count)| matrix.0[baseline as usize][target as usize] = count);
         }
         matrix
     }
@@ -138,11 +160,19 @@ mod tests {
     fn an_xfail_is_a_gap_but_no_disagreement() {
         let mut matrix = Matrix::default();
         assert_eq!((matrix.parity(), matrix.disagree()), (None, None));
-        for target in [Status::Passed, Status::Xfailed, Status::Skipped, Status::Failed] {
+        for target in [
+            Status::Passed,
+            Status::Xfailed,
+            Status::Skipped,
+            Status::Failed,
+        ] {
             matrix.count(Status::Passed, target);
         }
         matrix.count(Status::Skipped, Status::Skipped);
         matrix.count(Status::Missed, Status::Passed);
-        assert_eq!((matrix.parity(), matrix.disagree(), matrix.gaps()), (Some(25.0), Some(20.0), 3));
+        assert_eq!(
+            (matrix.parity(), matrix.disagree(), matrix.gaps()),
+            (Some(25.0), Some(20.0), 3)
+        );
     }
 }

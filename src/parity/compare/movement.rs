@@ -7,8 +7,21 @@ use utoipa::ToSchema;
 use crate::parity::ingest::pages::PAGE;
 use crate::parity::{Pair, Partial, RenamedId, Row, Status, TestId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
-#[derive(strum::Display, strum::VariantArray)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     #[strum(to_string = "Newly failing")]
@@ -72,7 +85,11 @@ pub struct Moved {
 
 /// Sorted by change, then name. Both pairs must have the same renames. Tests outside a partial run are ignored.
 pub fn between(before: &Pair, after: &Pair) -> Vec<Moved> {
-    let statuses = |row: Option<Row>| row.map_or([Status::Missed; 2], |row| [row.baseline.status, row.target.status]);
+    let statuses = |row: Option<Row>| {
+        row.map_or([Status::Missed; 2], |row| {
+            [row.baseline.status, row.target.status]
+        })
+    };
     let is_partial = |pair: &Pair| pair.partial != Partial::default();
     let moved = |test| {
         let was = before.row(test).filter(Row::is_counted);
@@ -85,9 +102,18 @@ pub fn between(before: &Pair, after: &Pair) -> Vec<Moved> {
             (_, _, None) if after.row(test).is_some() => Change::NewlyExcluded,
             (change, ..) => change,
         };
-        Some(Moved { change, test, before: was, after: is })
+        Some(Moved {
+            change,
+            test,
+            before: was,
+            after: is,
+        })
     };
-    let ids = before.pages().merge(after.pages()).dedup().flat_map(|page| page * PAGE..(page + 1) * PAGE);
+    let ids = before
+        .pages()
+        .merge(after.pages())
+        .dedup()
+        .flat_map(|page| page * PAGE..(page + 1) * PAGE);
     let mut moves: Vec<_> = ids.map(RenamedId::at).filter_map(moved).collect();
     moves.sort_by_cached_key(|moved| (moved.change, after.names().test(moved.test)));
     moves
@@ -96,5 +122,6 @@ pub fn between(before: &Pair, after: &Pair) -> Vec<Moved> {
 /// The moves of one change, or all of them. `moves` are sorted by change.
 pub fn of_change(moves: &[Moved], change: Option<Change>) -> &[Moved] {
     let Some(change) = change else { return moves };
-    &moves[moves.partition_point(|moved| moved.change < change)..moves.partition_point(|moved| moved.change <= change)]
+    &moves[moves.partition_point(|moved| moved.change < change)
+        ..moves.partition_point(|moved| moved.change <= change)]
 }

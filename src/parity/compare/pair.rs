@@ -8,8 +8,9 @@ use itertools::Itertools;
 
 use crate::parity::ingest::pages::PAGE;
 use crate::parity::{
-    Catalog, Cause, ExcludedTests, Group, GroupId, Inclusion, Matrix, MessageKey, Outcome, PartInfo, RenamedCatalog,
-    RenamedId, RenamedResults, Results, ScoringRules, Status, StoredId, SuiteFact, TestId,
+    Catalog, Cause, ExcludedTests, Group, GroupId, Inclusion, Matrix, MessageKey, Outcome,
+    PartInfo, RenamedCatalog, RenamedId, RenamedResults, Results, ScoringRules, Status, StoredId,
+    SuiteFact, TestId,
 };
 
 /// Which sides hold only a chosen subset of the tests.
@@ -79,7 +80,10 @@ pub struct Scores {
 impl Scores {
     pub fn total(&self) -> Tally {
         let tallies = || self.configs.values();
-        Tally { counted: tallies().map(|t| &t.counted).sum(), excluded: tallies().map(|t| &t.excluded).sum() }
+        Tally {
+            counted: tallies().map(|t| &t.counted).sum(),
+            excluded: tallies().map(|t| &t.excluded).sum(),
+        }
     }
 }
 
@@ -116,23 +120,34 @@ pub struct Breakdown {
 impl Breakdown {
     /// The index of the fact that explains why this group's tests are absent.
     pub fn fact_about(&self, group: &Group) -> Option<usize> {
-        self.facts.iter().position(|(config, fact)| *config == group.config && fact.covers(group))
+        self.facts
+            .iter()
+            .position(|(config, fact)| *config == group.config && fact.covers(group))
     }
 
     /// The config and name of each suite of which the target has no test.
     pub fn absent_areas(&self) -> impl Iterator<Item = (&str, &str)> {
-        let absent = self.areas.iter().filter(|area| area.matrix.present_on_target() == 0 && !area.area.is_empty());
+        let absent = self
+            .areas
+            .iter()
+            .filter(|area| area.matrix.present_on_target() == 0 && !area.area.is_empty());
         absent.map(|area| (area.config.as_str(), area.area.as_str()))
     }
 
     /// The tests that do not count as new gaps in a later run.
     pub fn old_gaps(&self, catalog: &RenamedCatalog) -> HashSet<RenamedId> {
-        let tests = self.gaps.iter().map(|gap| gap.test).chain(self.failing_on_baseline.iter().copied());
+        let tests = self
+            .gaps
+            .iter()
+            .map(|gap| gap.test)
+            .chain(self.failing_on_baseline.iter().copied());
         tests.map(|test| catalog.renamed_id(test)).collect()
     }
 
     pub fn has_gap(&self, test: StoredId) -> bool {
-        self.gaps.binary_search_by_key(&test, |gap| gap.test).is_ok()
+        self.gaps
+            .binary_search_by_key(&test, |gap| gap.test)
+            .is_ok()
     }
 }
 
@@ -166,11 +181,26 @@ impl Pair {
                 part.findings.facts.iter().any(|fact| fact.covers(group))
                     && catalog.renamed_config(&part.key.slot.config, group) == group.config
             };
-            target.facts.iter().any(|(config, fact)| *config == group.config && fact.covers(group))
+            target
+                .facts
+                .iter()
+                .any(|(config, fact)| *config == group.config && fact.covers(group))
                 || target.results.parts().iter().any(was_moved)
         };
-        let lost = catalog.names.groups().iter().map(|group| partial.target && is_lost(group)).collect();
-        Self { catalog, excluded, baseline, target, partial, lost }
+        let lost = catalog
+            .names
+            .groups()
+            .iter()
+            .map(|group| partial.target && is_lost(group))
+            .collect();
+        Self {
+            catalog,
+            excluded,
+            baseline,
+            target,
+            partial,
+            lost,
+        }
     }
 
     pub fn names(&self) -> &Catalog<RenamedId> {
@@ -178,27 +208,47 @@ impl Pair {
     }
 
     pub fn row(&self, test: RenamedId) -> Option<Row> {
-        self.row_of(test, self.baseline.results.get(test), self.target.results.get(test))
+        self.row_of(
+            test,
+            self.baseline.results.get(test),
+            self.target.results.get(test),
+        )
     }
 
     #[inline]
     fn row_of(&self, test: RenamedId, baseline: Outcome, target: Outcome) -> Option<Row> {
-        let group = (baseline.is_present() || target.is_present()).then(|| self.names().group_of(test))?;
-        let is_included = (target.is_present() || !self.partial.target || self.lost[group as usize])
-            && (baseline.is_present() || !self.partial.baseline);
-        is_included.then(|| Row { test, group, baseline, target, inclusion: self.excluded.of(test, group) })
+        let group =
+            (baseline.is_present() || target.is_present()).then(|| self.names().group_of(test))?;
+        let is_included =
+            (target.is_present() || !self.partial.target || self.lost[group as usize])
+                && (baseline.is_present() || !self.partial.baseline);
+        is_included.then(|| Row {
+            test,
+            group,
+            baseline,
+            target,
+            inclusion: self.excluded.of(test, group),
+        })
     }
 
     /// The numbers of the pages of ids that either side uses, in order.
     pub fn pages(&self) -> impl Iterator<Item = usize> {
-        self.baseline.results.pages().numbers().merge(self.target.results.pages().numbers()).dedup()
+        self.baseline
+            .results
+            .pages()
+            .numbers()
+            .merge(self.target.results.pages().numbers())
+            .dedup()
     }
 
     /// In the order of ids, whether counted or not.
     pub fn rows(&self) -> impl Iterator<Item = Row> {
         self.pages().flat_map(move |page| {
-            let [baseline, target] = [&self.baseline, &self.target].map(|side| side.results.pages().outcomes(page));
-            (0..PAGE).filter_map(move |at| self.row_of(RenamedId::at(page * PAGE + at), baseline[at], target[at]))
+            let [baseline, target] =
+                [&self.baseline, &self.target].map(|side| side.results.pages().outcomes(page));
+            (0..PAGE).filter_map(move |at| {
+                self.row_of(RenamedId::at(page * PAGE + at), baseline[at], target[at])
+            })
         })
     }
 
@@ -207,7 +257,14 @@ impl Pair {
     }
 
     pub fn collisions(&self) -> Vec<RenamedId> {
-        self.baseline.collisions.iter().chain(&self.target.collisions).copied().sorted_unstable().dedup().collect()
+        self.baseline
+            .collisions
+            .iter()
+            .chain(&self.target.collisions)
+            .copied()
+            .sorted_unstable()
+            .dedup()
+            .collect()
     }
 
     pub fn score(&self) -> Scored {
@@ -215,7 +272,9 @@ impl Pair {
         let area_of: Vec<usize> = (self.names().groups().iter())
             .map(|group| {
                 let next = area_ids.len();
-                *area_ids.entry((group.config.as_str(), group.area())).or_insert(next)
+                *area_ids
+                    .entry((group.config.as_str(), group.area()))
+                    .or_insert(next)
             })
             .collect();
         let mut tallies = vec![(Tally::default(), false); area_ids.len()];
@@ -224,19 +283,36 @@ impl Pair {
             let (tally, left_out) = &mut tallies[area_of[row.group as usize]];
             match row.inclusion {
                 Inclusion::NotCompared => *left_out = true,
-                Inclusion::Excluded(_) => tally.excluded.count(row.baseline.status, row.target.status),
+                Inclusion::Excluded(_) => {
+                    tally.excluded.count(row.baseline.status, row.target.status)
+                }
                 Inclusion::Counted => {
                     tally.counted.count(row.baseline.status, row.target.status);
                     if row.is_gap() {
-                        let Outcome { status, cause, message, .. } = row.target;
-                        breakdown.gaps.push(Gap { test: self.catalog.stored_id(row.test), status, cause, message });
+                        let Outcome {
+                            status,
+                            cause,
+                            message,
+                            ..
+                        } = row.target;
+                        breakdown.gaps.push(Gap {
+                            test: self.catalog.stored_id(row.test),
+                            status,
+                            cause,
+                            message,
+                        });
                     } else if row.baseline.status.is_failure() && !row.target.passed() {
-                        breakdown.failing_on_baseline.push(self.catalog.stored_id(row.test));
+                        breakdown
+                            .failing_on_baseline
+                            .push(self.catalog.stored_id(row.test));
                     }
                 }
             }
         });
-        let mut scores = Scores { collisions: self.collisions().len() as u32, ..Scores::default() };
+        let mut scores = Scores {
+            collisions: self.collisions().len() as u32,
+            ..Scores::default()
+        };
         for ((config, area), id) in area_ids {
             let (tally, left_out) = &tallies[id];
             if *left_out && scores.not_compared.last().is_none_or(|last| last != config) {
@@ -248,11 +324,22 @@ impl Pair {
                 total.excluded += &tally.excluded;
             }
             if tally.counted.tests() > 0 {
-                let Tally { counted: matrix, excluded } = *tally;
-                breakdown.areas.push(AreaTally { config: config.into(), area: area.into(), matrix, excluded });
+                let Tally {
+                    counted: matrix,
+                    excluded,
+                } = *tally;
+                breakdown.areas.push(AreaTally {
+                    config: config.into(),
+                    area: area.into(),
+                    matrix,
+                    excluded,
+                });
             }
         }
         breakdown.facts = self.target.facts.to_vec();
-        Scored { scores: Arc::new(scores), breakdown }
+        Scored {
+            scores: Arc::new(scores),
+            breakdown,
+        }
     }
 }

@@ -9,7 +9,8 @@ use utoipa::ToSchema;
 use crate::parity::display::{plural, thousands};
 use crate::parity::ingest::summary::elapsed_by_slot;
 use crate::parity::{
-    Catalog, Cause, Elapsed, Inclusion, Matrix, Pair, RenamedId, Results, Row, RunSummary, Slot, Status, TestName,
+    Catalog, Cause, Elapsed, Inclusion, Matrix, Pair, RenamedId, Results, Row, RunSummary, Slot,
+    Status, TestName,
 };
 
 /// A difference is reported only if it exceeds both of these.
@@ -76,10 +77,21 @@ struct Millis {
 }
 
 impl Times {
-    fn new(Millis { tests, baseline, target }: Millis) -> Self {
+    fn new(
+        Millis {
+            tests,
+            baseline,
+            target,
+        }: Millis,
+    ) -> Self {
         let seconds = |millis: i64| millis as f64 / 1000.0;
         let seconds_lost = seconds(target - baseline);
-        Self { tests, baseline_seconds: seconds(baseline), target_seconds: seconds(target), seconds_lost }
+        Self {
+            tests,
+            baseline_seconds: seconds(baseline),
+            target_seconds: seconds(target),
+            seconds_lost,
+        }
     }
 
     fn matters(&self) -> bool {
@@ -132,10 +144,22 @@ pub struct TestsRun {
 impl TestsRun {
     /// `matrix` holds the counted tests and the excluded ones.
     pub fn new(matrix: &Matrix, summaries: [&RunSummary; 2]) -> Self {
-        let ran = || Status::ALL.into_iter().filter(|status| !matches!(status, Status::Skipped | Status::Missed));
-        let both = ran().flat_map(|baseline| ran().map(move |target| matrix.get(baseline, target))).sum();
-        let [baseline, target] = summaries.map(RunSummary::counts).map(|counts| counts.tests() - counts.skipped);
-        Self { baseline, target, both }
+        let ran = || {
+            Status::ALL
+                .into_iter()
+                .filter(|status| !matches!(status, Status::Skipped | Status::Missed))
+        };
+        let both = ran()
+            .flat_map(|baseline| ran().map(move |target| matrix.get(baseline, target)))
+            .sum();
+        let [baseline, target] = summaries
+            .map(RunSummary::counts)
+            .map(|counts| counts.tests() - counts.skipped);
+        Self {
+            baseline,
+            target,
+            both,
+        }
     }
 
     pub fn are_the_same(&self) -> bool {
@@ -155,7 +179,10 @@ impl std::fmt::Display for TestsRun {
             return write!(f, "both sides ran the same {tests}");
         }
         let [target, both] = [self.target, self.both].map(thousands);
-        write!(f, "the baseline ran {tests} and the target {target}, with {both} in common")
+        write!(
+            f,
+            "the baseline ran {tests} and the target {target}, with {both} in common"
+        )
     }
 }
 
@@ -177,7 +204,9 @@ pub struct Timing {
 }
 
 pub fn ratio(over: Option<f64>, under: Option<f64>) -> Option<f64> {
-    over.zip(under).filter(|(over, under)| *over > 0.0 && *under > 0.0).map(|(over, under)| over / under)
+    over.zip(under)
+        .filter(|(over, under)| *over > 0.0 && *under > 0.0)
+        .map(|(over, under)| over / under)
 }
 
 impl Timing {
@@ -187,17 +216,25 @@ impl Timing {
         let mut tests = Vec::new();
         let mut one_sided = Vec::new();
         let mut matrix = Matrix::default();
-        for row in pair.rows().filter(|row| row.inclusion != Inclusion::NotCompared) {
+        for row in pair
+            .rows()
+            .filter(|row| row.inclusion != Inclusion::NotCompared)
+        {
             matrix.count(row.baseline.status, row.target.status);
             if !row.is_counted() {
                 continue;
             }
             if row.baseline.passed() && row.target.passed() {
-                let millis =
-                    Millis { tests: 1, baseline: row.baseline.millis.into(), target: row.target.millis.into() };
+                let millis = Millis {
+                    tests: 1,
+                    baseline: row.baseline.millis.into(),
+                    target: row.target.millis.into(),
+                };
                 by_group[row.group as usize] += millis;
                 if millis.baseline.abs_diff(millis.target) as f64 > LEAST_SECONDS * 1000.0 {
-                    tests.extend(Some((row.test, Times::new(millis))).filter(|(_, times)| times.matters()));
+                    tests.extend(
+                        Some((row.test, Times::new(millis))).filter(|(_, times)| times.matters()),
+                    );
                 }
             } else if row.is_gap() && row.target.status.is_failure()
                 || row.target.passed() && row.baseline.status.is_failure()
@@ -213,7 +250,11 @@ impl Timing {
         }
         let mut suites = Vec::new();
         for ((config, area), millis) in by_area {
-            suites.push(SuiteTime { config: config.clone(), suite: area.into(), times: Times::new(millis) });
+            suites.push(SuiteTime {
+                config: config.clone(),
+                suite: area.into(),
+                times: Times::new(millis),
+            });
         }
         suites.retain(|suite| suite.times.matters() && !suite.suite.is_empty());
         suites.sort_by(|a, b| b.times.seconds_lost.total_cmp(&a.times.seconds_lost));
@@ -221,7 +262,9 @@ impl Timing {
             suites.drain(LISTED..suites.len() - LISTED);
         }
         let order = |a: &(RenamedId, Times), b: &(RenamedId, Times)| {
-            b.1.seconds_lost.total_cmp(&a.1.seconds_lost).then_with(|| names.test(a.0).cmp(&names.test(b.0)))
+            b.1.seconds_lost
+                .total_cmp(&a.1.seconds_lost)
+                .then_with(|| names.test(a.0).cmp(&names.test(b.0)))
         };
         // Only the two ends are listed, so the middle is never sorted.
         if let Some(middle @ 1..) = tests.len().checked_sub(2 * LISTED) {
@@ -230,8 +273,16 @@ impl Timing {
             tests.drain(LISTED..LISTED + middle);
         }
         tests.sort_unstable_by(order);
-        let test = |&(id, times): &(_, _)| TestTime { id, test: names.test(id).into(), times, spread_seconds: None };
-        let faster = tests.iter().rev().take_while(|(_, times)| times.seconds_lost < 0.0);
+        let test = |&(id, times): &(_, _)| TestTime {
+            id,
+            test: names.test(id).into(),
+            times,
+            spread_seconds: None,
+        };
+        let faster = tests
+            .iter()
+            .rev()
+            .take_while(|(_, times)| times.seconds_lost < 0.0);
         one_sided.sort_by_key(|row| (row.target.passed(), names.test(row.test)));
         let by_side = one_sided.chunk_by(|a, b| a.target.passed() == b.target.passed());
         let failure = |row: &Row| OneSided {
@@ -248,10 +299,18 @@ impl Timing {
             target: SideTime::of(&pair.target.results, target, names),
             passed_on_both: Times::new(total),
             suites,
-            slower: tests.iter().take_while(|(_, times)| times.seconds_lost > 0.0).take(LISTED).map(test).collect(),
+            slower: tests
+                .iter()
+                .take_while(|(_, times)| times.seconds_lost > 0.0)
+                .take(LISTED)
+                .map(test)
+                .collect(),
             faster: faster.take(LISTED).map(test).collect(),
             one_sided_failures: one_sided.len() as u32,
-            one_sided: by_side.flat_map(|rows| rows.iter().take(LISTED)).map(failure).collect(),
+            one_sided: by_side
+                .flat_map(|rows| rows.iter().take(LISTED))
+                .map(failure)
+                .collect(),
         }
     }
 
@@ -259,8 +318,12 @@ impl Timing {
     pub fn drop_noise(&mut self, history: impl Fn(RenamedId) -> [Vec<f64>; 2]) {
         for tests in [&mut self.slower, &mut self.faster] {
             tests.retain_mut(|test| {
-                test.spread_seconds = history(test.id).into_iter().filter_map(spread).reduce(f64::max);
-                test.spread_seconds.is_none_or(|spread| test.times.seconds_lost.abs() > SPREADS * spread)
+                test.spread_seconds = history(test.id)
+                    .into_iter()
+                    .filter_map(spread)
+                    .reduce(f64::max);
+                test.spread_seconds
+                    .is_none_or(|spread| test.times.seconds_lost.abs() > SPREADS * spread)
             });
         }
     }
@@ -268,7 +331,11 @@ impl Timing {
 
 /// The typical change from one run to the next, scaled to a standard deviation. One lasting step hardly moves it.
 fn spread(seconds: Vec<f64>) -> Option<f64> {
-    let steps = seconds.windows(2).map(|pair| (pair[1] - pair[0]).abs()).sorted_by(f64::total_cmp).collect_vec();
+    let steps = seconds
+        .windows(2)
+        .map(|pair| (pair[1] - pair[0]).abs())
+        .sorted_by(f64::total_cmp)
+        .collect_vec();
     (seconds.len() >= LEAST_HISTORY).then(|| 1.05 * steps[steps.len() / 2])
 }
 
@@ -280,28 +347,50 @@ impl SideTime {
             let part = &mut by_part[results.origin_index(test).unwrap_or_default()];
             *part = (part.0 + 1, part.1 + u64::from(outcome.millis));
             if outcome.millis > longest.get(LONGEST_LISTED - 1).map_or(0, |last| last.0) {
-                longest.insert(longest.partition_point(|kept| kept.0 >= outcome.millis), (outcome.millis, test));
+                longest.insert(
+                    longest.partition_point(|kept| kept.0 >= outcome.millis),
+                    (outcome.millis, test),
+                );
                 longest.truncate(LONGEST_LISTED);
             }
         }
         let shard = |(slot, elapsed): (&Slot, Elapsed)| {
-            let parts = results.parts().iter().zip(&by_part).filter(|(part, _)| part.key.slot == *slot);
-            let (tests, millis) = parts.fold((0, 0), |sum, (_, part)| (sum.0 + part.0, sum.1 + part.1));
+            let parts = results
+                .parts()
+                .iter()
+                .zip(&by_part)
+                .filter(|(part, _)| part.key.slot == *slot);
+            let (tests, millis) =
+                parts.fold((0, 0), |sum, (_, part)| (sum.0 + part.0, sum.1 + part.1));
             let wall_seconds = elapsed.millis().map(|millis| millis as f64 / 1000.0);
-            ShardTime { slot: slot.clone(), tests, seconds: millis as f64 / 1000.0, wall_seconds }
+            ShardTime {
+                slot: slot.clone(),
+                tests,
+                seconds: millis as f64 / 1000.0,
+                wall_seconds,
+            }
         };
-        let mut shards = elapsed_by_slot(results).into_iter().map(shard).collect_vec();
+        let mut shards = elapsed_by_slot(results)
+            .into_iter()
+            .map(shard)
+            .collect_vec();
         shards.retain(|shard| shard.tests > 0);
         if shards.len() < 2 {
             shards.clear();
         }
-        let long = |(millis, test)| LongTest { test: names.test(test).into(), seconds: f64::from(millis) / 1000.0 };
+        let long = |(millis, test)| LongTest {
+            test: names.test(test).into(),
+            seconds: f64::from(millis) / 1000.0,
+        };
         Self {
             seconds: summary.seconds(),
             wall_seconds: summary.wall_seconds(),
             parallelism: ratio(Some(summary.seconds()), summary.wall_seconds()),
             longest: longest.into_iter().map(long).collect(),
-            imbalance: shards.chunk_by(|a, b| a.slot.config == b.slot.config).filter_map(imbalance).collect(),
+            imbalance: shards
+                .chunk_by(|a, b| a.slot.config == b.slot.config)
+                .filter_map(imbalance)
+                .collect(),
             shards,
         }
     }
@@ -309,8 +398,23 @@ impl SideTime {
 
 fn imbalance(shards: &[ShardTime]) -> Option<Imbalance> {
     let by_wall = shards.iter().all(|shard| shard.wall_seconds.is_some());
-    let time = |shard: &ShardTime| shard.wall_seconds.filter(|_| by_wall).unwrap_or(shard.seconds);
-    let longest = shards.iter().max_by(|a, b| time(a).total_cmp(&time(b))).filter(|_| shards.len() > 1)?;
-    let ratio = ratio(Some(time(longest)), Some(shards.iter().map(time).sum::<f64>() / shards.len() as f64))?;
-    Some(Imbalance { config: longest.slot.config.clone(), longest: longest.clone(), ratio })
+    let time = |shard: &ShardTime| {
+        shard
+            .wall_seconds
+            .filter(|_| by_wall)
+            .unwrap_or(shard.seconds)
+    };
+    let longest = shards
+        .iter()
+        .max_by(|a, b| time(a).total_cmp(&time(b)))
+        .filter(|_| shards.len() > 1)?;
+    let ratio = ratio(
+        Some(time(longest)),
+        Some(shards.iter().map(time).sum::<f64>() / shards.len() as f64),
+    )?;
+    Some(Imbalance {
+        config: longest.slot.config.clone(),
+        longest: longest.clone(),
+        ratio,
+    })
 }

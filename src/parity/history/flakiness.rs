@@ -31,7 +31,11 @@ impl RunResult {
             outcome if outcome.is_flaky() => Some(Self::PassedOnRetry),
             outcome if outcome.passed() => Some(Self::Passed),
             outcome if !outcome.status.is_failure() => None,
-            _ => Some(if results.failed_after_pass(test) { Self::FailedAfterPass } else { Self::Failed }),
+            _ => Some(if results.failed_after_pass(test) {
+                Self::FailedAfterPass
+            } else {
+                Self::Failed
+            }),
         }
     }
 
@@ -60,7 +64,9 @@ impl Window {
             is_complete: timeline.is_complete(run, timeline.role(run)),
             code: runs
                 .iter()
-                .take_while(|other| other.commit != run.commit || other.tags.labels != run.tags.labels)
+                .take_while(|other| {
+                    other.commit != run.commit || other.tags.labels != run.tags.labels
+                })
                 .count(),
         };
         Self(runs.iter().map(describe).collect())
@@ -74,10 +80,20 @@ impl Window {
     }
 
     fn shows_flakiness(&self, results: &[Option<RunResult>]) -> bool {
-        let evidence = self.0.iter().zip(results).filter(|(run, _)| run.is_evidence);
-        let evidence = evidence.filter_map(|(run, result)| Some((run.code, (*result)?))).collect_vec();
-        let varied_in_a_run =
-            evidence.iter().any(|(_, result)| matches!(result, RunResult::PassedOnRetry | RunResult::FailedAfterPass));
+        let evidence = self
+            .0
+            .iter()
+            .zip(results)
+            .filter(|(run, _)| run.is_evidence);
+        let evidence = evidence
+            .filter_map(|(run, result)| Some((run.code, (*result)?)))
+            .collect_vec();
+        let varied_in_a_run = evidence.iter().any(|(_, result)| {
+            matches!(
+                result,
+                RunResult::PassedOnRetry | RunResult::FailedAfterPass
+            )
+        });
         let varied_between_runs = (evidence.iter().tuple_combinations())
             .any(|(one, other)| one.0 == other.0 && one.1.is_failure() != other.1.is_failure());
         let mut spells = evidence.chunk_by(|one, next| one.1.is_failure() == next.1.is_failure());
@@ -90,7 +106,11 @@ impl Window {
 
     /// A test that an incomplete run lacks may still be failing.
     fn fails_now(&self, results: &[Option<RunResult>]) -> bool {
-        let latest = self.0.iter().zip(results).rfind(|(run, result)| run.is_complete || result.is_some());
+        let latest = self
+            .0
+            .iter()
+            .zip(results)
+            .rfind(|(run, result)| run.is_complete || result.is_some());
         latest.is_some_and(|(_, result)| result.is_some_and(RunResult::is_failure))
     }
 
@@ -120,7 +140,10 @@ pub struct PassesAndFailures {
 
 impl PassesAndFailures {
     pub fn of(results: &Results<RenamedId>) -> Self {
-        let mut run = Self { passed: Vec::new(), failed: HashMap::default() };
+        let mut run = Self {
+            passed: Vec::new(),
+            failed: HashMap::default(),
+        };
         for (test, _) in results.present() {
             match RunResult::of(results, test) {
                 Some(RunResult::Passed) => {
@@ -135,8 +158,15 @@ impl PassesAndFailures {
 
     /// None where the test did not run.
     fn result(&self, test: RenamedId) -> Option<RunResult> {
-        let passed = self.passed.get(test.index() / 64).is_some_and(|bits| bits >> (test.index() % 64) & 1 == 1);
-        if passed { Some(RunResult::Passed) } else { self.failed.get(&test).copied() }
+        let passed = self
+            .passed
+            .get(test.index() / 64)
+            .is_some_and(|bits| bits >> (test.index() % 64) & 1 == 1);
+        if passed {
+            Some(RunResult::Passed)
+        } else {
+            self.failed.get(&test).copied()
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -182,15 +212,38 @@ impl Record {
     }
 
     pub fn summary(&self) -> String {
-        let retries = format!("passes only on retry in {} of {}", self.passes_on_retry, plural(self.runs, "run"));
+        let retries = format!(
+            "passes only on retry in {} of {}",
+            self.passes_on_retry,
+            plural(self.runs, "run")
+        );
         match self {
-            Self { flaky: true, failures: 0, .. } => retries,
-            Self { flaky: true, failures, runs, .. } if failures * 2 <= *runs => {
-                format!("fails one run in {:.0}", f64::from(*runs) / f64::from(*failures))
+            Self {
+                flaky: true,
+                failures: 0,
+                ..
+            } => retries,
+            Self {
+                flaky: true,
+                failures,
+                runs,
+                ..
+            } if failures * 2 <= *runs => {
+                format!(
+                    "fails one run in {:.0}",
+                    f64::from(*runs) / f64::from(*failures)
+                )
             }
-            Self { flaky: true, failures, runs, .. } => format!("fails {failures} runs of {runs}"),
+            Self {
+                flaky: true,
+                failures,
+                runs,
+                ..
+            } => format!("fails {failures} runs of {runs}"),
             Self { failing_for: 0, .. } => "steady".into(),
-            Self { failing_for, runs, .. } if failing_for == runs && *runs > 1 => {
+            Self {
+                failing_for, runs, ..
+            } if failing_for == runs && *runs > 1 => {
                 format!("failing for all of the last {runs} runs")
             }
             Self { failing_for, .. } => format!("failing for {}", plural(*failing_for, "run")),
@@ -210,8 +263,13 @@ mod tests {
             'r' => RunResult::PassedOnRetry,
             _ => RunResult::Failed,
         };
-        let run = |code| WindowRun { is_evidence: !judges_last || code + 1 < runs.len(), is_complete: true, code };
-        Window((0..runs.len()).map(run).collect()).record(&runs.chars().map(result).map(Some).collect_vec())
+        let run = |code| WindowRun {
+            is_evidence: !judges_last || code + 1 < runs.len(),
+            is_complete: true,
+            code,
+        };
+        Window((0..runs.len()).map(run).collect())
+            .record(&runs.chars().map(result).map(Some).collect_vec())
     }
 
     fn words(runs: &str) -> String {

@@ -22,7 +22,12 @@ pub struct Since {
 
 impl Since {
     pub fn of(run: &Run, from_the_start: bool) -> Self {
-        Self { run: run.id, commit: run.commit.clone(), time: run.time, from_the_start }
+        Self {
+            run: run.id,
+            commit: run.commit.clone(),
+            time: run.time,
+            from_the_start,
+        }
     }
 }
 
@@ -37,15 +42,34 @@ pub struct GapAges {
 }
 
 impl GapAges {
-    pub fn after(mut self, run: &Arc<Run>, breakdown: &Breakdown, catalog: &RenamedCatalog) -> Self {
+    pub fn after(
+        mut self,
+        run: &Arc<Run>,
+        breakdown: &Breakdown,
+        catalog: &RenamedCatalog,
+    ) -> Self {
         let before = std::mem::take(&mut self.began);
-        let gaps = breakdown.gaps.iter().map(|gap| catalog.renamed_id(gap.test));
-        self.began = gaps.map(|test| (test, Arc::clone(before.get(&test).unwrap_or(run)))).collect();
+        let gaps = breakdown
+            .gaps
+            .iter()
+            .map(|gap| catalog.renamed_id(gap.test));
+        self.began = gaps
+            .map(|test| (test, Arc::clone(before.get(&test).unwrap_or(run))))
+            .collect();
         // One failure on the baseline must not reset a gap's age.
-        let failing_on_baseline = breakdown.failing_on_baseline.iter().map(|&test| catalog.renamed_id(test));
-        self.began.extend(failing_on_baseline.filter_map(|test| Some((test, Arc::clone(before.get(&test)?)))));
-        let ran = breakdown.areas.iter().filter(|area| area.matrix.present_on_target() > 0);
-        self.last_ran.extend(ran.map(|area| ((area.config.clone(), area.area.clone()), Arc::clone(run))));
+        let failing_on_baseline = breakdown
+            .failing_on_baseline
+            .iter()
+            .map(|&test| catalog.renamed_id(test));
+        self.began.extend(
+            failing_on_baseline.filter_map(|test| Some((test, Arc::clone(before.get(&test)?)))),
+        );
+        let ran = breakdown
+            .areas
+            .iter()
+            .filter(|area| area.matrix.present_on_target() > 0);
+        self.last_ran
+            .extend(ran.map(|area| ((area.config.clone(), area.area.clone()), Arc::clone(run))));
         self.first.get_or_insert(run.id);
         self
     }
@@ -55,7 +79,8 @@ impl GapAges {
     }
 
     pub fn since(&self, test: RenamedId) -> Option<Since> {
-        self.began(test).map(|run| Since::of(run, self.first == Some(run.id)))
+        self.began(test)
+            .map(|run| Since::of(run, self.first == Some(run.id)))
     }
 
     pub fn last_ran(&self, config: &str, area: &str) -> Option<&Arc<Run>> {

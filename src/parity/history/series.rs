@@ -14,7 +14,10 @@ const RHYTHM_RUNS: usize = 10;
 
 /// A platform with its series, as pages and messages name them.
 pub fn title(platform: &Platform, series: Option<&str>) -> String {
-    series.map_or_else(|| platform.to_string(), |series| format!("{platform} ({series})"))
+    series.map_or_else(
+        || platform.to_string(),
+        |series| format!("{platform} ({series})"),
+    )
 }
 
 /// The keys of which the same two values occur together on two or more commits. Lacking the label counts as a value.
@@ -22,11 +25,21 @@ pub(super) fn split_keys<'a>(oldest_first: impl Iterator<Item = &'a Run>) -> Vec
     let mut split = BTreeSet::new();
     let mut seen = HashSet::default();
     let runs = oldest_first.collect_vec();
-    for builds in runs.chunk_by(|one, next| one.commit == next.commit).filter(|builds| builds.len() > 1) {
-        let keys = builds.iter().flat_map(|run| run.label_keys()).filter(|key| !split.contains(key));
+    for builds in runs
+        .chunk_by(|one, next| one.commit == next.commit)
+        .filter(|builds| builds.len() > 1)
+    {
+        let keys = builds
+            .iter()
+            .flat_map(|run| run.label_keys())
+            .filter(|key| !split.contains(key));
         for key in keys.unique().collect_vec() {
             let values: BTreeSet<_> = builds.iter().map(|run| run.label(key)).collect();
-            if values.iter().tuple_combinations().any(|(one, other)| !seen.insert((key, *one, *other))) {
+            if values
+                .iter()
+                .tuple_combinations()
+                .any(|(one, other)| !seen.insert((key, *one, *other)))
+            {
                 split.insert(key);
             }
         }
@@ -45,14 +58,29 @@ impl Timeline {
 
     /// Never empty. A series has stopped if the others ran on without it for a week, and for three of its own pauses.
     pub fn running_series(&self, platform: &Platform, branch: &str) -> Vec<Series> {
-        let Some(newest) = self.runs_on(platform, branch).next_back() else { return vec![Series::default()] };
-        let still_runs = |series: &&Series| {
-            let recent: Vec<&Arc<Run>> = self.runs_in(platform, series, branch).rev().take(RHYTHM_RUNS).collect();
-            let longest_pause = recent.iter().tuple_windows().map(|(later, earlier)| later.time - earlier.time).max();
-            let patience = Duration::WEEK.max(longest_pause.unwrap_or_default() * 3);
-            recent.first().is_some_and(|last| newest.time - last.time <= patience)
+        let Some(newest) = self.runs_on(platform, branch).next_back() else {
+            return vec![Series::default()];
         };
-        self.all_series(platform).filter(still_runs).cloned().collect()
+        let still_runs = |series: &&Series| {
+            let recent: Vec<&Arc<Run>> = self
+                .runs_in(platform, series, branch)
+                .rev()
+                .take(RHYTHM_RUNS)
+                .collect();
+            let longest_pause = recent
+                .iter()
+                .tuple_windows()
+                .map(|(later, earlier)| later.time - earlier.time)
+                .max();
+            let patience = Duration::WEEK.max(longest_pause.unwrap_or_default() * 3);
+            recent
+                .first()
+                .is_some_and(|last| newest.time - last.time <= patience)
+        };
+        self.all_series(platform)
+            .filter(still_runs)
+            .cloned()
+            .collect()
     }
 
     /// The series that still run on the default branch.

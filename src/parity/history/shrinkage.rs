@@ -21,7 +21,12 @@ pub fn counted_tests(
         Counts::add(&mut by_group[names.group_of(test) as usize], outcome);
     }
     let mut configs = ConfigCounts::new();
-    for (group, counts) in names.groups().iter().zip(by_group).filter(|(_, counts)| counts.tests() > 0) {
+    for (group, counts) in names
+        .groups()
+        .iter()
+        .zip(by_group)
+        .filter(|(_, counts)| counts.tests() > 0)
+    {
         *configs.entry(group.config.clone()).or_default() += counts;
     }
     configs
@@ -46,32 +51,49 @@ pub fn losses(
 ) -> Vec<String> {
     let loss = |what: &str, before: u32, now: u32| {
         let lost = before.saturating_sub(now);
-        let part = share(lost, before).filter(|&part| part > bounds.percent && lost > bounds.tests)?;
+        let part =
+            share(lost, before).filter(|&part| part > bounds.percent && lost > bounds.tests)?;
         let lost = thousands(lost);
         let part = percent(Some(part));
         let before = thousands(before);
         let now = thousands(now);
-        Some(format!("{lost} fewer {what} ({part}) than the last complete run, {since}: {before} → {now}"))
+        Some(format!(
+            "{lost} fewer {what} ({part}) than the last complete run, {since}: {before} → {now}"
+        ))
     };
-    let gain = |config, now: &Counts| now.tests().saturating_sub(previous.get(config).map_or(0, Counts::tests));
-    let largest_gain = run.iter().map(|(config, now)| (gain(config, now), config)).max();
+    let gain = |config, now: &Counts| {
+        now.tests()
+            .saturating_sub(previous.get(config).map_or(0, Counts::tests))
+    };
+    let largest_gain = run
+        .iter()
+        .map(|(config, now)| (gain(config, now), config))
+        .max();
     let moved_hint = |lost: u32| match &largest_gain {
         Some((gained, config)) if lost > 0 && *gained >= lost.div_ceil(2) => {
-            format!("; config {config} gained {}, so tests may have moved there", thousands(*gained))
+            format!(
+                "; config {config} gained {}, so tests may have moved there",
+                thousands(*gained)
+            )
         }
         _ => String::new(),
     };
     let check = |(config, before): (&String, &Counts)| {
         let Some(now) = run.get(config) else {
             let hint = moved_hint(before.tests());
-            return Some(format!("config {config} is absent, which the last complete run, {since}, had{hint}"));
+            return Some(format!(
+                "config {config} is absent, which the last complete run, {since}, had{hint}"
+            ));
         };
         let fewer_passes = || {
-            let loss = loss("passes", before.passed, now.passed).filter(|_| role == Role::Baseline)?;
+            let loss =
+                loss("passes", before.passed, now.passed).filter(|_| role == Role::Baseline)?;
             Some(format!("{loss}; a sick baseline would raise parity"))
         };
         let fewer_tests = loss("tests", before.tests(), now.tests());
-        let loss = fewer_tests.map(|loss| loss + &moved_hint(before.tests() - now.tests())).or_else(fewer_passes)?;
+        let loss = fewer_tests
+            .map(|loss| loss + &moved_hint(before.tests() - now.tests()))
+            .or_else(fewer_passes)?;
         Some(format!("config {config} has {loss}"))
     };
     previous.iter().filter_map(check).collect()

@@ -26,7 +26,15 @@ impl Point {
         let aligned = timeline.is_aligned(&pairing);
         let time = pairing.target.time.unix_timestamp().to_le_bytes();
         let history = blake3::hash(&[key.0.as_bytes(), &time].concat());
-        Self { complete, aligned, total: scores.total(), pairing, scores, marks: Vec::new(), history }
+        Self {
+            complete,
+            aligned,
+            total: scores.total(),
+            pairing,
+            scores,
+            marks: Vec::new(),
+            history,
+        }
     }
 }
 
@@ -46,7 +54,8 @@ impl TrendLine {
         for point in self.points.iter_mut().filter(|point| point.complete) {
             if let Some(before) = before {
                 point.marks = timeline.marks(&before.pairing, &point.pairing);
-                point.history = blake3::keyed_hash(before.history.as_bytes(), point.history.as_bytes());
+                point.history =
+                    blake3::keyed_hash(before.history.as_bytes(), point.history.as_bytes());
             }
             before = Some(point);
         }
@@ -67,6 +76,10 @@ impl TrendLine {
 
 /// Sorts the lowest parity first, and what has none last.
 pub fn lowest_first(one: Option<&Tally>, other: Option<&Tally>) -> std::cmp::Ordering {
-    let parity = |tally: Option<&Tally>| tally.and_then(|tally| tally.counted.parity()).unwrap_or(f64::INFINITY);
+    let parity = |tally: Option<&Tally>| {
+        tally
+            .and_then(|tally| tally.counted.parity())
+            .unwrap_or(f64::INFINITY)
+    };
     parity(one).total_cmp(&parity(other))
 }

@@ -16,8 +16,20 @@ const CHECKED: usize = 16;
 const MOST_DISAGREEMENTS: usize = 20;
 
 /// Which result counts where nothing shows whether one is a retry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
-#[derive(strum::IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    clap::ValueEnum,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Merge {
@@ -34,7 +46,10 @@ pub struct Span {
 
 impl Span {
     pub fn covering(spans: impl IntoIterator<Item = Self>) -> Option<Self> {
-        spans.into_iter().reduce(|a, b| Self { start: a.start.min(b.start), end: a.end.max(b.end) })
+        spans.into_iter().reduce(|a, b| Self {
+            start: a.start.min(b.start),
+            end: a.end.max(b.end),
+        })
     }
 
     fn overlaps(self, other: Self) -> bool {
@@ -57,13 +72,20 @@ pub struct Source {
 impl Source {
     /// PyTorch's runner tries a failed test again in a new process, which writes a report of its own.
     fn shares_pytorch_job(&self, other: &Self) -> bool {
-        self.is_pytorch && other.is_pytorch && !differ(self.job_id, other.job_id) && !differ(self.shard, other.shard)
+        self.is_pytorch
+            && other.is_pytorch
+            && !differ(self.job_id, other.job_id)
+            && !differ(self.shard, other.shard)
     }
 
     fn is_other_work(&self, other: &Self) -> bool {
-        let overlaps = self.span.zip(other.span).is_some_and(|(one, other)| one.overlaps(other));
+        let overlaps = self
+            .span
+            .zip(other.span)
+            .is_some_and(|(one, other)| one.overlaps(other));
         let are_ranks = self.tests == other.tests && self.tests > 1;
-        let is_other_shard = !self.is_pytorch && !other.is_pytorch && differ(self.shard, other.shard);
+        let is_other_shard =
+            !self.is_pytorch && !other.is_pytorch && differ(self.shard, other.shard);
         is_other_shard || overlaps && (are_ranks || !self.shares_pytorch_job(other))
     }
 
@@ -98,8 +120,14 @@ pub struct Work {
 impl Work {
     fn differs_from(self, other: Self) -> bool {
         let known = |value: u32| Some(value).filter(|value| *value != 0);
-        let pairs = [(self.file, other.file), (self.number, other.number), (self.piece, other.piece)];
-        pairs.into_iter().any(|(one, other)| differ(known(one), known(other)))
+        let pairs = [
+            (self.file, other.file),
+            (self.number, other.number),
+            (self.piece, other.piece),
+        ];
+        pairs
+            .into_iter()
+            .any(|(one, other)| differ(known(one), known(other)))
     }
 }
 
@@ -149,13 +177,23 @@ impl<'a> Merging<'a> {
     pub fn new<'r>(sources: &'a [Source], repeated: impl Iterator<Item = &'r [Report]>) -> Self {
         let mut failed_elsewhere = vec![0; sources.len()];
         for reports in repeated {
-            let failing = reports.iter().filter(|one| one.outcome.status.is_failure()).map(|one| one.source);
+            let failing = reports
+                .iter()
+                .filter(|one| one.outcome.status.is_failure())
+                .map(|one| one.source);
             let failing = failing.dedup().take(2).collect_vec();
-            for one in reports.iter().filter(|one| !one.ran() || failing.iter().any(|other| *other != one.source)) {
+            for one in reports
+                .iter()
+                .filter(|one| !one.ran() || failing.iter().any(|other| *other != one.source))
+            {
                 failed_elsewhere[one.source as usize] += 1;
             }
         }
-        let is_rerun = sources.iter().zip(failed_elsewhere).map(|(source, tests)| tests == source.tests).collect();
+        let is_rerun = sources
+            .iter()
+            .zip(failed_elsewhere)
+            .map(|(source, tests)| tests == source.tests)
+            .collect();
         Self { sources, is_rerun }
     }
 
@@ -170,15 +208,18 @@ impl<'a> Merging<'a> {
         // Stand-ins have an order of their own.
         let was_contested = !agree(&left) && !left.iter().any(|one| one.outcome.stand_in);
         if was_contested
-            && let Some(&last) =
-                left.iter().filter(|one| self.may_be_retry(one)).max_by_key(|one| self.source(one).order())
+            && let Some(&last) = left
+                .iter()
+                .filter(|one| self.may_be_retry(one))
+                .max_by_key(|one| self.source(one).order())
         {
             left.retain(|one| !self.is_retry(last, one));
         }
         let is_open = was_contested && !agree(&left);
         let is_different_work = is_open && self.shows_different_work(&left);
         let chosen = left.iter().filter_map(|one| self.source(one).merge).max();
-        let unexplained = (is_open && !is_different_work && chosen.is_none()).then(|| self.unexplained(&left));
+        let unexplained =
+            (is_open && !is_different_work && chosen.is_none()).then(|| self.unexplained(&left));
         let outcomes = left.iter().map(|one| one.outcome);
         let outcome = match (chosen, usually) {
             _ if !is_open => outcomes.reduce(Outcome::merge),
@@ -187,26 +228,43 @@ impl<'a> Merging<'a> {
             (Some(Merge::Best), _) | (None, Usually::Best) => outcomes.reduce(Outcome::merge),
             (None, Usually::Last) => left.last().map(|one| one.outcome),
         };
-        let outcome = reports.iter().fold(outcome.unwrap_or_default(), |outcome, one| outcome.after(one.outcome));
+        let outcome = reports
+            .iter()
+            .fold(outcome.unwrap_or_default(), |outcome, one| {
+                outcome.after(one.outcome)
+            });
         let deciding = left.iter().find(|one| one.outcome.status == outcome.status);
         let is_replaced = |one: &Report| !left.iter().any(|kept| std::ptr::eq(*kept, one));
         Decision {
             outcome,
-            by: deciding.and_then(|one| reports.iter().position(|other| std::ptr::eq(*one, other))).unwrap_or_default(),
+            by: deciding
+                .and_then(|one| reports.iter().position(|other| std::ptr::eq(*one, other)))
+                .unwrap_or_default(),
             was_contested,
             varied: outcome.status.is_failure()
                 && !is_open
-                && reports.iter().any(|one| one.outcome.passed() && is_replaced(one)),
+                && reports
+                    .iter()
+                    .any(|one| one.outcome.passed() && is_replaced(one)),
             unexplained: unexplained.flatten(),
         }
     }
 
     /// Leaves out skips beside a result. In any attempt, a shard may list the tests of the others as skipped.
     fn in_last_attempt<'r>(&self, reports: &'r [Report]) -> Vec<&'r Report> {
-        let ran_in = reports.iter().filter(|one| one.ran()).filter_map(|one| self.source(one).shard);
+        let ran_in = reports
+            .iter()
+            .filter(|one| one.ran())
+            .filter_map(|one| self.source(one).shard);
         let ran_in = ran_in.dedup().take(CHECKED).collect_vec();
-        let ran_elsewhere = |own: Shard| ran_in.iter().any(|other| other.total == own.total && *other != own);
-        let kept = reports.iter().filter(|one| one.ran() || !self.source(one).shard.is_some_and(ran_elsewhere));
+        let ran_elsewhere = |own: Shard| {
+            ran_in
+                .iter()
+                .any(|other| other.total == own.total && *other != own)
+        };
+        let kept = reports
+            .iter()
+            .filter(|one| one.ran() || !self.source(one).shard.is_some_and(ran_elsewhere));
         kept.max_set_by_key(|one| (self.source(one).attempt, one.ran() || one.outcome.stand_in))
     }
 
@@ -217,9 +275,13 @@ impl<'a> Merging<'a> {
     fn is_retry(&self, later: &Report, earlier: &Report) -> bool {
         let [own, other] = [later, earlier].map(|report| self.source(report));
         let is_later_in_job = own.shares_pytorch_job(other)
-            && own.span.zip(other.span).is_some_and(|(own, other)| own.start > other.start);
-        let reruns_failure =
-            self.is_rerun[later.source as usize] && earlier.outcome.status.is_failure() && own.follows(other);
+            && own
+                .span
+                .zip(other.span)
+                .is_some_and(|(own, other)| own.start > other.start);
+        let reruns_failure = self.is_rerun[later.source as usize]
+            && earlier.outcome.status.is_failure()
+            && own.follows(other);
         (is_later_in_job || reruns_failure) && !self.are_different_work(later, earlier)
     }
 
@@ -229,20 +291,29 @@ impl<'a> Merging<'a> {
     }
 
     fn shows_different_work(&self, reports: &[&Report]) -> bool {
-        let worst = reports.iter().max_set_by_key(|one| one.outcome.status.severity());
+        let worst = reports
+            .iter()
+            .max_set_by_key(|one| one.outcome.status.severity());
         worst.into_iter().take(CHECKED).any(|bad| {
-            reports
-                .iter()
-                .any(|other| other.outcome.status != bad.outcome.status && self.are_different_work(bad, other))
+            reports.iter().any(|other| {
+                other.outcome.status != bad.outcome.status && self.are_different_work(bad, other)
+            })
         })
     }
 
     fn unexplained(&self, reports: &[&Report]) -> Option<[u32; 2]> {
-        let (failures, others): (Vec<&Report>, Vec<_>) =
-            reports.iter().partition(|one| one.outcome.status.is_failure());
-        let is_retried =
-            |bad: &Report| others.iter().any(|other| self.source(bad).shares_pytorch_job(self.source(other)));
-        let failure = failures.into_iter().take(CHECKED).find(|bad| !is_retried(bad))?;
+        let (failures, others): (Vec<&Report>, Vec<_>) = reports
+            .iter()
+            .partition(|one| one.outcome.status.is_failure());
+        let is_retried = |bad: &Report| {
+            others
+                .iter()
+                .any(|other| self.source(bad).shares_pytorch_job(self.source(other)))
+        };
+        let failure = failures
+            .into_iter()
+            .take(CHECKED)
+            .find(|bad| !is_retried(bad))?;
         Some([failure.source, others.first()?.source])
     }
 }
@@ -259,7 +330,11 @@ impl Disagreements {
         }
     }
 
-    pub fn warnings(&self, catalog: &Catalog, name_of_source: impl Fn(usize) -> String) -> Vec<String> {
+    pub fn warnings(
+        &self,
+        catalog: &Catalog,
+        name_of_source: impl Fn(usize) -> String,
+    ) -> Vec<String> {
         let warning = |(sources, &(tests, example)): (&[u32; 2], &(u32, StoredId))| {
             let mut names = sources.map(|source| name_of_source(source as usize));
             names.sort();

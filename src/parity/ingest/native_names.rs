@@ -14,7 +14,9 @@ pub fn ctest_name(name: &str) -> Cow<'_, str> {
 /// Under `--repeat`, CTest prints `scan (run 1/2)`.
 pub fn without_run_counter(mut name: &str) -> &str {
     while name.ends_with(')')
-        && let Some(counter) = regex!(r" \(run [0-9]+/[0-9]+\)$").find(name).filter(|counter| counter.start() > 0)
+        && let Some(counter) = regex!(r" \(run [0-9]+/[0-9]+\)$")
+            .find(name)
+            .filter(|counter| counter.start() > 0)
     {
         name = &name[..counter.start()];
     }
@@ -23,8 +25,13 @@ pub fn without_run_counter(mut name: &str) -> &str {
 
 /// `gtest_discover_tests` names a test `Prefix/Suite.Test/VALUE`, and prints a pointer's value as its address.
 fn without_pointers(name: &str) -> Cow<'_, str> {
-    let Some(dot) = name.find('.') else { return name.into() };
-    let Some(slash) = name[dot..].find('/').filter(|slash| !name[..dot + slash].contains('[')) else {
+    let Some(dot) = name.find('.') else {
+        return name.into();
+    };
+    let Some(slash) = name[dot..]
+        .find('/')
+        .filter(|slash| !name[..dot + slash].contains('['))
+    else {
         return name.into();
     };
     let (test, value) = name.split_at(dot + slash);
@@ -38,7 +45,10 @@ fn without_pointers(name: &str) -> Cow<'_, str> {
         return name.into();
     }
     let masked = pointer.replace_all(value, |found: &Captures<'_>| {
-        let digits = found.name("digits").or(found.name("windows")).map(|digits| digits.as_str());
+        let digits = found
+            .name("digits")
+            .or(found.name("windows"))
+            .map(|digits| digits.as_str());
         match found.name("text") {
             Some(text) => format!("0x…{}", text.as_str()),
             None if digits.is_none_or(is_address) => "0x…".to_owned(),
@@ -51,7 +61,9 @@ fn without_pointers(name: &str) -> Cow<'_, str> {
 /// Sizes and masks end in a run of one digit. A 32-bit number counts only if it is aligned as the heap is.
 fn is_address(digits: &str) -> bool {
     let digits = digits.trim_start_matches('0');
-    let is_round = ["00000", "fffff", "FFFFF"].iter().any(|end| digits.ends_with(end));
+    let is_round = ["00000", "fffff", "FFFFF"]
+        .iter()
+        .any(|end| digits.ends_with(end));
     !is_round && (digits.len() > 8 || digits.len() > 6 && digits.ends_with('0'))
 }
 
@@ -72,26 +84,60 @@ mod tests {
     fn ctest_names_lose_counters_and_addresses() {
         let table = [
             ("scan (run 1/2)", "scan"),
-            ("All/Pool.Frees/0x55d0c8a1e2b0 (run 2/2)", "All/Pool.Frees/0x…"),
-            ("All/Pool.Frees/(0x1c3f2a0, 0x7ffd54d48fdc, 4)", "All/Pool.Frees/(0x…, 0x…, 4)"),
-            ("All/Pool.Frees/0x4a6f13 pointing to \"a\"", "All/Pool.Frees/0x… pointing to \"a\""),
+            (
+                "All/Pool.Frees/0x55d0c8a1e2b0 (run 2/2)",
+                "All/Pool.Frees/0x…",
+            ),
+            (
+                "All/Pool.Frees/(0x1c3f2a0, 0x7ffd54d48fdc, 4)",
+                "All/Pool.Frees/(0x…, 0x…, 4)",
+            ),
+            (
+                "All/Pool.Frees/0x4a6f13 pointing to \"a\"",
+                "All/Pool.Frees/0x… pointing to \"a\"",
+            ),
             ("All/Pool.Frees/000001F4A2B3C4D0", "All/Pool.Frees/0x…"),
-            ("A/B.c/12-byte object <B0-E2 A1-C8 D0-55 00-00 04-00 00-00>", "A/B.c/12-byte object <0x… 04-00 00-00>"),
+            (
+                "A/B.c/12-byte object <B0-E2 A1-C8 D0-55 00-00 04-00 00-00>",
+                "A/B.c/12-byte object <0x… 04-00 00-00>",
+            ),
         ];
         for (printed, want) in table {
             assert_eq!([ctest_name(printed), ctest_name(want)], [want; 2]);
         }
-        let values = ["0x10", "0xdeadbeef", "0x100000000", "0xffffffffff", "0x3ff0000000000001", "0000000000000001"];
+        let values = [
+            "0x10",
+            "0xdeadbeef",
+            "0x100000000",
+            "0xffffffffff",
+            "0x3ff0000000000001",
+            "0000000000000001",
+        ];
         for name in values.map(|value| format!("All/Mask.Applies/{value}")) {
             assert_eq!(ctest_name(&name), name);
         }
-        assert_eq!(ctest_name("test_a[1.5/0x55d0c8a1e2b0]"), "test_a[1.5/0x55d0c8a1e2b0]");
+        assert_eq!(
+            ctest_name("test_a[1.5/0x55d0c8a1e2b0]"),
+            "test_a[1.5/0x55d0c8a1e2b0]"
+        );
     }
 
     #[test]
     fn a_dot_in_a_type_belongs_to_the_class() {
-        assert_eq!(googletest_class("Gemm/<a", "b>.Runs"), Some(("Gemm/<a.b>".into(), "Runs")));
-        assert_eq!(googletest_class("Gemm/v1", "5.Runs"), Some(("Gemm/v1.5".into(), "Runs")));
-        assert_eq!([googletest_class("Gemm/v1.5", "Runs"), googletest_class("All/Files", "a.txt")], [None, None]);
+        assert_eq!(
+            googletest_class("Gemm/<a", "b>.Runs"),
+            Some(("Gemm/<a.b>".into(), "Runs"))
+        );
+        assert_eq!(
+            googletest_class("Gemm/v1", "5.Runs"),
+            Some(("Gemm/v1.5".into(), "Runs"))
+        );
+        assert_eq!(
+            [
+                googletest_class("Gemm/v1.5", "Runs"),
+                googletest_class("All/Files", "a.txt")
+            ],
+            [None, None]
+        );
     }
 }

@@ -15,7 +15,10 @@ struct Page {
 
 impl Page {
     fn empty() -> Box<Self> {
-        Box::new(Self { outcomes: [Outcome::default(); PAGE], origins: [0; PAGE] })
+        Box::new(Self {
+            outcomes: [Outcome::default(); PAGE],
+            origins: [0; PAGE],
+        })
     }
 }
 
@@ -25,11 +28,13 @@ pub struct Pages(Vec<Option<Box<Page>>>);
 impl Pages {
     #[inline]
     pub fn get(&self, at: usize) -> Outcome {
-        self.page(at / PAGE).map_or_else(Outcome::default, |page| page.outcomes[at % PAGE])
+        self.page(at / PAGE)
+            .map_or_else(Outcome::default, |page| page.outcomes[at % PAGE])
     }
 
     pub fn origin(&self, at: usize) -> u32 {
-        self.page(at / PAGE).map_or(0, |page| page.origins[at % PAGE])
+        self.page(at / PAGE)
+            .map_or(0, |page| page.origins[at % PAGE])
     }
 
     /// An outcome and its origin.
@@ -59,7 +64,9 @@ impl Pages {
     }
 
     pub fn present(&self) -> impl Iterator<Item = (usize, &Outcome)> {
-        let all = self.numbers().flat_map(|number| (number * PAGE..).zip(self.outcomes(number)));
+        let all = self
+            .numbers()
+            .flat_map(|number| (number * PAGE..).zip(self.outcomes(number)));
         all.filter(|(_, outcome)| outcome.is_present())
     }
 

@@ -13,7 +13,10 @@ pub fn name_stem(name: &str) -> &str {
         let (stem, rest) = name.split_at(at);
         return match rest.as_bytes() {
             // CTest names a googletest case `Sizes/Value.Even/3`.
-            [b'/', ..] => name.rsplit_once('/').filter(|(_, last)| !last.contains('.')).map_or(name, |(stem, _)| stem),
+            [b'/', ..] => name
+                .rsplit_once('/')
+                .filter(|(_, last)| !last.contains('.'))
+                .map_or(name, |(stem, _)| stem),
             [b' ', b'(', ..] => stem.trim_end_matches(|letter: char| letter.is_ascii_digit()),
             [b' ', ..] => name.split_once(" - ").map_or(name, |(stem, _)| stem),
             _ => stem,

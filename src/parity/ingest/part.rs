@@ -12,7 +12,19 @@ use utoipa::ToSchema;
 use crate::parity::{Cause, Group, Merge, Outcome, Span, StoredId, stable_hash};
 
 /// `3/8`, counted from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, derive_more::Display)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    derive_more::Display,
+)]
 #[display("{index}/{total}")]
 #[serde(try_from = "String", into = "String")]
 pub struct Shard {
@@ -36,8 +48,12 @@ impl FromStr for Shard {
     type Err = BadShard;
 
     fn from_str(text: &str) -> Result<Self, BadShard> {
-        let parse = |(index, total): (&str, &str)| Self::new(index.trim().parse().ok()?, total.trim().parse().ok()?);
-        text.split_once('/').and_then(parse).ok_or_else(|| BadShard(text.into()))
+        let parse = |(index, total): (&str, &str)| {
+            Self::new(index.trim().parse().ok()?, total.trim().parse().ok()?)
+        };
+        text.split_once('/')
+            .and_then(parse)
+            .ok_or_else(|| BadShard(text.into()))
     }
 }
 
@@ -71,7 +87,8 @@ impl fmt::Display for Slot {
         if !self.job.is_empty() {
             write!(f, ", job {}", self.job)?;
         }
-        self.shard.map_or(Ok(()), |shard| write!(f, ", shard {shard}"))
+        self.shard
+            .map_or(Ok(()), |shard| write!(f, ", shard {shard}"))
     }
 }
 
@@ -102,9 +119,15 @@ impl SuiteFact {
     pub fn covers(&self, group: &Group) -> bool {
         // A package that fails to import takes its modules with it.
         let nests = matches!(self.cause, Cause::Collection | Cause::Disabled);
-        let in_suite =
-            group.suite.strip_prefix(&self.suite).is_some_and(|rest| rest.is_empty() || nests && rest.starts_with('.'));
-        in_suite && self.class.as_ref().is_none_or(|class| *class == group.class)
+        let in_suite = group
+            .suite
+            .strip_prefix(&self.suite)
+            .is_some_and(|rest| rest.is_empty() || nests && rest.starts_with('.'));
+        in_suite
+            && self
+                .class
+                .as_ref()
+                .is_none_or(|class| *class == group.class)
     }
 
     pub fn explanation(&self) -> String {
@@ -113,7 +136,11 @@ impl SuiteFact {
             Cause::OutOfMemory => "Lost to running out of memory".to_owned(),
             cause => format!("Lost to a {cause}"),
         };
-        if self.message.is_empty() { what } else { format!("{what}: {}", self.message) }
+        if self.message.is_empty() {
+            what
+        } else {
+            format!("{what}: {}", self.message)
+        }
     }
 }
 
@@ -138,7 +165,11 @@ pub struct TargetShards {
 
 impl TargetShards {
     pub fn new(target: String, total: u16, present: BTreeSet<u16>) -> Self {
-        Self { target, total, only: Some(present).filter(|present| present.len() < total.into()) }
+        Self {
+            target,
+            total,
+            only: Some(present).filter(|present| present.len() < total.into()),
+        }
     }
 
     pub fn has(&self, index: u16) -> bool {
@@ -153,7 +184,10 @@ pub enum Elapsed {
     #[default]
     NothingRan,
     /// One invocation of a runner, identified by the tests it ran. Its log and its XML are one session.
-    Session { fingerprint: u32, millis: Option<u64> },
+    Session {
+        fingerprint: u32,
+        millis: Option<u64>,
+    },
     /// Several invocations, which may or may not have overlapped.
     Unknown,
     /// Given for the whole part, by the uploader or by the build tool.
@@ -166,11 +200,19 @@ impl Elapsed {
             (Self::Stated(a), Self::Stated(b)) => Self::Stated(a.max(b)),
             (stated @ Self::Stated(_), _) | (_, stated @ Self::Stated(_)) => stated,
             (Self::NothingRan, other) | (other, Self::NothingRan) => other,
-            (Self::Session { fingerprint, millis: a }, Self::Session { fingerprint: other, millis: b })
-                if fingerprint == other =>
-            {
-                Self::Session { fingerprint, millis: a.max(b) }
-            }
+            (
+                Self::Session {
+                    fingerprint,
+                    millis: a,
+                },
+                Self::Session {
+                    fingerprint: other,
+                    millis: b,
+                },
+            ) if fingerprint == other => Self::Session {
+                fingerprint,
+                millis: a.max(b),
+            },
             _ => Self::Unknown,
         }
     }
@@ -224,18 +266,43 @@ impl Part {
     pub fn digest(&self) -> blake3::Hash {
         let PartKey { slot, attempt } = &self.key;
         let findings = &self.findings;
-        let facts: Vec<_> =
-            findings.facts.iter().map(|fact| (&fact.suite, &fact.class, fact.cause as u8, &fact.message)).collect();
+        let facts: Vec<_> = findings
+            .facts
+            .iter()
+            .map(|fact| (&fact.suite, &fact.class, fact.cause as u8, &fact.message))
+            .collect();
         let broken: Vec<_> = findings.broken.iter().map(|file| &file.path).collect();
-        let shards: Vec<_> = findings.bazel_shards.iter().map(|one| (&one.target, one.total, &one.only)).collect();
-        let place = (&slot.config, &slot.job, slot.shard, attempt.number, attempt.round, findings.job_id);
-        let head =
-            serde_json::json!([place, findings.elapsed.millis(), facts, broken, shards, Vec::from_iter(&self.details)]);
+        let shards: Vec<_> = findings
+            .bazel_shards
+            .iter()
+            .map(|one| (&one.target, one.total, &one.only))
+            .collect();
+        let place = (
+            &slot.config,
+            &slot.job,
+            slot.shard,
+            attempt.number,
+            attempt.round,
+            findings.job_id,
+        );
+        let head = serde_json::json!([
+            place,
+            findings.elapsed.millis(),
+            facts,
+            broken,
+            shards,
+            Vec::from_iter(&self.details)
+        ]);
         let mut bytes = head.to_string().into_bytes();
         bytes.reserve(self.results.len() * 20);
         for (test, outcome) in &self.results {
             let cause = outcome.cause.map_or(0, |cause| cause as u8);
-            bytes.extend([outcome.status as u8, cause, outcome.saw_failure.into(), outcome.stand_in.into()]);
+            bytes.extend([
+                outcome.status as u8,
+                cause,
+                outcome.saw_failure.into(),
+                outcome.stand_in.into(),
+            ]);
             bytes.extend(test.0.to_le_bytes());
             bytes.extend(outcome.millis.to_le_bytes());
             bytes.extend(outcome.message.0.to_le_bytes());
@@ -249,7 +316,12 @@ fn name_and_folders(path: &str) -> (&str, String) {
     let mut segments = path.rsplit('/');
     let name = segments.next().unwrap_or_default();
     // Bazel calls every file test.xml.
-    (name, segments.take(if name == "test.xml" { 2 } else { 1 }).collect())
+    (
+        name,
+        segments
+            .take(if name == "test.xml" { 2 } else { 1 })
+            .collect(),
+    )
 }
 
 fn file_hash(folders: &str, name: &str) -> u32 {

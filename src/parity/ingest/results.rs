@@ -11,7 +11,8 @@ use super::merging::{Disagreements, Merging, Report, Source, Usually, Work, twin
 use super::pages::Pages;
 use super::part::UNNAMED_FILE;
 use crate::parity::{
-    Catalog, Findings, MessageKey, Outcome, Part, PartKey, Position, RenamedId, Status, StoredId, SuiteFact, TestId,
+    Catalog, Findings, MessageKey, Outcome, Part, PartKey, Position, RenamedId, Status, StoredId,
+    SuiteFact, TestId,
 };
 
 /// A part without its results.
@@ -23,16 +24,34 @@ pub struct PartInfo {
 
 impl From<&Part> for PartInfo {
     fn from(part: &Part) -> Self {
-        Self { key: part.key.clone(), findings: part.findings.clone() }
+        Self {
+            key: part.key.clone(),
+            findings: part.findings.clone(),
+        }
     }
 }
 
 impl PartInfo {
     fn as_source(&self) -> Source {
-        let Findings { tests, span, job_id, merge, .. } = self.findings;
+        let Findings {
+            tests,
+            span,
+            job_id,
+            merge,
+            ..
+        } = self.findings;
         // The first release kept no such mark, but only PyTorch's layout gave it job ids and times of suites.
-        let is_pytorch = self.findings.is_pytorch || job_id.is_some() || !self.findings.suite_millis.is_empty();
-        Source { attempt: self.key.attempt, tests, span, shard: self.key.slot.shard, is_pytorch, job_id, merge }
+        let is_pytorch =
+            self.findings.is_pytorch || job_id.is_some() || !self.findings.suite_millis.is_empty();
+        Source {
+            attempt: self.key.attempt,
+            tests,
+            span,
+            shard: self.key.slot.shard,
+            is_pytorch,
+            job_id,
+            merge,
+        }
     }
 }
 
@@ -56,7 +75,10 @@ pub struct Results<Id = StoredId>(Arc<Merger>, PhantomData<Id>);
 
 impl Merger {
     pub fn new(parts: Vec<PartInfo>) -> Self {
-        Self { parts, ..Self::default() }
+        Self {
+            parts,
+            ..Self::default()
+        }
     }
 
     #[inline]
@@ -64,7 +86,12 @@ impl Merger {
         let at = test.index();
         let (kept, origin) = self.pages.slot(at);
         if kept.is_present() {
-            self.repeats.push(Report { test: StoredId::at(at), source: part as u32, work: Work::default(), outcome });
+            self.repeats.push(Report {
+                test: StoredId::at(at),
+                source: part as u32,
+                work: Work::default(),
+                outcome,
+            });
         } else {
             *kept = outcome;
             *origin = part as u32;
@@ -82,7 +109,15 @@ impl Merger {
             work: Work::default(),
             outcome: self.pages.get(test.index()),
         };
-        reports.extend(reports.iter().map(|one| one.test).sorted().dedup().map(first).collect_vec());
+        reports.extend(
+            reports
+                .iter()
+                .map(|one| one.test)
+                .sorted()
+                .dedup()
+                .map(first)
+                .collect_vec(),
+        );
         reports.sort_by_key(|one| (one.test, &self.parts[one.source as usize].key));
         let sources = self.parts.iter().map(PartInfo::as_source).collect_vec();
         let by_test = || reports.chunk_by(|one, next| one.test == next.test);
@@ -94,8 +129,11 @@ impl Merger {
             let (outcome, origin) = self.pages.slot(at);
             *outcome = decision.outcome;
             *origin = source;
-            let is_later = |other: &Report| sources[other.source as usize].attempt > sources[source as usize].attempt;
-            self.contested.extend((decision.was_contested || reports.iter().any(is_later)).then_some(at));
+            let is_later = |other: &Report| {
+                sources[other.source as usize].attempt > sources[source as usize].attempt
+            };
+            self.contested
+                .extend((decision.was_contested || reports.iter().any(is_later)).then_some(at));
             self.failed_after_pass.extend(decision.varied.then_some(at));
             if let Some(sources) = decision.unexplained {
                 self.disagreements.add(sources, test);
@@ -106,13 +144,25 @@ impl Merger {
     /// Drops the stand-ins of Bazel targets that have cases of their own.
     pub fn drop_stand_ins(mut self, catalog: &Catalog) -> Self {
         self.merge_repeats();
-        let stand_ins = self.pages.present().filter(|(_, outcome)| outcome.stand_in).map(|(at, _)| at).collect_vec();
+        let stand_ins = self
+            .pages
+            .present()
+            .filter(|(_, outcome)| outcome.stand_in)
+            .map(|(at, _)| at)
+            .collect_vec();
         if !stand_ins.is_empty() {
             let group = |at| catalog.group_of(StoredId::at(at));
             let suite = |group| (&catalog.group(group).config, &catalog.group(group).suite);
-            let cases = self.pages.present().filter(|(_, outcome)| !outcome.stand_in);
-            let with_cases: HashSet<_> = cases.map(|(at, _)| group(at)).dedup().map(suite).collect();
-            for at in stand_ins.into_iter().filter(|&at| with_cases.contains(&suite(group(at)))) {
+            let cases = self
+                .pages
+                .present()
+                .filter(|(_, outcome)| !outcome.stand_in);
+            let with_cases: HashSet<_> =
+                cases.map(|(at, _)| group(at)).dedup().map(suite).collect();
+            for at in stand_ins
+                .into_iter()
+                .filter(|&at| with_cases.contains(&suite(group(at))))
+            {
                 *self.pages.slot(at).0 = Outcome::default();
             }
         }
@@ -129,7 +179,9 @@ impl Results {
     pub fn from_parts(parts: &[Part], catalog: &Catalog) -> Self {
         let mut merger = Merger::new(parts.iter().map(PartInfo::from).collect());
         for (index, part) in parts.iter().enumerate() {
-            part.results.iter().for_each(|&(test, outcome)| merger.add(index, test, outcome));
+            part.results
+                .iter()
+                .for_each(|&(test, outcome)| merger.add(index, test, outcome));
         }
         merger.drop_stand_ins(catalog).finish()
     }
@@ -138,13 +190,22 @@ impl Results {
     pub fn warnings(&self, catalog: &Catalog) -> Vec<String> {
         let mut warnings = self.0.disagreements.warnings(catalog, |index| {
             let PartInfo { key, findings } = &self.0.parts[index];
-            let files =
-                Some(&*findings.file_names).filter(|names| !["", UNNAMED_FILE].contains(names)).unwrap_or("an upload");
+            let files = Some(&*findings.file_names)
+                .filter(|names| !["", UNNAMED_FILE].contains(names))
+                .unwrap_or("an upload");
             format!("{files} ({})", key.slot)
         });
-        let parts = self.0.parts.iter().sorted_by_key(|part| &part.key).collect_vec();
+        let parts = self
+            .0
+            .parts
+            .iter()
+            .sorted_by_key(|part| &part.key)
+            .collect_vec();
         for same in parts.chunk_by(|one, next| one.key == next.key) {
-            warnings.extend(twin_jobs_warning(&same[0].key.slot, same.iter().filter_map(|part| part.findings.job_id)));
+            warnings.extend(twin_jobs_warning(
+                &same[0].key.slot,
+                same.iter().filter_map(|part| part.findings.job_id),
+            ));
         }
         warnings
     }
@@ -153,16 +214,33 @@ impl Results {
     pub fn only(&self, tests: &[StoredId]) -> Results<Position> {
         let mut chosen = Merger::new(self.0.parts.clone());
         for (at, &test) in tests.iter().enumerate() {
-            chosen.add(self.origin_index(test).unwrap_or_default(), Position::at(at), self.get(test));
-            chosen.failed_after_pass.extend(self.failed_after_pass(test).then_some(at));
+            chosen.add(
+                self.origin_index(test).unwrap_or_default(),
+                Position::at(at),
+                self.get(test),
+            );
+            chosen
+                .failed_after_pass
+                .extend(self.failed_after_pass(test).then_some(at));
         }
         chosen.finish()
     }
 
     /// With each fact's config; the latest attempt's come first.
     pub fn facts(&self) -> Vec<(&str, &SuiteFact)> {
-        let parts = self.0.parts.iter().sorted_by_key(|&part| (Reverse(part.key.attempt), &part.key));
-        parts.flat_map(|part| part.findings.facts.iter().map(|fact| (&*part.key.slot.config, fact))).collect()
+        let parts = self
+            .0
+            .parts
+            .iter()
+            .sorted_by_key(|&part| (Reverse(part.key.attempt), &part.key));
+        parts
+            .flat_map(|part| {
+                part.findings
+                    .facts
+                    .iter()
+                    .map(|fact| (&*part.key.slot.config, fact))
+            })
+            .collect()
     }
 
     /// The same results for a project without renames.
@@ -180,12 +258,21 @@ impl Results {
             if before.is_present() {
                 collisions.push(new_ids[old]);
             }
-            *kept = if before.is_present() { before.worst(outcome) } else { outcome };
+            *kept = if before.is_present() {
+                before.worst(outcome)
+            } else {
+                outcome
+            };
             if kept.status != before.status {
                 *origin = self.0.pages.origin(old);
             }
         }
-        moved.failed_after_pass = self.0.failed_after_pass.iter().map(|&at| new_ids[at].index()).collect();
+        moved.failed_after_pass = self
+            .0
+            .failed_after_pass
+            .iter()
+            .map(|&at| new_ids[at].index())
+            .collect();
         (moved.finish(), collisions)
     }
 }
@@ -218,7 +305,10 @@ impl<Id: TestId> Results<Id> {
 
     /// The tests whose status follows from more than their parts' attempts and statuses.
     pub fn contested(&self) -> impl Iterator<Item = (Id, Status)> {
-        self.0.contested.iter().map(|&at| (Id::at(at), self.0.pages.get(at).status))
+        self.0
+            .contested
+            .iter()
+            .map(|&at| (Id::at(at), self.0.pages.get(at).status))
     }
 
     /// The part whose result decided.
@@ -227,7 +317,9 @@ impl<Id: TestId> Results<Id> {
     }
 
     pub fn origin_index(&self, test: Id) -> Option<usize> {
-        self.get(test).is_present().then(|| self.0.pages.origin(test.index()) as usize)
+        self.get(test)
+            .is_present()
+            .then(|| self.0.pages.origin(test.index()) as usize)
     }
 
     pub fn pages(&self) -> &Pages {
@@ -235,15 +327,23 @@ impl<Id: TestId> Results<Id> {
     }
 
     pub fn present(&self) -> impl Iterator<Item = (Id, &Outcome)> {
-        self.0.pages.present().map(|(at, outcome)| (Id::at(at), outcome))
+        self.0
+            .pages
+            .present()
+            .map(|(at, outcome)| (Id::at(at), outcome))
     }
 
     pub fn message_keys(&self) -> HashSet<MessageKey> {
-        self.present().map(|(_, outcome)| outcome.message).filter(|key| *key != MessageKey::NONE).collect()
+        self.present()
+            .map(|(_, outcome)| outcome.message)
+            .filter(|key| *key != MessageKey::NONE)
+            .collect()
     }
 
     pub fn bytes(&self) -> usize {
-        let findings = |part: &PartInfo| 200 + part.findings.suite_millis.len() * 100 + part.findings.facts.len() * 300;
+        let findings = |part: &PartInfo| {
+            200 + part.findings.suite_millis.len() * 100 + part.findings.facts.len() * 300
+        };
         self.0.pages.bytes() + self.0.parts.iter().map(findings).sum::<usize>()
     }
 }

@@ -20,7 +20,11 @@ pub struct Series(String);
 
 impl Series {
     pub(in crate::parity) fn of(run: &Run, keys: &[String]) -> Self {
-        Self(keys.iter().map(|key| format!("{key}={}", run.label(key).unwrap_or_default())).join(","))
+        Self(
+            keys.iter()
+                .map(|key| format!("{key}={}", run.label(key).unwrap_or_default()))
+                .join(","),
+        )
     }
 
     pub fn name(&self) -> Option<String> {
@@ -29,7 +33,10 @@ impl Series {
 
     /// A user may write its labels in any order.
     pub fn is_named(&self, text: &str) -> bool {
-        text.split(',').map(str::trim).sorted().eq(self.0.split(',').map(str::trim).sorted())
+        text.split(',')
+            .map(str::trim)
+            .sorted()
+            .eq(self.0.split(',').map(str::trim).sorted())
     }
 }
 
@@ -62,17 +69,30 @@ pub struct RunTags {
 impl RunTags {
     /// True if `other` would add nothing to these.
     pub fn include(&self, other: &Self) -> bool {
-        (self.time, self.partial, &self.base_commit) == (other.time, other.partial, &other.base_commit)
-            && other.branches.iter().all(|branch| self.branches.contains(branch))
+        (self.time, self.partial, &self.base_commit)
+            == (other.time, other.partial, &other.base_commit)
+            && other
+                .branches
+                .iter()
+                .all(|branch| self.branches.contains(branch))
     }
 
     /// The order does not matter. A run is partial only if all its uploads are.
     pub fn merged<'a>(all: impl IntoIterator<Item = &'a Self>) -> Self {
         let all = all.into_iter().collect_vec();
-        let labels = all.iter().flat_map(|tags| tags.labels.clone()).into_grouping_map().max();
+        let labels = all
+            .iter()
+            .flat_map(|tags| tags.labels.clone())
+            .into_grouping_map()
+            .max();
         Self {
             labels: labels.into_iter().collect(),
-            branches: all.iter().flat_map(|tags| tags.branches.clone()).sorted().dedup().collect(),
+            branches: all
+                .iter()
+                .flat_map(|tags| tags.branches.clone())
+                .sorted()
+                .dedup()
+                .collect(),
             base_commit: all.iter().filter_map(|tags| tags.base_commit.clone()).max(),
             partial: !all.is_empty() && all.iter().all(|tags| tags.partial),
             time: all.iter().filter_map(|tags| tags.time).min(),
@@ -115,7 +135,9 @@ impl Run {
 
     /// Whether it belongs on the branch's trend.
     pub fn is_on(&self, branch: &str) -> bool {
-        !self.is_pull_request() && !self.tags.partial && self.tags.branches.iter().any(|name| name == branch)
+        !self.is_pull_request()
+            && !self.tags.partial
+            && self.tags.branches.iter().any(|name| name == branch)
     }
 
     /// Arrival plays no role. The length comes before the name so that `rocm=7.10` follows `rocm=7.9`.
@@ -125,17 +147,28 @@ impl Run {
 
     /// A named build counts as the label `build`.
     pub fn label(&self, key: &str) -> Option<&str> {
-        let named = || build::given_name(&self.build, &self.tags.labels).filter(|_| key == BUILD_LABEL);
+        let named =
+            || build::given_name(&self.build, &self.tags.labels).filter(|_| key == BUILD_LABEL);
         self.tags.labels.get(key).map(String::as_str).or_else(named)
     }
 
     /// The keys for which [`Self::label`] may have a value.
     pub fn label_keys(&self) -> impl Iterator<Item = &str> {
-        self.tags.labels.keys().map(String::as_str).filter(|key| *key != BUILD_LABEL).chain([BUILD_LABEL])
+        self.tags
+            .labels
+            .keys()
+            .map(String::as_str)
+            .filter(|key| *key != BUILD_LABEL)
+            .chain([BUILD_LABEL])
     }
 
     pub fn labels_shared_with(&self, other: &Self) -> usize {
-        self.label_keys().filter(|key| self.label(key).is_some_and(|value| other.label(key) == Some(value))).count()
+        self.label_keys()
+            .filter(|key| {
+                self.label(key)
+                    .is_some_and(|value| other.label(key) == Some(value))
+            })
+            .count()
     }
 
     /// Commits may be named by a prefix.

@@ -39,8 +39,13 @@ pub struct NoteBody {
 }
 
 impl NoteBody {
-    pub fn covers_on<'a>(&'a self, platform: Option<&'a Platform>) -> impl Iterator<Item = &'a Cover> {
-        self.covers.iter().filter(move |cover| covers_platform(&cover.platforms, platform))
+    pub fn covers_on<'a>(
+        &'a self,
+        platform: Option<&'a Platform>,
+    ) -> impl Iterator<Item = &'a Cover> {
+        self.covers
+            .iter()
+            .filter(move |cover| covers_platform(&cover.platforms, platform))
     }
 
     /// Globs. Empty for every platform.
@@ -48,23 +53,45 @@ impl NoteBody {
         if self.covers.iter().any(|cover| cover.platforms.is_empty()) {
             return Vec::new();
         }
-        self.covers.iter().flat_map(|cover| &cover.platforms).unique().cloned().collect()
+        self.covers
+            .iter()
+            .flat_map(|cover| &cover.platforms)
+            .unique()
+            .cloned()
+            .collect()
     }
 
     /// True if it covers every gap that the other does.
     pub fn includes(&self, other: &Self) -> bool {
-        let tests: Vec<HashSet<_>> = self.covers.iter().map(|cover| cover.tests.iter().collect()).collect();
+        let tests: Vec<HashSet<_>> = self
+            .covers
+            .iter()
+            .map(|cover| cover.tests.iter().collect())
+            .collect();
         let masked = |cover: &Cover| cover.pattern.as_ref().map(MessagePattern::masked);
         let includes = |old: &Cover, glob: &str| {
-            let is_wider = |new: &Cover| new.includes_glob(glob) && (new.status.is_none() || new.status == old.status);
-            let wider = self.covers.iter().zip(&tests).filter(|(new, _)| is_wider(new)).collect_vec();
-            old.tests.iter().all(|test| wider.iter().any(|(_, tests)| tests.contains(test)))
-                && (old.pattern.is_none() || wider.iter().any(|(new, _)| masked(new) == masked(old)))
+            let is_wider = |new: &Cover| {
+                new.includes_glob(glob) && (new.status.is_none() || new.status == old.status)
+            };
+            let wider = self
+                .covers
+                .iter()
+                .zip(&tests)
+                .filter(|(new, _)| is_wider(new))
+                .collect_vec();
+            old.tests
+                .iter()
+                .all(|test| wider.iter().any(|(_, tests)| tests.contains(test)))
+                && (old.pattern.is_none()
+                    || wider.iter().any(|(new, _)| masked(new) == masked(old)))
         };
-        other.covers.iter().all(|old| match old.platforms.as_slice() {
-            [] => includes(old, "*"),
-            globs => globs.iter().all(|glob| includes(old, glob)),
-        })
+        other
+            .covers
+            .iter()
+            .all(|old| match old.platforms.as_slice() {
+                [] => includes(old, "*"),
+                globs => globs.iter().all(|glob| includes(old, glob)),
+            })
     }
 }
 
@@ -99,7 +126,10 @@ impl PushedList {
     /// For each entry.
     pub fn applies_to(&self, platform: Option<&Platform>, rules: &Rules) -> Vec<bool> {
         let is_covered = covers_platform(&self.platforms, platform);
-        self.entries.iter().map(|entry| is_covered && entry.applies_to(platform, rules)).collect()
+        self.entries
+            .iter()
+            .map(|entry| is_covered && entry.applies_to(platform, rules))
+            .collect()
     }
 }
 
@@ -118,8 +148,14 @@ pub struct Annotations {
 
 impl Annotations {
     pub fn new(notes: Vec<Note>, lists: Vec<PushedList>) -> Self {
-        let indexes: Vec<_> = lists.iter().map(|list| SkipIndex::new(&list.entries)).collect();
-        Self { notes, lists: lists.into_iter().zip(indexes).collect() }
+        let indexes: Vec<_> = lists
+            .iter()
+            .map(|list| SkipIndex::new(&list.entries))
+            .collect();
+        Self {
+            notes,
+            lists: lists.into_iter().zip(indexes).collect(),
+        }
     }
 
     /// The notes that were neither withdrawn nor replaced.

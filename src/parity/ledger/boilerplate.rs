@@ -34,5 +34,9 @@ pub fn without_boilerplate(message: &str) -> String {
             text = shorter;
         }
     }
-    if text.trim().is_empty() { message.to_owned() } else { text }
+    if text.trim().is_empty() {
+        message.to_owned()
+    } else {
+        text
+    }
 }

@@ -10,7 +10,9 @@ use utoipa::ToSchema;
 use crate::parity::compare::parameter_sets::ParameterSets;
 use crate::parity::history::flakiness::Records;
 use crate::parity::history::gap_ages::GapAges;
-use crate::parity::{Explained, ExplainedGap, Pairing, Platform, RenamedCatalog, RenamedId, Scored};
+use crate::parity::{
+    Explained, ExplainedGap, Pairing, Platform, RenamedCatalog, RenamedId, Scored,
+};
 
 /// How far a gap reaches among the platforms of its backend.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -42,7 +44,10 @@ pub struct GapDetails {
 
 impl GapDetails {
     pub fn bytes(&self) -> usize {
-        self.shared_with.values().map(|(platforms, _)| 150 + platforms.len() * 48).sum()
+        self.shared_with
+            .values()
+            .map(|(platforms, _)| 150 + platforms.len() * 48)
+            .sum()
     }
 }
 
@@ -53,14 +58,29 @@ impl GapSources {
 
     /// A skip list may date a gap to before the first upload.
     pub fn began(&self, gap: &ExplainedGap) -> Option<OffsetDateTime> {
-        let listed = self.explained.why(gap).listed_since.map(|day| day.midnight().assume_utc());
-        self.ages.began(gap.test).map(|run| run.time).into_iter().chain(listed).min()
+        let listed = self
+            .explained
+            .why(gap)
+            .listed_since
+            .map(|day| day.midnight().assume_utc());
+        self.ages
+            .began(gap.test)
+            .map(|run| run.time)
+            .into_iter()
+            .chain(listed)
+            .min()
     }
 
     /// `others` are the other platforms' comparisons of the same commit, else their latest.
-    pub fn shared_with(&self, test: RenamedId, others: &[(Platform, Arc<Scored>)]) -> (Vec<Platform>, Option<Reach>) {
+    pub fn shared_with(
+        &self,
+        test: RenamedId,
+        others: &[(Platform, Arc<Scored>)],
+    ) -> (Vec<Platform>, Option<Reach>) {
         let test = self.catalog.stored_id(test);
-        let (with, without): (Vec<_>, Vec<_>) = others.iter().partition(|(_, other)| other.breakdown.has_gap(test));
+        let (with, without): (Vec<_>, Vec<_>) = others
+            .iter()
+            .partition(|(_, other)| other.breakdown.has_gap(test));
         let is_sibling = |other: &&(Platform, _)| other.0.backend() == self.platform().backend();
         let reach = match (with.iter().any(is_sibling), without.iter().any(is_sibling)) {
             (true, false) => Some(Reach::Backend),
@@ -68,6 +88,11 @@ impl GapSources {
             (false, true) => Some(Reach::Architecture),
             (false, false) => None,
         };
-        (with.into_iter().map(|(platform, _)| platform.clone()).collect(), reach)
+        (
+            with.into_iter()
+                .map(|(platform, _)| platform.clone())
+                .collect(),
+            reach,
+        )
     }
 }

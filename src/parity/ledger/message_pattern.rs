@@ -10,7 +10,9 @@ use utoipa::ToSchema;
 use super::boilerplate::without_boilerplate;
 use crate::parity::Status;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 // The ids of groups are made from these names, and links and releases hold those, so they must not change.
 #[strum(serialize_all = "lowercase")]
@@ -45,7 +47,10 @@ impl MessagePattern {
     pub fn masked(&self) -> (Status, String) {
         let text = match self.source {
             Source::Message if self.is_whole => pattern(&self.text),
-            Source::Message => masked(&self.text).chars().take(FIRST_RELEASE_LETTERS).collect(),
+            Source::Message => masked(&self.text)
+                .chars()
+                .take(FIRST_RELEASE_LETTERS)
+                .collect(),
             _ => self.text.clone(),
         };
         (self.status, text)
@@ -66,14 +71,30 @@ pub fn pattern(message: &str) -> String {
         | \nCaused\ by\ (?:sample|reference)\ input | \nThe\ failure\ occurred\ for\ item"
     );
     let text = without_boilerplate(message);
-    let head = listing.find(&text).map(|found| &text[..found.start()]).filter(|head| head.trim().contains(' '));
+    let head = listing
+        .find(&text)
+        .map(|found| &text[..found.start()])
+        .filter(|head| head.trim().contains(' '));
     // Numbers that `masked` does not know become ones that it does, and a `nan` that is the cause stays.
-    let text = regex!(r"(\d\.?)j\b|\b(?:NaN\b|Inf\b|nan\(ind\))").replace_all(head.unwrap_or(&text), "${1}0");
+    let text = regex!(r"(\d\.?)j\b|\b(?:NaN\b|Inf\b|nan\(ind\))")
+        .replace_all(head.unwrap_or(&text), "${1}0");
     let text = regex!(r"\b(nan|inf) location").replace_all(&text, "${1}_location");
     let text = regex!(r"\d+-byte object <[0-9A-F -]+>").replace_all(&text, "0");
-    let plainer = |line: String| regex!(r"\B-(N)\b|\b(N)\.?,?(\))").replace_all(&line, "${1}${2}${3}").into_owned();
-    let text = text.lines().map(masked).map(plainer).filter(|line| !line.is_empty()).unique().join(" ");
-    regex!(r"\[(?:[\[\]\s,.±+-]*\b(?:N|True|False)\b)+(?:[\s,.]*\])*").replace_all(&text, "[N]").into_owned()
+    let plainer = |line: String| {
+        regex!(r"\B-(N)\b|\b(N)\.?,?(\))")
+            .replace_all(&line, "${1}${2}${3}")
+            .into_owned()
+    };
+    let text = text
+        .lines()
+        .map(masked)
+        .map(plainer)
+        .filter(|line| !line.is_empty())
+        .unique()
+        .join(" ");
+    regex!(r"\[(?:[\[\]\s,.±+-]*\b(?:N|True|False)\b)+(?:[\s,.]*\])*")
+        .replace_all(&text, "[N]")
+        .into_owned()
 }
 
 /// Masks what differs from test to test. Stored notes depend on it, so new masks belong in [`pattern`].
@@ -91,15 +112,22 @@ fn masked(message: &str) -> String {
             r"|(?:\B[-+])?\b\d+(?:[.,]\d+)*\.?(?:[eE][-+]?\d+)?(?:[mun]?s|[KMG]i?B|f)?\b|\b(?:nan|-?inf)\b"
         )).expect("the pattern is valid")
     });
-    static LISTS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"N(?:\.?, N\b)+").expect("the pattern is valid"));
-    let mask = |found: &Captures<'_>| match (found.name("kept"), found.name("path"), found.name("address")) {
+    static LISTS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"N(?:\.?, N\b)+").expect("the pattern is valid"));
+    let mask = |found: &Captures<'_>| match (
+        found.name("kept"),
+        found.name("path"),
+        found.name("address"),
+    ) {
         (Some(kept), ..) => kept.as_str().to_owned(),
         (_, Some(_), _) => "<path>".into(),
         (.., Some(_)) => "<address>".into(),
         _ => "N".into(),
     };
     let words = message.split_whitespace().join(" ");
-    LISTS.replace_all(&VARIABLE.replace_all(&words, mask), "N").into_owned()
+    LISTS
+        .replace_all(&VARIABLE.replace_all(&words, mask), "N")
+        .into_owned()
 }
 
 #[cfg(test)]
@@ -108,9 +136,14 @@ mod tests {
 
     #[test]
     fn measured_values_and_places_are_masked() {
-        let first = "/ci/a/test_x.py:12: 17 of 4096 differ by 3.1e-05 at (3, 41), buffer 0x7f00aa in 20ms";
-        let second = "C:\\w\\test_y.py:999: 2 of 16 differ by -0.5 at (1, 2, 3),\n buffer 0x1 in 1.5s";
-        assert_eq!(pattern(first), "<path>: N of N differ by N at (N), buffer <address> in N");
+        let first =
+            "/ci/a/test_x.py:12: 17 of 4096 differ by 3.1e-05 at (3, 41), buffer 0x7f00aa in 20ms";
+        let second =
+            "C:\\w\\test_y.py:999: 2 of 16 differ by -0.5 at (1, 2, 3),\n buffer 0x1 in 1.5s";
+        assert_eq!(
+            pattern(first),
+            "<path>: N of N differ by N at (N), buffer <address> in N"
+        );
         assert_eq!(pattern(second), pattern(first));
     }
 
@@ -118,8 +151,11 @@ mod tests {
     fn tolerance_failures_that_differ_in_numbers_are_alike() {
         let numpy = "AssertionError: \nNot equal to tolerance rtol=0.001, atol=1e-07\n\nMismatched elements:";
         let torch = "AssertionError: Tensor-likes are not close!\n\nMismatched elements:";
-        let near =
-            |value| format!("a/b.cc:7\nThe difference between x and y is {value}, where\nx evaluates to {value},");
+        let near = |value| {
+            format!(
+                "a/b.cc:7\nThe difference between x and y is {value}, where\nx evaluates to {value},"
+            )
+        };
         let groups = [
             [
                 format!(
@@ -139,9 +175,20 @@ mod tests {
                 "assert [1, 3] == approx([2 ± 1e-3, 4 ± 1e-3])\n  \n  comparison failed".into(),
             ],
         ];
-        groups.iter().for_each(|[a, b]| assert_eq!(pattern(a), pattern(b)));
-        assert!(groups.iter().map(|[message, _]| pattern(message)).all_unique());
-        let other = |what| pattern(&format!("Not equal to tolerance\n\n{what} mismatch:\n ACTUAL: array([1])"));
+        groups
+            .iter()
+            .for_each(|[a, b]| assert_eq!(pattern(a), pattern(b)));
+        assert!(
+            groups
+                .iter()
+                .map(|[message, _]| pattern(message))
+                .all_unique()
+        );
+        let other = |what| {
+            pattern(&format!(
+                "Not equal to tolerance\n\n{what} mismatch:\n ACTUAL: array([1])"
+            ))
+        };
         assert_ne!(other("inf location"), other("nan location"));
     }
 
@@ -149,7 +196,13 @@ mod tests {
     fn a_cause_after_a_long_start_counts_except_in_old_notes() {
         let masked = |cause, is_whole| {
             let text = format!("{}no kernel for {cause}", "Something long. ".repeat(20));
-            MessagePattern { status: Status::Failed, source: Source::Message, text, is_whole }.masked()
+            MessagePattern {
+                status: Status::Failed,
+                source: Source::Message,
+                text,
+                is_whole,
+            }
+            .masked()
         };
         assert_ne!(masked("Cast", true), masked("Relu", true));
         assert_eq!(masked("Cast", false), masked("Relu", false));

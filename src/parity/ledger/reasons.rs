@@ -40,12 +40,26 @@ impl Why {
     /// For a note on the whole group, where the message says enough to be matched.
     pub fn message_pattern(&self) -> Option<MessagePattern> {
         let (status, _) = self.pattern.as_ref()?;
-        Some(MessagePattern { status: *status, source: self.source, text: self.reason.clone(), is_whole: true })
+        Some(MessagePattern {
+            status: *status,
+            source: self.source,
+            text: self.reason.clone(),
+            is_whole: true,
+        })
     }
 
-    pub(super) fn new(source: Source, place: Option<String>, given: &Reason, grouped_by: &str, rules: &Rules) -> Self {
+    pub(super) fn new(
+        source: Source,
+        place: Option<String>,
+        given: &Reason,
+        grouped_by: &str,
+        rules: &Rules,
+    ) -> Self {
         Self {
-            group: format!("{:016x}", stable_hash(format!("{source} {grouped_by}").as_bytes())),
+            group: format!(
+                "{:016x}",
+                stable_hash(format!("{source} {grouped_by}").as_bytes())
+            ),
             source,
             place,
             reason: given.reason.clone(),
@@ -67,9 +81,17 @@ impl Why {
     ) -> Self {
         let all = [Some(self), expired, listed, message].into_iter().flatten();
         Self {
-            owner: expired.and_then(|why| why.owner.as_deref()).or(self.owner.as_deref()).or(owner).map(String::from),
+            owner: expired
+                .and_then(|why| why.owner.as_deref())
+                .or(self.owner.as_deref())
+                .or(owner)
+                .map(String::from),
             category: self.category.as_deref().or(category).map(String::from),
-            tickets: all.flat_map(|why| &why.tickets).unique_by(|ticket| &ticket.id).cloned().collect(),
+            tickets: all
+                .flat_map(|why| &why.tickets)
+                .unique_by(|ticket| &ticket.id)
+                .cloned()
+                .collect(),
             listed_since: listed.unwrap_or(self).listed_since,
             ..self.clone()
         }
@@ -77,24 +99,63 @@ impl Why {
 
     /// Its own category, else one of the two for gaps without any.
     pub fn category(&self) -> &str {
-        self.category.as_deref().unwrap_or(if self.source.explains() { UNCATEGORISED } else { UNEXPLAINED })
+        self.category
+            .as_deref()
+            .unwrap_or(if self.source.explains() {
+                UNCATEGORISED
+            } else {
+                UNEXPLAINED
+            })
     }
 
     pub fn of_rule(rule: &Rule, rules: &Rules) -> Self {
-        Self::new(Source::Rule, Some(Rule::place(rule.line)), &rule.reason, &rule.reason.key(), rules)
+        Self::new(
+            Source::Rule,
+            Some(Rule::place(rule.line)),
+            &rule.reason,
+            &rule.reason.key(),
+            rules,
+        )
     }
 
     pub fn of_note(note: &Note, rules: &Rules) -> Self {
-        let place = format!("note {} by {}, {}", note.id, note.created.by, note.created.at.date());
-        Self::new(Source::Triage, Some(place), &note.body.reason, &note.body.reason.key(), rules)
+        let place = format!(
+            "note {} by {}, {}",
+            note.id,
+            note.created.by,
+            note.created.at.date()
+        );
+        Self::new(
+            Source::Triage,
+            Some(place),
+            &note.body.reason,
+            &note.body.reason.key(),
+            rules,
+        )
     }
 
     pub fn of_entry(list: &PushedList, index: usize, rules: &Rules) -> Self {
         let entry = &list.entries[index];
-        let reason = if entry.reason.is_empty() { "Listed without a reason".into() } else { entry.reason.clone() };
-        let given =
-            Reason { reason, category: entry.category.clone(), owner: entry.owner.clone(), ..Reason::default() };
-        let place = format!("{}:{}", if entry.file.is_empty() { &list.name } else { &entry.file }, entry.line);
+        let reason = if entry.reason.is_empty() {
+            "Listed without a reason".into()
+        } else {
+            entry.reason.clone()
+        };
+        let given = Reason {
+            reason,
+            category: entry.category.clone(),
+            owner: entry.owner.clone(),
+            ..Reason::default()
+        };
+        let place = format!(
+            "{}:{}",
+            if entry.file.is_empty() {
+                &list.name
+            } else {
+                &entry.file
+            },
+            entry.line
+        );
         let grouped_by = format!("{}\n{}", given.key(), entry.tickets.join(" "));
         Self {
             tickets: tickets_of(entry.tickets.clone(), "", rules),
@@ -125,7 +186,10 @@ pub fn group_by_reason<'a>(
     let mut tickets = HashSet::default();
     for (why, status) in gaps {
         let group = groups.entry(&why.group).or_insert_with(|| ReasonGroup {
-            why: Why { tickets: Vec::new(), ..why.clone() },
+            why: Why {
+                tickets: Vec::new(),
+                ..why.clone()
+            },
             explained: why.source.explains(),
             gaps: 0,
             parity_cost: None,
@@ -134,9 +198,17 @@ pub fn group_by_reason<'a>(
         group.gaps += 1;
         group.statuses.insert(status);
         // A group has all its gaps' tickets, their earliest date, and an owner or category only if they share it.
-        let new_tickets = why.tickets.iter().filter(|&ticket| tickets.insert((&why.group, &ticket.id)));
+        let new_tickets = why
+            .tickets
+            .iter()
+            .filter(|&ticket| tickets.insert((&why.group, &ticket.id)));
         group.why.tickets.extend(new_tickets.cloned());
-        group.why.listed_since = group.why.listed_since.into_iter().chain(why.listed_since).min();
+        group.why.listed_since = group
+            .why
+            .listed_since
+            .into_iter()
+            .chain(why.listed_since)
+            .min();
         if group.why.owner != why.owner {
             group.why.owner = None;
         }
@@ -151,11 +223,18 @@ pub fn group_by_reason<'a>(
             group.why.reason.clone_from(pattern);
         }
         if why.source == Source::List && group.why.place != why.place {
-            group.why.place = why.place.as_ref().and_then(|place| Some(place.rsplit_once(':')?.0.to_owned()));
+            group.why.place = why
+                .place
+                .as_ref()
+                .and_then(|place| Some(place.rsplit_once(':')?.0.to_owned()));
         }
     }
     let mut groups: Vec<_> = groups.into_values().collect();
-    groups.iter_mut().for_each(|group| group.parity_cost = share(group.gaps, passed_on_baseline));
-    groups.sort_by(|a, b| (b.gaps, &a.why.reason, &a.why.group).cmp(&(a.gaps, &b.why.reason, &b.why.group)));
+    groups
+        .iter_mut()
+        .for_each(|group| group.parity_cost = share(group.gaps, passed_on_baseline));
+    groups.sort_by(|a, b| {
+        (b.gaps, &a.why.reason, &a.why.group).cmp(&(a.gaps, &b.why.reason, &b.why.group))
+    });
     groups
 }

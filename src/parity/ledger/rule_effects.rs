@@ -42,18 +42,36 @@ impl Effect {
             gaps: m.gaps(),
             missed_gaps: m.gaps_that_are(Status::Missed),
         };
-        Self { before: scores(before), after: scores(after), excluded_change: excluded }
+        Self {
+            before: scores(before),
+            after: scores(after),
+            excluded_change: excluded,
+        }
     }
 }
 
 impl fmt::Display for Effect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { before, after, excluded_change: excluded } = self;
+        let Self {
+            before,
+            after,
+            excluded_change: excluded,
+        } = self;
         if before == after && *excluded == 0 {
             return write!(f, "no change (parity {})", percent(after.parity));
         }
-        write!(f, "parity {} → {}, ", percent(before.parity), percent(after.parity))?;
-        write!(f, "missed {} → {}", thousands(before.missed_gaps), thousands(after.missed_gaps))?;
+        write!(
+            f,
+            "parity {} → {}, ",
+            percent(before.parity),
+            percent(after.parity)
+        )?;
+        write!(
+            f,
+            "missed {} → {}",
+            thousands(before.missed_gaps),
+            thousands(after.missed_gaps)
+        )?;
         match excluded {
             0 => Ok(()),
             1.. => write!(f, ", {} excluded", plural(*excluded, "test")),
@@ -95,11 +113,17 @@ pub struct RuleUse {
 
 impl RuleUse {
     pub fn flags_as_text(&self) -> Vec<String> {
-        let last_day = self.reason.expires.map(|day| day.to_string()).unwrap_or_default();
+        let last_day = self
+            .reason
+            .expires
+            .map(|day| day.to_string())
+            .unwrap_or_default();
         let text = |flag: &Flag| match flag {
             Flag::Expired => format!("expired on {last_day}"),
             Flag::MatchesNothing => "matches nothing".into(),
-            Flag::CoversPassingTests => format!("covers {} now passing", plural(self.passing, "test")),
+            Flag::CoversPassingTests => {
+                format!("covers {} now passing", plural(self.passing, "test"))
+            }
         };
         self.flags.iter().map(text).collect()
     }
@@ -121,18 +145,52 @@ pub fn rule_uses(rules: &Rules, samples: &[Sample], today: Date) -> Vec<RuleUse>
             (is_unused, Flag::MatchesNothing),
             (passing > 0, Flag::CoversPassingTests),
         ];
-        let flags = flags.into_iter().filter_map(|(holds, flag)| holds.then_some(flag)).collect();
-        RuleUse { kind, line, selects, reason: reason.clone(), tests, passing, flags }
+        let flags = flags
+            .into_iter()
+            .filter_map(|(holds, flag)| holds.then_some(flag))
+            .collect();
+        RuleUse {
+            kind,
+            line,
+            selects,
+            reason: reason.clone(),
+            tests,
+            passing,
+            flags,
+        }
     };
     let of_rule = |kind, rule: &Rule| {
         let counts = count_matches(rule, kind == RuleKind::Known, samples);
-        rule_use(kind, rule.line, rule.selector.to_string(), &rule.reason, counts)
+        rule_use(
+            kind,
+            rule.line,
+            rule.selector.to_string(),
+            &rule.reason,
+            counts,
+        )
     };
-    let mut uses: Vec<_> = rules.excludes.iter().map(|rule| of_rule(RuleKind::Exclude, rule)).collect();
-    uses.extend(rules.known.iter().map(|rule| of_rule(RuleKind::Known, rule)));
+    let mut uses: Vec<_> = rules
+        .excludes
+        .iter()
+        .map(|rule| of_rule(RuleKind::Exclude, rule))
+        .collect();
+    uses.extend(
+        rules
+            .known
+            .iter()
+            .map(|rule| of_rule(RuleKind::Known, rule)),
+    );
     uses.extend(rules.renames.iter().enumerate().map(|(index, rename)| {
-        let changed = samples.first().map_or(0, |sample| sample.pair.catalog.changed_by(index));
-        rule_use(RuleKind::Rename, rename.line, rename.to_string(), &Reason::default(), (changed, 0))
+        let changed = samples
+            .first()
+            .map_or(0, |sample| sample.pair.catalog.changed_by(index));
+        rule_use(
+            RuleKind::Rename,
+            rename.line,
+            rename.to_string(),
+            &Reason::default(),
+            (changed, 0),
+        )
     }));
     uses.sort_by_key(|rule| rule.line);
     uses
@@ -141,20 +199,40 @@ pub fn rule_uses(rules: &Rules, samples: &[Sample], today: Date) -> Vec<RuleUse>
 /// How many tests the rule matches on any platform, and how many it names that pass on all of its platforms.
 fn count_matches(rule: &Rule, gaps_only: bool, samples: &[Sample]) -> (u32, u32) {
     let selector = &rule.selector;
-    let samples: Vec<_> = samples.iter().filter(|sample| selector.matches_platform(sample.platform.as_ref())).collect();
-    let Some(first) = samples.first() else { return (0, 0) };
+    let samples: Vec<_> = samples
+        .iter()
+        .filter(|sample| selector.matches_platform(sample.platform.as_ref()))
+        .collect();
+    let Some(first) = samples.first() else {
+        return (0, 0);
+    };
     // A rule that picks by result ignores passing tests by design.
-    let picks_by_name = selector.names_tests() && selector.message.is_none() && selector.status.is_none();
+    let picks_by_name =
+        selector.names_tests() && selector.message.is_none() && selector.status.is_none();
     let mut matched = 0;
     let mut passing = 0;
     for test in selector.tests(first.pair.names()) {
-        let rows = || samples.iter().filter_map(|sample| Some((sample, sample.pair.row(test)?)));
+        let rows = || {
+            samples
+                .iter()
+                .filter_map(|sample| Some((sample, sample.pair.row(test)?)))
+        };
         matched += u32::from(rows().any(|(sample, row)| {
-            let matches = || selector.matches_result(row.target.status, sample.messages.text(row.target.message));
+            let matches = || {
+                selector.matches_result(row.target.status, sample.messages.text(row.target.message))
+            };
             !gaps_only || row.is_gap() && row.is_counted() && matches()
         }));
-        let passes = rows().next().is_some() && rows().all(|(_, row)| row.baseline.passed() && row.target.passed());
+        let passes = rows().next().is_some()
+            && rows().all(|(_, row)| row.baseline.passed() && row.target.passed());
         passing += u32::from(passes && selector.names_tests());
     }
-    (matched, if picks_by_name || matched == 0 { passing } else { 0 })
+    (
+        matched,
+        if picks_by_name || matched == 0 {
+            passing
+        } else {
+            0
+        },
+    )
 }

@@ -50,7 +50,11 @@ pub struct Language<'a> {
 #[derive(Debug, thiserror::Error)]
 enum Nonsense {
     #[error("there is no {what} `{given}`; {advice}")]
-    Unknown { what: &'static str, given: String, advice: String },
+    Unknown {
+        what: &'static str,
+        given: String,
+        advice: String,
+    },
     #[error("{}", .0.to_string().lines().last().unwrap_or_default().replace("error: ", "in the pattern, "))]
     Pattern(#[from] regex::Error),
     #[error("{0}")]
@@ -64,20 +68,32 @@ fn unknown(what: &'static str, given: &str, known: &[&str]) -> Nonsense {
         Some(nearest) => format!("the nearest is `{nearest}`, of {}", first_few(known, 30)),
         None => "there are none".into(),
     };
-    Nonsense::Unknown { what, given: given.into(), advice }
+    Nonsense::Unknown {
+        what,
+        given: given.into(),
+        advice,
+    }
 }
 
 fn choice<T: Clone>(what: &'static str, given: &str, all: &[(&str, T)]) -> Result<T, Nonsense> {
-    let found = all.iter().find(|(name, _)| name.eq_ignore_ascii_case(&given.replace([' ', '-'], "_")));
+    let found = all
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(&given.replace([' ', '-'], "_")));
     let names = || all.iter().map(|(name, _)| *name).collect_vec();
-    found.map(|(_, meaning)| meaning.clone()).ok_or_else(|| unknown(what, given, &names()))
+    found
+        .map(|(_, meaning)| meaning.clone())
+        .ok_or_else(|| unknown(what, given, &names()))
 }
 
 fn age(text: &str) -> Result<Here, Nonsense> {
     let invalid = || Nonsense::Other("write an age in days or weeks, like age:>30 or age:<2w");
-    let (_, [sign, number, unit]) =
-        regex::regex!("^([<>]=?|)([0-9]{1,5})([dw]?)$").captures(text).ok_or_else(invalid)?.extract();
-    let age = Duration::days(number.parse::<i64>().map_err(|_| invalid())? * if unit == "w" { 7 } else { 1 });
+    let (_, [sign, number, unit]) = regex::regex!("^([<>]=?|)([0-9]{1,5})([dw]?)$")
+        .captures(text)
+        .ok_or_else(invalid)?
+        .extract();
+    let age = Duration::days(
+        number.parse::<i64>().map_err(|_| invalid())? * if unit == "w" { 7 } else { 1 },
+    );
     Ok(match sign {
         ">" => Here::Age(Excluded(age), Unbounded),
         ">=" => Here::Age(Included(age), Unbounded),
@@ -102,7 +118,9 @@ impl Written<'_> {
             Style::Bare if self.value.contains('*') && !self.value.contains('[') => {
                 Value::glob(&format!("*{}*", self.value))
             }
-            Style::Bare if self.key.is_some() && self.value.eq_ignore_ascii_case("none") => Ok(Value::None),
+            Style::Bare if self.key.is_some() && self.value.eq_ignore_ascii_case("none") => {
+                Ok(Value::None)
+            }
             Style::Bare | Style::Quoted => Value::within(&self.value),
             Style::Regex => Value::regex(&self.value),
         }
@@ -112,13 +130,25 @@ impl Written<'_> {
 impl Language<'_> {
     pub fn parse(&self, text: &str) -> Result<TestQuery, Mistake> {
         syntax::parse(text)?.try_map(&mut |written| {
-            let mistake = |cause| Mistake { text: text.into(), place: written.place.clone(), cause };
-            self.term(written).and_then(|term| self.allowed(term)).map_err(|why| mistake(why.to_string()))
+            let mistake = |cause| Mistake {
+                text: text.into(),
+                place: written.place.clone(),
+                cause,
+            };
+            self.term(written)
+                .and_then(|term| self.allowed(term))
+                .map_err(|why| mistake(why.to_string()))
         })
     }
 
     pub fn keys(&self) -> Vec<&str> {
-        self.rules.tag_keys().into_iter().chain([OWNER, CATEGORY]).chain(RESULT_KEYS).unique().collect()
+        self.rules
+            .tag_keys()
+            .into_iter()
+            .chain([OWNER, CATEGORY])
+            .chain(RESULT_KEYS)
+            .unique()
+            .collect()
     }
 
     /// The values of a key, where they are the same for every test.
@@ -135,7 +165,9 @@ impl Language<'_> {
     }
 
     fn term(&self, written: &Written<'_>) -> Result<Term, Nonsense> {
-        let Some(key) = written.key.map(str::to_lowercase) else { return Ok(Term::Name(written.anywhere()?)) };
+        let Some(key) = written.key.map(str::to_lowercase) else {
+            return Ok(Term::Name(written.anywhere()?));
+        };
         let text = &written.value;
         if let Ok(status) = key.parse() {
             return Ok(Term::Has(status, self.matching(text)?));
@@ -143,7 +175,11 @@ impl Language<'_> {
         Ok(Term::Here(match key.as_str() {
             "gap" => return Ok(Term::GapOn(self.matching(text)?)),
             "only" => return Ok(Term::Only(self.matching(text)?)),
-            "status" => Here::Status(choice("status", text, &Status::ALL.map(|status| (status.name(), status)))?),
+            "status" => Here::Status(choice(
+                "status",
+                text,
+                &Status::ALL.map(|status| (status.name(), status)),
+            )?),
             "cause" => Here::Cause(choice("cause", text, &CAUSES)?),
             "is" => choice("state", text, &STATES)?,
             "age" => age(text)?,
@@ -153,36 +189,60 @@ impl Language<'_> {
             "group" => Here::Group(text.clone()),
             OWNER => Here::Owner(written.whole()?),
             CATEGORY => Here::Category(written.whole()?),
-            DTYPE if !self.rules.own_tag_keys().contains(&DTYPE) && written.style != Style::Regex => {
+            DTYPE
+                if !self.rules.own_tag_keys().contains(&DTYPE) && written.style != Style::Regex =>
+            {
                 let known = dtypes::spelled(text).filter(|_| !glob::is_wild(text));
-                return Ok(Term::Tag(key, known.map_or_else(|| written.whole(), Value::spelled)?));
+                return Ok(Term::Tag(
+                    key,
+                    known.map_or_else(|| written.whole(), Value::spelled)?,
+                ));
             }
-            _ if self.rules.tag_keys().contains(&key.as_str()) => return Ok(Term::Tag(key, written.whole()?)),
+            _ if self.rules.tag_keys().contains(&key.as_str()) => {
+                return Ok(Term::Tag(key, written.whole()?));
+            }
             _ => return Err(unknown("key", &key, &self.keys())),
         }))
     }
 
     fn allowed(&self, term: Term) -> Result<Term, Nonsense> {
         let needed = match term {
-            Term::Name(_) | Term::Tag(..) | Term::Here(Here::Owner(_) | Here::Category(_)) => Facts::Names,
+            Term::Name(_) | Term::Tag(..) | Term::Here(Here::Owner(_) | Here::Category(_)) => {
+                Facts::Names
+            }
             Term::Here(Here::New | Here::Flaky | Here::Age(..)) => Facts::History,
             _ => Facts::Results,
         };
         match self.facts {
             known if known >= needed => Ok(term),
-            Facts::Names => {
-                Err(Nonsense::Other("only names and tags can be used here, since results change over time"))
-            }
-            _ => Err(Nonsense::Other("this term needs a project's history, which files and releases do not have")),
+            Facts::Names => Err(Nonsense::Other(
+                "only names and tags can be used here, since results change over time",
+            )),
+            _ => Err(Nonsense::Other(
+                "this term needs a project's history, which files and releases do not have",
+            )),
         }
     }
 
     /// A backend stands for all its platforms.
     fn matching(&self, pattern: &str) -> Result<Vec<Platform>, Nonsense> {
         let glob = Value::glob(pattern)?;
-        let is_exact = self.platforms.iter().any(|platform| platform.as_str().eq_ignore_ascii_case(pattern));
-        let is_named = |it: &&Platform| glob.matches(it.as_str()) || !is_exact && glob.matches(it.backend());
-        let found = self.platforms.iter().filter(is_named).cloned().collect_vec();
-        if found.is_empty() { Err(unknown("platform", pattern, &self.fixed_values("gap"))) } else { Ok(found) }
+        let is_exact = self
+            .platforms
+            .iter()
+            .any(|platform| platform.as_str().eq_ignore_ascii_case(pattern));
+        let is_named =
+            |it: &&Platform| glob.matches(it.as_str()) || !is_exact && glob.matches(it.backend());
+        let found = self
+            .platforms
+            .iter()
+            .filter(is_named)
+            .cloned()
+            .collect_vec();
+        if found.is_empty() {
+            Err(unknown("platform", pattern, &self.fixed_values("gap")))
+        } else {
+            Ok(found)
+        }
     }
 }

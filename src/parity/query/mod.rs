@@ -73,7 +73,11 @@ pub struct Mistake {
 impl Mistake {
     /// The text before the mistake, the mistake, and the rest.
     pub fn parts(&self) -> (&str, &str, &str) {
-        (&self.text[..self.place.start], &self.text[self.place.clone()], &self.text[self.place.end..])
+        (
+            &self.text[..self.place.start],
+            &self.text[self.place.clone()],
+            &self.text[self.place.end..],
+        )
     }
 }
 
@@ -91,10 +95,20 @@ impl<T> Tree<T> {
         }
     }
 
-    fn try_map<'a, U, E>(&'a self, change: &mut impl FnMut(&'a T) -> Result<U, E>) -> Result<Tree<U>, E> {
-        let mut each = |parts: &'a [Self]| parts.iter().map(|part| part.try_map(change)).collect::<Result<_, E>>();
+    fn try_map<'a, U, E>(
+        &'a self,
+        change: &mut impl FnMut(&'a T) -> Result<U, E>,
+    ) -> Result<Tree<U>, E> {
+        let mut each = |parts: &'a [Self]| {
+            parts
+                .iter()
+                .map(|part| part.try_map(change))
+                .collect::<Result<_, E>>()
+        };
         Ok(match self {
-            Self::All(parts) | Self::Any(parts) if parts.len() == 1 => return parts[0].try_map(change),
+            Self::All(parts) | Self::Any(parts) if parts.len() == 1 => {
+                return parts[0].try_map(change);
+            }
             Self::All(parts) => Tree::All(each(parts)?),
             Self::Any(parts) => Tree::Any(each(parts)?),
             Self::Not(part) => Tree::Not(Box::new(part.try_map(change)?)),
@@ -131,7 +145,12 @@ impl TestQuery {
     /// The tests that have the text in their suite, class or name, or whose id it is.
     pub fn in_full_name(text: &Value) -> Self {
         let in_group = ["suite", "class"].map(|key| Self::tag(key, text.clone()));
-        Self::Any(in_group.into_iter().chain([Self::Term(Term::Name(text.clone()))]).collect())
+        Self::Any(
+            in_group
+                .into_iter()
+                .chain([Self::Term(Term::Name(text.clone()))])
+                .collect(),
+        )
     }
 
     /// The tests of a suite, or of a class where there is no suite.
@@ -149,8 +168,13 @@ impl TestQuery {
 
     /// The platforms whose statuses it asks for.
     pub fn needs_statuses_of(&self) -> Vec<&Platform> {
-        let lists =
-            self.terms().into_iter().filter_map(|term| if let Term::Has(_, all) = term { Some(all) } else { None });
+        let lists = self.terms().into_iter().filter_map(|term| {
+            if let Term::Has(_, all) = term {
+                Some(all)
+            } else {
+                None
+            }
+        });
         lists.flatten().unique().collect()
     }
 
@@ -162,7 +186,9 @@ impl TestQuery {
     }
 
     pub fn asks(&self, is_wanted: impl Fn(&Here) -> bool) -> bool {
-        self.terms().into_iter().any(|term| matches!(term, Term::Here(here) if is_wanted(here)))
+        self.terms()
+            .into_iter()
+            .any(|term| matches!(term, Term::Here(here) if is_wanted(here)))
     }
 }
 
@@ -182,5 +208,7 @@ pub fn both(one: &str, other: &str) -> String {
         true => format!("({text})"),
         false => text.to_owned(),
     };
-    format!("{} {}", closed(one.trim()), closed(other.trim())).trim().to_owned()
+    format!("{} {}", closed(one.trim()), closed(other.trim()))
+        .trim()
+        .to_owned()
 }

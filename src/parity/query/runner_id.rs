@@ -13,8 +13,15 @@ pub struct RunnerId {
 
 /// Paths, modules, classes and Bazel labels in one spelling, with a dot before each part.
 fn dotted(text: &str) -> String {
-    let text = text.strip_suffix(".py").unwrap_or(text).replace(".py::", ".").to_lowercase();
-    text.split(['.', '/', '\\', ':']).filter(|part| !part.is_empty()).flat_map(|part| [".", part]).collect()
+    let text = text
+        .strip_suffix(".py")
+        .unwrap_or(text)
+        .replace(".py::", ".")
+        .to_lowercase();
+    text.split(['.', '/', '\\', ':'])
+        .filter(|part| !part.is_empty())
+        .flat_map(|part| [".", part])
+        .collect()
 }
 
 /// A runner's paths may begin in another folder than those of its report.
@@ -25,8 +32,13 @@ fn is_same_place(one: &str, other: &str) -> bool {
 impl RunnerId {
     /// None unless the text names some group.
     pub fn new(text: &str, catalog: &Catalog<RenamedId>) -> Option<Self> {
-        let ends = regex::regex!(r"::|\.").find_iter(text).take(MOST_PARTS).filter(|end| end.end() < text.len());
-        let mut readings: Vec<_> = ends.map(|end| (dotted(&text[..end.start()]), &text[end.end()..])).collect();
+        let ends = regex::regex!(r"::|\.")
+            .find_iter(text)
+            .take(MOST_PARTS)
+            .filter(|end| end.end() < text.len());
+        let mut readings: Vec<_> = ends
+            .map(|end| (dotted(&text[..end.start()]), &text[end.end()..]))
+            .collect();
         readings.retain(|(_, name)| *name != "py" && !name.starts_with("py::"));
         let whole = (text.contains(".py") || text.starts_with("//")).then(|| dotted(text));
         if readings.is_empty() && whole.is_none() {
@@ -35,11 +47,23 @@ impl RunnerId {
         let name_in = |group: &Group| {
             let suite = dotted(&group.suite);
             let place = format!("{suite}{}", dotted(&group.class));
-            let is_whole = whole.iter().any(|whole| is_same_place(whole, &suite) || is_same_place(whole, &place));
-            let reading = readings.iter().find(|(owner, _)| is_same_place(owner, &place));
-            if is_whole { Some(String::new()) } else { reading.map(|(_, name)| name.to_string()) }
+            let is_whole = whole
+                .iter()
+                .any(|whole| is_same_place(whole, &suite) || is_same_place(whole, &place));
+            let reading = readings
+                .iter()
+                .find(|(owner, _)| is_same_place(owner, &place));
+            if is_whole {
+                Some(String::new())
+            } else {
+                reading.map(|(_, name)| name.to_string())
+            }
         };
-        let names: Vec<_> = catalog.groups().iter().map(|group| name_in(group)).collect();
+        let names: Vec<_> = catalog
+            .groups()
+            .iter()
+            .map(|group| name_in(group))
+            .collect();
         names.iter().any(Option::is_some).then_some(Self { names })
     }
 
@@ -47,7 +71,9 @@ impl RunnerId {
     pub fn names(&self, test: RenamedId, group: GroupId, catalog: &Catalog<RenamedId>) -> bool {
         self.names[group as usize].as_ref().is_some_and(|wanted| {
             let name = catalog.name(test);
-            wanted.is_empty() || wanted.eq_ignore_ascii_case(name) || wanted.eq_ignore_ascii_case(name_stem(name))
+            wanted.is_empty()
+                || wanted.eq_ignore_ascii_case(name)
+                || wanted.eq_ignore_ascii_case(name_stem(name))
         })
     }
 }

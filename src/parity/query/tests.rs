@@ -21,18 +21,30 @@ const TESTS: [[&str; 3]; 10] = [
 fn tags() -> Arc<Tags> {
     let mut catalog = Catalog::default();
     for [suite, class, name] in TESTS {
-        let group = catalog.intern_group(&Group { config: "default".into(), suite: suite.into(), class: class.into() });
+        let group = catalog.intern_group(&Group {
+            config: "default".into(),
+            suite: suite.into(),
+            class: class.into(),
+        });
         catalog.intern(group, name);
     }
     let rules = "[[tag]]\nkey = 'op'\nvalues = ['Add', 'AddMM', 'Cast']\n[[tag]]\nkey = 'owner'\nvalue = 'nn'\nsuite = 'test_nn'";
-    Arc::new(Tags::new(Arc::new(RenamedCatalog::new(&catalog, &[])), Arc::new(Rules::parse(rules).unwrap())))
+    Arc::new(Tags::new(
+        Arc::new(RenamedCatalog::new(&catalog, &[])),
+        Arc::new(Rules::parse(rules).unwrap()),
+    ))
 }
 
 fn find(tags: &Arc<Tags>, text: &str) -> Result<Vec<u32>, Mistake> {
     let platforms = ["cuda/a100", "rocm/mi350"].map(|name| name.parse().unwrap());
-    let query = Language { rules: &tags.rules, platforms: &platforms, facts: Facts::Results }.parse(text)?;
-    let [few, most] =
-        [Reads::Few, Reads::Most].map(|it| Filter::new(&query, tags, &Elsewhere::default(), it).all_tests(&[]));
+    let query = Language {
+        rules: &tags.rules,
+        platforms: &platforms,
+        facts: Facts::Results,
+    }
+    .parse(text)?;
+    let [few, most] = [Reads::Few, Reads::Most]
+        .map(|it| Filter::new(&query, tags, &Elsewhere::default(), it).all_tests(&[]));
     assert_eq!(few, most, "{text}");
     Ok(few.into_iter().map(|test| test.0).collect())
 }
@@ -90,8 +102,14 @@ fn a_runners_id_finds_its_test() {
 fn a_mistake_has_a_place_and_a_cause() {
     let tags = tags();
     for (text, expected) in [
-        ("é dtpye:f16", "character 3: there is no key `dtpye`; did you mean `dtype`?"),
-        ("status:faild", "character 1: there is no status `faild`; did you mean `failed`?"),
+        (
+            "é dtpye:f16",
+            "character 3: there is no key `dtpye`; did you mean `dtype`?",
+        ),
+        (
+            "status:faild",
+            "character 1: there is no status `faild`; did you mean `failed`?",
+        ),
         ("passed:rocm/mi35", "did you mean `rocm/mi350`?"),
         ("(a or b", "character 8: a `)` is missing"),
         ("a) b", "character 2: this `)` closes no bracket"),
@@ -102,7 +120,10 @@ fn a_mistake_has_a_place_and_a_cause() {
         ("age:old", "like age:>30"),
         ("is:new", "needs a project's history"),
         (&"(".repeat(100), "at most 16 deep"),
-        (&"a ".repeat(51), "character 101: a query takes at most 50 terms"),
+        (
+            &"a ".repeat(51),
+            "character 101: a query takes at most 50 terms",
+        ),
         (&"a".repeat(4001), "at most 4000 characters"),
         ("message:/\\w{999}{999}/", "size limit"),
     ] {

@@ -17,16 +17,25 @@ pub enum Value {
 }
 
 fn compile(pattern: &str, ignores_case: bool) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(pattern).case_insensitive(ignores_case).size_limit(1 << 20).build()
+    RegexBuilder::new(pattern)
+        .case_insensitive(ignores_case)
+        .size_limit(1 << 20)
+        .build()
 }
 
 impl Value {
     pub fn spelled(text: &str) -> Result<Self, regex::Error> {
-        Ok(Self::Spelled(text.into(), compile(&format!("^{}$", regex::escape(text)), true)?))
+        Ok(Self::Spelled(
+            text.into(),
+            compile(&format!("^{}$", regex::escape(text)), true)?,
+        ))
     }
 
     pub fn within(text: &str) -> Result<Self, regex::Error> {
-        Ok(Self::Within(text.into(), compile(&regex::escape(text), true)?))
+        Ok(Self::Within(
+            text.into(),
+            compile(&regex::escape(text), true)?,
+        ))
     }
 
     /// Over the whole text, in any case.

@@ -66,7 +66,11 @@ pub struct ShrinkBounds {
 
 impl Default for ShrinkBounds {
     fn default() -> Self {
-        Self { percent: 5.0, tests: 50, settle_runs: 3 }
+        Self {
+            percent: 5.0,
+            tests: 50,
+            settle_runs: 3,
+        }
     }
 }
 
@@ -85,8 +89,8 @@ impl Reason {
     /// The ids of groups are made from it, and links hold those, so it must not change.
     pub fn key(&self) -> String {
         let expires = self.expires.map(|day| day.to_string());
-        let rest =
-            [&self.category, &self.ticket, &self.owner, &expires].map(|text| text.as_deref().unwrap_or_default());
+        let rest = [&self.category, &self.ticket, &self.owner, &expires]
+            .map(|text| text.as_deref().unwrap_or_default());
         format!("{}\n{}", self.reason, rest.join("\n"))
     }
 
@@ -120,7 +124,9 @@ impl Rule {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Field {
@@ -152,53 +158,86 @@ pub struct Rename {
 
 impl Rules {
     fn platform_rules(&self, platform: &Platform) -> impl Iterator<Item = &PlatformRule> {
-        self.platforms.iter().filter(|rule| rule.key.is_match(platform.as_str()))
+        self.platforms
+            .iter()
+            .filter(|rule| rule.key.is_match(platform.as_str()))
     }
 
     /// The only configs that the platform runs, where rules name them.
     pub fn configs(&self, platform: &Platform) -> Option<&[String]> {
-        self.platform_rules(platform).find_map(|rule| rule.configs.as_deref())
+        self.platform_rules(platform)
+            .find_map(|rule| rule.configs.as_deref())
     }
 
     /// The platform's own baseline, with what the key's stars matched carried over.
     pub fn baseline(&self, platform: &Platform) -> Option<Platform> {
-        let (rule, baseline) = self.platform_rules(platform).find_map(|rule| Some((rule, rule.baseline.as_ref()?)))?;
+        let (rule, baseline) = self
+            .platform_rules(platform)
+            .find_map(|rule| Some((rule, rule.baseline.as_ref()?)))?;
         let matched = rule.key.captures(platform.as_str())?;
-        let stars = matched.iter().skip(1).flatten().map(|star| star.as_str()).take(baseline.matches('*').count());
-        baseline.split('*').zip(stars.chain([""])).flat_map(<[&str; 2]>::from).collect::<String>().parse().ok()
+        let stars = matched
+            .iter()
+            .skip(1)
+            .flatten()
+            .map(|star| star.as_str())
+            .take(baseline.matches('*').count());
+        baseline
+            .split('*')
+            .zip(stars.chain([""]))
+            .flat_map(<[&str; 2]>::from)
+            .collect::<String>()
+            .parse()
+            .ok()
     }
 
     /// The key and the `baseline` of the rule that gives the platform a baseline of its own.
     pub fn baseline_rule(&self, platform: &Platform) -> Option<(&str, &str)> {
-        self.platform_rules(platform).find_map(|rule| Some((rule.written.as_str(), rule.baseline.as_deref()?)))
+        self.platform_rules(platform)
+            .find_map(|rule| Some((rule.written.as_str(), rule.baseline.as_deref()?)))
     }
 
     pub fn shrink_bounds(&self, platform: &Platform) -> ShrinkBounds {
         ShrinkBounds {
-            percent: self.platform_rules(platform).find_map(|rule| rule.shrink_percent).unwrap_or(self.shrink.percent),
-            tests: self.platform_rules(platform).find_map(|rule| rule.shrink_tests).unwrap_or(self.shrink.tests),
-            settle_runs: (self.platform_rules(platform).find_map(|rule| rule.settle_runs))
-                .unwrap_or(self.shrink.settle_runs),
+            percent: self
+                .platform_rules(platform)
+                .find_map(|rule| rule.shrink_percent)
+                .unwrap_or(self.shrink.percent),
+            tests: self
+                .platform_rules(platform)
+                .find_map(|rule| rule.shrink_tests)
+                .unwrap_or(self.shrink.tests),
+            settle_runs: (self
+                .platform_rules(platform)
+                .find_map(|rule| rule.settle_runs))
+            .unwrap_or(self.shrink.settle_runs),
         }
     }
 
     /// The labels that split the platform into series, where rules name them.
     pub fn series_keys(&self, platform: &Platform) -> Option<&[String]> {
-        self.platform_rules(platform).find_map(|rule| rule.series.as_deref())
+        self.platform_rules(platform)
+            .find_map(|rule| rule.series.as_deref())
     }
 
     pub fn pair_by(&self, platform: &Platform) -> Option<&PairBy> {
-        self.platform_rules(platform).find_map(|rule| rule.pair_by.as_ref())
+        self.platform_rules(platform)
+            .find_map(|rule| rule.pair_by.as_ref())
     }
 
     /// How much older than its target a baseline run of another commit may be.
     pub fn baseline_days(&self, platform: &Platform) -> u16 {
-        self.platform_rules(platform).find_map(|rule| rule.baseline_days).unwrap_or(7)
+        self.platform_rules(platform)
+            .find_map(|rule| rule.baseline_days)
+            .unwrap_or(7)
     }
 
     pub fn names_platforms(&self) -> bool {
         !self.platforms.is_empty()
-            || self.excludes.iter().chain(&self.known).any(|rule| rule.selector.platforms.is_some())
+            || self
+                .excludes
+                .iter()
+                .chain(&self.known)
+                .any(|rule| rule.selector.platforms.is_some())
     }
 
     /// The parts of the file that match the first name and not the second, in words.
@@ -216,22 +255,38 @@ impl Rules {
         let rules = self.excludes.iter().chain(&self.known);
         let rules = rules.filter(|rule| only(&|it| rule.selector.matches_platform(Some(it))));
         parts.extend(rules.map(|rule| format!("the rule on line {}", rule.line)));
-        let words = self.skip_words.iter().filter(|(_, globs)| only(&|it| globs.matches(it.as_str())));
+        let words = self
+            .skip_words
+            .iter()
+            .filter(|(_, globs)| only(&|it| globs.matches(it.as_str())));
         parts.extend(words.map(|(word, _)| format!("`{word}` under [skip_words]")));
         parts
     }
 
     /// Equal exactly when two sets of rules rename alike.
     pub fn renames_key(&self) -> String {
-        self.renames.iter().map(|rename| format!("{rename}\n")).collect()
+        self.renames
+            .iter()
+            .map(|rename| format!("{rename}\n"))
+            .collect()
     }
 }
 
 /// Stored keys are made from this text, so it must not change.
 impl std::fmt::Display for Rename {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}: {} → {}", self.field, quoted(self.from.as_str()), quoted(&self.to))?;
-        if self.selector.is_empty() { Ok(()) } else { write!(f, " where {}", self.selector) }
+        write!(
+            f,
+            "{}: {} → {}",
+            self.field,
+            quoted(self.from.as_str()),
+            quoted(&self.to)
+        )?;
+        if self.selector.is_empty() {
+            Ok(())
+        } else {
+            write!(f, " where {}", self.selector)
+        }
     }
 }
 
@@ -255,11 +310,26 @@ mod tests {
             shrink_tests = 3
         "#;
         let rules = Rules::parse(text).unwrap();
-        assert_eq!(rules.baseline(&platform("rocm/gfx942/j16")), Some(platform("rocm/gfx942/j1")));
-        assert_eq!(rules.baseline(&platform("rocm/gfx90a/j16")), Some(platform("cuda/h100")));
+        assert_eq!(
+            rules.baseline(&platform("rocm/gfx942/j16")),
+            Some(platform("rocm/gfx942/j1"))
+        );
+        assert_eq!(
+            rules.baseline(&platform("rocm/gfx90a/j16")),
+            Some(platform("cuda/h100"))
+        );
         assert_eq!(rules.baseline(&platform("rocm/gfx942/j1")), None);
-        assert_eq!(rules.configs(&platform("rocm/gfx90a/j16")), Some(&["default".to_owned()][..]));
-        assert_eq!(rules.shrink_bounds(&platform("rocm/x")), ShrinkBounds { tests: 3, ..ShrinkBounds::default() });
+        assert_eq!(
+            rules.configs(&platform("rocm/gfx90a/j16")),
+            Some(&["default".to_owned()][..])
+        );
+        assert_eq!(
+            rules.shrink_bounds(&platform("rocm/x")),
+            ShrinkBounds {
+                tests: 3,
+                ..ShrinkBounds::default()
+            }
+        );
     }
 
     #[test]
@@ -268,33 +338,74 @@ mod tests {
             ("[[exclude]]\nsuite = 'a'\nreson = 'x'\n", 3, "reson"),
             ("\n[[exclude]]\nsuite = 'a'\n", 2, "reason"),
             ("[[exclude]]\nsuite = 'a'\nreason = ' '\n", 3, "reason"),
-            ("[[exclude]]\nreason = 'x'\nstatus = 'skipped'\n", 3, "raise parity"),
-            ("[[exclude]]\nreason = 'x'\nsuite = 'a'\nmessage = 'y'\n", 4, "raise parity"),
+            (
+                "[[exclude]]\nreason = 'x'\nstatus = 'skipped'\n",
+                3,
+                "raise parity",
+            ),
+            (
+                "[[exclude]]\nreason = 'x'\nsuite = 'a'\nmessage = 'y'\n",
+                4,
+                "raise parity",
+            ),
             ("[[exclude]]\nreason = 'x'\n", 1, "every test"),
-            ("[[known]]\nreason = 'x'\nmessage = '('\n", 3, "regular expression"),
+            (
+                "[[known]]\nreason = 'x'\nmessage = '('\n",
+                3,
+                "regular expression",
+            ),
             ("[[known]]\nreason = 'x'\nstatus = 'skiped'\n", 3, "skiped"),
             ("[[known]]\nreason = 'x'\nname = []\n", 3, "empty"),
-            ("[[known]]\nreason = 'x'\nname = 'a'\nexpires = '1/2/2027'\n", 4, "2027-03-01"),
-            ("[[rename]]\nfield = 'name'\nfrom = '(a)'\nto = '$1_b'\n", 4, "${1}"),
+            (
+                "[[known]]\nreason = 'x'\nname = 'a'\nexpires = '1/2/2027'\n",
+                4,
+                "2027-03-01",
+            ),
+            (
+                "[[rename]]\nfield = 'name'\nfrom = '(a)'\nto = '$1_b'\n",
+                4,
+                "${1}",
+            ),
             ("[platforms.'a/b']\nbaseline = 'c/*'\n", 2, "*"),
             ("[tickets]\n'A-*' = 'javascript:alert(1)'\n", 2, "http"),
             ("[completeness]\nshrink_percent = 120\n", 2, "100"),
-            ("[platforms.'a/b']\npair_by = 'torch'\nbaseline_commit = '1f3c9ab'\n", 3, "not both"),
+            (
+                "[platforms.'a/b']\npair_by = 'torch'\nbaseline_commit = '1f3c9ab'\n",
+                3,
+                "not both",
+            ),
             ("[platforms.'a/b']\npair_by = []\n", 2, "empty"),
-            ("[platforms.'a/b']\nseries = ['python=3.12']\n", 2, "label's key"),
+            (
+                "[platforms.'a/b']\nseries = ['python=3.12']\n",
+                2,
+                "label's key",
+            ),
             ("[[exclued]]\n", 1, "exclued"),
         ];
         for (text, line, word) in cases {
             let error = Rules::parse(text).unwrap_err();
-            assert!(error.line == line && error.message.contains(word), "{text}: {error}");
+            assert!(
+                error.line == line && error.message.contains(word),
+                "{text}: {error}"
+            );
         }
     }
 
     #[test]
     fn a_reason_holds_through_its_last_day() {
-        let rules =
-            Rules::parse("\u{feff}[[known]]\r\nname = 'a'\r\nreason = 'x'\r\nexpires = 2027-03-01\r\n").unwrap();
-        assert!(!rules.known[0].reason.has_expired(time::macros::date!(2027 - 03 - 01)));
-        assert!(rules.known[0].reason.has_expired(time::macros::date!(2027 - 03 - 02)));
+        let rules = Rules::parse(
+            "\u{feff}[[known]]\r\nname = 'a'\r\nreason = 'x'\r\nexpires = 2027-03-01\r\n",
+        )
+        .unwrap();
+        assert!(
+            !rules.known[0]
+                .reason
+                .has_expired(time::macros::date!(2027 - 03 - 01))
+        );
+        assert!(
+            rules.known[0]
+                .reason
+                .has_expired(time::macros::date!(2027 - 03 - 02))
+        );
     }
 }

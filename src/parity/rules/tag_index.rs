@@ -31,8 +31,16 @@ pub struct UnknownKey {
 
 impl Tags {
     pub fn new(catalog: Arc<RenamedCatalog>, rules: Arc<Rules>) -> Self {
-        let columns = rules.tag_keys().into_iter().map(|key| (key.to_owned(), OnceLock::new())).collect();
-        Self { catalog, rules, columns }
+        let columns = rules
+            .tag_keys()
+            .into_iter()
+            .map(|key| (key.to_owned(), OnceLock::new()))
+            .collect();
+        Self {
+            catalog,
+            rules,
+            columns,
+        }
     }
 
     pub fn names(&self) -> &Catalog<RenamedId> {
@@ -40,9 +48,17 @@ impl Tags {
     }
 
     pub fn column(&self, key: &str) -> Result<Arc<TagColumn>, UnknownKey> {
-        let unknown = || UnknownKey { key: key.into(), known: self.rules.tag_keys().join(", ") };
-        let (key, column) = self.columns.get_key_value(&key.trim().to_lowercase()).ok_or_else(unknown)?;
-        Ok(Arc::clone(column.get_or_init(|| Arc::new(TagColumn::new(key, &self.rules, self.names())))))
+        let unknown = || UnknownKey {
+            key: key.into(),
+            known: self.rules.tag_keys().join(", "),
+        };
+        let (key, column) = self
+            .columns
+            .get_key_value(&key.trim().to_lowercase())
+            .ok_or_else(unknown)?;
+        Ok(Arc::clone(column.get_or_init(|| {
+            Arc::new(TagColumn::new(key, &self.rules, self.names()))
+        })))
     }
 }
 
@@ -65,7 +81,11 @@ struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     fn new() -> Self {
-        Self { values: IndexSet::from_iter([Cow::from("")]), ends: Vec::new(), ids: Vec::new() }
+        Self {
+            values: IndexSet::from_iter([Cow::from("")]),
+            ends: Vec::new(),
+            ids: Vec::new(),
+        }
     }
 
     fn id_of(&mut self, value: Cow<'a, str>) -> ValueId {
@@ -86,21 +106,36 @@ impl TagColumn {
                     let id = batch.id_of(value);
                     batch.ids.push(id);
                 });
-                batch.ids.extend((batch.ids.len() == start).then_some(Self::NONE));
+                batch
+                    .ids
+                    .extend((batch.ids.len() == start).then_some(Self::NONE));
                 batch.ends.push(batch.ids.len() as u32);
             }
             batch
         };
-        let batches: Vec<_> = (0..names.len()).into_par_iter().step_by(BATCH).map(read).collect();
-        let mut all = Batch { ends: vec![0], ..Batch::new() };
+        let batches: Vec<_> = (0..names.len())
+            .into_par_iter()
+            .step_by(BATCH)
+            .map(read)
+            .collect();
+        let mut all = Batch {
+            ends: vec![0],
+            ..Batch::new()
+        };
         for Batch { values, ends, ids } in batches {
             let renumbered: Vec<_> = values.into_iter().map(|value| all.id_of(value)).collect();
             let offset = all.ids.len() as u32;
             all.ends.extend(ends.iter().map(|end| offset + end));
-            all.ids.extend(ids.iter().map(|&id| renumbered[id as usize]));
+            all.ids
+                .extend(ids.iter().map(|&id| renumbered[id as usize]));
         }
         let values = all.values.into_iter().map(Cow::into_owned).collect();
-        Self { key: key.into(), values, starts: all.ends, ids: all.ids }
+        Self {
+            key: key.into(),
+            values,
+            starts: all.ends,
+            ids: all.ids,
+        }
     }
 
     /// Never empty.

@@ -18,8 +18,8 @@ pub const CATEGORY: &str = "category";
 const BUILT_IN: [&str; 5] = [FUNCTION, DTYPE, "class", "suite", "config"];
 /// The keys of a query that are no tags.
 pub const RESULT_KEYS: [&str; 16] = [
-    "status", "message", "cause", "reason", "ticket", "group", "is", "age", "gap", "only", "passed", "failed", "error",
-    "skipped", "xfailed", "missed",
+    "status", "message", "cause", "reason", "ticket", "group", "is", "age", "gap", "only",
+    "passed", "failed", "error", "skipped", "xfailed", "missed",
 ];
 
 #[derive(Clone, Debug)]
@@ -43,7 +43,10 @@ pub enum TagSource {
 impl TagRule {
     /// The test's group must match the selector.
     fn value<'a>(&'a self, test: Test<'_>, words: &mut Words) -> Option<Cow<'a, str>> {
-        let text = self.selector.matches_name(test.name).then(|| self.field.of(test))?;
+        let text = self
+            .selector
+            .matches_name(test.name)
+            .then(|| self.field.of(test))?;
         match &self.source {
             TagSource::Fixed(value) => Some(value.into()),
             TagSource::Captured(from, template) => {
@@ -53,7 +56,11 @@ impl TagRule {
             }
             TagSource::Listed(values, vocabulary, prefix) => {
                 words.read(text);
-                let follows = |start| prefix.as_ref().is_none_or(|prefix| words.letters()[..start] == **prefix);
+                let follows = |start| {
+                    prefix
+                        .as_ref()
+                        .is_none_or(|prefix| words.letters()[..start] == **prefix)
+                };
                 let longest = vocabulary
                     .find(words)
                     .filter(|(_, place)| follows(place.start))
@@ -87,17 +94,32 @@ pub struct Tagger<'a> {
 impl<'a> Tagger<'a> {
     pub fn new(rules: &'a Rules, key: &'a str) -> Self {
         let rules = rules.tags.iter().filter(|rule| rule.key == key).collect();
-        Self { key, rules, group: None, selecting: Vec::new(), words: Words::default() }
+        Self {
+            key,
+            rules,
+            group: None,
+            selecting: Vec::new(),
+            words: Words::default(),
+        }
     }
 
     /// The first rule that gives the test a value, and that value.
     pub fn by_rule(&mut self, test: Test<'a>) -> Option<(&'a TagRule, Cow<'a, str>)> {
-        if !self.group.is_some_and(|last| std::ptr::eq(last, test.group)) {
+        if !self
+            .group
+            .is_some_and(|last| std::ptr::eq(last, test.group))
+        {
             self.group = Some(test.group);
             self.selecting.clear();
-            self.selecting.extend(self.rules.iter().filter(|rule| rule.selector.matches_group(test.group)));
+            self.selecting.extend(
+                self.rules
+                    .iter()
+                    .filter(|rule| rule.selector.matches_group(test.group)),
+            );
         }
-        self.selecting.iter().find_map(|&rule| Some((rule, rule.value(test, &mut self.words)?)))
+        self.selecting
+            .iter()
+            .find_map(|&rule| Some((rule, rule.value(test, &mut self.words)?)))
     }
 
     /// Only `dtype` can have more than one value.
@@ -115,7 +137,11 @@ impl<'a> Tagger<'a> {
                     dtypes::in_name(&self.words)
                 };
                 let types = Some(find(test.name)).filter(|types| !types.is_empty() || !is_typed);
-                return types.unwrap_or_else(|| find(&test.group.class)).into_iter().map(Cow::from).for_each(take);
+                return types
+                    .unwrap_or_else(|| find(&test.group.class))
+                    .into_iter()
+                    .map(Cow::from)
+                    .for_each(take);
             }
             key => of_group(key).map_or("", |field| field(test.group)),
         };
@@ -133,8 +159,14 @@ impl Rules {
 
     /// First the keys that say what a test is about, then the built-in ones, then `owner` and `category`.
     pub fn tag_keys(&self) -> Vec<&str> {
-        let (of_ledger, own): (Vec<_>, Vec<_>) = self.own_tag_keys().partition(|key| [OWNER, CATEGORY].contains(key));
-        own.into_iter().chain(BUILT_IN).chain(of_ledger).unique().collect()
+        let (of_ledger, own): (Vec<_>, Vec<_>) = self
+            .own_tag_keys()
+            .partition(|key| [OWNER, CATEGORY].contains(key));
+        own.into_iter()
+            .chain(BUILT_IN)
+            .chain(of_ledger)
+            .unique()
+            .collect()
     }
 }
 
@@ -144,16 +176,25 @@ mod tests {
 
     fn values(rules: &str, key: &str, class: &str, name: &str) -> String {
         let rules = Rules::parse(rules).unwrap();
-        let group = Group { config: "default".into(), suite: "test_linalg".into(), class: class.into() };
+        let group = Group {
+            config: "default".into(),
+            suite: "test_linalg".into(),
+            class: class.into(),
+        };
         let mut values = Vec::new();
-        Tagger::new(&rules, key).each_value(Test { group: &group, name }, |value| values.push(value));
+        Tagger::new(&rules, key).each_value(
+            Test {
+                group: &group,
+                name,
+            },
+            |value| values.push(value),
+        );
         values.join(" ")
     }
 
     #[test]
     fn the_longest_listed_value_wins_as_whole_words() {
-        let rules =
-            "[[tag]]\nkey = 'op'\nvalues = ['Cast', 'CastLike', 'Log', 'ReduceLogSum', 'Sum', 'DFT', 'Min', 'Max']";
+        let rules = "[[tag]]\nkey = 'op'\nvalues = ['Cast', 'CastLike', 'Log', 'ReduceLogSum', 'Sum', 'DFT', 'Min', 'Max']";
         for (name, op) in [
             ("test_castlike_FLOAT", "CastLike"),
             ("test_cast_like", "CastLike"),
@@ -170,8 +211,16 @@ mod tests {
     #[test]
     fn with_a_prefix_only_the_value_after_it_counts() {
         let rules = "[[tag]]\nkey = 'op'\nprefix = 'test_'\nvalues = ['Gemm', 'Transpose', 'Sum', 'Cast', 'CastLike']";
-        let names = ["test_gemm_transposeA", "test_castlike_a", "test_sce_sum", "gemm"];
-        assert_eq!(names.map(|name| values(rules, "op", "C", name)), ["Gemm", "CastLike", "", ""]);
+        let names = [
+            "test_gemm_transposeA",
+            "test_castlike_a",
+            "test_sce_sum",
+            "gemm",
+        ];
+        assert_eq!(
+            names.map(|name| values(rules, "op", "C", name)),
+            ["Gemm", "CastLike", "", ""]
+        );
     }
 
     #[test]
@@ -189,7 +238,10 @@ mod tests {
     #[test]
     fn every_test_has_the_built_in_keys() {
         let keys = BUILT_IN.map(|key| values("", key, "C", "test_add[fp16-int8]"));
-        assert_eq!(keys, ["test_add", "float16 int8", "C", "test_linalg", "default"]);
+        assert_eq!(
+            keys,
+            ["test_add", "float16 int8", "C", "test_linalg", "default"]
+        );
         assert_eq!(values("", FUNCTION, "", "ABS(type=f32,ne=[1,2])"), "ABS");
         assert_eq!(values("", DTYPE, "Gemm/<half>", "Small"), "float16");
     }
@@ -198,8 +250,14 @@ mod tests {
     fn a_mistaken_rule_names_its_line_and_cause() {
         for (rule, cause) in [
             ("key = 'op'", "give `value`, `values` or `from`"),
-            ("key = 'op'\nvalues = ['a']\nvalue = 'b'", "takes no `value`"),
-            ("key = 'op'\nvalue = 'a'\nprefix = 'test_'", "`prefix` needs `values`"),
+            (
+                "key = 'op'\nvalues = ['a']\nvalue = 'b'",
+                "takes no `value`",
+            ),
+            (
+                "key = 'op'\nvalue = 'a'\nprefix = 'test_'",
+                "`prefix` needs `values`",
+            ),
             ("key = 'op'\nvalues = ['+']", "no letter or digit"),
             ("key = 'op'\nfrom = 'a'\nvalue = '${1}'", "no group `1`"),
             ("key = 'op'\nvalue = ' '", "must not be empty"),
@@ -207,8 +265,13 @@ mod tests {
             ("key = 'suite'\nvalue = 'a'", "[[rename]]"),
             ("key = 'my op'\nvalue = 'a'", "letters, digits"),
         ] {
-            let error = Rules::parse(&format!("[[tag]]\n{rule}")).unwrap_err().to_string();
-            assert!(error.starts_with("line ") && error.contains(cause), "{error}");
+            let error = Rules::parse(&format!("[[tag]]\n{rule}"))
+                .unwrap_err()
+                .to_string();
+            assert!(
+                error.starts_with("line ") && error.contains(cause),
+                "{error}"
+            );
         }
     }
 }

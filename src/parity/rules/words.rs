@@ -39,7 +39,9 @@ impl Words {
                 let ends_capitals = || bytes.get(at + 1).is_some_and(u8::is_ascii_lowercase);
                 self.breaks.push(match byte {
                     _ if !is_letter(before) => Break::Separator,
-                    b'A'..=b'Z' if !before.is_ascii_uppercase() || ends_capitals() => Break::Capital,
+                    b'A'..=b'Z' if !before.is_ascii_uppercase() || ends_capitals() => {
+                        Break::Capital
+                    }
                     _ => Break::None,
                 });
                 self.letters.push(byte.to_ascii_lowercase());
@@ -64,7 +66,9 @@ impl Words {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
-        (0..self.letters.len()).filter(|&at| self.breaks[at] != Break::None).map(|at| self.word_at(at))
+        (0..self.letters.len())
+            .filter(|&at| self.breaks[at] != Break::None)
+            .map(|at| self.word_at(at))
     }
 }
 
@@ -73,12 +77,22 @@ pub struct Vocabulary(AhoCorasick);
 
 impl Vocabulary {
     pub fn new(entries: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, BuildError> {
-        AhoCorasick::new(entries.into_iter().map(|entry| Words::of(entry.as_ref()).letters)).map(Self)
+        AhoCorasick::new(
+            entries
+                .into_iter()
+                .map(|entry| Words::of(entry.as_ref()).letters),
+        )
+        .map(Self)
     }
 
     /// The index and place of each entry that the name has as whole words.
     pub fn find<'a>(&'a self, name: &'a Words) -> impl Iterator<Item = (usize, Range<usize>)> + 'a {
-        let found = self.0.find_overlapping_iter(&name.letters).map(|hit| (hit.pattern().as_usize(), hit.range()));
-        found.filter(|(_, place)| name.breaks[place.start] != Break::None && name.breaks[place.end] != Break::None)
+        let found = self
+            .0
+            .find_overlapping_iter(&name.letters)
+            .map(|hit| (hit.pattern().as_usize(), hit.range()));
+        found.filter(|(_, place)| {
+            name.breaks[place.start] != Break::None && name.breaks[place.end] != Break::None
+        })
     }
 }

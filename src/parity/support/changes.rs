@@ -22,7 +22,11 @@ pub struct SupportChange {
 
 /// By the project's own keys, else by `function`; and by `dtype`. A value that one side does not test is left out.
 pub fn between(before: &Pair, after: &Pair, tags: &Tags) -> Vec<SupportChange> {
-    let own = tags.rules.tag_keys().into_iter().take_while(|key| *key != FUNCTION);
+    let own = tags
+        .rules
+        .tag_keys()
+        .into_iter()
+        .take_while(|key| *key != FUNCTION);
     let keys = own.pad_using(1, |_| FUNCTION).chain([DTYPE]).unique();
     let mut changes = Vec::new();
     for by in keys.filter_map(|key| tags.column(key).ok()) {
@@ -30,12 +34,20 @@ pub fn between(before: &Pair, after: &Pair, tags: &Tags) -> Vec<SupportChange> {
         let [before, after] = [before, after].map(|pair| keys.count(pair.counted()).by_value);
         for (supported, with_gaps, without) in [(true, &before, &after), (false, &after, &before)] {
             let has_changed = |&(_, with_gaps, without): &(_, &Option<Count>, &Option<Count>)| {
-                with_gaps.is_some_and(|it| it.gaps > 0) && without.is_some_and(|it| it.support() == Support::Supported)
+                with_gaps.is_some_and(|it| it.gaps > 0)
+                    && without.is_some_and(|it| it.support() == Support::Supported)
             };
-            let all = itertools::izip!(keys.by.values(), with_gaps, without).skip(1).filter(has_changed);
+            let all = itertools::izip!(keys.by.values(), with_gaps, without)
+                .skip(1)
+                .filter(has_changed);
             let all = all.map(|(value, ..)| value).sorted().collect_vec();
             let values = all.iter().copied().take(MOST_LISTED).cloned().collect();
-            changes.push(SupportChange { key: keys.by.key.clone(), supported, values, total: all.len() });
+            changes.push(SupportChange {
+                key: keys.by.key.clone(),
+                supported,
+                values,
+                total: all.len(),
+            });
         }
     }
     changes.retain(|change| change.total > 0);

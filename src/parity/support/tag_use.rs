@@ -27,21 +27,39 @@ pub struct TagUse {
 
 impl TagUse {
     pub fn summary(&self) -> String {
-        let Self { tests, values, untagged, .. } = *self;
-        format!("{} with {}; {} without", plural(tests, "test"), plural(values, "value"), thousands(untagged))
+        let Self {
+            tests,
+            values,
+            untagged,
+            ..
+        } = *self;
+        format!(
+            "{} with {}; {} without",
+            plural(tests, "test"),
+            plural(values, "value"),
+            thousands(untagged)
+        )
     }
 }
 
 /// Over the tests that count in some sample. The samples must have the same renames.
 pub fn tag_uses(rules: &Rules, samples: &[Sample]) -> Vec<TagUse> {
-    let Some(names) = samples.first().filter(|_| !rules.tags.is_empty()).map(|sample| sample.pair.names()) else {
+    let Some(names) = samples
+        .first()
+        .filter(|_| !rules.tags.is_empty())
+        .map(|sample| sample.pair.names())
+    else {
         return Vec::new();
     };
     let mut is_counted = vec![false; names.len()];
-    samples.iter().flat_map(|sample| sample.pair.counted()).for_each(|row| is_counted[row.test.index()] = true);
+    samples
+        .iter()
+        .flat_map(|sample| sample.pair.counted())
+        .for_each(|row| is_counted[row.test.index()] = true);
     let of_key = |key: &str| {
         let mut tagger = Tagger::new(rules, key);
-        let (mut lines, mut values, mut untagged) = (HashSet::default(), HashSet::default(), Vec::new());
+        let (mut lines, mut values, mut untagged) =
+            (HashSet::default(), HashSet::default(), Vec::new());
         let mut tests = 0;
         for test in is_counted.iter().positions(|it| *it).map(RenamedId::at) {
             let Some((rule, value)) = tagger.by_rule(names.test(test)) else {
@@ -52,8 +70,13 @@ pub fn tag_uses(rules: &Rules, samples: &[Sample]) -> Vec<TagUse> {
             lines.insert(rule.line);
             values.insert(value);
         }
-        let examples = untagged.iter().step_by(untagged.len().div_ceil(EXAMPLES).max(1));
-        let unused = rules.tags.iter().filter(|rule| rule.key == key && !lines.contains(&rule.line));
+        let examples = untagged
+            .iter()
+            .step_by(untagged.len().div_ceil(EXAMPLES).max(1));
+        let unused = rules
+            .tags
+            .iter()
+            .filter(|rule| rule.key == key && !lines.contains(&rule.line));
         TagUse {
             key: key.into(),
             tests,

@@ -19,7 +19,9 @@ pub struct Roles {
 
 pub fn list(access: &Access) -> Result<Roles> {
     access.require(Scope::Admin)?;
-    Ok(Roles { roles: access.project.settings.roles.clone() })
+    Ok(Roles {
+        roles: access.project.settings.roles.clone(),
+    })
 }
 
 pub async fn replace(access: &Access, Roles { roles }: Roles) -> Result<Roles> {
@@ -28,8 +30,12 @@ pub async fn replace(access: &Access, Roles { roles }: Roles) -> Result<Roles> {
         return Err(Error::Invalid(format!("`roles` may have {MOST} entries")));
     }
     let check = |PersonRole { who, scope }| match fields::line("roles", &who, 320)? {
-        who if regex::regex!(r"^(?:group:.+|[^@\s]*@[^@\s*]+)$").is_match(&who) => Ok(PersonRole { who, scope }),
-        who => Err(Error::Invalid(format!("`roles`: {who:?} is no email address, @domain or group:name"))),
+        who if regex::regex!(r"^(?:group:.+|[^@\s]*@[^@\s*]+)$").is_match(&who) => {
+            Ok(PersonRole { who, scope })
+        }
+        who => Err(Error::Invalid(format!(
+            "`roles`: {who:?} is no email address, @domain or group:name"
+        ))),
     };
     let roles: Vec<_> = roles.into_iter().map(check).collect::<Result<_>>()?;
     let set = |settings: &mut crate::report::admin::Settings| {

@@ -44,15 +44,26 @@ pub enum Sheet {
 
 impl SideNames {
     fn of(&self, pairing: &Pairing) -> Result<[String; 2]> {
-        let backends = [pairing.baseline.platform.backend(), pairing.target.platform.backend()];
-        let [baseline, target] = if backends[0] == backends[1] { ["baseline", "target"] } else { backends };
+        let backends = [
+            pairing.baseline.platform.backend(),
+            pairing.target.platform.backend(),
+        ];
+        let [baseline, target] = if backends[0] == backends[1] {
+            ["baseline", "target"]
+        } else {
+            backends
+        };
         let name = |field, given: &Option<String>, usual: &str| {
-            given.as_ref().map_or(Ok(usual.to_owned()), |name| fields::slug(field, name))
+            given
+                .as_ref()
+                .map_or(Ok(usual.to_owned()), |name| fields::slug(field, name))
         };
         let baseline = name("baseline_name", &self.baseline_name, baseline)?;
         let target = name("target_name", &self.target_name, target)?;
         if baseline == target {
-            return Err(Error::Invalid(format!("both sides would be called {baseline}; name them apart")));
+            return Err(Error::Invalid(format!(
+                "both sides would be called {baseline}; name them apart"
+            )));
         }
         Ok([baseline, target])
     }
@@ -71,25 +82,51 @@ async fn study(gaps: &Gaps, pairing: &Pairing) -> Result<Study> {
 }
 
 /// Returns the file's name and its content.
-pub async fn csv(gaps: &Gaps, pairing: &Pairing, sheet: Sheet, names: &SideNames) -> Result<(String, Export)> {
+pub async fn csv(
+    gaps: &Gaps,
+    pairing: &Pairing,
+    sheet: Sheet,
+    names: &SideNames,
+) -> Result<(String, Export)> {
     let names = names.of(pairing)?;
     let study = study(gaps, pairing).await?;
     // The columns are fixed, so the warning goes in the file's name.
-    let mark = if study.comparison.complete { "" } else { "-INCOMPLETE" };
-    let (kind, export): (_, Export) = match sheet {
-        Sheet::Status => ("status", Box::new(move |out| csv::statuses(&study, &names, out))),
-        Sheet::Timing => ("timing", Box::new(move |out| csv::timing(&study, &names, out))),
+    let mark = if study.comparison.complete {
+        ""
+    } else {
+        "-INCOMPLETE"
     };
-    Ok((format!("{}-{kind}{mark}.csv", pairing.target.platform), export))
+    let (kind, export): (_, Export) = match sheet {
+        Sheet::Status => (
+            "status",
+            Box::new(move |out| csv::statuses(&study, &names, out)),
+        ),
+        Sheet::Timing => (
+            "timing",
+            Box::new(move |out| csv::timing(&study, &names, out)),
+        ),
+    };
+    Ok((
+        format!("{}-{kind}{mark}.csv", pairing.target.platform),
+        export,
+    ))
 }
 
 /// Architectures side by side, as Markdown.
 pub async fn summary(gaps: &Gaps, query: &SummaryQuery) -> Result<String> {
     let project = &gaps.project;
-    let chosen = query.platform.iter().map(|name| project.platform(name)).collect::<Result<Vec<_>>>()?;
+    let chosen = query
+        .platform
+        .iter()
+        .map(|name| project.platform(name))
+        .collect::<Result<Vec<_>>>()?;
     let mut studies = Vec::new();
     let mut absent = Vec::new();
-    for platform in if chosen.is_empty() { project.targets() } else { chosen } {
+    for platform in if chosen.is_empty() {
+        project.targets()
+    } else {
+        chosen
+    } {
         let SummaryQuery { commit, series, .. } = query;
         let query = PairQuery {
             platform: Some(platform),
@@ -106,9 +143,15 @@ pub async fn summary(gaps: &Gaps, query: &SummaryQuery) -> Result<String> {
     }
     absent.dedup();
     if studies.is_empty() {
-        let why = if absent.is_empty() { "no platform has a comparison yet".into() } else { absent.join("; ") };
+        let why = if absent.is_empty() {
+            "no platform has a comparison yet".into()
+        } else {
+            absent.join("; ")
+        };
         return Err(Error::NotFound(why));
     }
     let with_rocm_figures = query.rocm_figures == Some(true);
-    gaps.service.compute(move || summary::markdown(&studies, &absent, with_rocm_figures)).await
+    gaps.service
+        .compute(move || summary::markdown(&studies, &absent, with_rocm_figures))
+        .await
 }

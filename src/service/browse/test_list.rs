@@ -7,8 +7,8 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::parity::query::{Facts, Here, Reads, TestQuery, Value};
 use crate::parity::{
-    Cause, GapSources, Group, Inclusion, Matrix, Messages, Outcome, Pair, Pairing, Platform, Row, Status, Tally,
-    TestName,
+    Cause, GapSources, Group, Inclusion, Matrix, Messages, Outcome, Pair, Pairing, Platform, Row,
+    Status, Tally, TestName,
 };
 use crate::report::RunRef;
 use crate::report::ledger::GapContext;
@@ -83,7 +83,13 @@ impl TestResult {
     pub fn new(outcome: Outcome, messages: &Messages) -> Self {
         let seconds = outcome.is_present().then(|| outcome.seconds());
         let message = messages.text(outcome.message).to_owned();
-        Self { status: outcome.status, flaky: outcome.is_flaky(), cause: outcome.cause, seconds, message }
+        Self {
+            status: outcome.status,
+            flaky: outcome.is_flaky(),
+            cause: outcome.cause,
+            seconds,
+            message,
+        }
     }
 }
 
@@ -119,7 +125,12 @@ pub struct TestList {
 
 impl TestFilter {
     pub fn shown(&self) -> Show {
-        self.show.unwrap_or(if self.on_baseline.is_some() || self.on_target.is_some() { Show::All } else { Show::Gaps })
+        self.show
+            .unwrap_or(if self.on_baseline.is_some() || self.on_target.is_some() {
+                Show::All
+            } else {
+                Show::Gaps
+            })
     }
 
     fn matches(&self, row: &Row) -> bool {
@@ -130,20 +141,51 @@ impl TestFilter {
             Show::All => row.is_counted(),
         };
         is_shown
-            && self.on_baseline.is_none_or(|status| row.baseline.status == status)
-            && self.on_target.is_none_or(|status| row.target.status == status)
+            && self
+                .on_baseline
+                .is_none_or(|status| row.baseline.status == status)
+            && self
+                .on_target
+                .is_none_or(|status| row.target.status == status)
     }
 
-    fn chosen_rows(&self, pair: &Pair, sources: &GapSources, holds: impl Fn(&Row) -> bool) -> (Vec<Row>, Tally) {
-        if self.shown() == Show::Gaps && [&self.config, &self.suite, &self.class].iter().all(|name| name.is_none()) {
-            let gaps = sources.explained.gaps.iter().filter_map(|gap| pair.row(gap.test));
-            return (gaps.filter(|row| self.matches(row) && holds(row)).collect(), sources.scored.scores.total());
+    fn chosen_rows(
+        &self,
+        pair: &Pair,
+        sources: &GapSources,
+        holds: impl Fn(&Row) -> bool,
+    ) -> (Vec<Row>, Tally) {
+        if self.shown() == Show::Gaps
+            && [&self.config, &self.suite, &self.class]
+                .iter()
+                .all(|name| name.is_none())
+        {
+            let gaps = sources
+                .explained
+                .gaps
+                .iter()
+                .filter_map(|gap| pair.row(gap.test));
+            return (
+                gaps.filter(|row| self.matches(row) && holds(row)).collect(),
+                sources.scored.scores.total(),
+            );
         }
         let is_chosen = |group: &Group| {
-            let fields = [(&self.config, &*group.config), (&self.suite, group.area()), (&self.class, &group.class)];
-            fields.iter().all(|(wanted, own)| wanted.as_deref().is_none_or(|wanted| wanted == *own))
+            let fields = [
+                (&self.config, &*group.config),
+                (&self.suite, group.area()),
+                (&self.class, &group.class),
+            ];
+            fields
+                .iter()
+                .all(|(wanted, own)| wanted.as_deref().is_none_or(|wanted| wanted == *own))
         };
-        let chosen: Vec<bool> = pair.names().groups().iter().map(|group| is_chosen(group)).collect();
+        let chosen: Vec<bool> = pair
+            .names()
+            .groups()
+            .iter()
+            .map(|group| is_chosen(group))
+            .collect();
         let mut rows = Vec::new();
         let mut tally = Tally::default();
         for row in pair.rows().filter(|row| chosen[row.group as usize]) {
@@ -157,34 +199,76 @@ impl TestFilter {
 
     /// The fields that leave the matrix as it is, as one query.
     fn query(&self, project: &ProjectState) -> Result<TestQuery> {
-        let text = self.q.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(Value::within).transpose()?;
+        let text = self
+            .q
+            .as_deref()
+            .map(str::trim)
+            .filter(|text| !text.is_empty())
+            .map(Value::within)
+            .transpose()?;
         let anywhere = |text: Value| {
-            let messages = [Here::Message(text.clone()), Here::BaselineMessage(text.clone())].map(Into::into);
-            TestQuery::Any([TestQuery::in_full_name(&text)].into_iter().chain(messages).collect())
+            let messages = [
+                Here::Message(text.clone()),
+                Here::BaselineMessage(text.clone()),
+            ]
+            .map(Into::into);
+            TestQuery::Any(
+                [TestQuery::in_full_name(&text)]
+                    .into_iter()
+                    .chain(messages)
+                    .collect(),
+            )
         };
         let group = self.group.clone().map(|group| Here::Group(group).into());
         let written = project.query(self.r#where.as_deref(), Facts::History)?;
-        Ok(TestQuery::All([group, text.map(anywhere), Some(written)].into_iter().flatten().collect()))
+        Ok(TestQuery::All(
+            [group, text.map(anywhere), Some(written)]
+                .into_iter()
+                .flatten()
+                .collect(),
+        ))
     }
 
     /// The rows that it lists, in no order, and the tally of the chosen config, suite and class.
-    async fn rows(&self, gaps: &Gaps, pair: &Pair, sources: &GapSources) -> Result<(Vec<Row>, Tally)> {
+    async fn rows(
+        &self,
+        gaps: &Gaps,
+        pair: &Pair,
+        sources: &GapSources,
+    ) -> Result<(Vec<Row>, Tally)> {
         let (query, pairing) = (self.query(&gaps.project)?, &sources.pairing);
         let only_gaps = self.shown() == Show::Gaps;
-        let filter = gaps.filter(&query, Some(pairing), if only_gaps { Reads::Few } else { Reads::Most }).await?;
+        let filter = gaps
+            .filter(
+                &query,
+                Some(pairing),
+                if only_gaps { Reads::Few } else { Reads::Most },
+            )
+            .await?;
         let mut evidence = gaps.evidence(&query, pairing).await?;
         if !only_gaps && query.asks(|term| matches!(term, Here::Message(_))) {
-            evidence.messages.push(gaps.results.messages_of(&pairing.target).await?);
+            evidence
+                .messages
+                .push(gaps.results.messages_of(&pairing.target).await?);
         }
         if query.asks(|term| matches!(term, Here::BaselineMessage(_))) {
-            evidence.messages.push(gaps.results.messages_of(&pairing.baseline).await?);
+            evidence
+                .messages
+                .push(gaps.results.messages_of(&pairing.baseline).await?);
         }
         let (own, pair, sources) = (self.clone(), pair.clone(), sources.clone());
-        gaps.service.compute(move || own.chosen_rows(&pair, &sources, filter.on(&evidence))).await
+        gaps.service
+            .compute(move || own.chosen_rows(&pair, &sources, filter.on(&evidence)))
+            .await
     }
 
     fn sort(&self, rows: &mut [Row], paging: Paging, pair: &Pair, sources: &GapSources) {
-        let began = |row: &Row| sources.ages.began(row.test).map_or(i64::MAX, |run| run.time.unix_timestamp());
+        let began = |row: &Row| {
+            sources
+                .ages
+                .began(row.test)
+                .map_or(i64::MAX, |run| run.time.unix_timestamp())
+        };
         let first = |row: &Row| match self.sort.unwrap_or_default() {
             Sort::Status => i64::from(!row.target.status.is_failure()),
             Sort::Name => 0,
@@ -196,19 +280,38 @@ impl TestFilter {
             true => pair.names().name(a.test).cmp(pair.names().name(b.test)),
             false => pair.names().group(a.group).cmp(pair.names().group(b.group)),
         };
-        paging.sort(rows, |a, b| first(a).cmp(&first(b)).then_with(|| by_name(a, b)));
+        paging.sort(rows, |a, b| {
+            first(a).cmp(&first(b)).then_with(|| by_name(a, b))
+        });
     }
 }
 
-pub async fn test_list(gaps: &Gaps, pairing: &Pairing, filter: TestFilter, paging: Paging) -> Result<TestList> {
-    let Gaps { results, comparisons, history, service, .. } = gaps;
+pub async fn test_list(
+    gaps: &Gaps,
+    pairing: &Pairing,
+    filter: TestFilter,
+    paging: Paging,
+) -> Result<TestList> {
+    let Gaps {
+        results,
+        comparisons,
+        history,
+        service,
+        ..
+    } = gaps;
     let pair = comparisons.pair(pairing).await?;
     let sources = gaps.sources(pairing).await?;
     let (mut rows, tally) = filter.rows(gaps, &pair, &sources).await?;
     let mut neighbours = history.neighbours(pairing).await?;
     let beside = &filter.beside;
-    neighbours.retain(|other| !other.target.pruned && (beside.is_empty() || beside.contains(&other.target.platform)));
-    neighbours.truncate(if beside.is_empty() { DEFAULT_OTHER_PLATFORMS } else { beside.len() });
+    neighbours.retain(|other| {
+        !other.target.pruned && (beside.is_empty() || beside.contains(&other.target.platform))
+    });
+    neighbours.truncate(if beside.is_empty() {
+        DEFAULT_OTHER_PLATFORMS
+    } else {
+        beside.len()
+    });
     let choose = move || {
         filter.sort(&mut rows, paging, &pair, &sources);
         let mut counts = vec![0; pair.names().groups().len()];
@@ -219,13 +322,32 @@ pub async fn test_list(gaps: &Gaps, pairing: &Pairing, filter: TestFilter, pagin
     let tests: Vec<_> = page.items.iter().map(|row| row.test).collect();
     let runs: Vec<_> = neighbours.into_iter().map(|other| other.target).collect();
     let (messages, beside, details) = tokio::try_join!(
-        results.messages(page.items.iter().flat_map(|row| [row.baseline.message, row.target.message]).collect()),
+        results.messages(
+            page.items
+                .iter()
+                .flat_map(|row| [row.baseline.message, row.target.message])
+                .collect()
+        ),
         results.statuses(&runs, &tests),
-        gaps.details(&sources, tests.iter().copied().filter(|&test| sources.explained.find(test).is_some()).collect()),
+        gaps.details(
+            &sources,
+            tests
+                .iter()
+                .copied()
+                .filter(|&test| sources.explained.find(test).is_some())
+                .collect()
+        ),
     )?;
     let names = &sources.catalog.names;
-    let by =
-        |field: fn(&Group) -> &str| facets(names.groups().iter().map(|group| field(group)).zip(counts.iter().copied()));
+    let by = |field: fn(&Group) -> &str| {
+        facets(
+            names
+                .groups()
+                .iter()
+                .map(|group| field(group))
+                .zip(counts.iter().copied()),
+        )
+    };
     let mut positions = 0..;
     let row = |row: Row| {
         let at = positions.next().unwrap_or_default();
@@ -233,8 +355,15 @@ pub async fn test_list(gaps: &Gaps, pairing: &Pairing, filter: TestFilter, pagin
             test: names.test(row.test).into(),
             baseline: TestResult::new(row.baseline, &messages),
             target: TestResult::new(row.target, &messages),
-            gap: sources.explained.find(row.test).map(|gap| GapContext::new(gap, &sources, &details)),
-            beside: runs.iter().zip(&beside).map(|(run, of_run)| (run.platform.clone(), of_run[at].0)).collect(),
+            gap: sources
+                .explained
+                .find(row.test)
+                .map(|gap| GapContext::new(gap, &sources, &details)),
+            beside: runs
+                .iter()
+                .zip(&beside)
+                .map(|(run, of_run)| (run.platform.clone(), of_run[at].0))
+                .collect(),
         }
     };
     Ok(TestList {
@@ -242,7 +371,13 @@ pub async fn test_list(gaps: &Gaps, pairing: &Pairing, filter: TestFilter, pagin
         excluded: tally.excluded.tests(),
         configs: by(|group| &group.config),
         suites: by(Group::area),
-        classes: by(|group| if group.suite.is_empty() { "" } else { &group.class }),
+        classes: by(|group| {
+            if group.suite.is_empty() {
+                ""
+            } else {
+                &group.class
+            }
+        }),
         beside: runs.iter().map(|run| (&**run).into()).collect(),
         tests: page.map(row),
         pending: history.is_pending(),
@@ -252,6 +387,14 @@ pub async fn test_list(gaps: &Gaps, pairing: &Pairing, filter: TestFilter, pagin
 /// Every listed test, as the target names it.
 pub async fn tests(gaps: &Gaps, pairing: &Pairing, filter: &TestFilter) -> Result<Vec<TestName>> {
     let gaps = &gaps.waiting(Wait::Forever);
-    let (rows, _) = filter.rows(gaps, &gaps.comparisons.pair(pairing).await?, &gaps.sources(pairing).await?).await?;
-    gaps.results.as_written(&pairing.target, rows.into_iter().map(|row| row.test)).await
+    let (rows, _) = filter
+        .rows(
+            gaps,
+            &gaps.comparisons.pair(pairing).await?,
+            &gaps.sources(pairing).await?,
+        )
+        .await?;
+    gaps.results
+        .as_written(&pairing.target, rows.into_iter().map(|row| row.test))
+        .await
 }

@@ -24,7 +24,16 @@ pub async fn fill(service: &Service) -> Result<()> {
         return Ok(());
     }
     tracing::info!("generating demo data");
-    tensors::fill(create(service, "demo", "cuda/h100", "a tensor library ported from CUDA to ROCm").await?).await?;
+    tensors::fill(
+        create(
+            service,
+            "demo",
+            "cuda/h100",
+            "a tensor library ported from CUDA to ROCm",
+        )
+        .await?,
+    )
+    .await?;
     let about = "an array library built for two versions of Python, whose suite became smaller";
     arrays::fill(create(service, "demo-arrays", "cuda/a100", about).await?).await?;
     let about = "a CTest suite run in sequence and in parallel";
@@ -61,22 +70,38 @@ async fn upload_night(
     files: Vec<(String, String)>,
 ) -> Result<()> {
     let now = access.project.now();
-    let time = (now.truncate_to_hour() - Duration::hours(3 + 24 * i64::from(days_ago))).format(&Rfc3339).ok();
+    let time = (now.truncate_to_hour() - Duration::hours(3 + 24 * i64::from(days_ago)))
+        .format(&Rfc3339)
+        .ok();
     let job = stable_hash(format!("{platform}{days_ago}").as_bytes()) % 100_000;
     let job_url = Some(format!("https://ci.example.com/jobs/{job}"));
     let commit = commit(days_ago);
-    let query = UploadQuery { platform: platform.into(), commit, time, job_url, label, ..UploadQuery::default() };
-    upload::ingest(access, UploadRequest::new(query, now)?, inputs(files)?).await.map(drop)
+    let query = UploadQuery {
+        platform: platform.into(),
+        commit,
+        time,
+        job_url,
+        label,
+        ..UploadQuery::default()
+    };
+    upload::ingest(access, UploadRequest::new(query, now)?, inputs(files)?)
+        .await
+        .map(drop)
 }
 
 fn inputs(files: Vec<(String, String)>) -> Result<Vec<Input>> {
     let file = Arc::new(tempfile::tempfile().map_err(Error::scratch)?);
     let mut start = 0;
     let input = |(name, text): (String, String)| {
-        (&*file).write_all(text.as_bytes()).map_err(Error::scratch)?;
+        (&*file)
+            .write_all(text.as_bytes())
+            .map_err(Error::scratch)?;
         let range = FileRange::new(Arc::clone(&file), start, text.len() as u64);
         start += text.len() as u64;
-        Ok(Input { name, content: Content::FileRange(range) })
+        Ok(Input {
+            name,
+            content: Content::FileRange(range),
+        })
     };
     files.into_iter().map(input).collect()
 }

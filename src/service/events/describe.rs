@@ -45,19 +45,30 @@ pub(super) struct Audience {
 
 impl Audience {
     pub fn everyone() -> Self {
-        Self { platforms: Vec::new(), query: TestQuery::All(Vec::new()) }
+        Self {
+            platforms: Vec::new(),
+            query: TestQuery::All(Vec::new()),
+        }
     }
 
     /// A query that the rules no longer understand narrows nothing, since too much is better than silence.
     pub fn of(project: &ProjectState, settings: &SubscriptionSettings) -> Self {
-        let query = project.query(settings.query.as_deref(), Facts::History).unwrap_or(Self::everyone().query);
-        let was_named = |name: &String| covers_platform(&settings.platforms, name.parse().ok().as_ref());
+        let query = project
+            .query(settings.query.as_deref(), Facts::History)
+            .unwrap_or(Self::everyone().query);
+        let was_named =
+            |name: &String| covers_platform(&settings.platforms, name.parse().ok().as_ref());
         let renamed = project
             .platforms
             .iter()
             .filter(|row| !settings.platforms.is_empty() && row.former_names.iter().any(was_named));
         Self {
-            platforms: settings.platforms.iter().cloned().chain(renamed.map(|row| row.platform.to_string())).collect(),
+            platforms: settings
+                .platforms
+                .iter()
+                .cloned()
+                .chain(renamed.map(|row| row.platform.to_string()))
+                .collect(),
             query,
         }
     }
@@ -87,9 +98,15 @@ impl Happening {
             Self::Recovery([_, after]) => format!("recovery {}", after.target.id),
             Self::HeldBack(_, first) => format!("held back {first}"),
             Self::Silent(run, _) => format!("silent {}", run.id),
-            Self::Expiring(why) => format!("expiring {} {}", why.group, why.expires.unwrap_or(Date::MIN)),
+            Self::Expiring(why) => format!(
+                "expiring {} {}",
+                why.group,
+                why.expires.unwrap_or(Date::MIN)
+            ),
             Self::Release(release) => format!("release {}", release.id),
-            Self::Superseded(release, mark) => format!("superseded {} {:?}", release.id, mark.successor),
+            Self::Superseded(release, mark) => {
+                format!("superseded {} {:?}", release.id, mark.successor)
+            }
             Self::Report(monday) => format!("report {monday}"),
         }
     }
@@ -97,30 +114,52 @@ impl Happening {
     /// None if there is nothing in it for this audience.
     pub async fn event(&self, gaps: &Gaps, audience: &Audience) -> Result<Option<Event>> {
         let (kind, words) = match self {
-            Self::Regression([_, after]) | Self::Recovery([_, after]) if !audience.has(&after.target.platform) => {
+            Self::Regression([_, after]) | Self::Recovery([_, after])
+                if !audience.has(&after.target.platform) =>
+            {
                 return Ok(None);
             }
-            Self::Regression(step) => (EventType::Regression, steps::regression(gaps, step, &audience.query).await?),
-            Self::Recovery(step) => (EventType::Recovery, steps::recovery(gaps, step, &audience.query).await?),
+            Self::Regression(step) => (
+                EventType::Regression,
+                steps::regression(gaps, step, &audience.query).await?,
+            ),
+            Self::Recovery(step) => (
+                EventType::Recovery,
+                steps::recovery(gaps, step, &audience.query).await?,
+            ),
             Self::HeldBack(held, _) => (EventType::HeldBack, Some(held_back(held))),
-            Self::Silent(run, pause) => (EventType::Silent, Some(silent(&gaps.project, run, *pause))),
+            Self::Silent(run, pause) => {
+                (EventType::Silent, Some(silent(&gaps.project, run, *pause)))
+            }
             Self::Expiring(why) => (EventType::Expiring, expiring(gaps, why, audience).await?),
             Self::Release(row) => (EventType::Release, Some(release(row, None, audience))),
-            Self::Superseded(row, mark) => (EventType::Release, Some(release(row, Some(mark), audience))),
+            Self::Superseded(row, mark) => {
+                (EventType::Release, Some(release(row, Some(mark), audience)))
+            }
             Self::Report(monday) => (EventType::Report, report(gaps, *monday, audience).await?),
         };
-        let words = words
-            .filter(|it| audience.platforms.is_empty() || it.platforms.iter().any(|platform| audience.has(platform)));
+        let words = words.filter(|it| {
+            audience.platforms.is_empty()
+                || it.platforms.iter().any(|platform| audience.has(platform))
+        });
         let time = gaps.project.now().truncate_to_second();
-        Ok(words.map(|Words { platforms, title, details, path, data }| Event {
-            kind,
-            time,
-            platforms,
-            title,
-            details,
-            path,
-            data,
-        }))
+        Ok(words.map(
+            |Words {
+                 platforms,
+                 title,
+                 details,
+                 path,
+                 data,
+             }| Event {
+                kind,
+                time,
+                platforms,
+                title,
+                details,
+                path,
+                data,
+            },
+        ))
     }
 }
 
@@ -135,7 +174,9 @@ fn held_back(held: &HeldBack) -> Words {
     Words {
         platforms: vec![held.run.platform.clone()],
         title: format!("{name} has had no complete run since {}", held.since.date()),
-        details: std::iter::once(excerpt(held.cause(), 300)).chain(held.what_to_do.clone()).collect(),
+        details: std::iter::once(excerpt(held.cause(), 300))
+            .chain(held.what_to_do.clone())
+            .collect(),
         path: format!("/runs/{}", held.run.run),
         data: json!(held),
     }
@@ -144,11 +185,21 @@ fn held_back(held: &HeldBack) -> Words {
 fn silent(project: &ProjectState, run: &Run, pause: Duration) -> Words {
     let days = plural((project.now() - run.time).whole_days(), "day");
     let hours = pause.whole_hours().max(1);
-    let pause = if hours < 20 { plural(hours, "hour") } else { plural((hours + 12) / 24, "day") };
+    let pause = if hours < 20 {
+        plural(hours, "hour")
+    } else {
+        plural((hours + 12) / 24, "day")
+    };
     Words {
         platforms: vec![run.platform.clone()],
-        title: format!("{} has sent no run for {days}", title(&run.platform, run.series.name().as_deref())),
-        details: vec![format!("Its last was on {}, and they used to be {pause} apart.", run.time.date())],
+        title: format!(
+            "{} has sent no run for {days}",
+            title(&run.platform, run.series.name().as_deref())
+        ),
+        details: vec![format!(
+            "Its last was on {}, and they used to be {pause} apart.",
+            run.time.date()
+        )],
         path: format!("/runs/{}", run.id),
         data: json!({ "platform": run.platform, "series": run.series.name(), "last": RunRef::from(run) }),
     }
@@ -157,27 +208,58 @@ fn silent(project: &ProjectState, run: &Run, pause: Duration) -> Words {
 /// An exclusion has no gaps to be chosen by. A reason that explains no gap can expire untold.
 async fn expiring(gaps: &Gaps, why: &Why, audience: &Audience) -> Result<Option<Words>> {
     let project = &gaps.project;
-    let query = TestQuery::All(vec![Here::Group(why.group.clone()).into(), audience.query.clone()]);
-    let (filter, catalog) = (gaps.filter(&query, None, Reads::Few).await?, gaps.results.catalog().await?);
+    let query = TestQuery::All(vec![
+        Here::Group(why.group.clone()).into(),
+        audience.query.clone(),
+    ]);
+    let (filter, catalog) = (
+        gaps.filter(&query, None, Reads::Few).await?,
+        gaps.results.catalog().await?,
+    );
     let (mut platforms, mut count) = (Vec::new(), 0);
-    for pairing in gaps.history.latest().await?.iter().filter(|it| audience.has(&it.target.platform)) {
+    for pairing in gaps
+        .history
+        .latest()
+        .await?
+        .iter()
+        .filter(|it| audience.has(&it.target.platform))
+    {
         let evidence = gaps.evidence(&query, pairing).await?;
         let holds = filter.on(&evidence);
-        let here = evidence.explained.gaps.iter().filter(|gap| holds(&gap.row(&catalog))).count();
+        let here = evidence
+            .explained
+            .gaps
+            .iter()
+            .filter(|gap| holds(&gap.row(&catalog)))
+            .count();
         platforms.extend((here > 0).then(|| pairing.target.platform.clone()));
         count += here;
     }
     platforms.dedup();
-    let exclusion = project.rules().excludes.iter().find(|rule| Why::of_rule(rule, project.rules()).group == why.group);
+    let exclusion = project
+        .rules()
+        .excludes
+        .iter()
+        .find(|rule| Why::of_rule(rule, project.rules()).group == why.group);
     let (effect, path) = match exclusion {
         Some(rule) if audience.query.is_empty() => {
-            platforms = project.targets().into_iter().filter(|it| rule.selector.matches_platform(Some(it))).collect();
-            ("The tests that it excludes will then count.".into(), "/rules".into())
+            platforms = project
+                .targets()
+                .into_iter()
+                .filter(|it| rule.selector.matches_platform(Some(it)))
+                .collect();
+            (
+                "The tests that it excludes will then count.".into(),
+                "/rules".into(),
+            )
         }
         _ if count == 0 => return Ok(None),
         _ => {
             let covered = format!("{} on {}", plural(count, "gap"), first_few(&platforms, 5));
-            (format!("It explains {covered}, which will then fail the gate."), format!("/ledger?group={}", why.group))
+            (
+                format!("It explains {covered}, which will then fail the gate."),
+                format!("/ledger?group={}", why.group),
+            )
         }
     };
     let facts = why
@@ -186,7 +268,10 @@ async fn expiring(gaps: &Gaps, why: &Why, audience: &Audience) -> Result<Option<
         .map(|owner| format!("owner {owner}"))
         .chain(why.tickets.iter().map(|ticket| ticket.id.clone()));
     Ok(why.expires.map(|day| Words {
-        title: format!("A reason expires after {day}: {}", excerpt(&why.reason, 120)),
+        title: format!(
+            "A reason expires after {day}: {}",
+            excerpt(&why.reason, 120)
+        ),
         details: vec![effect, why.place.iter().cloned().chain(facts).join("; ")],
         path,
         data: json!({ "reason": why, "gaps": count, "platforms": platforms }),
@@ -195,9 +280,18 @@ async fn expiring(gaps: &Gaps, why: &Why, audience: &Audience) -> Result<Option<
 }
 
 fn release(row: &ReleaseSummary, mark: Option<&Superseded>, audience: &Audience) -> Words {
-    let scores = row.head.scores.iter().filter(|(platform, _)| audience.has(platform));
-    let parities = scores.map(|(platform, score)| format!("{platform}: {}", percent(score.parity))).collect();
-    let what = mark.map_or(format!("was made, at {}", short_commit(&row.head.commit)), |_| "is superseded".into());
+    let scores = row
+        .head
+        .scores
+        .iter()
+        .filter(|(platform, _)| audience.has(platform));
+    let parities = scores
+        .map(|(platform, score)| format!("{platform}: {}", percent(score.parity)))
+        .collect();
+    let what = mark.map_or(
+        format!("was made, at {}", short_commit(&row.head.commit)),
+        |_| "is superseded".into(),
+    );
     Words {
         platforms: row.head.scores.keys().cloned().collect(),
         title: format!("Release {} {what}", row.name),
@@ -209,15 +303,32 @@ fn release(row: &ReleaseSummary, mark: Option<&Superseded>, audience: &Audience)
 
 /// None for a week in which nothing ran, since silence has been told of once already.
 async fn report(gaps: &Gaps, monday: Date, audience: &Audience) -> Result<Option<Words>> {
-    let platforms = gaps.project.targets().into_iter().filter(|platform| audience.has(platform)).collect_vec();
-    let query = PeriodQuery { from: None, to: monday.previous_day(), platform: platforms.clone() };
+    let platforms = gaps
+        .project
+        .targets()
+        .into_iter()
+        .filter(|platform| audience.has(platform))
+        .collect_vec();
+    let query = PeriodQuery {
+        from: None,
+        to: monday.previous_day(),
+        platform: platforms.clone(),
+    };
     let report = period::report(gaps, &query).await?;
-    if report.platforms.iter().all(|one| one.run.time.date() < report.from && one.held_back == 0) {
+    if report
+        .platforms
+        .iter()
+        .all(|one| one.run.time.date() < report.from && one.held_back == 0)
+    {
         return Ok(None);
     }
     let lines = report.platforms.iter().map(|one| one.summary(report.from));
     let goals = report.goals.iter().map(|goal| format!("Goal: {goal}"));
-    let narrowed = if audience.platforms.is_empty() { &[] } else { platforms.as_slice() };
+    let narrowed = if audience.platforms.is_empty() {
+        &[]
+    } else {
+        platforms.as_slice()
+    };
     let figures = report.platforms.iter().map(|it| json!({ "platform": it.platform, "series": it.series, "parity": it.figures.parity, "change": it.change, "gaps": it.figures.gaps }));
     Ok(Some(Words {
         title: format!("The week of {} to {}", report.from, report.to),

@@ -41,7 +41,10 @@ pub struct Card {
 impl Card {
     /// In points of parity.
     pub fn week_change(&self) -> Option<f64> {
-        self.latest.as_ref()?.figures.change_from(&self.week_before.as_ref()?.figures)
+        self.latest
+            .as_ref()?
+            .figures
+            .change_from(&self.week_before.as_ref()?.figures)
     }
 
     pub fn is_falling(&self) -> bool {
@@ -49,19 +52,36 @@ impl Card {
     }
 }
 
-pub async fn card(history: &History, platform: &Platform, series: Option<&str>, branch: &str) -> Result<Card> {
+pub async fn card(
+    history: &History,
+    platform: &Platform,
+    series: Option<&str>,
+    branch: &str,
+) -> Result<Card> {
     let project = &history.project;
     let lines = history.lines(platform, series, branch).await?;
     let line = lines.first().cloned().unwrap_or_default();
     let now = project.now();
     let latest = line.latest_complete();
     // A line with holes would give a change over some other time.
-    let week_ago = latest.filter(|_| line.pending == 0).map(|latest| latest.pairing.target.time - Duration::WEEK);
-    let week_before = week_ago.and_then(|time| line.complete().rfind(|point| point.pairing.target.time <= time));
-    let mut recent: Vec<_> =
-        line.complete().rev().take(SPARK_POINTS).filter_map(|point| point.total.counted.parity()).collect();
+    let week_ago = latest
+        .filter(|_| line.pending == 0)
+        .map(|latest| latest.pairing.target.time - Duration::WEEK);
+    let week_before = week_ago.and_then(|time| {
+        line.complete()
+            .rfind(|point| point.pairing.target.time <= time)
+    });
+    let mut recent: Vec<_> = line
+        .complete()
+        .rev()
+        .take(SPARK_POINTS)
+        .filter_map(|point| point.total.counted.parity())
+        .collect();
     recent.reverse();
-    let others = lines.iter().skip(1).filter_map(|line| line.latest_complete());
+    let others = lines
+        .iter()
+        .skip(1)
+        .filter_map(|line| line.latest_complete());
     let mut all_held = Vec::new();
     for line in &lines {
         all_held.extend(held_back(history, platform, &line.series, branch).await?);
@@ -95,7 +115,15 @@ pub async fn all_held_back(history: &History) -> Result<Vec<HeldBack>> {
     let mut all = Vec::new();
     for platform in history.project.targets() {
         for series in history.project.timeline.series_of(&platform) {
-            all.extend(held_back(history, &platform, &series, &history.project.settings.default_branch).await?);
+            all.extend(
+                held_back(
+                    history,
+                    &platform,
+                    &series,
+                    &history.project.settings.default_branch,
+                )
+                .await?,
+            );
         }
     }
     Ok(all)
@@ -109,14 +137,25 @@ pub async fn held_back(
 ) -> Result<Option<HeldBack>> {
     let timeline = &history.project.timeline;
     let newest_first = || timeline.runs_in(platform, series, branch).rev();
-    let latest = history.comparisons.first_complete(newest_first()).await?.map(|pairing| pairing.target.id);
-    let newer: Vec<_> = newest_first().take_while(|run| Some(run.id) != latest).collect();
-    let (Some(run), Some(oldest)) = (newer.first(), newer.last()) else { return Ok(None) };
+    let latest = history
+        .comparisons
+        .first_complete(newest_first())
+        .await?
+        .map(|pairing| pairing.target.id);
+    let newer: Vec<_> = newest_first()
+        .take_while(|run| Some(run.id) != latest)
+        .collect();
+    let (Some(run), Some(oldest)) = (newer.first(), newer.last()) else {
+        return Ok(None);
+    };
     let (incomplete_because, what_to_do) = match timeline.pair(run) {
         Some(pairing) => {
             let of_side = |role| timeline.what_to_do(pairing.side(role), role);
-            let of_configs = "Upload that config, or name those to compare with `configs` in the rules";
-            let what_to_do = of_side(Role::Target).or(of_side(Role::Baseline)).unwrap_or(of_configs);
+            let of_configs =
+                "Upload that config, or name those to compare with `configs` in the rules";
+            let what_to_do = of_side(Role::Target)
+                .or(of_side(Role::Baseline))
+                .unwrap_or(of_configs);
             match history.comparisons.compare(&pairing).await {
                 Err(Error::Gone(why)) => (vec![why], None),
                 comparison => (comparison?.incomplete_because, Some(what_to_do.into())),

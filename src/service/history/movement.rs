@@ -43,19 +43,45 @@ pub struct Movement {
     pub tests: Page<MovedTest>,
 }
 
-pub async fn movement(history: &History, query: &MovementQuery, paging: Paging) -> Result<Movement> {
-    let History { project, results, comparisons, .. } = history;
-    let platform = query.platform.clone().filter(|_| query.to.as_ref().is_none_or(|to| to.id(project).is_none()));
+pub async fn movement(
+    history: &History,
+    query: &MovementQuery,
+    paging: Paging,
+) -> Result<Movement> {
+    let History {
+        project,
+        results,
+        comparisons,
+        ..
+    } = history;
+    let platform = query
+        .platform
+        .clone()
+        .filter(|_| query.to.as_ref().is_none_or(|to| to.id(project).is_none()));
     let series = query.series.clone();
-    let after =
-        comparisons.choose(&PairQuery { platform, series, target: query.to.clone(), ..PairQuery::default() }).await?;
+    let after = comparisons
+        .choose(&PairQuery {
+            platform,
+            series,
+            target: query.to.clone(),
+            ..PairQuery::default()
+        })
+        .await?;
     let before = match &query.from {
         Some(name) => {
-            let Run { platform, series, .. } = &*after.target;
-            choose::own_pairing(project, name.find(project, Some(platform), series.name().as_deref())?)?
+            let Run {
+                platform, series, ..
+            } = &*after.target;
+            choose::own_pairing(
+                project,
+                name.find(project, Some(platform), series.name().as_deref())?,
+            )?
         }
         None => history.previous(&after.target).await?.ok_or_else(|| {
-            Error::NotFound(format!("{} has no complete run before run {}", after.target.platform, after.target.id))
+            Error::NotFound(format!(
+                "{} has no complete run before run {}",
+                after.target.platform, after.target.id
+            ))
         })?,
     };
     let moves = history.moves(&before, &after).await?;
@@ -76,10 +102,16 @@ pub async fn moved_tests(
     catalog: &RenamedCatalog,
 ) -> Result<Page<MovedTest>> {
     let message = |moved: &Moved| {
-        let as_gap = if moved.change.opens_a_gap() { moved.after } else { moved.before };
+        let as_gap = if moved.change.opens_a_gap() {
+            moved.after
+        } else {
+            moved.before
+        };
         as_gap.map(|row| row.target.message).unwrap_or_default()
     };
-    let messages = results.messages(page.items.iter().map(message).collect()).await?;
+    let messages = results
+        .messages(page.items.iter().map(message).collect())
+        .await?;
     let statuses = |row: Option<Row>| Statuses {
         baseline: row.map_or(Status::Missed, |row| row.baseline.status),
         target: row.map_or(Status::Missed, |row| row.target.status),

@@ -27,7 +27,11 @@ pub struct Patience {
 
 impl Patience {
     pub fn new(wait: Wait) -> Self {
-        Self { wait, began: Instant::now(), gave_up: AtomicBool::new(false) }
+        Self {
+            wait,
+            began: Instant::now(),
+            gave_up: AtomicBool::new(false),
+        }
     }
 
     pub fn allows_scoring(&self, longest: Duration) -> bool {

@@ -38,15 +38,35 @@ pub struct History {
 impl History {
     pub fn new(access: &Access) -> Self {
         let comparisons = Comparisons::new(access);
-        let Comparisons { project, results, service } = comparisons.clone();
+        let Comparisons {
+            project,
+            results,
+            service,
+        } = comparisons.clone();
         let patience = Arc::new(Patience::new(Wait::Briefly));
-        Self { project, results, comparisons, service, patience, unfinished: Arc::default() }.waiting(Wait::Briefly)
+        Self {
+            project,
+            results,
+            comparisons,
+            service,
+            patience,
+            unfinished: Arc::default(),
+        }
+        .waiting(Wait::Briefly)
     }
 
     /// All of a small project is ready in a moment, so nothing of it is ever pending.
     pub fn waiting(&self, wait: Wait) -> Self {
-        let wait = if self.project.is_small { Wait::Forever } else { wait };
-        Self { patience: Arc::new(Patience::new(wait)), unfinished: Arc::default(), ..self.clone() }
+        let wait = if self.project.is_small {
+            Wait::Forever
+        } else {
+            wait
+        };
+        Self {
+            patience: Arc::new(Patience::new(wait)),
+            unfinished: Arc::default(),
+            ..self.clone()
+        }
     }
 
     /// True if something was left out of this reader's answers, since it is not ready.
@@ -68,9 +88,15 @@ impl History {
         key: K,
         make: impl Future<Output = Result<K::Value>> + Send + 'a,
     ) -> BoxFuture<'a, Result<Option<Arc<K::Value>>>> {
-        let Self { project, service, .. } = self;
+        let Self {
+            project, service, ..
+        } = self;
         if self.patience.wait != Wait::No {
-            return service.cache.get(project.id, key, make).map_ok(Some).boxed();
+            return service
+                .cache
+                .get(project.id, key, make)
+                .map_ok(Some)
+                .boxed();
         }
         let peek = async move {
             let value = service.cache.peek(project.id, key).await;
@@ -83,37 +109,76 @@ impl History {
     }
 
     /// Has at least the newest complete point, and the others as far as they are ready or the reader waits.
-    pub async fn trend_line(&self, platform: &Platform, series: &Series, branch: &str) -> Result<Arc<TrendLine>> {
-        self.line_within(FOR_POINTS, &(platform.clone(), series.clone(), branch.to_owned())).await
+    pub async fn trend_line(
+        &self,
+        platform: &Platform,
+        series: &Series,
+        branch: &str,
+    ) -> Result<Arc<TrendLine>> {
+        self.line_within(
+            FOR_POINTS,
+            &(platform.clone(), series.clone(), branch.to_owned()),
+        )
+        .await
     }
 
-    pub(super) async fn line_within(&self, longest: Duration, key: &LineKey) -> Result<Arc<TrendLine>> {
+    pub(super) async fn line_within(
+        &self,
+        longest: Duration,
+        key: &LineKey,
+    ) -> Result<Arc<TrendLine>> {
         let project = &self.project;
         let (platform, series, branch) = key;
         // Only the default branch is scored in the background.
-        let may_score = || *branch != project.settings.default_branch || self.patience.allows_scoring(longest);
-        let unfinished = || self.unfinished.lock().get(key).filter(|_| !may_score()).cloned();
-        if let Some(line) = project.trend_lines.lock().get(key).cloned().or_else(unfinished) {
+        let may_score =
+            || *branch != project.settings.default_branch || self.patience.allows_scoring(longest);
+        let unfinished = || {
+            self.unfinished
+                .lock()
+                .get(key)
+                .filter(|_| !may_score())
+                .cloned()
+        };
+        if let Some(line) = project
+            .trend_lines
+            .lock()
+            .get(key)
+            .cloned()
+            .or_else(unfinished)
+        {
             return Ok(line);
         }
         let mut runs = project.timeline.runs_in(platform, series, branch).rev();
-        let mut line = TrendLine { series: series.clone(), ..TrendLine::default() };
+        let mut line = TrendLine {
+            series: series.clone(),
+            ..TrendLine::default()
+        };
         let mut has_complete = false;
         // The background work goes back from the newest run, so a batch that is mostly pending is the last one read.
         for size in successors(Some(FIRST_BATCH), |size| size.checked_mul(BATCH_GROWTH)) {
-            let batch = runs.by_ref().filter_map(|run| project.timeline.pair(run)).take(size);
+            let batch = runs
+                .by_ref()
+                .filter_map(|run| project.timeline.pair(run))
+                .take(size);
             let pairings: Vec<_> = batch.map(|one| self.with_key(one)).collect();
             self.fetch_scores(&pairings).await?;
             let is_last = pairings.len() < size;
             for (key, pairing) in pairings {
                 // The newest run's point says why it is held back.
-                let is_needed =
-                    || !has_complete && (line.points.is_empty() || project.timeline.sides_are_complete(&pairing));
+                let is_needed = || {
+                    !has_complete
+                        && (line.points.is_empty() || project.timeline.sides_are_complete(&pairing))
+                };
                 let scores = match self.known_scores(&pairing, &key) {
                     Some(scores) => scores,
                     None if pairing.has_pruned_side() => continue,
-                    None if is_needed() => self.score(&self.comparisons, &pairing, key.clone()).await?,
-                    None if may_score() => self.score(&self.comparisons.uncached(), &pairing, key.clone()).await?,
+                    None if is_needed() => {
+                        self.score(&self.comparisons, &pairing, key.clone()).await?
+                    }
+                    None if may_score() => {
+                        self.score(&self.comparisons.uncached(), &pairing, key.clone())
+                            .await?
+                    }
                     None => {
                         line.pending += 1;
                         continue;
@@ -134,21 +199,37 @@ impl History {
         let line = Arc::new(line);
         if line.pending > 0 {
             self.give_up();
-            self.unfinished.lock().insert(key.clone(), Arc::clone(&line));
+            self.unfinished
+                .lock()
+                .insert(key.clone(), Arc::clone(&line));
         } else if !line.points.is_empty() {
-            project.trend_lines.lock().insert(key.clone(), Arc::clone(&line));
+            project
+                .trend_lines
+                .lock()
+                .insert(key.clone(), Arc::clone(&line));
         }
         Ok(line)
     }
 
     /// A pruned pair has no key, so that its stored scores replace any that this server computed under older rules.
     fn with_key(&self, pairing: Pairing) -> (Option<PairKey>, Pairing) {
-        ((!pairing.has_pruned_side()).then(|| self.project.pair_key(&pairing)), pairing)
+        (
+            (!pairing.has_pruned_side()).then(|| self.project.pair_key(&pairing)),
+            pairing,
+        )
     }
 
-    async fn score(&self, comparisons: &Comparisons, pairing: &Pairing, key: Option<PairKey>) -> Result<Arc<Scores>> {
+    async fn score(
+        &self,
+        comparisons: &Comparisons,
+        pairing: &Pairing,
+        key: Option<PairKey>,
+    ) -> Result<Arc<Scores>> {
         let scores = Arc::clone(&comparisons.scored(pairing).await?.scores);
-        self.project.cache.scores.lock().insert((pairing.baseline.id, pairing.target.id), (key, Arc::clone(&scores)));
+        self.project.cache.scores.lock().insert(
+            (pairing.baseline.id, pairing.target.id),
+            (key, Arc::clone(&scores)),
+        );
         Ok(scores)
     }
 
@@ -159,10 +240,14 @@ impl History {
     }
 
     async fn fetch_scores(&self, pairings: &[(Option<PairKey>, Pairing)]) -> Result<()> {
-        let unknown: Vec<_> =
-            pairings.iter().filter(|(key, pairing)| self.known_scores(pairing, key).is_none()).collect();
+        let unknown: Vec<_> = pairings
+            .iter()
+            .filter(|(key, pairing)| self.known_scores(pairing, key).is_none())
+            .collect();
         if !unknown.is_empty() {
-            let found = store::comparisons::scores(&mut *self.service.connection().await?, &unknown).await?;
+            let found =
+                store::comparisons::scores(&mut *self.service.connection().await?, &unknown)
+                    .await?;
             let mut known = self.project.cache.scores.lock();
             for (at, scores) in found {
                 let (key, Pairing { baseline, target }) = unknown[at];
@@ -173,7 +258,12 @@ impl History {
     }
 
     /// The line of the named series, else of each one that still runs, the lowest parity first. Never empty.
-    pub async fn lines(&self, platform: &Platform, series: Option<&str>, branch: &str) -> Result<Vec<Arc<TrendLine>>> {
+    pub async fn lines(
+        &self,
+        platform: &Platform,
+        series: Option<&str>,
+        branch: &str,
+    ) -> Result<Vec<Arc<TrendLine>>> {
         let mut lines = Vec::new();
         for series in self.project.chosen_series(platform, series, branch)? {
             lines.push(self.trend_line(platform, &series, branch).await?);
@@ -186,7 +276,10 @@ impl History {
     pub async fn default_lines(&self) -> Result<Vec<Arc<TrendLine>>> {
         let mut lines = Vec::new();
         for platform in self.project.targets() {
-            lines.extend(self.lines(&platform, None, &self.project.settings.default_branch).await?);
+            lines.extend(
+                self.lines(&platform, None, &self.project.settings.default_branch)
+                    .await?,
+            );
         }
         Ok(lines)
     }
@@ -197,9 +290,14 @@ impl History {
         let timeline = &self.project.timeline;
         let mut latest = Vec::new();
         for series in timeline.series_of(platform) {
-            let runs = timeline.runs_in(platform, &series, &timeline.default_branch).rev();
+            let runs = timeline
+                .runs_in(platform, &series, &timeline.default_branch)
+                .rev();
             if let Some(pairing) = self.comparisons.first_complete(runs).await? {
-                latest.push((self.comparisons.scored(&pairing).await?.scores.total(), pairing));
+                latest.push((
+                    self.comparisons.scored(&pairing).await?.scores.total(),
+                    pairing,
+                ));
             }
         }
         latest.sort_by(|(one, _), (other, _)| lowest_first(Some(one), Some(other)));
@@ -219,7 +317,11 @@ impl History {
     pub async fn previous(&self, run: &Run) -> Result<Option<Pairing>> {
         let timeline = &self.project.timeline;
         for branch in [timeline.home_branch(run), &timeline.default_branch] {
-            if let Some(previous) = self.comparisons.first_complete(timeline.runs_before(run, branch)).await? {
+            if let Some(previous) = self
+                .comparisons
+                .first_complete(timeline.runs_before(run, branch))
+                .await?
+            {
                 return Ok(Some(previous));
             }
         }
@@ -230,13 +332,19 @@ impl History {
     pub async fn neighbours(&self, Pairing { baseline, target }: &Pairing) -> Result<Vec<Pairing>> {
         let timeline = &self.project.timeline;
         let mut neighbours = Vec::new();
-        let is_other = |platform: &Platform| *platform != target.platform && *platform != baseline.platform;
+        let is_other =
+            |platform: &Platform| *platform != target.platform && *platform != baseline.platform;
         let is_alike = |run: &&Arc<Run>| !run.tags.partial || target.tags.partial;
         for platform in self.project.targets().into_iter().filter(is_other) {
-            let same_commit = best_for(target, timeline.runs_at(&platform, &target.commit).filter(is_alike));
+            let same_commit = best_for(
+                target,
+                timeline.runs_at(&platform, &target.commit).filter(is_alike),
+            );
             let same_commit = same_commit.and_then(|run| timeline.pair(run));
             neighbours.extend(match same_commit {
-                Some(other) if !other.has_pruned_side() && timeline.sides_are_complete(&other) => Some(other),
+                Some(other) if !other.has_pruned_side() && timeline.sides_are_complete(&other) => {
+                    Some(other)
+                }
                 _ => self.latest_of(&platform).await?.into_iter().next(),
             });
         }
@@ -244,11 +352,17 @@ impl History {
     }
 
     pub async fn moves(&self, before: &Pairing, after: &Pairing) -> Result<Arc<Vec<Moved>>> {
-        let key = MovesOf { before: self.project.pair_key(before), after: self.project.pair_key(after) };
+        let key = MovesOf {
+            before: self.project.pair_key(before),
+            after: self.project.pair_key(after),
+        };
         let make = async {
             let comparisons = self.comparisons.uncached();
-            let (before, after) = tokio::try_join!(comparisons.pair(before), comparisons.pair(after))?;
-            self.service.compute(move || movement::between(&before, &after)).await
+            let (before, after) =
+                tokio::try_join!(comparisons.pair(before), comparisons.pair(after))?;
+            self.service
+                .compute(move || movement::between(&before, &after))
+                .await
         };
         self.service.cache.get(self.project.id, key, make).await
     }
@@ -273,20 +387,52 @@ impl History {
     }
 
     /// The flaky and failing tests of the series' recent runs on the default branch.
-    pub async fn latest_records(&self, platform: &Platform, series: &Series) -> Result<Arc<Records>> {
-        let Self { project, results, service, .. } = self;
-        let recent = recent(project.timeline.runs_in(platform, series, &project.timeline.default_branch).rev());
+    pub async fn latest_records(
+        &self,
+        platform: &Platform,
+        series: &Series,
+    ) -> Result<Arc<Records>> {
+        let Self {
+            project,
+            results,
+            service,
+            ..
+        } = self;
+        let recent = recent(
+            project
+                .timeline
+                .runs_in(platform, series, &project.timeline.default_branch)
+                .rev(),
+        );
         let window = Window::new(&project.timeline, &recent, None);
-        let key = RecordsOf { runs: recent.iter().map(|run| project.run_key(run)).collect(), window: window.clone() };
+        let key = RecordsOf {
+            runs: recent.iter().map(|run| project.run_key(run)).collect(),
+            window: window.clone(),
+        };
         let make = async {
             let mut runs = Vec::new();
             for run in &recent {
                 let make = async {
                     let catalog = results.catalog().await?;
                     let stored = results.load(run).await?;
-                    service.compute(move || PassesAndFailures::of(&catalog.rename_results(stored).results)).await
+                    service
+                        .compute(move || {
+                            PassesAndFailures::of(&catalog.rename_results(stored).results)
+                        })
+                        .await
                 };
-                runs.push(service.cache.get(project.id, PassesOf { run: project.run_key(run) }, make).await?);
+                runs.push(
+                    service
+                        .cache
+                        .get(
+                            project.id,
+                            PassesOf {
+                                run: project.run_key(run),
+                            },
+                            make,
+                        )
+                        .await?,
+                );
             }
             service.compute(move || window.records(&runs)).await
         };
@@ -296,7 +442,11 @@ impl History {
 
 /// The latest runs that still have their results, oldest first.
 fn recent<'a>(newest_first: impl Iterator<Item = &'a Arc<Run>>) -> Vec<Arc<Run>> {
-    let mut runs: Vec<_> = newest_first.filter(|run| !run.pruned).take(RECENT_RUNS).cloned().collect();
+    let mut runs: Vec<_> = newest_first
+        .filter(|run| !run.pruned)
+        .take(RECENT_RUNS)
+        .cloned()
+        .collect();
     runs.reverse();
     runs
 }

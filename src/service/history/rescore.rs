@@ -32,17 +32,30 @@ enum Step {
 }
 
 pub async fn rescore(history: &History) -> Result<()> {
-    let History { project, service, .. } = history;
-    let add_job = || async { ScoreProject::add(&mut *service.connection().await?, &project.name, Start::Now).await };
+    let History {
+        project, service, ..
+    } = history;
+    let add_job = || async {
+        ScoreProject::add(&mut *service.connection().await?, &project.name, Start::Now).await
+    };
     let mut platforms = project.targets();
-    let runs =
-        platforms.iter().flat_map(|platform| project.timeline.runs_on(platform, &project.settings.default_branch));
-    let pairings = runs.filter_map(|run| project.timeline.pair(run)).filter(|it| !it.has_pruned_side()).collect();
+    let runs = platforms.iter().flat_map(|platform| {
+        project
+            .timeline
+            .runs_on(platform, &project.settings.default_branch)
+    });
+    let pairings = runs
+        .filter_map(|run| project.timeline.pair(run))
+        .filter(|it| !it.has_pruned_side())
+        .collect();
     let mut left = out_of_date(history, &mut *service.connection().await?, pairings).await?;
     left.sort_by_key(|pairing| (Reverse(pairing.target.time), pairing.baseline.id));
 
     let started = Instant::now();
-    let mut scorer = Scorer { history, baseline: None };
+    let mut scorer = Scorer {
+        history,
+        baseline: None,
+    };
     let mut is_alone = true;
     let mut failure = None;
     for waits in [false, true] {
@@ -76,9 +89,16 @@ pub async fn rescore(history: &History) -> Result<()> {
     failure.map_or(Ok(()), Err)
 }
 
-async fn out_of_date(history: &History, db: &mut Connection, mut pairings: Vec<Pairing>) -> Result<Vec<Pairing>> {
-    let keys = store::comparisons::keys(db, &pairings.iter().map(|it| it.target.id).collect_vec()).await?;
-    pairings.retain(|it| keys.get(&(it.baseline.id, it.target.id)) != Some(&history.project.pair_key(it)));
+async fn out_of_date(
+    history: &History,
+    db: &mut Connection,
+    mut pairings: Vec<Pairing>,
+) -> Result<Vec<Pairing>> {
+    let keys =
+        store::comparisons::keys(db, &pairings.iter().map(|it| it.target.id).collect_vec()).await?;
+    pairings.retain(|it| {
+        keys.get(&(it.baseline.id, it.target.id)) != Some(&history.project.pair_key(it))
+    });
     Ok(pairings)
 }
 
@@ -91,7 +111,8 @@ async fn rules_changed(history: &History, db: &mut Connection) -> Result<bool> {
 async fn wait_for_lock(history: &History, name: &str) -> Result<Transaction> {
     let mut transaction = history.service.begin().await?;
     let started = Instant::now();
-    while !store::jobs::try_lock(&mut transaction, name).await? && started.elapsed() < LONGEST_WAIT {
+    while !store::jobs::try_lock(&mut transaction, name).await? && started.elapsed() < LONGEST_WAIT
+    {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
     Ok(transaction)
@@ -108,36 +129,72 @@ impl Scorer<'_> {
     async fn step(&mut self, pairing: &Pairing, waits: bool) -> Result<Step> {
         let history = self.history;
         let name = format!("score {}", pairing.target.id);
-        let mut transaction =
-            if waits { wait_for_lock(history, &name).await? } else { history.service.begin().await? };
+        let mut transaction = if waits {
+            wait_for_lock(history, &name).await?
+        } else {
+            history.service.begin().await?
+        };
         if !waits && !store::jobs::try_lock(&mut transaction, &name).await? {
             return Ok(Step::Taken);
         }
-        if out_of_date(history, &mut transaction, vec![pairing.clone()]).await?.is_empty() {
+        if out_of_date(history, &mut transaction, vec![pairing.clone()])
+            .await?
+            .is_empty()
+        {
             return Ok(Step::Skipped);
         }
         let scored = self.score(pairing).await?;
         let scores = Arc::clone(&scored.scores);
-        let packed = history.service.compute(move || store::comparisons::pack(&scored.breakdown)).await??;
-        if history.comparisons.store(&mut transaction, pairing, &scores, &packed).await? {
+        let packed = history
+            .service
+            .compute(move || store::comparisons::pack(&scored.breakdown))
+            .await??;
+        if history
+            .comparisons
+            .store(&mut transaction, pairing, &scores, &packed)
+            .await?
+        {
             store::commit(transaction).await?;
             return Ok(Step::Stored);
         }
-        Ok(if rules_changed(history, &mut transaction).await? { Step::RulesChanged } else { Step::Skipped })
+        Ok(if rules_changed(history, &mut transaction).await? {
+            Step::RulesChanged
+        } else {
+            Step::Skipped
+        })
     }
 
     async fn score(&mut self, pairing: &Pairing) -> Result<Arc<Scored>> {
         let comparisons = self.history.comparisons.uncached();
-        let Comparisons { project, results, service } = &comparisons;
-        if let Some(scored) = service.cache.peek(project.id, ScoresOf { pair: project.pair_key(pairing) }).await {
+        let Comparisons {
+            project,
+            results,
+            service,
+        } = &comparisons;
+        if let Some(scored) = service
+            .cache
+            .peek(
+                project.id,
+                ScoresOf {
+                    pair: project.pair_key(pairing),
+                },
+            )
+            .await
+        {
             return Ok(scored);
         }
-        let baseline = match self.baseline.take().filter(|(id, _)| *id == pairing.baseline.id) {
+        let baseline = match self
+            .baseline
+            .take()
+            .filter(|(id, _)| *id == pairing.baseline.id)
+        {
             Some((_, kept)) => kept,
             None => results.of_run(&pairing.baseline).await?,
         };
         self.baseline = Some((pairing.baseline.id, baseline.clone()));
-        let pair = comparisons.pair_with(async { Ok(baseline) }, pairing).await?;
+        let pair = comparisons
+            .pair_with(async { Ok(baseline) }, pairing)
+            .await?;
         let scored = service.compute(move || pair.score()).await?;
         metrics::counter!("onpar_comparisons_scored_total").increment(1);
         Ok(Arc::new(scored))

@@ -96,7 +96,10 @@ impl Trend {
 
     /// Its first and last complete points.
     pub fn ends(&self) -> Option<(&TrendPoint, &TrendPoint)> {
-        self.points.iter().find(|point| point.complete).zip(self.points.iter().rfind(|point| point.complete))
+        self.points
+            .iter()
+            .find(|point| point.complete)
+            .zip(self.points.iter().rfind(|point| point.complete))
     }
 }
 
@@ -108,7 +111,13 @@ impl TrendPoint {
     fn new(point: &Point, tally: &Tally, config: Option<&str>) -> Self {
         let Pairing { baseline, target } = &point.pairing;
         let score = Score::from(tally);
-        let of_config = |config| target.summary.millis.get(config).map(|millis| *millis as f64 / 1000.0);
+        let of_config = |config| {
+            target
+                .summary
+                .millis
+                .get(config)
+                .map(|millis| *millis as f64 / 1000.0)
+        };
         Self {
             run: target.id,
             commit: target.commit.clone(),
@@ -120,7 +129,9 @@ impl TrendPoint {
             baseline_run: baseline.id,
             figures: score.figures,
             excluded: score.excluded,
-            gaps_by_status: Status::GAPS.map(|status| (status, tally.counted.gaps_that_are(status))).into(),
+            gaps_by_status: Status::GAPS
+                .map(|status| (status, tally.counted.gaps_that_are(status)))
+                .into(),
             seconds: config.map_or(Some(target.summary.seconds()), of_config),
             wall_seconds: target.summary.wall_seconds().filter(|_| config.is_none()),
             complete: point.complete,
@@ -133,16 +144,30 @@ impl TrendPoint {
 }
 
 impl TrendFilter {
-    fn span(&self, project: &ProjectState, platform: &Platform) -> Result<impl Fn(OffsetDateTime) -> bool + use<>> {
+    fn span(
+        &self,
+        project: &ProjectState,
+        platform: &Platform,
+    ) -> Result<impl Fn(OffsetDateTime) -> bool + use<>> {
         // A release or a commit has one time on all platforms, so a platform that did not run it still has a line.
         let or_run = |text: &String, time: Result<OffsetDateTime>| {
-            let all = std::iter::once(platform).chain(project.platforms.iter().map(|row| &row.platform));
-            let mut runs = all.filter_map(|platform| RunName::from(text).find(project, Some(platform), None).ok());
+            let all =
+                std::iter::once(platform).chain(project.platforms.iter().map(|row| &row.platform));
+            let mut runs = all.filter_map(|platform| {
+                RunName::from(text).find(project, Some(platform), None).ok()
+            });
             time.or_else(|why| runs.next().map(|run| run.time).ok_or(why))
         };
-        let from =
-            self.from.as_ref().map(|text| or_run(text, fields::time("from", text).map_err(Into::into))).transpose()?;
-        let to = self.to.as_ref().map(|text| or_run(text, end_of("to", text))).transpose()?;
+        let from = self
+            .from
+            .as_ref()
+            .map(|text| or_run(text, fields::time("from", text).map_err(Into::into)))
+            .transpose()?;
+        let to = self
+            .to
+            .as_ref()
+            .map(|text| or_run(text, end_of("to", text)))
+            .transpose()?;
         Ok(move |time| from.is_none_or(|from| from <= time) && to.is_none_or(|to| time <= to))
     }
 }
@@ -155,7 +180,13 @@ pub async fn trend(history: &History, platform: &Platform, filter: &TrendFilter)
         Some(name) => vec![project.series(&platform, name)?],
         None => project.timeline.all_series(&platform).cloned().collect(),
     };
-    let mut all = Trend { platform, points: Vec::new(), pending: 0, series: Series::default(), marks: Vec::new() };
+    let mut all = Trend {
+        platform,
+        points: Vec::new(),
+        pending: 0,
+        series: Series::default(),
+        marks: Vec::new(),
+    };
     for series in all_series {
         let one = of_series(history, &all.platform, series, filter, None).await?;
         all.points.extend(one.points);
@@ -173,24 +204,54 @@ pub struct Room<'a> {
 }
 
 /// Each with whether it follows a pause. A suite's or a query's points are dear, so those of the whole run choose.
-fn thinned<'a>(points: &[&'a Point], config: Option<&str>, room: Option<Room<'_>>) -> Vec<(&'a Point, bool)> {
-    let (complete, incomplete): (Vec<_>, Vec<_>) = (0..points.len()).partition(|&at| points[at].complete);
-    let pauses = thinning::after_pauses(&complete.iter().map(|&at| points[at].pairing.target.time).collect_vec());
+fn thinned<'a>(
+    points: &[&'a Point],
+    config: Option<&str>,
+    room: Option<Room<'_>>,
+) -> Vec<(&'a Point, bool)> {
+    let (complete, incomplete): (Vec<_>, Vec<_>) =
+        (0..points.len()).partition(|&at| points[at].complete);
+    let pauses = thinning::after_pauses(
+        &complete
+            .iter()
+            .map(|&at| points[at].pairing.target.time)
+            .collect_vec(),
+    );
     let Some(room) = room.filter(|room| points.len() > room.points) else {
         let follows_pause = |at| complete.binary_search(&at).is_ok_and(|place| pauses[place]);
-        return points.iter().enumerate().map(|(at, point)| (*point, follows_pause(at))).collect();
+        return points
+            .iter()
+            .enumerate()
+            .map(|(at, point)| (*point, follows_pause(at)))
+            .collect();
     };
     let value = |&at: &usize| {
-        let tally =
-            config.and_then(|config| points[at].scores.configs.get(config)).map_or(&points[at].total, Box::as_ref);
+        let tally = config
+            .and_then(|config| points[at].scores.configs.get(config))
+            .map_or(&points[at].total, Box::as_ref);
         (room.value)(&TrendPoint::new(points[at], tally, config)).unwrap_or_default()
     };
-    let beside_pauses = pauses.iter().positions(|it| *it).flat_map(|place| [place - 1, place]);
-    let kept = thinning::kept(&complete.iter().map(value).collect_vec(), beside_pauses, room.points);
-    let off_the_line =
-        incomplete.iter().rev().step_by(incomplete.len().div_ceil(room.points / 4).max(1)).map(|&at| (at, false));
-    let all = kept.into_iter().map(|place| (complete[place], pauses[place])).chain(off_the_line);
-    all.sorted().map(|(at, follows_pause)| (points[at], follows_pause)).collect()
+    let beside_pauses = pauses
+        .iter()
+        .positions(|it| *it)
+        .flat_map(|place| [place - 1, place]);
+    let kept = thinning::kept(
+        &complete.iter().map(value).collect_vec(),
+        beside_pauses,
+        room.points,
+    );
+    let off_the_line = incomplete
+        .iter()
+        .rev()
+        .step_by(incomplete.len().div_ceil(room.points / 4).max(1))
+        .map(|&at| (at, false));
+    let all = kept
+        .into_iter()
+        .map(|place| (complete[place], pauses[place]))
+        .chain(off_the_line);
+    all.sorted()
+        .map(|(at, follows_pause)| (points[at], follows_pause))
+        .collect()
 }
 
 /// With `room`, a long history is thinned to fit.
@@ -203,9 +264,18 @@ pub async fn of_series(
 ) -> Result<Trend> {
     let is_in_span = filter.span(&history.project, platform)?;
     let chosen = ChosenTests::new(history, filter).await?;
-    let line =
-        history.trend_line(platform, &series, history.project.branch_or_default(filter.branch.as_deref())).await?;
-    let in_span: Vec<_> = line.points.iter().filter(|point| is_in_span(point.pairing.target.time)).collect();
+    let line = history
+        .trend_line(
+            platform,
+            &series,
+            history.project.branch_or_default(filter.branch.as_deref()),
+        )
+        .await?;
+    let in_span: Vec<_> = line
+        .points
+        .iter()
+        .filter(|point| is_in_span(point.pairing.target.time))
+        .collect();
     let config = filter.config.as_deref();
     let mut points = Vec::new();
     for (point, follows_pause) in thinned(&in_span, config, room) {
@@ -223,26 +293,58 @@ pub async fn of_series(
                 ..TrendPoint::new(point, &tally, None)
             };
             points.extend((tally.counted.tests() > 0).then(new));
-        } else if let Some(tally) =
-            config.map_or(Some(&point.total), |config| point.scores.configs.get(config).map(Box::as_ref))
-        {
-            points.push(TrendPoint { follows_pause, ..TrendPoint::new(point, tally, config) });
+        } else if let Some(tally) = config.map_or(Some(&point.total), |config| {
+            point.scores.configs.get(config).map(Box::as_ref)
+        }) {
+            points.push(TrendPoint {
+                follows_pause,
+                ..TrendPoint::new(point, tally, config)
+            });
         }
     }
-    let marks =
-        in_span.iter().flat_map(|point| point.marks.iter().map(|mark| (point.pairing.target.time, mark.clone())));
-    Ok(Trend { platform: platform.clone(), points, pending: line.pending, series, marks: marks.collect() })
+    let marks = in_span.iter().flat_map(|point| {
+        point
+            .marks
+            .iter()
+            .map(|mark| (point.pairing.target.time, mark.clone()))
+    });
+    Ok(Trend {
+        platform: platform.clone(),
+        points,
+        pending: line.pending,
+        series,
+        marks: marks.collect(),
+    })
 }
 
-async fn suite_tally(history: &History, pairing: &Pairing, suite: &str, config: Option<&str>) -> Result<Arc<Tally>> {
-    let History { project, comparisons, service, .. } = history;
-    let key = SuiteTallyOf { pair: project.pair_key(pairing), suite: Text::of(Some(suite)), config: Text::of(config) };
+async fn suite_tally(
+    history: &History,
+    pairing: &Pairing,
+    suite: &str,
+    config: Option<&str>,
+) -> Result<Arc<Tally>> {
+    let History {
+        project,
+        comparisons,
+        service,
+        ..
+    } = history;
+    let key = SuiteTallyOf {
+        pair: project.pair_key(pairing),
+        suite: Text::of(Some(suite)),
+        config: Text::of(config),
+    };
     let make = async {
         let scored = comparisons.scored(pairing).await?;
-        let is_wanted = |area: &&AreaTally| area.area == suite && config.is_none_or(|config| area.config == config);
+        let is_wanted = |area: &&AreaTally| {
+            area.area == suite && config.is_none_or(|config| area.config == config)
+        };
         let areas = || scored.breakdown.areas.iter().filter(is_wanted);
         let counted = areas().map(|area| &area.matrix).sum();
-        Ok(Tally { counted, excluded: areas().map(|area| &area.excluded).sum() })
+        Ok(Tally {
+            counted,
+            excluded: areas().map(|area| &area.excluded).sum(),
+        })
     };
     service.cache.get(project.id, key, make).await
 }

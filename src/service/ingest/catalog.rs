@@ -30,7 +30,9 @@ pub async fn newest(db: &mut Connection, project: &ProjectState) -> Result<Catal
 /// Stores the names that `reading` added to a catalog of `known` tests, and gives its results their final ids.
 /// Names commit first and by themselves, so that the lock on the catalog is short.
 pub async fn register(access: &Access, mut reading: Reading, known: &Catalog) -> Result<Reading> {
-    let Access { project, service, .. } = access;
+    let Access {
+        project, service, ..
+    } = access;
     if reading.catalog.len() == known.len() {
         return Ok(reading);
     }
@@ -61,9 +63,17 @@ fn renumbered(mut reading: Reading, known: usize, mut stored: Catalog) -> Readin
     let moved: Vec<StoredId> = reading.catalog.ids().skip(known).map(intern).collect();
     let final_id = |id: StoredId| id.index().checked_sub(known).map_or(id, |new| moved[new]);
     for part in &mut reading.parts {
-        part.results.iter_mut().for_each(|(id, _)| *id = final_id(*id));
+        part.results
+            .iter_mut()
+            .for_each(|(id, _)| *id = final_id(*id));
         part.results.sort_by_key(|(id, _)| *id);
-        part.details = std::mem::take(&mut part.details).into_iter().map(|(id, text)| (final_id(id), text)).collect();
+        part.details = std::mem::take(&mut part.details)
+            .into_iter()
+            .map(|(id, text)| (final_id(id), text))
+            .collect();
     }
-    Reading { catalog: stored, ..reading }
+    Reading {
+        catalog: stored,
+        ..reading
+    }
 }

@@ -17,7 +17,11 @@ pub(super) struct Merged {
 impl Merged {
     pub fn of(results: &Results, catalog: &Catalog) -> Self {
         let summary = RunSummary::of(results, catalog);
-        Self { summary, contested: results.contested().collect(), warnings: results.warnings(catalog) }
+        Self {
+            summary,
+            contested: results.contested().collect(),
+            warnings: results.warnings(catalog),
+        }
     }
 }
 
@@ -31,17 +35,30 @@ pub(super) async fn refresh_summary(
 ) -> Result<Vec<String>> {
     let live = || uploads.iter().filter(|upload| upload.voided.is_none());
     let tags = RunTags::merged(live().map(|upload| &upload.tags));
-    let tags = RunTags { uploads: live().map(|upload| upload.id).collect(), ..tags };
-    let Merged { summary, contested, warnings } = match merged {
+    let tags = RunTags {
+        uploads: live().map(|upload| upload.id).collect(),
+        ..tags
+    };
+    let Merged {
+        summary,
+        contested,
+        warnings,
+    } = match merged {
         Some(merged) => merged,
         None => {
             let parts = store::results::load(db, &tags.uploads).await?;
             let catalog = catalog::newest(db, project).await?;
-            blocking(move || store::results::merge(&parts, &catalog).map(|results| Merged::of(&results, &catalog)))
-                .await??
+            blocking(move || {
+                store::results::merge(&parts, &catalog)
+                    .map(|results| Merged::of(&results, &catalog))
+            })
+            .await??
         }
     };
-    if store::runs::accepted_summary(db, run).await?.is_some_and(|accepted| !summary.keeps_acceptance_of(&accepted)) {
+    if store::runs::accepted_summary(db, run)
+        .await?
+        .is_some_and(|accepted| !summary.keeps_acceptance_of(&accepted))
+    {
         store::runs::set_accepted(db, run, None).await?;
     }
     store::runs::set_state(db, run, &tags, &summary, &contested).await?;

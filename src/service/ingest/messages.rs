@@ -25,24 +25,47 @@ pub struct NewMessages {
 }
 
 impl NewMessages {
-    pub fn new(texts: Messages, known: &HashSet<MessageKey>, parts: &[Part]) -> store::Result<Self> {
+    pub fn new(
+        texts: Messages,
+        known: &HashSet<MessageKey>,
+        parts: &[Part],
+    ) -> store::Result<Self> {
         let mut uses = indexmap::IndexMap::<_, usize, foldhash::fast::RandomState>::default();
         if texts.iter().any(|(key, _)| !known.contains(&key)) {
-            let keys = parts.iter().flat_map(|part| &part.results).map(|(_, outcome)| outcome.message);
+            let keys = parts
+                .iter()
+                .flat_map(|part| &part.results)
+                .map(|(_, outcome)| outcome.message);
             keys.filter(|key| *key != MessageKey::NONE && !known.contains(key))
                 .for_each(|key| *uses.entry(key).or_default() += 1);
         }
         let keys = uses.keys().copied().collect_vec();
-        let all: Vec<_> = keys.into_par_iter().map(|key| (key, pattern(texts.text(key)))).collect();
-        let (rows, mut packed): (Vec<_>, Vec<_>) =
-            all.into_iter().partition(|(key, _)| uses.len() <= MOST_ROWS || uses[key] >= SHARED_BY);
+        let all: Vec<_> = keys
+            .into_par_iter()
+            .map(|key| (key, pattern(texts.text(key))))
+            .collect();
+        let (rows, mut packed): (Vec<_>, Vec<_>) = all
+            .into_iter()
+            .partition(|(key, _)| uses.len() <= MOST_ROWS || uses[key] >= SHARED_BY);
         packed.par_sort_by(|one, other| one.1.cmp(&other.1));
         let pack = |messages: &[(MessageKey, String)]| {
-            let pack = Pack::new(messages.iter().map(|(key, pattern)| [texts.text(*key), pattern]))?;
+            let pack = Pack::new(
+                messages
+                    .iter()
+                    .map(|(key, pattern)| [texts.text(*key), pattern]),
+            )?;
             Ok((messages.iter().map(|(key, _)| *key).collect(), pack))
         };
-        let packs = packed.par_chunks(MESSAGES).map(pack).collect::<store::Result<_>>()?;
-        Ok(Self { texts, rows, packs, pack_ids: Vec::new() })
+        let packs = packed
+            .par_chunks(MESSAGES)
+            .map(pack)
+            .collect::<store::Result<_>>()?;
+        Ok(Self {
+            texts,
+            rows,
+            packs,
+            pack_ids: Vec::new(),
+        })
     }
 
     /// Stores the rows. Returns the new key of each message that goes into a pack.
@@ -51,14 +74,21 @@ impl NewMessages {
         db: &mut Connection,
         project: ProjectId,
     ) -> store::Result<HashMap<MessageKey, MessageKey>> {
-        let rows = self.rows.iter().map(|(key, pattern)| (*key, self.texts.text(*key), pattern.as_str()));
+        let rows = self
+            .rows
+            .iter()
+            .map(|(key, pattern)| (*key, self.texts.text(*key), pattern.as_str()));
         store::messages::add(db, project, rows.collect()).await?;
         if !self.packs.is_empty() {
             self.pack_ids = store::messages::new_pack_ids(db, self.packs.len()).await?;
         }
         let mut new_keys = HashMap::default();
         for ((keys, _), &id) in self.packs.iter().zip(&self.pack_ids) {
-            new_keys.extend(keys.iter().enumerate().map(|(index, &key)| (key, message_pack::key(key, id, index))));
+            new_keys.extend(
+                keys.iter()
+                    .enumerate()
+                    .map(|(index, &key)| (key, message_pack::key(key, id, index))),
+            );
         }
         Ok(new_keys)
     }

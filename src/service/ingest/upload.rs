@@ -18,7 +18,9 @@ use crate::formats::{self, Placement, Reading};
 use crate::parity::display::short_commit;
 use crate::parity::ingest::build;
 use crate::parity::ingest::part::UNNAMED_FILE;
-use crate::parity::{Catalog, Counts, MessageKey, Outcome, Part, Results, RunId, RunTags, UploadId};
+use crate::parity::{
+    Catalog, Counts, MessageKey, Outcome, Part, Results, RunId, RunTags, UploadId,
+};
 use crate::report::admin::Scope;
 use crate::report::ingest::Receipt;
 use crate::service::shared::blocking;
@@ -56,19 +58,33 @@ struct Packed {
     merged: Merged,
 }
 
-pub async fn ingest(access: &Access, request: UploadRequest, inputs: Vec<Input>) -> Result<Uploaded> {
+pub async fn ingest(
+    access: &Access,
+    request: UploadRequest,
+    inputs: Vec<Input>,
+) -> Result<Uploaded> {
     // Checked here too, so that a refused caller never waits for a permit.
     access.require(Scope::Upload)?;
-    let permit = Arc::clone(&access.service.ingesting).acquire_owned().await.map_err(Error::internal)?;
+    let permit = Arc::clone(&access.service.ingesting)
+        .acquire_owned()
+        .await
+        .map_err(Error::internal)?;
     // In a task of its own, so that a client that hangs up cannot free the permit while the work goes on.
     let access = access.clone();
-    let task = tokio::spawn(async move { (read_and_store(&access, request, inputs).await, permit).0 });
+    let task =
+        tokio::spawn(async move { (read_and_store(&access, request, inputs).await, permit).0 });
     task.await.map_err(Error::internal)?
 }
 
-async fn read_and_store(access: &Access, request: UploadRequest, inputs: Vec<Input>) -> Result<Uploaded> {
+async fn read_and_store(
+    access: &Access,
+    request: UploadRequest,
+    inputs: Vec<Input>,
+) -> Result<Uploaded> {
     let writer = access.require(Scope::Upload)?;
-    let Access { project, service, .. } = access;
+    let Access {
+        project, service, ..
+    } = access;
     let known = catalog::current(service, project).await?;
     let catalog = known.clone();
     let placement = request.placement.clone();
@@ -79,36 +95,67 @@ async fn read_and_store(access: &Access, request: UploadRequest, inputs: Vec<Inp
         let why = "`suite=@file` needs the file's name; add `filename=`, or send it with curl -F";
         return Err(Error::Invalid(why.into()));
     }
-    let Reading { catalog, parts, messages, files, ignored_files, warnings } =
-        catalog::register(access, reading, &known).await?;
+    let Reading {
+        catalog,
+        parts,
+        messages,
+        files,
+        ignored_files,
+        warnings,
+    } = catalog::register(access, reading, &known).await?;
     drop(known);
     let mut transaction = writer.begin().await?;
     let known = store::messages::known(&mut transaction, project.id, &messages).await?;
-    let (new_messages, parts) = blocking(move || (NewMessages::new(messages, &known, &parts), parts)).await?;
+    let (new_messages, parts) =
+        blocking(move || (NewMessages::new(messages, &known, &parts), parts)).await?;
     let mut new_messages = new_messages?;
-    let new_keys = new_messages.store_rows(&mut transaction, project.id).await?;
+    let new_keys = new_messages
+        .store_rows(&mut transaction, project.id)
+        .await?;
     let placement = request.placement.clone();
     let packed = blocking(move || pack(&parts, &new_keys, &catalog, &placement)).await??;
     let counts = packed.merged.summary.counts();
     let warnings = [request.warnings.clone(), warnings].concat();
     let file_count = files.len() as u64;
-    let mut receipt =
-        Receipt { uploaded: writer.stamp(None)?, counts, file_count, passed_over: ignored_files, warnings };
+    let mut receipt = Receipt {
+        uploaded: writer.stamp(None)?,
+        counts,
+        file_count,
+        passed_over: ignored_files,
+        warnings,
+    };
 
-    let (run, upload, duplicate) =
-        write(&mut transaction, project, &request, packed, &new_messages, &mut receipt).await?;
+    let (run, upload, duplicate) = write(
+        &mut transaction,
+        project,
+        &request,
+        packed,
+        &new_messages,
+        &mut receipt,
+    )
+    .await?;
     let project = writer.commit(transaction).await?.project;
     metrics::counter!("onpar_uploads_total", "duplicate" => duplicate.to_string()).increment(1);
     metrics::counter!("onpar_results_total").increment(counts.tests().into());
 
     let stored = project.run(run)?;
-    let incomplete_because = project.timeline.incomplete_because(stored, project.timeline.role(stored)).to_vec();
-    receipt.warnings.extend(project.default_branch_warning().filter(|_| !stored.is_pull_request()));
+    let incomplete_because = project
+        .timeline
+        .incomplete_because(stored, project.timeline.role(stored))
+        .to_vec();
+    receipt.warnings.extend(
+        project
+            .default_branch_warning()
+            .filter(|_| !stored.is_pull_request()),
+    );
     let run_counts = stored.summary.counts();
     let had_results = run_counts.tests() == counts.tests() && run_counts.skipped < counts.skipped;
-    if had_results && !duplicate && request.placement.attempt.is_none() && request.placement.shard.is_none() {
-        let text =
-            "the run has results for tests that this upload skips, and keeps them; a higher `attempt` replaces them";
+    if had_results
+        && !duplicate
+        && request.placement.attempt.is_none()
+        && request.placement.shard.is_none()
+    {
+        let text = "the run has results for tests that this upload skips, and keeps them; a higher `attempt` replaces them";
         receipt.warnings.push(text.into());
     }
     Ok(Uploaded {
@@ -139,7 +186,9 @@ async fn write(
     let commit = full_commit(project, &request.commit);
     let run = store::runs::open(db, project.id, platform, &commit, &request.build).await?;
     if store::runs::lock(db, run).await? {
-        return Err(Error::Conflict(format!("run {run} was pruned and takes no more uploads; give another `build`")));
+        return Err(Error::Conflict(format!(
+            "run {run} was pruned and takes no more uploads; give another `build`"
+        )));
     }
     let mut tags = request.tags.clone();
     if tags.branches.is_empty() && build::pull_request_of(&request.build).is_none() {
@@ -148,7 +197,9 @@ async fn write(
     let mut uploads = store::uploads::of_run(db, run).await?;
     receipt.warnings.extend(label_conflict(&uploads, &tags));
     // A void upload that is sent again with another time or branch is a correction, not a duplicate.
-    let repeats = uploads.iter_mut().filter(|upload| upload.digest == packed.digest.as_bytes());
+    let repeats = uploads
+        .iter_mut()
+        .filter(|upload| upload.digest == packed.digest.as_bytes());
     let repeat = repeats
         .filter(|upload| upload.voided.is_none() || upload.tags.include(&tags))
         .min_by_key(|upload| upload.voided.is_some());
@@ -156,7 +207,10 @@ async fn write(
         earlier.tags = RunTags::merged([&earlier.tags, &tags]);
         store::uploads::set_tags(db, earlier.id, &earlier.tags).await?;
         if earlier.voided.is_some() {
-            receipt.warnings.push(format!("this repeats upload {}, which is void and stays so", earlier.id));
+            receipt.warnings.push(format!(
+                "this repeats upload {}, which is void and stays so",
+                earlier.id
+            ));
         }
         (earlier.id, true, None)
     } else {
@@ -168,32 +222,55 @@ async fn write(
         uploads.push(added);
         (id, false, is_alone.then_some(packed.merged))
     };
-    receipt.warnings.extend(refresh_summary(db, project, run, &uploads, merged).await?);
+    receipt
+        .warnings
+        .extend(refresh_summary(db, project, run, &uploads, merged).await?);
     let earlier = store::runs::date_commit(db, project.id, &commit, project.now()).await?;
-    receipt.warnings.extend(time_conflict(&commit, earlier, request.tags.time));
+    receipt
+        .warnings
+        .extend(time_conflict(&commit, earlier, request.tags.time));
     Ok((run, upload, duplicate))
 }
 
 /// Expands a short hash if the project already has the commit under a longer one.
 fn full_commit(project: &ProjectState, commit: &str) -> String {
-    let runs = project.platforms.iter().flat_map(|row| project.timeline.runs_at(&row.platform, commit));
-    let best = runs.map(|run| run.commit.as_str()).max_by_key(|known| (*known == commit, known.len()));
+    let runs = project
+        .platforms
+        .iter()
+        .flat_map(|row| project.timeline.runs_at(&row.platform, commit));
+    let best = runs
+        .map(|run| run.commit.as_str())
+        .max_by_key(|known| (*known == commit, known.len()));
     best.unwrap_or(commit).to_owned()
 }
 
 /// Under one `build`, the results of two drivers would merge, and one's pass would hide the other's failure.
 fn label_conflict(uploads: &[UploadRow], tags: &RunTags) -> Option<String> {
-    let mut earlier = uploads.iter().filter(|upload| upload.voided.is_none()).flat_map(|upload| &upload.tags.labels);
-    let (key, value) = earlier.find(|(key, value)| tags.labels.get(*key).is_some_and(|new| new != *value))?;
-    Some(format!("the run has results of {key}={value} already, and merges these with them; give another `build`"))
+    let mut earlier = uploads
+        .iter()
+        .filter(|upload| upload.voided.is_none())
+        .flat_map(|upload| &upload.tags.labels);
+    let (key, value) =
+        earlier.find(|(key, value)| tags.labels.get(*key).is_some_and(|new| new != *value))?;
+    Some(format!(
+        "the run has results of {key}={value} already, and merges these with them; give another `build`"
+    ))
 }
 
-fn time_conflict(commit: &str, earlier: Option<OffsetDateTime>, given: Option<OffsetDateTime>) -> Option<String> {
+fn time_conflict(
+    commit: &str,
+    earlier: Option<OffsetDateTime>,
+    given: Option<OffsetDateTime>,
+) -> Option<String> {
     let (earlier, given) = earlier.zip(given)?;
     let kept = earlier.min(given);
     let commit = short_commit(commit);
-    ((earlier - given).abs() > time::Duration::SECOND)
-        .then(|| format!("commit {commit} was given two times; the earlier, on {}, counts", kept.date()))
+    ((earlier - given).abs() > time::Duration::SECOND).then(|| {
+        format!(
+            "commit {commit} was given two times; the earlier, on {}, counts",
+            kept.date()
+        )
+    })
 }
 
 fn pack(
@@ -209,10 +286,19 @@ fn pack(
                 *message = *new_keys.get(message).unwrap_or(message);
             }
         }
-        Ok(PackedPart { upload: 0, info: part.into(), blocks: block::encode(&results, &part.details)? })
+        Ok(PackedPart {
+            upload: 0,
+            info: part.into(),
+            blocks: block::encode(&results, &part.details)?,
+        })
     };
     let (packed, merged) = rayon::join(
-        || parts.par_iter().map(encode).collect::<store::Result<Vec<_>>>(),
+        || {
+            parts
+                .par_iter()
+                .map(encode)
+                .collect::<store::Result<Vec<_>>>()
+        },
         || Merged::of(&Results::from_parts(parts, catalog), catalog),
     );
     let mut digest = blake3::Hasher::new();
@@ -220,7 +306,18 @@ fn pack(
         digest.update(of_part.as_bytes());
     }
     // With another selection or choice, the same results are no repeat.
-    digest.update(placement.selection.as_ref().map(ToString::to_string).unwrap_or_default().as_bytes());
+    digest.update(
+        placement
+            .selection
+            .as_ref()
+            .map(ToString::to_string)
+            .unwrap_or_default()
+            .as_bytes(),
+    );
     digest.update(placement.merge.map_or("", <&str>::from).as_bytes());
-    Ok(Packed { parts: packed?, digest: digest.finalize(), merged })
+    Ok(Packed {
+        parts: packed?,
+        digest: digest.finalize(),
+        merged,
+    })
 }

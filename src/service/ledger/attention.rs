@@ -17,26 +17,58 @@ pub struct OfConcern {
     pub concern: Option<Concern>,
 }
 
-pub async fn page(gaps: &Gaps, concern: Option<Concern>, paging: Paging) -> Result<Page<Attention>> {
+pub async fn page(
+    gaps: &Gaps,
+    concern: Option<Concern>,
+    paging: Paging,
+) -> Result<Page<Attention>> {
     let all = all(&gaps.waiting(Wait::Forever)).await?.unwrap_or_default();
-    let wanted: Vec<_> = all.iter().filter(|one| concern.is_none_or(|concern| one.concern == concern)).collect();
+    let wanted: Vec<_> = all
+        .iter()
+        .filter(|one| concern.is_none_or(|concern| one.concern == concern))
+        .collect();
     Ok(paging.of(&wanted, |one| (*one).clone()))
 }
 
 /// The most pressing first. None while it is pending.
 pub async fn all(gaps: &Gaps) -> Result<Option<Arc<Vec<Attention>>>> {
-    let Gaps { project, history, service, .. } = gaps;
+    let Gaps {
+        project,
+        history,
+        service,
+        ..
+    } = gaps;
     let make = async {
         let gaps = &gaps.waiting(Wait::Forever);
         let comparisons = gaps.comparisons.uncached();
         let mut latest = Vec::new();
-        for sources in gaps.latest().await?.iter().filter(|sources| !sources.pairing.has_pruned_side()) {
+        for sources in gaps
+            .latest()
+            .await?
+            .iter()
+            .filter(|sources| !sources.pairing.has_pruned_side())
+        {
             latest.push((sources.clone(), comparisons.pair(&sources.pairing).await?));
         }
         let uses = rules::uses(gaps).await?;
         let project = Arc::clone(project);
-        let find = move || attention::find(&latest, project.rules(), &uses, &project.annotations, project.today);
+        let find = move || {
+            attention::find(
+                &latest,
+                project.rules(),
+                &uses,
+                &project.annotations,
+                project.today,
+            )
+        };
         service.compute(find).await
     };
-    history.when_ready(AttentionOf { version: project.cache_version() }, make).await
+    history
+        .when_ready(
+            AttentionOf {
+                version: project.cache_version(),
+            },
+            make,
+        )
+        .await
 }

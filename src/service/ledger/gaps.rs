@@ -7,7 +7,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use crate::parity::{Explained, Explainer, GapSources, Pairing, Role};
 use crate::report::ledger::Analysis;
 use crate::service::cache::{AnalysisOf, ExplainedOf};
-use crate::service::{Access, Comparisons, History, ProjectState, Result, Service, StoredResults, Wait};
+use crate::service::{
+    Access, Comparisons, History, ProjectState, Result, Service, StoredResults, Wait,
+};
 
 /// How many platforms are read at once.
 pub(in crate::service) const SIDE_BY_SIDE: usize = 3;
@@ -31,20 +33,47 @@ impl Gaps {
     }
 
     fn of(history: History) -> Self {
-        let History { project, results, comparisons, service, .. } = history.clone();
-        Self { project, results, comparisons, history, service }
+        let History {
+            project,
+            results,
+            comparisons,
+            service,
+            ..
+        } = history.clone();
+        Self {
+            project,
+            results,
+            comparisons,
+            history,
+            service,
+        }
     }
 
     pub async fn explained(&self, pairing: &Pairing) -> Result<Arc<Explained>> {
-        let key = ExplainedOf { reasons: self.project.reasons_key(pairing) };
-        self.service.cache.get(self.project.id, key, self.explain(pairing)).await
+        let key = ExplainedOf {
+            reasons: self.project.reasons_key(pairing),
+        };
+        self.service
+            .cache
+            .get(self.project.id, key, self.explain(pairing))
+            .await
     }
 
     /// Not cached.
     pub async fn explain(&self, pairing: &Pairing) -> Result<Explained> {
         let scored = self.comparisons.uncached().scored(pairing).await?;
         let catalog = self.results.catalog().await?;
-        let messages = self.results.messages(scored.breakdown.gaps.iter().map(|gap| gap.message).collect()).await?;
+        let messages = self
+            .results
+            .messages(
+                scored
+                    .breakdown
+                    .gaps
+                    .iter()
+                    .map(|gap| gap.message)
+                    .collect(),
+            )
+            .await?;
         let project = Arc::clone(&self.project);
         let platform = pairing.target.platform.clone();
         let explain = move || {
@@ -61,8 +90,18 @@ impl Gaps {
     }
 
     pub async fn sources(&self, pairing: &Pairing) -> Result<GapSources> {
-        let Self { project, results, comparisons, history, .. } = self;
-        let ages = if project.timeline.is_own(pairing) { history.gap_ages(&pairing.target).await? } else { None };
+        let Self {
+            project,
+            results,
+            comparisons,
+            history,
+            ..
+        } = self;
+        let ages = if project.timeline.is_own(pairing) {
+            history.gap_ages(&pairing.target).await?
+        } else {
+            None
+        };
         Ok(GapSources {
             pairing: pairing.clone(),
             catalog: results.catalog().await?,
@@ -78,12 +117,21 @@ impl Gaps {
     }
 
     pub async fn sources_of(&self, pairings: &[Pairing]) -> Result<Vec<GapSources>> {
-        let all: Vec<_> = pairings.iter().map(|pairing| self.sources(pairing)).collect();
+        let all: Vec<_> = pairings
+            .iter()
+            .map(|pairing| self.sources(pairing))
+            .collect();
         stream::iter(all).buffered(SIDE_BY_SIDE).try_collect().await
     }
 
     pub async fn analysis(&self, pairing: &Pairing) -> Result<Analysis> {
-        let Self { project, comparisons, history, service, .. } = self;
+        let Self {
+            project,
+            comparisons,
+            history,
+            service,
+            ..
+        } = self;
         let make = async {
             let pair = comparisons.pair(pairing).await?;
             let scored = comparisons.scored(pairing).await?;
@@ -91,16 +139,37 @@ impl Gaps {
             let rules = Arc::clone(&project.timeline.rules);
             let scoring = project.scoring_rules(pairing);
             let platform = pairing.target.platform.clone();
-            let analyse =
-                move || Analysis::new(&pair, &scored.breakdown, &explained, &rules, &scoring, Some(&platform));
-            let (analysis, patterns) = tokio::try_join!(service.compute(analyse), self.patterns(pairing))?;
-            Ok(Analysis { patterns: patterns.to_vec(), ..analysis })
+            let analyse = move || {
+                Analysis::new(
+                    &pair,
+                    &scored.breakdown,
+                    &explained,
+                    &rules,
+                    &scoring,
+                    Some(&platform),
+                )
+            };
+            let (analysis, patterns) =
+                tokio::try_join!(service.compute(analyse), self.patterns(pairing))?;
+            Ok(Analysis {
+                patterns: patterns.to_vec(),
+                ..analysis
+            })
         };
-        let key = AnalysisOf { reasons: project.reasons_key(pairing) };
+        let key = AnalysisOf {
+            reasons: project.reasons_key(pairing),
+        };
         let mut analysis = Arc::unwrap_or_clone(service.cache.get(project.id, key, make).await?);
-        if analysis.suspects.iter().any(|suspect| suspect.suite.is_some()) {
+        if analysis
+            .suspects
+            .iter()
+            .any(|suspect| suspect.suite.is_some())
+        {
             let ages = history.gap_ages(&pairing.target).await?.unwrap_or_default();
-            analysis.suspects.iter_mut().for_each(|suspect| suspect.add_history(&ages));
+            analysis
+                .suspects
+                .iter_mut()
+                .for_each(|suspect| suspect.add_history(&ages));
         }
         if !project.timeline.is_complete(&pairing.target, Role::Target) {
             analysis.withhold_exclusions();

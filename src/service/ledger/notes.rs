@@ -14,7 +14,9 @@ use crate::parity::ledger::tickets::{Ticket, tickets_of};
 use crate::parity::query::Here;
 use crate::parity::{Reason, RenamedCatalog, RunId, Stamp, Status, TestName};
 use crate::report::admin::Scope;
-use crate::service::{Access, Error, Gaps, Page, Paging, ProjectState, Result, StoredResults, Wait};
+use crate::service::{
+    Access, Error, Gaps, Page, Paging, ProjectState, Result, StoredResults, Wait,
+};
 use crate::store;
 
 /// About some `gaps`, some `tests`, one `group` of the ledger, or the gaps that a query finds.
@@ -52,7 +54,9 @@ pub struct NewNote {
 }
 
 /// Tells `null` from a key that is left out.
-fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(value: D) -> std::result::Result<Option<T>, D::Error> {
+fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    value: D,
+) -> std::result::Result<Option<T>, D::Error> {
     T::deserialize(value).map(Some)
 }
 
@@ -93,21 +97,45 @@ impl CoverEntry {
     pub fn new(cover: &Cover) -> Self {
         let (status, message) = cover.pattern.as_ref().map(MessagePattern::masked).unzip();
         let platforms = cover.platforms.clone();
-        Self { platforms, status: status.or(cover.status), test_count: cover.tests.len(), message }
+        Self {
+            platforms,
+            status: status.or(cover.status),
+            test_count: cover.tests.len(),
+            message,
+        }
     }
 }
 
 fn entry(project: &ProjectState, note: &Note, catalog: &RenamedCatalog) -> NoteEntry {
     let body = &note.body;
-    let (status, message) = body.covers.iter().find_map(|it| it.pattern.as_ref()).map(MessagePattern::masked).unzip();
-    let tests = body.covers.iter().flat_map(|cover| &cover.tests).copied().unique().collect_vec();
+    let (status, message) = body
+        .covers
+        .iter()
+        .find_map(|it| it.pattern.as_ref())
+        .map(MessagePattern::masked)
+        .unzip();
+    let tests = body
+        .covers
+        .iter()
+        .flat_map(|cover| &cover.tests)
+        .copied()
+        .unique()
+        .collect_vec();
     NoteEntry {
         note: note.id,
         reason: body.reason.clone(),
-        tickets: tickets_of(body.reason.ticket.clone(), &body.reason.reason, project.rules()),
+        tickets: tickets_of(
+            body.reason.ticket.clone(),
+            &body.reason.reason,
+            project.rules(),
+        ),
         platforms: body.platforms(),
         test_count: tests.len(),
-        examples: tests.iter().take(3).map(|&test| catalog.test(catalog.renamed_id(test)).into()).collect(),
+        examples: tests
+            .iter()
+            .take(3)
+            .map(|&test| catalog.test(catalog.renamed_id(test)).into())
+            .collect(),
         status,
         message,
         covers: body.covers.iter().map(CoverEntry::new).collect(),
@@ -120,22 +148,47 @@ fn entry(project: &ProjectState, note: &Note, catalog: &RenamedCatalog) -> NoteE
 /// Newest first, withdrawn ones too.
 pub async fn list(results: &StoredResults, paging: Paging) -> Result<Page<NoteEntry>> {
     let catalog = results.catalog().await?;
-    Ok(paging.of(&results.project.annotations.notes, |note| entry(&results.project, note, &catalog)))
+    Ok(paging.of(&results.project.annotations.notes, |note| {
+        entry(&results.project, note, &catalog)
+    }))
 }
 
 async fn find(results: &StoredResults, id: i64) -> Result<NoteEntry> {
-    let note = results.project.annotations.notes.iter().find(|note| note.id == id);
+    let note = results
+        .project
+        .annotations
+        .notes
+        .iter()
+        .find(|note| note.id == id);
     let note = note.ok_or_else(|| Error::NotFound(format!("there is no note {id}")))?;
     Ok(entry(&results.project, note, &*results.catalog().await?))
 }
 
 pub async fn add(access: &Access, new: NewNote) -> Result<NoteEntry> {
-    let NewNote { platforms, statuses, gaps, tests, group, r#where, run, reason, category, ticket, owner, expires } =
-        new;
+    let NewNote {
+        platforms,
+        statuses,
+        gaps,
+        tests,
+        group,
+        r#where,
+        run,
+        reason,
+        category,
+        ticket,
+        owner,
+        expires,
+    } = new;
     if r#where.is_some() && !(tests.is_empty() && gaps.is_empty()) {
-        return Err(Error::Invalid("`where` chooses the gaps itself; leave out `tests` and `gaps`".into()));
+        return Err(Error::Invalid(
+            "`where` chooses the gaps itself; leave out `tests` and `gaps`".into(),
+        ));
     }
-    let filter = LedgerFilter { status: statuses, r#where, ..LedgerFilter::default() };
+    let filter = LedgerFilter {
+        status: statuses,
+        r#where,
+        ..LedgerFilter::default()
+    };
     let reason = |edited: Reason| Reason {
         reason,
         category: category.unwrap_or(edited.category),
@@ -143,9 +196,18 @@ pub async fn add(access: &Access, new: NewNote) -> Result<NoteEntry> {
         owner: owner.unwrap_or(edited.owner),
         expires: expires.unwrap_or(edited.expires),
     };
-    write(access, &Choice { group, tests, gaps, platforms, filter, run }, |draft| {
-        Ok(reason(draft.edited.clone().unwrap_or_default()))
-    })
+    write(
+        access,
+        &Choice {
+            group,
+            tests,
+            gaps,
+            platforms,
+            filter,
+            run,
+        },
+        |draft| Ok(reason(draft.edited.clone().unwrap_or_default())),
+    )
     .await
 }
 
@@ -157,17 +219,28 @@ pub async fn write(
 ) -> Result<NoteEntry> {
     let writer = access.require(Scope::Edit)?;
     let answer = |after: Access, (id, gaps): (i64, usize)| async move {
-        Ok(NoteEntry { gaps: Some(gaps), ..find(&StoredResults::new(&after), id).await? })
+        Ok(NoteEntry {
+            gaps: Some(gaps),
+            ..find(&StoredResults::new(&after), id).await?
+        })
     };
     if let Some((after, outcome)) = writer.earlier().await? {
         return answer(after, outcome).await;
     }
     let project = &access.project;
-    let needs_ages = choice.filter.query(project)?.asks(|term| matches!(term, Here::Age(..)));
+    let needs_ages = choice
+        .filter
+        .query(project)?
+        .asks(|term| matches!(term, Here::Age(..)));
     let reader = Gaps::new(access).waiting(if needs_ages { Wait::Forever } else { Wait::No });
     let draft = draft::draft(&reader, choice).await?;
     let given = reason(&draft)?;
-    let Draft { body, gaps, replaces, .. } = draft;
+    let Draft {
+        body,
+        gaps,
+        replaces,
+        ..
+    } = draft;
     let short = |field, text: &Option<String>| fields::optional_line(field, text.as_deref(), 300);
     let reason = Reason {
         reason: fields::line("reason", &given.reason.split_whitespace().join(" "), 2000)?,
@@ -179,7 +252,9 @@ pub async fn write(
     let body = NoteBody { reason, ..body };
     let mut transaction = writer.begin().await?;
     store::annotations::touch(&mut transaction, project.id).await?;
-    let id = store::annotations::add_note(&mut transaction, project.id, &body, &writer.stamp(None)?).await?;
+    let id =
+        store::annotations::add_note(&mut transaction, project.id, &body, &writer.stamp(None)?)
+            .await?;
     let replaced = writer.stamp(Some(&format!("Replaced by note {id}")))?;
     for old in replaces {
         store::annotations::withdraw_note(&mut transaction, project.id, old, &replaced).await?;
@@ -194,6 +269,7 @@ pub async fn withdraw(access: &Access, id: i64) -> Result<NoteEntry> {
     let project = &access.project;
     let mut transaction = writer.begin().await?;
     store::annotations::touch(&mut transaction, project.id).await?;
-    store::annotations::withdraw_note(&mut transaction, project.id, id, &writer.stamp(None)?).await?;
+    store::annotations::withdraw_note(&mut transaction, project.id, id, &writer.stamp(None)?)
+        .await?;
     find(&StoredResults::new(&writer.commit(transaction).await?), id).await
 }

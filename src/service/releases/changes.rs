@@ -13,7 +13,9 @@ use crate::parity::support::changes::{self, SupportChange};
 use crate::parity::{Pair, Pairing, Partial, Platform, TestName};
 use crate::report::Score;
 use crate::report::movement::MovedTest;
-use crate::report::releases::{ChangeCount, Entry, FrozenRelease, Progress, Release, ReleaseComparison};
+use crate::report::releases::{
+    ChangeCount, Entry, FrozenRelease, Progress, Release, ReleaseComparison,
+};
 use crate::service::cache::ReleaseMovesOf;
 use crate::service::history::movement::moved_tests;
 use crate::service::{Error, Gaps, Page, Paging, ProjectState, Result, StoredResults};
@@ -38,10 +40,18 @@ pub struct ChangesQuery {
 }
 
 /// The earlier release, then the named one.
-async fn two_releases(results: &StoredResults, name: &str, earlier: &Earlier) -> Result<[Arc<FrozenRelease>; 2]> {
+async fn two_releases(
+    results: &StoredResults,
+    name: &str,
+    earlier: &Earlier,
+) -> Result<[Arc<FrozenRelease>; 2]> {
     let after = document(results, name).await?;
     let from = earlier.from.as_ref().or(after.release.previous.as_ref());
-    let from = from.ok_or_else(|| Error::NotFound(format!("no release came before {name}; name another in `from`")))?;
+    let from = from.ok_or_else(|| {
+        Error::NotFound(format!(
+            "no release came before {name}; name another in `from`"
+        ))
+    })?;
     Ok([document(results, from).await?, after])
 }
 
@@ -53,10 +63,18 @@ pub(super) async fn support_since(
     pairing: &Pairing,
 ) -> Result<Vec<SupportChange>> {
     let (_, stored) = frozen::load_pair(&gaps.results, from, entry).await?;
-    let (after, tags) = (gaps.comparisons.pair(pairing).await?, gaps.results.tags().await?);
+    let (after, tags) = (
+        gaps.comparisons.pair(pairing).await?,
+        gaps.results.tags().await?,
+    );
     let compare = move || {
         let sides = stored.map(|side| after.catalog.rename_results(side));
-        let before = Pair::new(Arc::clone(&after.catalog), Arc::clone(&after.excluded), sides, Partial::default());
+        let before = Pair::new(
+            Arc::clone(&after.catalog),
+            Arc::clone(&after.excluded),
+            sides,
+            Partial::default(),
+        );
         changes::between(&before, &after, &tags)
     };
     gaps.service.compute(compare).await
@@ -70,10 +88,17 @@ pub(super) async fn moves_since(
     after: Pair,
 ) -> Result<Moves> {
     let (before, stored) = frozen::load_pair(results, from, entry).await?;
-    results.service.compute(move || Moves::between(&before, &stored, &after)).await
+    results
+        .service
+        .compute(move || Moves::between(&before, &stored, &after))
+        .await
 }
 
-async fn moves(results: &StoredResults, [from, to]: [&Release; 2], [old, new]: [Entry<'_>; 2]) -> Result<Arc<Moves>> {
+async fn moves(
+    results: &StoredResults,
+    [from, to]: [&Release; 2],
+    [old, new]: [Entry<'_>; 2],
+) -> Result<Arc<Moves>> {
     let make = async {
         let (after, _) = frozen::load_pair(results, to, new).await?;
         moves_since(results, from, old, after).await
@@ -84,33 +109,66 @@ async fn moves(results: &StoredResults, [from, to]: [&Release; 2], [old, new]: [
         platform: new.name.platform.clone(),
         series: new.name.series.map(str::to_owned),
     };
-    results.service.cache.get(results.project.id, key, make).await
+    results
+        .service
+        .cache
+        .get(results.project.id, key, make)
+        .await
 }
 
 /// The platforms that `other` lacks, and the series that it lacks of the rest.
-fn only_in(project: &ProjectState, release: &Release, other: &Release) -> (Vec<Platform>, Vec<String>) {
-    let (shared, platforms): (Vec<_>, _) =
-        release.comparisons.keys().cloned().partition(|platform| name_in_release(project, other, platform).is_ok());
-    let entries = shared.iter().flat_map(|platform| release.entries_of(platform));
+fn only_in(
+    project: &ProjectState,
+    release: &Release,
+    other: &Release,
+) -> (Vec<Platform>, Vec<String>) {
+    let (shared, platforms): (Vec<_>, _) = release
+        .comparisons
+        .keys()
+        .cloned()
+        .partition(|platform| name_in_release(project, other, platform).is_ok());
+    let entries = shared
+        .iter()
+        .flat_map(|platform| release.entries_of(platform));
     let series = entries.filter(|entry| counterpart(project, other, entry).is_none());
-    (platforms, series.map(|entry| entry.name.to_string()).collect())
+    (
+        platforms,
+        series.map(|entry| entry.name.to_string()).collect(),
+    )
 }
 
-pub async fn compare(results: &StoredResults, name: &str, earlier: &Earlier) -> Result<ReleaseComparison> {
+pub async fn compare(
+    results: &StoredResults,
+    name: &str,
+    earlier: &Earlier,
+) -> Result<ReleaseComparison> {
     let project = &results.project;
     let [before, after] = two_releases(results, name, earlier).await?;
     let before = &before.release;
     let after = &after.release;
-    let mut compared = ReleaseComparison { from: before.name.clone(), to: after.name.clone(), ..Default::default() };
+    let mut compared = ReleaseComparison {
+        from: before.name.clone(),
+        to: after.name.clone(),
+        ..Default::default()
+    };
     for new in after.entries() {
-        let Some(old) = counterpart(project, before, &new) else { continue };
+        let Some(old) = counterpart(project, before, &new) else {
+            continue;
+        };
         let moves = moves(results, [before, after], [old, new]).await?;
         let progress = progress(old.comparison.total, new.comparison.total, &moves);
         let platform = new.name.platform;
         if let Some(series) = new.name.series {
-            compared.series.entry(platform.clone()).or_default().insert(series.to_owned(), progress.clone());
+            compared
+                .series
+                .entry(platform.clone())
+                .or_default()
+                .insert(series.to_owned(), progress.clone());
         }
-        if after.lowest(platform).is_some_and(|lowest| lowest.name == new.name) {
+        if after
+            .lowest(platform)
+            .is_some_and(|lowest| lowest.name == new.name)
+        {
             compared.platforms.insert(platform.clone(), progress);
         }
     }
@@ -127,20 +185,46 @@ pub async fn tests(
     paging: Paging,
 ) -> Result<Page<MovedTest>> {
     let [before, after] = two_releases(results, name, earlier).await?;
-    let new = read::entry(&results.project, &after.release, &query.platform, query.series.as_deref())?;
-    let old = counterpart(&results.project, &before.release, &new)
-        .ok_or_else(|| Error::NotFound(format!("release {} has no platform {}", before.release.name, new.name)))?;
+    let new = read::entry(
+        &results.project,
+        &after.release,
+        &query.platform,
+        query.series.as_deref(),
+    )?;
+    let old = counterpart(&results.project, &before.release, &new).ok_or_else(|| {
+        Error::NotFound(format!(
+            "release {} has no platform {}",
+            before.release.name, new.name
+        ))
+    })?;
     let moves = moves(results, [&before.release, &after.release], [old, new]).await?;
-    moved_tests(results, paging.of(of_change(&moves.moves, query.change), Moved::clone), &moves.catalog).await
+    moved_tests(
+        results,
+        paging.of(of_change(&moves.moves, query.change), Moved::clone),
+        &moves.catalog,
+    )
+    .await
 }
 
 pub(super) fn progress(before: Score, after: Score, moves: &Moves) -> Progress {
     let names = |is_wanted: fn(Change) -> bool| -> Vec<TestName> {
         let wanted = moves.moves.iter().filter(|moved| is_wanted(moved.change));
-        wanted.take(TESTS_LISTED).map(|moved| moves.catalog.test(moved.test).into()).collect()
+        wanted
+            .take(TESTS_LISTED)
+            .map(|moved| moves.catalog.test(moved.test).into())
+            .collect()
     };
-    let LikeForLike { tests, passed_before, passed_after } = moves.like_for_like;
-    let published = [before, after].map(|score| (score.figures.passed_on_both, score.figures.passed_on_baseline));
+    let LikeForLike {
+        tests,
+        passed_before,
+        passed_after,
+    } = moves.like_for_like;
+    let published = [before, after].map(|score| {
+        (
+            score.figures.passed_on_both,
+            score.figures.passed_on_baseline,
+        )
+    });
     let differs = published != [(passed_before, tests), (passed_after, tests)];
     Progress {
         before,

@@ -73,10 +73,34 @@ macro_rules! stored_as {
     ($($value:ty),*) => { $(stored_as!([] $value => $value, |it| it, it);)* };
 }
 
-stored_as!(bool, u16, u32, u64, usize, i32, i64, f64, String, time::Date, time::OffsetDateTime);
+stored_as!(
+    bool,
+    u16,
+    u32,
+    u64,
+    usize,
+    i32,
+    i64,
+    f64,
+    String,
+    time::Date,
+    time::OffsetDateTime
+);
 // These are stored as the API writes them, so their JSON must never change.
 stored_as!(Channel, EventType, Scope, serde_json::Value);
-stored_as!(Cause, Change, Elapsed, Matrix, Merge, Platform, Shard, SkipMatcher, Source, Status, StoredId);
+stored_as!(
+    Cause,
+    Change,
+    Elapsed,
+    Matrix,
+    Merge,
+    Platform,
+    Shard,
+    SkipMatcher,
+    Source,
+    Status,
+    StoredId
+);
 stored_as!([T: Stored] Option<T> => Option<T::Shape>, |it| it.map(T::into_shape), it.map(T::from_shape));
 stored_as!([T: Stored] Box<T> => T::Shape, |it| T::into_shape(*it), Box::new(T::from_shape(it)));
 stored_as!([T: Stored] Vec<T> => Vec<T::Shape>, |it| each(it, T::into_shape), each(it, T::from_shape));

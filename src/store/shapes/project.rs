@@ -61,14 +61,37 @@ impl Stored for NoteBody {
     type Shape = StoredNote;
 
     fn into_shape(self) -> StoredNote {
-        let Self { covers, edits, reason } = self;
+        let Self {
+            covers,
+            edits,
+            reason,
+        } = self;
         let mut covers = covers.into_iter();
         let first = covers.next().unwrap_or_default().into_shape();
-        StoredNote { first, more: covers.map(Cover::into_shape).collect(), edits, reason: reason.into_shape() }
+        StoredNote {
+            first,
+            more: covers.map(Cover::into_shape).collect(),
+            edits,
+            reason: reason.into_shape(),
+        }
     }
 
-    fn from_shape(StoredNote { first, more, edits, reason }: StoredNote) -> Self {
-        let covers = std::iter::once(first).chain(more).map(Cover::from_shape).collect();
-        Self { covers, edits, reason: Reason::from_shape(reason) }
+    fn from_shape(
+        StoredNote {
+            first,
+            more,
+            edits,
+            reason,
+        }: StoredNote,
+    ) -> Self {
+        let covers = std::iter::once(first)
+            .chain(more)
+            .map(Cover::from_shape)
+            .collect();
+        Self {
+            covers,
+            edits,
+            reason: Reason::from_shape(reason),
+        }
     }
 }

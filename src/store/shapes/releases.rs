@@ -15,8 +15,8 @@ use crate::parity::{Counts, Matrix, Platform, ReasonGroup, Stamp, Status, TestNa
 use crate::report::comparison::Figures;
 use crate::report::ledger::Exclusion;
 use crate::report::releases::{
-    ChangeCount, FrozenGap, FrozenRelease, Headline, Progress, Release, ReleaseHead, ReleasedPlatform, ReleasedSeries,
-    Superseded,
+    ChangeCount, FrozenGap, FrozenRelease, Headline, Progress, Release, ReleaseHead,
+    ReleasedPlatform, ReleasedSeries, Superseded,
 };
 use crate::report::{Comparison, RunRef, Score, Side};
 

@@ -7,8 +7,8 @@ use time::OffsetDateTime;
 use super::Stored;
 use crate::parity::ingest::missing::Missing;
 use crate::parity::{
-    AreaTally, BrokenFile, Cause, Counts, Elapsed, Findings, Matrix, Merge, RunSummary, RunTags, Scores, Shard, Slot,
-    Span, Stamp, SuiteFact, Tally, TargetShards,
+    AreaTally, BrokenFile, Cause, Counts, Elapsed, Findings, Matrix, Merge, RunSummary, RunTags,
+    Scores, Shard, Slot, Span, Stamp, SuiteFact, Tally, TargetShards,
 };
 use crate::report::ingest::Receipt;
 
@@ -54,8 +54,16 @@ shapes! {
 #[derive(serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StoredMissing {
-    Shards { config: String, job: String, target: Option<String>, absent: Vec<Shard> },
-    File { file: StoredBrokenFile, slot: StoredSlot },
+    Shards {
+        config: String,
+        job: String,
+        target: Option<String>,
+        absent: Vec<Shard>,
+    },
+    File {
+        file: StoredBrokenFile,
+        slot: StoredSlot,
+    },
     MoreFiles(usize),
     NoTests,
 }
@@ -65,8 +73,21 @@ impl Stored for Missing {
 
     fn into_shape(self) -> StoredMissing {
         match self {
-            Self::Shards { config, job, target, absent } => StoredMissing::Shards { config, job, target, absent },
-            Self::File { file, slot } => StoredMissing::File { file: file.into_shape(), slot: slot.into_shape() },
+            Self::Shards {
+                config,
+                job,
+                target,
+                absent,
+            } => StoredMissing::Shards {
+                config,
+                job,
+                target,
+                absent,
+            },
+            Self::File { file, slot } => StoredMissing::File {
+                file: file.into_shape(),
+                slot: slot.into_shape(),
+            },
             Self::MoreFiles(files) => StoredMissing::MoreFiles(files),
             Self::NoTests => StoredMissing::NoTests,
         }
@@ -74,10 +95,21 @@ impl Stored for Missing {
 
     fn from_shape(shape: StoredMissing) -> Self {
         match shape {
-            StoredMissing::Shards { config, job, target, absent } => Self::Shards { config, job, target, absent },
-            StoredMissing::File { file, slot } => {
-                Self::File { file: Stored::from_shape(file), slot: Stored::from_shape(slot) }
-            }
+            StoredMissing::Shards {
+                config,
+                job,
+                target,
+                absent,
+            } => Self::Shards {
+                config,
+                job,
+                target,
+                absent,
+            },
+            StoredMissing::File { file, slot } => Self::File {
+                file: Stored::from_shape(file),
+                slot: Stored::from_shape(slot),
+            },
             StoredMissing::MoreFiles(files) => Self::MoreFiles(files),
             StoredMissing::NoTests => Self::NoTests,
         }

@@ -64,8 +64,15 @@ async fn overview(gaps: Gaps) -> Result<Json<Overview>> {
 
 /// Compare two runs
 #[utoipa::path(get, path = "/compare", params(PairQuery), responses((status = OK, body = Comparison)))]
-async fn compare(comparisons: Comparisons, Query(pair): Query<PairQuery>) -> Result<Json<Comparison>> {
-    Ok(Json(comparisons.compare(&comparisons.choose(&pair).await?).await?))
+async fn compare(
+    comparisons: Comparisons,
+    Query(pair): Query<PairQuery>,
+) -> Result<Json<Comparison>> {
+    Ok(Json(
+        comparisons
+            .compare(&comparisons.choose(&pair).await?)
+            .await?,
+    ))
 }
 
 /// List a comparison's gaps, or any other of its tests
@@ -81,19 +88,32 @@ async fn compared_tests(
     Query(filter): Query<TestFilter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<TestList>> {
-    Ok(Json(test_list::test_list(&gaps, &gaps.comparisons.choose(&pair).await?, filter, paging).await?))
+    Ok(Json(
+        test_list::test_list(
+            &gaps,
+            &gaps.comparisons.choose(&pair).await?,
+            filter,
+            paging,
+        )
+        .await?,
+    ))
 }
 
 /// Get a comparison's reasons, suspect gaps, exclusions and collisions
 #[utoipa::path(get, path = "/compare/analysis", params(PairQuery), responses((status = OK, body = Analysis)))]
 async fn analysis(gaps: Gaps, Query(pair): Query<PairQuery>) -> Result<Json<Analysis>> {
-    Ok(Json(gaps.analysis(&gaps.comparisons.choose(&pair).await?).await?))
+    Ok(Json(
+        gaps.analysis(&gaps.comparisons.choose(&pair).await?)
+            .await?,
+    ))
 }
 
 /// Compare two runs' time
 #[utoipa::path(get, path = "/compare/timing", params(PairQuery), responses((status = OK, body = Timing)))]
 async fn timing(comparisons: Comparisons, Query(pair): Query<PairQuery>) -> Result<Json<Timing>> {
-    Ok(Json(Timing::clone(&*timing::timing(&comparisons, &comparisons.choose(&pair).await?).await?)))
+    Ok(Json(Timing::clone(
+        &*timing::timing(&comparisons, &comparisons.choose(&pair).await?).await?,
+    )))
 }
 
 /// Export every test, with the columns of the ROCm status CSV
@@ -109,8 +129,18 @@ async fn status_csv(
     Query(pair): Query<PairQuery>,
     Query(names): Query<SideNames>,
 ) -> Result<Response> {
-    let (name, export) = export::csv(&gaps, &gaps.comparisons.choose(&pair).await?, Sheet::Status, &names).await?;
-    Ok(download("text/csv", &name, exports::stream(&app.exports, export)?))
+    let (name, export) = export::csv(
+        &gaps,
+        &gaps.comparisons.choose(&pair).await?,
+        Sheet::Status,
+        &names,
+    )
+    .await?;
+    Ok(download(
+        "text/csv",
+        &name,
+        exports::stream(&app.exports, export)?,
+    ))
 }
 
 /// Export every suite, with the columns of the ROCm running-time CSV
@@ -126,8 +156,18 @@ async fn timing_csv(
     Query(pair): Query<PairQuery>,
     Query(names): Query<SideNames>,
 ) -> Result<Response> {
-    let (name, export) = export::csv(&gaps, &gaps.comparisons.choose(&pair).await?, Sheet::Timing, &names).await?;
-    Ok(download("text/csv", &name, exports::stream(&app.exports, export)?))
+    let (name, export) = export::csv(
+        &gaps,
+        &gaps.comparisons.choose(&pair).await?,
+        Sheet::Timing,
+        &names,
+    )
+    .await?;
+    Ok(download(
+        "text/csv",
+        &name,
+        exports::stream(&app.exports, export)?,
+    ))
 }
 
 /// Get platforms side by side, as Markdown for a CI summary
@@ -166,16 +206,30 @@ async fn movement(
 async fn gate(gaps: Gaps, site: Site, Query(query): Query<GateQuery>) -> Result<Json<Gate>> {
     let mut gates = gate::judge(&gaps, &query).await?;
     for gate in &mut gates {
-        let run = gate.comparison.as_ref().and_then(|comparison| comparison.target.stored.as_ref());
-        gate.url = run.map(|run| site.absolute(site.project(&gaps.project.name, "/compare").and("target", run.run)));
+        let run = gate
+            .comparison
+            .as_ref()
+            .and_then(|comparison| comparison.target.stored.as_ref());
+        gate.url = run.map(|run| {
+            site.absolute(
+                site.project(&gaps.project.name, "/compare")
+                    .and("target", run.run),
+            )
+        });
     }
     Ok(Json(Gate::of_all(gates)))
 }
 
 /// List the platforms that rules give baselines of their own, with their times
 #[utoipa::path(get, path = "/experiments", params(Paging), responses((status = OK, body = Page<Experiment>)))]
-async fn experiments(comparisons: Comparisons, Query(paging): Query<Paging>) -> Result<Json<Page<Experiment>>> {
-    Ok(Json(paging.of(&timing::experiments(&comparisons).await?, Experiment::clone)))
+async fn experiments(
+    comparisons: Comparisons,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Experiment>>> {
+    Ok(Json(paging.of(
+        &timing::experiments(&comparisons).await?,
+        Experiment::clone,
+    )))
 }
 
 /// Get one test's recent results on every platform
@@ -185,7 +239,9 @@ async fn test_history(
     Query(test): Query<TestName>,
     Query(query): Query<HistoryQuery>,
 ) -> Result<Json<TestHistory>> {
-    Ok(Json(test_history::test_history(&gaps, &test, &query).await?))
+    Ok(Json(
+        test_history::test_history(&gaps, &test, &query).await?,
+    ))
 }
 
 /// Search for tests

@@ -53,12 +53,18 @@ async fn list_events(
     let project = &access.project.name;
     let home = site.absolute(site.project(project, ""));
     let events = list::events(&access, &filter, paging).await?;
-    Ok(Json(events.map(|(id, event)| ListedEvent { event: id, body: event.body(project, &home) })))
+    Ok(Json(events.map(|(id, event)| ListedEvent {
+        event: id,
+        body: event.body(project, &home),
+    })))
 }
 
 /// List subscriptions, each with its last deliveries (admin)
 #[utoipa::path(get, path = "/subscriptions", params(Paging), responses((status = OK, body = Page<Subscription>)))]
-async fn list_subscriptions(access: Access, Query(paging): Query<Paging>) -> Result<Json<Page<Subscription>>> {
+async fn list_subscriptions(
+    access: Access,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Subscription>>> {
     Ok(Json(subscriptions::list(&access, paging).await?))
 }
 
@@ -74,7 +80,10 @@ async fn subscribe(
     site: Site,
     Body(new): Body<NewSubscription>,
 ) -> Result<(StatusCode, Json<Subscription>)> {
-    Ok((StatusCode::CREATED, Json(subscriptions::add(&access, new, site.url()).await?)))
+    Ok((
+        StatusCode::CREATED,
+        Json(subscriptions::add(&access, new, site.url()).await?),
+    ))
 }
 
 /// Remove a subscription (admin)
@@ -86,7 +95,10 @@ async fn unsubscribe(access: Access, Item(subscription): Item<i64>) -> Result<Js
 
 /// Send a test, whose outcome is the answer's first delivery (admin)
 #[utoipa::path(post, path = "/subscriptions/{subscription}/test", responses((status = OK, body = Subscription)))]
-async fn test_subscription(access: Access, Item(subscription): Item<i64>) -> Result<Json<Subscription>> {
+async fn test_subscription(
+    access: Access,
+    Item(subscription): Item<i64>,
+) -> Result<Json<Subscription>> {
     Ok(Json(subscriptions::try_out(&access, subscription).await?))
 }
 
@@ -103,7 +115,15 @@ async fn report(gaps: Gaps, Query(query): Query<PeriodQuery>) -> Result<Json<Per
     params(PeriodQuery),
     responses((status = OK, content_type = "text/markdown", body = String))
 )]
-async fn report_markdown(gaps: Gaps, site: Site, Query(query): Query<PeriodQuery>) -> Result<Response> {
+async fn report_markdown(
+    gaps: Gaps,
+    site: Site,
+    Query(query): Query<PeriodQuery>,
+) -> Result<Response> {
     let report = period::report(&gaps, &query).await?;
-    Ok(markdown(report.document(Some(site.absolute(site.report(&report, &query.platform)))).markdown()))
+    Ok(markdown(
+        report
+            .document(Some(site.absolute(site.report(&report, &query.platform))))
+            .markdown(),
+    ))
 }

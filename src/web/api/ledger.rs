@@ -50,7 +50,11 @@ struct OfPlatform {
 
 /// List the open gaps of every platform's latest complete run
 #[utoipa::path(get, path = "/ledger", params(LedgerFilter, Paging), responses((status = OK, body = Ledger)))]
-async fn ledger(gaps: Gaps, Query(filter): Query<LedgerFilter>, Query(paging): Query<Paging>) -> Result<Json<Ledger>> {
+async fn ledger(
+    gaps: Gaps,
+    Query(filter): Query<LedgerFilter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Ledger>> {
     Ok(Json(list::page(&gaps, filter, paging).await?))
 }
 
@@ -61,9 +65,17 @@ async fn ledger(gaps: Gaps, Query(filter): Query<LedgerFilter>, Query(paging): Q
     params(LedgerFilter),
     responses((status = OK, content_type = "text/csv", body = String))
 )]
-async fn ledger_csv(State(app): State<App>, gaps: Gaps, Query(filter): Query<LedgerFilter>) -> Result<Response> {
+async fn ledger_csv(
+    State(app): State<App>,
+    gaps: Gaps,
+    Query(filter): Query<LedgerFilter>,
+) -> Result<Response> {
     let body = exports::stream(&app.exports, list::csv(&gaps, filter).await?)?;
-    Ok(download("text/csv", &format!("{}-ledger.csv", gaps.project.name), body))
+    Ok(download(
+        "text/csv",
+        &format!("{}-ledger.csv", gaps.project.name),
+        body,
+    ))
 }
 
 /// Count gaps by category over time, oldest first
@@ -78,10 +90,17 @@ async fn burn_down(
     Query(of): Query<OfPlatform>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<BurnDownPoint>>> {
-    Ok(Json(paging.of(
-        &burn_down::points(&gaps.waiting(Wait::Forever), of.platform.as_ref(), of.series.as_deref()).await?,
-        BurnDownPoint::clone,
-    )))
+    Ok(Json(
+        paging.of(
+            &burn_down::points(
+                &gaps.waiting(Wait::Forever),
+                of.platform.as_ref(),
+                of.series.as_deref(),
+            )
+            .await?,
+            BurnDownPoint::clone,
+        ),
+    ))
 }
 
 /// List what needs attention, the most pressing first
@@ -101,13 +120,19 @@ async fn attention(
 
 /// List triage notes, newest first
 #[utoipa::path(get, path = "/notes", params(Paging), responses((status = OK, body = Page<NoteEntry>)))]
-async fn list_notes(results: StoredResults, Query(paging): Query<Paging>) -> Result<Json<Page<NoteEntry>>> {
+async fn list_notes(
+    results: StoredResults,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<NoteEntry>>> {
     Ok(Json(notes::list(&results, paging).await?))
 }
 
 /// Give some gaps a reason (edit)
 #[utoipa::path(post, path = "/notes", request_body = NewNote, responses((status = CREATED, body = NoteEntry)))]
-async fn add_note(access: Access, Body(new): Body<NewNote>) -> Result<(StatusCode, Json<NoteEntry>)> {
+async fn add_note(
+    access: Access,
+    Body(new): Body<NewNote>,
+) -> Result<(StatusCode, Json<NoteEntry>)> {
     Ok((StatusCode::CREATED, Json(notes::add(&access, new).await?)))
 }
 
@@ -119,7 +144,10 @@ async fn withdraw_note(access: Access, Item(note): Item<i64>) -> Result<Json<Not
 
 /// List skip lists
 #[utoipa::path(get, path = "/skip-lists", params(Paging), responses((status = OK, body = Page<ListInfo>)))]
-async fn list_skip_lists(access: Access, Query(paging): Query<Paging>) -> Result<Json<Page<ListInfo>>> {
+async fn list_skip_lists(
+    access: Access,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<ListInfo>>> {
     Ok(Json(skip_lists::list(&access.project, paging)))
 }
 
@@ -136,7 +164,12 @@ async fn skip_list_entries(
     Query(filter): Query<EntryFilter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<ListEntry>>> {
-    Ok(Json(skip_lists::entries(&access.project, &name, filter, paging)?))
+    Ok(Json(skip_lists::entries(
+        &access.project,
+        &name,
+        filter,
+        paging,
+    )?))
 }
 
 /// Add or replace a skip list (edit)
@@ -157,7 +190,10 @@ async fn push_skip_list(
     request: Request,
 ) -> Result<Json<ListInfo>> {
     access.require(Scope::Edit)?;
-    let Received { inputs, room: _room } = app.intake.receive(request, name.clone()).await?;
+    let Received {
+        inputs,
+        room: _room,
+    } = app.intake.receive(request, name.clone()).await?;
     Ok(Json(skip_lists::push(&access, &name, push, inputs).await?))
 }
 
@@ -178,7 +214,10 @@ async fn check_skip_list(
     request: Request,
 ) -> Result<Json<ListVerdicts>> {
     access.require(Scope::Upload)?;
-    let Received { inputs, room: _room } = app.intake.receive(request, "skips".into()).await?;
+    let Received {
+        inputs,
+        room: _room,
+    } = app.intake.receive(request, "skips".into()).await?;
     Ok(Json(skip_lists::check(&access, check, inputs).await?))
 }
 

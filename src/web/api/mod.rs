@@ -36,15 +36,21 @@ fn described() -> OpenApiRouter<App> {
         rerun::routes(),
         events::routes(),
     ];
-    let of_project = of_project.into_iter().fold(OpenApiRouter::new(), OpenApiRouter::merge);
+    let of_project = of_project
+        .into_iter()
+        .fold(OpenApiRouter::new(), OpenApiRouter::merge);
     projects::top_routes().nest(PROJECT, of_project)
 }
 
 pub fn routes() -> Router<App> {
     let strict = described().route_layer(middleware::from_fn(keys::refuse_unknown));
-    let (routes, described) = strict.routes(utoipa_axum::routes!(health)).split_for_parts();
+    let (routes, described) = strict
+        .routes(utoipa_axum::routes!(health))
+        .split_for_parts();
     let document = axum::Json(openapi::complete(described));
-    routes.route("/api/v1/openapi.json", get(document)).route("/metrics", get(metrics))
+    routes
+        .route("/api/v1/openapi.json", get(document))
+        .route("/metrics", get(metrics))
 }
 
 /// Check that the database answers
@@ -56,18 +62,34 @@ async fn health(State(app): State<App>) -> Result<&'static str> {
 
 /// They name no project, so they are open to a scraper without a token.
 async fn metrics(State(app): State<App>) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], app.metrics.render())
+    (
+        [(header::CONTENT_TYPE, "text/plain; version=0.0.4")],
+        app.metrics.render(),
+    )
 }
 
 fn download(content_type: &str, file_name: &str, body: impl IntoResponse) -> Response {
-    let file_name = file_name.replace(|letter: char| !letter.is_ascii_alphanumeric() && !"._-".contains(letter), "-");
+    let file_name = file_name.replace(
+        |letter: char| !letter.is_ascii_alphanumeric() && !"._-".contains(letter),
+        "-",
+    );
     let headers = [
-        (header::CONTENT_TYPE, format!("{content_type}; charset=utf-8")),
-        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{file_name}\"")),
+        (
+            header::CONTENT_TYPE,
+            format!("{content_type}; charset=utf-8"),
+        ),
+        (
+            header::CONTENT_DISPOSITION,
+            format!("attachment; filename=\"{file_name}\""),
+        ),
     ];
     (headers, body).into_response()
 }
 
 fn markdown(text: String) -> Response {
-    ([(header::CONTENT_TYPE, "text/markdown; charset=utf-8")], text).into_response()
+    (
+        [(header::CONTENT_TYPE, "text/markdown; charset=utf-8")],
+        text,
+    )
+        .into_response()
 }

@@ -9,7 +9,9 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::report::admin::Token;
-use crate::service::admin::projects::{self, NewBaseline, NewProject, PlatformChange, ProjectChange, ProjectInfo};
+use crate::service::admin::projects::{
+    self, NewBaseline, NewProject, PlatformChange, ProjectChange, ProjectInfo,
+};
 use crate::service::admin::prune::{self, PruneRequest, Pruned};
 use crate::service::admin::roles::{self, Roles};
 use crate::service::admin::tokens::{self, NewToken, TokenRequest};
@@ -40,7 +42,11 @@ async fn list_projects(
     caller: Caller,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<ProjectInfo>>> {
-    Ok(Json(paging.of(&Access::all(&app.service, &caller).await?, |one| projects::info(&one.project))))
+    Ok(Json(
+        paging.of(&Access::all(&app.service, &caller).await?, |one| {
+            projects::info(&one.project)
+        }),
+    ))
 }
 
 /// Create a project (admin)
@@ -68,19 +74,28 @@ async fn get_project(access: Access) -> Result<Json<ProjectInfo>> {
 
 /// Change a project's settings (edit)
 #[utoipa::path(patch, path = "/", request_body = ProjectChange, responses((status = OK, body = ProjectInfo)))]
-async fn change_project(access: Access, Body(change): Body<ProjectChange>) -> Result<Json<ProjectInfo>> {
+async fn change_project(
+    access: Access,
+    Body(change): Body<ProjectChange>,
+) -> Result<Json<ProjectInfo>> {
     Ok(Json(projects::change(&access, change).await?))
 }
 
 /// Change the baseline from a date (edit)
 #[utoipa::path(post, path = "/baselines", request_body = NewBaseline, responses((status = OK, body = ProjectInfo)))]
-async fn change_baseline(access: Access, Body(new): Body<NewBaseline>) -> Result<Json<ProjectInfo>> {
+async fn change_baseline(
+    access: Access,
+    Body(new): Body<NewBaseline>,
+) -> Result<Json<ProjectInfo>> {
     Ok(Json(projects::change_baseline(&access, new).await?))
 }
 
 /// Rename or retire a platform (edit)
 #[utoipa::path(patch, path = "/platforms", request_body = PlatformChange, responses((status = OK, body = ProjectInfo)))]
-async fn change_platform(access: Access, Body(change): Body<PlatformChange>) -> Result<Json<ProjectInfo>> {
+async fn change_platform(
+    access: Access,
+    Body(change): Body<PlatformChange>,
+) -> Result<Json<ProjectInfo>> {
     Ok(Json(projects::change_platform(&access, change).await?))
 }
 
@@ -92,8 +107,14 @@ async fn list_tokens(access: Access, Query(paging): Query<Paging>) -> Result<Jso
 
 /// Create a token (admin)
 #[utoipa::path(post, path = "/tokens", request_body = TokenRequest, responses((status = CREATED, body = NewToken)))]
-async fn create_token(access: Access, Body(request): Body<TokenRequest>) -> Result<(StatusCode, Json<NewToken>)> {
-    Ok((StatusCode::CREATED, Json(tokens::create(&access, request).await?)))
+async fn create_token(
+    access: Access,
+    Body(request): Body<TokenRequest>,
+) -> Result<(StatusCode, Json<NewToken>)> {
+    Ok((
+        StatusCode::CREATED,
+        Json(tokens::create(&access, request).await?),
+    ))
 }
 
 /// Revoke a token, by its name or id (admin)

@@ -32,19 +32,31 @@ pub fn routes() -> OpenApiRouter<App> {
 
 /// List releases, newest first
 #[utoipa::path(get, path = "/releases", params(Paging), responses((status = OK, body = Page<ReleaseSummary>)))]
-async fn list_releases(access: Access, Query(paging): Query<Paging>) -> Result<Json<Page<ReleaseSummary>>> {
+async fn list_releases(
+    access: Access,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<ReleaseSummary>>> {
     Ok(Json(read::list(&access.project, paging)))
 }
 
 /// Freeze a commit's runs, rules, reasons and scores (edit)
 #[utoipa::path(post, path = "/releases", request_body = NewRelease, responses((status = CREATED, body = ReleaseInfo)))]
-async fn create_release(access: Access, Body(new): Body<NewRelease>) -> Result<(StatusCode, Json<ReleaseInfo>)> {
-    Ok((StatusCode::CREATED, Json(create::create(&access, new).await?)))
+async fn create_release(
+    access: Access,
+    Body(new): Body<NewRelease>,
+) -> Result<(StatusCode, Json<ReleaseInfo>)> {
+    Ok((
+        StatusCode::CREATED,
+        Json(create::create(&access, new).await?),
+    ))
 }
 
 /// Get a release
 #[utoipa::path(get, path = "/releases/{name}", responses((status = OK, body = ReleaseInfo)))]
-async fn get_release(results: StoredResults, Item(name): Item<String>) -> Result<Json<ReleaseInfo>> {
+async fn get_release(
+    results: StoredResults,
+    Item(name): Item<String>,
+) -> Result<Json<ReleaseInfo>> {
     Ok(Json(read::info(&results, &name).await?))
 }
 
@@ -70,7 +82,11 @@ async fn release_gaps(
     path = "/releases/{name}/notes.md",
     responses((status = OK, content_type = "text/markdown", body = String))
 )]
-async fn release_notes(results: StoredResults, site: Site, Item(name): Item<String>) -> Result<Response> {
+async fn release_notes(
+    results: StoredResults,
+    site: Site,
+    Item(name): Item<String>,
+) -> Result<Response> {
     let url = site.absolute(site.project(&results.project.name, &format!("/releases/{name}")));
     Ok(markdown(read::notes(&results, &name, &url).await?))
 }
@@ -82,7 +98,11 @@ async fn release_notes(results: StoredResults, site: Site, Item(name): Item<Stri
     responses((status = OK, content_type = "text/html", body = String))
 )]
 async fn export_release(results: StoredResults, Item(name): Item<String>) -> Result<Response> {
-    Ok(download("text/html", &format!("{}-{name}.html", results.project.name), read::html(&results, &name).await?))
+    Ok(download(
+        "text/html",
+        &format!("{}-{name}.html", results.project.name),
+        read::html(&results, &name).await?,
+    ))
 }
 
 /// Compare a release with another
@@ -114,7 +134,9 @@ async fn release_changes(
     Query(query): Query<ChangesQuery>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<MovedTest>>> {
-    Ok(Json(changes::tests(&results, &name, &earlier, &query, paging).await?))
+    Ok(Json(
+        changes::tests(&results, &name, &earlier, &query, paging).await?,
+    ))
 }
 
 /// Mark a release as superseded, leaving its numbers alone (edit)

@@ -43,7 +43,11 @@ impl Form {
 
 /// Get the ledger's tests, to rerun them
 #[utoipa::path(get, path = "/ledger.txt", params(LedgerFilter, Form), responses((status = OK, body = String)))]
-async fn rerun_ledger(gaps: Gaps, Query(filter): Query<LedgerFilter>, Query(form): Query<Form>) -> Result<String> {
+async fn rerun_ledger(
+    gaps: Gaps,
+    Query(filter): Query<LedgerFilter>,
+    Query(form): Query<Form>,
+) -> Result<String> {
     Ok(form.text(&list::tests(&gaps, filter).await?))
 }
 
@@ -65,13 +69,21 @@ async fn rerun_compared(
 
 /// Get the tests that a search finds, to rerun them
 #[utoipa::path(get, path = "/search.txt", params(SearchQuery, Form), responses((status = OK, body = String)))]
-async fn rerun_found(gaps: Gaps, Query(query): Query<SearchQuery>, Query(form): Query<Form>) -> Result<String> {
+async fn rerun_found(
+    gaps: Gaps,
+    Query(query): Query<SearchQuery>,
+    Query(form): Query<Form>,
+) -> Result<String> {
     Ok(form.text(&search::tests(&gaps, &query).await?))
 }
 
 /// Get a platform's flaky tests, to rerun them
 #[utoipa::path(get, path = "/flaky.txt", params(FlakyQuery, Form), responses((status = OK, body = String)))]
-async fn rerun_flaky(gaps: Gaps, Query(query): Query<FlakyQuery>, Query(form): Query<Form>) -> Result<String> {
+async fn rerun_flaky(
+    gaps: Gaps,
+    Query(query): Query<FlakyQuery>,
+    Query(form): Query<Form>,
+) -> Result<String> {
     Ok(form.text(&flaky::tests(&gaps, &query).await?))
 }
 

@@ -38,7 +38,11 @@ async fn get_rules(access: Access) -> Result<Json<RulesVersion>> {
     request_body(content = String, content_type = "text/plain"),
     responses((status = OK, body = RulesVersion))
 )]
-async fn push_rules(access: Access, Query(push): Query<RulesPush>, Text(text): Text) -> Result<Json<RulesVersion>> {
+async fn push_rules(
+    access: Access,
+    Query(push): Query<RulesPush>,
+    Text(text): Text,
+) -> Result<Json<RulesVersion>> {
     Ok(Json(rules::push(&access, &text, push).await?))
 }
 
@@ -67,7 +71,10 @@ async fn tag_uses(gaps: Gaps, Query(paging): Query<Paging>) -> Result<Json<Page<
 
 /// List the versions of the rules, newest first
 #[utoipa::path(get, path = "/rules/versions", params(Paging), responses((status = OK, body = Page<RulesVersion>)))]
-async fn rules_versions(access: Access, Query(paging): Query<Paging>) -> Result<Json<Page<RulesVersion>>> {
+async fn rules_versions(
+    access: Access,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<RulesVersion>>> {
     Ok(Json(rules::versions(&access, paging).await?))
 }
 

@@ -56,8 +56,16 @@ async fn upload(
     let Received { inputs, room } = app.intake.receive(request, upload.filename.clone()).await?;
     let mut uploaded = upload::ingest(&access, upload, inputs).await?;
     drop(room);
-    uploaded.url = site.absolute(site.project(&access.project.name, &format!("/runs/{}", uploaded.run)));
-    Ok((if uploaded.duplicate { StatusCode::OK } else { StatusCode::CREATED }, Json(uploaded)))
+    uploaded.url =
+        site.absolute(site.project(&access.project.name, &format!("/runs/{}", uploaded.run)));
+    Ok((
+        if uploaded.duplicate {
+            StatusCode::OK
+        } else {
+            StatusCode::CREATED
+        },
+        Json(uploaded),
+    ))
 }
 
 /// Void a wrong upload (edit)
@@ -67,7 +75,11 @@ async fn upload(
     request_body = Because,
     responses((status = OK, body = RunDetail))
 )]
-async fn void_upload(access: Access, Item(upload): Item<i64>, Body(because): Body<Because>) -> Result<Json<RunDetail>> {
+async fn void_upload(
+    access: Access,
+    Item(upload): Item<i64>,
+    Body(because): Body<Because>,
+) -> Result<Json<RunDetail>> {
     Ok(Json(runs::void(&access, upload, Some(because)).await?))
 }
 
@@ -95,7 +107,11 @@ async fn get_run(results: StoredResults, Item(run): Item<i64>) -> Result<Json<Ru
 
 /// Accept a run as it is (edit)
 #[utoipa::path(put, path = "/runs/{run}/accept", request_body = Because, responses((status = OK, body = RunDetail)))]
-async fn accept_run(access: Access, Item(run): Item<i64>, Body(because): Body<Because>) -> Result<Json<RunDetail>> {
+async fn accept_run(
+    access: Access,
+    Item(run): Item<i64>,
+    Body(because): Body<Because>,
+) -> Result<Json<RunDetail>> {
     Ok(Json(runs::accept(&access, run, Some(because)).await?))
 }
 

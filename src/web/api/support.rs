@@ -23,10 +23,23 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(release_support_csv))
 }
 
-async fn csv(app: &App, gaps: &Gaps, release: Option<&str>, query: &SupportQuery) -> Result<Response> {
+async fn csv(
+    app: &App,
+    gaps: &Gaps,
+    release: Option<&str>,
+    query: &SupportQuery,
+) -> Result<Response> {
     let matrix = support::matrix(gaps, release, query).await?;
-    let name = format!("{}-support-{}.csv", release.unwrap_or(&gaps.project.name), matrix.by());
-    Ok(download("text/csv", &name, exports::stream(&app.exports, Box::new(move |out| matrix.csv(out)))?))
+    let name = format!(
+        "{}-support-{}.csv",
+        release.unwrap_or(&gaps.project.name),
+        matrix.by()
+    );
+    Ok(download(
+        "text/csv",
+        &name,
+        exports::stream(&app.exports, Box::new(move |out| matrix.csv(out)))?,
+    ))
 }
 
 /// Get the support matrix
@@ -41,7 +54,10 @@ async fn support_rows(
     Query(query): Query<SupportQuery>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<SupportPage>> {
-    Ok(Json(SupportPage::new(&*support::matrix(&gaps, None, &query).await?, paging)))
+    Ok(Json(SupportPage::new(
+        &*support::matrix(&gaps, None, &query).await?,
+        paging,
+    )))
 }
 
 /// Get the support matrix, as Markdown
@@ -52,7 +68,12 @@ async fn support_rows(
     responses((status = OK, content_type = "text/markdown", body = String))
 )]
 async fn support_markdown(gaps: Gaps, Query(query): Query<SupportQuery>) -> Result<Response> {
-    Ok(markdown(support::matrix(&gaps, None, &query).await?.document().markdown()))
+    Ok(markdown(
+        support::matrix(&gaps, None, &query)
+            .await?
+            .document()
+            .markdown(),
+    ))
 }
 
 /// Export the support matrix
@@ -62,7 +83,11 @@ async fn support_markdown(gaps: Gaps, Query(query): Query<SupportQuery>) -> Resu
     params(SupportQuery),
     responses((status = OK, content_type = "text/csv", body = String))
 )]
-async fn support_csv(State(app): State<App>, gaps: Gaps, Query(query): Query<SupportQuery>) -> Result<Response> {
+async fn support_csv(
+    State(app): State<App>,
+    gaps: Gaps,
+    Query(query): Query<SupportQuery>,
+) -> Result<Response> {
     csv(&app, &gaps, None, &query).await
 }
 
@@ -79,7 +104,10 @@ async fn release_support_rows(
     Query(query): Query<SupportQuery>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<SupportPage>> {
-    Ok(Json(SupportPage::new(&*support::matrix(&gaps, Some(&name), &query).await?, paging)))
+    Ok(Json(SupportPage::new(
+        &*support::matrix(&gaps, Some(&name), &query).await?,
+        paging,
+    )))
 }
 
 /// Get a release's support matrix, as Markdown
@@ -94,7 +122,12 @@ async fn release_support_markdown(
     Item(name): Item<String>,
     Query(query): Query<SupportQuery>,
 ) -> Result<Response> {
-    Ok(markdown(support::matrix(&gaps, Some(&name), &query).await?.document().markdown()))
+    Ok(markdown(
+        support::matrix(&gaps, Some(&name), &query)
+            .await?
+            .document()
+            .markdown(),
+    ))
 }
 
 /// Export a release's support matrix

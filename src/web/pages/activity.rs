@@ -46,8 +46,15 @@ struct ActivityPage {
     events: Page<(i64, Event)>,
 }
 
-pub async fn events(f: Frame, Query(filter): Query<EventFilter>, Query(paging): Query<Paging>) -> Result<Response> {
-    render(&ActivityPage { events: list::events(&f.access, &filter, paging).await?, f })
+pub async fn events(
+    f: Frame,
+    Query(filter): Query<EventFilter>,
+    Query(paging): Query<Paging>,
+) -> Result<Response> {
+    render(&ActivityPage {
+        events: list::events(&f.access, &filter, paging).await?,
+        f,
+    })
 }
 
 #[derive(Template)]
@@ -61,13 +68,20 @@ struct ReportPage {
 
 impl ReportPage {
     fn markdown(&self) -> String {
-        self.report.document(Some(self.f.site.absolute(&self.pinned))).markdown()
+        self.report
+            .document(Some(self.f.site.absolute(&self.pinned)))
+            .markdown()
     }
 }
 
 pub async fn report(f: Frame, Query(query): Query<PeriodQuery>) -> Result<Response> {
     let report = period::report(&f.gaps(), &query).await?;
-    render(&ReportPage { document: report.document(None), pinned: f.site.report(&report, &query.platform), report, f })
+    render(&ReportPage {
+        document: report.document(None),
+        pinned: f.site.report(&report, &query.platform),
+        report,
+        f,
+    })
 }
 
 #[derive(Template)]
@@ -80,7 +94,13 @@ struct SubscriptionsPage {
 }
 
 async fn show_subscriptions(f: Frame, secret: Option<String>) -> Result<Response> {
-    render(&SubscriptionsPage { all: subscriptions::list(&f.access, Paging::first(1000)).await?.items, secret, f })
+    render(&SubscriptionsPage {
+        all: subscriptions::list(&f.access, Paging::first(1000))
+            .await?
+            .items,
+        secret,
+        f,
+    })
 }
 
 pub async fn subscriptions(f: Frame) -> Result<Response> {
@@ -94,7 +114,10 @@ pub async fn subscribe(f: Frame, Form(new, typed): Form<NewSubscription>) -> Res
         if new.events.is_empty() {
             return Err(Problem::invalid("tick at least one type of event"));
         }
-        match subscriptions::add(&f.access, new, f.site.url()).await?.secret {
+        match subscriptions::add(&f.access, new, f.site.url())
+            .await?
+            .secret
+        {
             None => redirect(&f.to("/subscriptions")),
             secret => show_subscriptions(f.clone(), secret).await,
         }

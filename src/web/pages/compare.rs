@@ -25,8 +25,7 @@ use crate::web::problem::Result;
 use crate::web::site::Link;
 
 const PAIR_KEYS: &str = "platform series commit build branch baseline target seen";
-const FILTER_KEYS: &str =
-    "show on_baseline on_target config suite class q where group rerun reasons sort beside page per_page";
+const FILTER_KEYS: &str = "show on_baseline on_target config suite class q where group rerun reasons sort beside page per_page";
 
 /// What the pages of one comparison share.
 struct Head {
@@ -52,27 +51,41 @@ impl Head {
         let is_pinned = [&query.baseline, &query.target]
             .iter()
             .all(|name| name.as_ref().is_some_and(|it| it.id(&f.project).is_some()));
-        let uploads = format!("{:?}", [&pairing.baseline, &pairing.target].map(|run| &run.tags.uploads));
+        let uploads = format!(
+            "{:?}",
+            [&pairing.baseline, &pairing.target].map(|run| &run.tags.uploads)
+        );
         let seen = format!("{:06x}", stable_hash(uploads.as_bytes()) >> 40);
         let is_own = f.project.timeline.is_own(&pairing);
         let branch = f.project.timeline.home_branch(&pairing.target);
-        let branch = if branch == f.project.settings.default_branch { "" } else { branch };
+        let branch = if branch == f.project.settings.default_branch {
+            ""
+        } else {
+            branch
+        };
         let live = unpaired
             .clone()
             .and("platform", &pairing.target.platform)
             .and("series", &pairing.target.series)
             .and("branch", branch);
-        let is_latest_view = query.target.is_none() && query.commit.is_none() && query.baseline.is_none();
+        let is_latest_view =
+            query.target.is_none() && query.commit.is_none() && query.baseline.is_none();
         Ok(Self {
             comparison: f.comparisons().compare(&pairing).await?,
             link: f.here.without(FILTER_KEYS).onto(f.to("/compare")),
             has_previous: is_own
                 && !pairing.has_pruned_side()
-                && f.history().previous(&pairing.target).await?.is_some_and(|before| !before.has_pruned_side()),
+                && f.history()
+                    .previous(&pairing.target)
+                    .await?
+                    .is_some_and(|before| !before.has_pruned_side()),
             neighbours: f.history().neighbours(&pairing).await?,
             live: (is_own && !is_latest_view).then_some(live),
             is_outdated: ![&seen, ""].contains(&f.here.get("seen")),
-            pinned: unpaired.and("baseline", pairing.baseline.id).and("target", pairing.target.id).and("seen", seen),
+            pinned: unpaired
+                .and("baseline", pairing.baseline.id)
+                .and("target", pairing.target.id)
+                .and("seen", seen),
             is_pinned,
             pairing,
         })
@@ -80,13 +93,22 @@ impl Head {
 
     /// Why it is incomplete, and what to do about it.
     fn why_incomplete(&self, timeline: &Timeline) -> Vec<String> {
-        let advice = [Role::Target, Role::Baseline].map(|role| timeline.what_to_do(self.pairing.side(role), role));
+        let advice = [Role::Target, Role::Baseline]
+            .map(|role| timeline.what_to_do(self.pairing.side(role), role));
         let advice = advice.into_iter().flatten().dedup().map(str::to_owned);
-        self.comparison.incomplete_because.iter().cloned().chain(advice).collect()
+        self.comparison
+            .incomplete_because
+            .iter()
+            .cloned()
+            .chain(advice)
+            .collect()
     }
 
     fn sides(&self) -> [(&'static str, &Run); 2] {
-        [("Target", &self.pairing.target), ("Baseline", &self.pairing.baseline)]
+        [
+            ("Target", &self.pairing.target),
+            ("Baseline", &self.pairing.baseline),
+        ]
     }
 
     fn is_of_one_platform(&self) -> bool {
@@ -98,7 +120,11 @@ impl Head {
     }
 
     fn summary(&self) -> String {
-        let incomplete = if self.comparison.complete { "" } else { "Incomplete. " };
+        let incomplete = if self.comparison.complete {
+            ""
+        } else {
+            "Incomplete. "
+        };
         format!(
             "{incomplete}Parity {}. {}",
             self.comparison.total.figures.parity.pct(),
@@ -120,7 +146,9 @@ struct ComparePage {
 
 impl ComparePage {
     fn matrix(&self) -> &Matrix {
-        self.found.as_ref().map_or(&self.head.comparison.total.matrix, |(_, list)| &list.matrix)
+        self.found
+            .as_ref()
+            .map_or(&self.head.comparison.total.matrix, |(_, list)| &list.matrix)
     }
 
     fn failing(&self) -> u32 {
@@ -154,21 +182,42 @@ impl ComparePage {
         let is_plain = self.filter.on_baseline.is_none() && self.filter.on_target.is_none();
         let views = [
             (Show::Gaps, "", "Gaps", matrix.gaps()),
-            (Show::TargetOnly, "target_only", "Pass only here", matrix.passed_only_on_target()),
-            (Show::Excluded, "excluded", "Excluded", self.found.as_ref().map_or(0, |(_, list)| list.excluded)),
+            (
+                Show::TargetOnly,
+                "target_only",
+                "Pass only here",
+                matrix.passed_only_on_target(),
+            ),
+            (
+                Show::Excluded,
+                "excluded",
+                "Excluded",
+                self.found.as_ref().map_or(0, |(_, list)| list.excluded),
+            ),
             (Show::All, "all", "All tests", matrix.tests()),
         ];
-        views.map(|(show, key, name, tests)| (key, name, tests, is_plain && self.filter.shown() == show)).into()
+        views
+            .map(|(show, key, name, tests)| {
+                (key, name, tests, is_plain && self.filter.shown() == show)
+            })
+            .into()
     }
 
     /// Without the backend, where that is the target's.
     fn column_name<'a>(&self, platform: &'a Platform) -> &'a str {
-        let within = platform.as_str().strip_prefix(self.head.pairing.target.platform.backend());
-        within.and_then(|rest| rest.strip_prefix('/')).unwrap_or(platform.as_str())
+        let within = platform
+            .as_str()
+            .strip_prefix(self.head.pairing.target.platform.backend());
+        within
+            .and_then(|rest| rest.strip_prefix('/'))
+            .unwrap_or(platform.as_str())
     }
 
     fn is_beside(&self, platform: &Platform) -> bool {
-        self.found.iter().flat_map(|(_, list)| &list.beside).any(|other| other.platform == *platform)
+        self.found
+            .iter()
+            .flat_map(|(_, list)| &list.beside)
+            .any(|other| other.platform == *platform)
     }
 }
 
@@ -194,7 +243,11 @@ pub async fn tests(
             .latest()
             .await?
             .into_iter()
-            .min_by_key(|pairing| held_back.iter().any(|held| held.run.platform == pairing.target.platform));
+            .min_by_key(|pairing| {
+                held_back
+                    .iter()
+                    .any(|held| held.run.platform == pairing.target.platform)
+            });
         return match (first, &query.baseline) {
             (_, Some(_)) => redirect(&f.to("/runs").and("baseline", f.here.get("baseline"))),
             (Some(pairing), None) => redirect(&f.here.with("platform", &pairing.target.platform)),
@@ -209,8 +262,16 @@ pub async fn tests(
         Err(Error::Gone(_)) => None,
         list => Some((f.gaps().analysis(&head.pairing).await?, list?)),
     };
-    let rerun = rerun.text(test_list::tests(&f.gaps(), &head.pairing, &filter)).await?;
-    render(&ComparePage { f, head, found, filter, rerun })
+    let rerun = rerun
+        .text(test_list::tests(&f.gaps(), &head.pairing, &filter))
+        .await?;
+    render(&ComparePage {
+        f,
+        head,
+        found,
+        filter,
+        rerun,
+    })
 }
 
 #[derive(Template)]
@@ -223,7 +284,10 @@ struct TimingPage {
 
 impl TimingPage {
     fn lists(&self) -> [(&'static str, &[TestTime]); 2] {
-        [("Slower tests", &self.timing.slower), ("Faster tests", &self.timing.faster)]
+        [
+            ("Slower tests", &self.timing.slower),
+            ("Faster tests", &self.timing.faster),
+        ]
     }
 
     fn sides(&self) -> [(&Platform, &SideTime); 2] {
@@ -236,7 +300,11 @@ impl TimingPage {
 
 pub async fn timing(f: Frame, Query(query): Query<PairQuery>) -> Result<Response> {
     let head = Head::new(&f, &query).await?;
-    render(&TimingPage { timing: timing::timing(&f.comparisons(), &head.pairing).await?, f, head })
+    render(&TimingPage {
+        timing: timing::timing(&f.comparisons(), &head.pairing).await?,
+        f,
+        head,
+    })
 }
 
 #[derive(Template)]
@@ -251,29 +319,50 @@ struct MovementPage {
 impl MovementPage {
     /// Each with its name on the page and in the query.
     fn ends(&self) -> Vec<(&'static str, &'static str, &RunRef, &Score)> {
-        let ends = [("From", "from", &self.movement.before), ("To", "to", &self.movement.after)];
+        let ends = [
+            ("From", "from", &self.movement.before),
+            ("To", "to", &self.movement.after),
+        ];
         ends.into_iter()
-            .filter_map(|(name, key, end)| Some((name, key, end.target.stored.as_ref()?, &end.total)))
+            .filter_map(|(name, key, end)| {
+                Some((name, key, end.target.stored.as_ref()?, &end.total))
+            })
             .collect()
     }
 
     fn change(&self) -> Option<f64> {
-        self.movement.after.total.figures.change_from(&self.movement.before.total.figures)
+        self.movement
+            .after
+            .total
+            .figures
+            .change_from(&self.movement.before.total.figures)
     }
 }
 
-pub async fn movement(f: Frame, Query(query): Query<MovementQuery>, Query(paging): Query<Paging>) -> Result<Response> {
+pub async fn movement(
+    f: Frame,
+    Query(query): Query<MovementQuery>,
+    Query(paging): Query<Paging>,
+) -> Result<Response> {
     const CHOICES: usize = 120;
     let movement = movement::movement(&f.history(), &query, paging).await?;
-    let ends: Vec<_> =
-        [&movement.before, &movement.after].iter().filter_map(|end| end.target.stored.as_ref()).collect();
+    let ends: Vec<_> = [&movement.before, &movement.after]
+        .iter()
+        .filter_map(|end| end.target.stored.as_ref())
+        .collect();
     let timeline = &f.project.timeline;
     let last = ends.last().and_then(|end| timeline.run(end.run));
     let all = last.map_or(&[][..], |run| timeline.runs_of(&run.platform));
     let is_in_series = |run: &Run| last.is_some_and(|last| last.series == run.series);
     let is_end = |run: &Run| ends.iter().any(|end| end.run == run.id);
-    let usable = all.iter().rev().filter(|run| !run.pruned && is_in_series(run) || is_end(run));
-    let runs =
-        usable.enumerate().filter(|(rank, run)| *rank < CHOICES || is_end(run)).map(|(_, run)| run.clone()).collect();
+    let usable = all
+        .iter()
+        .rev()
+        .filter(|run| !run.pruned && is_in_series(run) || is_end(run));
+    let runs = usable
+        .enumerate()
+        .filter(|(rank, run)| *rank < CHOICES || is_end(run))
+        .map(|(_, run)| run.clone())
+        .collect();
     render(&MovementPage { f, movement, runs })
 }

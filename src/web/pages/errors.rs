@@ -24,10 +24,18 @@ struct ErrorPage {
 
 pub async fn not_found(State(app): State<App>, parts: Parts) -> Response {
     if parts.uri.path().starts_with("/api/") {
-        return Problem::new(StatusCode::NOT_FOUND, "there is no such route; /api/v1/openapi.json lists them all")
-            .into_response();
+        return Problem::new(
+            StatusCode::NOT_FOUND,
+            "there is no such route; /api/v1/openapi.json lists them all",
+        )
+        .into_response();
     }
-    show(&app, parts, Problem::new(StatusCode::NOT_FOUND, "there is no page at this address").into_response()).await
+    show(
+        &app,
+        parts,
+        Problem::new(StatusCode::NOT_FOUND, "there is no page at this address").into_response(),
+    )
+    .await
 }
 
 pub async fn as_page(State(app): State<App>, request: Request, next: Next) -> Response {
@@ -37,8 +45,12 @@ pub async fn as_page(State(app): State<App>, request: Request, next: Next) -> Re
 }
 
 async fn show(app: &App, parts: Parts, response: Response) -> Response {
-    let Some(problem) = response.extensions().get::<Problem>().cloned() else { return response };
-    let Ok(page) = page(app, parts, problem).await else { return response };
+    let Some(problem) = response.extensions().get::<Problem>().cloned() else {
+        return response;
+    };
+    let Ok(page) = page(app, parts, problem).await else {
+        return response;
+    };
     let mut head = response.into_parts().0;
     let (own, body) = page.into_parts();
     head.headers.remove(header::CONTENT_LENGTH);
@@ -48,17 +60,38 @@ async fn show(app: &App, parts: Parts, response: Response) -> Response {
 
 async fn page(app: &App, mut parts: Parts, problem: Problem) -> Result<Response> {
     let mut f = Shell::from_request_parts(&mut parts, app).await?;
-    let name = parts.uri.path().strip_prefix("/p/").and_then(|rest| rest.split('/').next()).map(str::to_lowercase);
+    let name = parts
+        .uri
+        .path()
+        .strip_prefix("/p/")
+        .and_then(|rest| rest.split('/').next())
+        .map(str::to_lowercase);
     let mut readable = Vec::new();
     if problem.status < 500 {
         readable = auth::readable_projects(app, &Caller::Anonymous, &parts.headers).await?;
     }
-    f.access = readable.iter().find(|one| Some(&one.project.name) == name.as_ref()).cloned();
-    let needs_a_token = matches!(problem.status, 401 | 403) || problem.status == 404 && f.access.is_none();
+    f.access = readable
+        .iter()
+        .find(|one| Some(&one.project.name) == name.as_ref())
+        .cloned();
+    let needs_a_token =
+        matches!(problem.status, 401 | 403) || problem.status == 404 && f.access.is_none();
     let sign_in = name.filter(|_| needs_a_token).map(|name| {
-        let next = if parts.method.is_safe() { f.here.to_string() } else { String::new() };
+        let next = if parts.method.is_safe() {
+            f.here.to_string()
+        } else {
+            String::new()
+        };
         f.site.project(&name, "/sign-in").and("next", next)
     });
-    let projects = readable.iter().map(|one| one.project.name.clone()).collect();
-    render(&ErrorPage { f, problem, projects, sign_in })
+    let projects = readable
+        .iter()
+        .map(|one| one.project.name.clone())
+        .collect();
+    render(&ErrorPage {
+        f,
+        problem,
+        projects,
+        sign_in,
+    })
 }

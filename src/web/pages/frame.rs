@@ -15,7 +15,9 @@ use super::forms::Sent;
 use crate::parity::display::plural;
 use crate::parity::{Platform, Role, Run, RunId, TestName};
 use crate::report::admin::Scope;
-use crate::service::{Access, Caller, Comparisons, Error, Gaps, History, ProjectState, StoredResults, Wait};
+use crate::service::{
+    Access, Caller, Comparisons, Error, Gaps, History, ProjectState, StoredResults, Wait,
+};
 use crate::web::problem::{Problem, Result};
 use crate::web::site::{Link, Site, SitePath};
 use crate::web::{App, api, assets};
@@ -68,9 +70,21 @@ impl FromRequestParts<App> for Shell {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let Ok(site) = Site::from_request_parts(parts, app).await;
-        let path = parts.extensions.get::<SitePath>().map_or("", |path| path.0.trim_end_matches('/'));
-        let here = site.link(path).with_query(parts.uri.query().unwrap_or_default()).without("_key");
-        Ok(Self { here, site, access: None, has_provider: app.login.is_some(), now: app.service.clock.now() })
+        let path = parts
+            .extensions
+            .get::<SitePath>()
+            .map_or("", |path| path.0.trim_end_matches('/'));
+        let here = site
+            .link(path)
+            .with_query(parts.uri.query().unwrap_or_default())
+            .without("_key");
+        Ok(Self {
+            here,
+            site,
+            access: None,
+            has_provider: app.login.is_some(),
+            now: app.service.clock.now(),
+        })
     }
 }
 
@@ -81,7 +95,10 @@ impl FromRequestParts<App> for Frame {
         let shell = Shell::from_request_parts(parts, app).await?;
         let access = Access::from_request_parts(parts, app).await?;
         Ok(Self {
-            shell: Shell { access: Some(access.clone()), ..shell },
+            shell: Shell {
+                access: Some(access.clone()),
+                ..shell
+            },
             sent: Sent::default(),
             project: Arc::clone(&access.project),
             gaps: Gaps::new(&access).waiting(Wait::No),
@@ -106,16 +123,25 @@ impl Shell {
 
     /// How many rows of a list of reasons to show.
     pub fn reasons_shown(&self, usually: usize) -> usize {
-        if self.here.get("reasons").is_empty() { usually } else { 100 }
+        if self.here.get("reasons").is_empty() {
+            usually
+        } else {
+            100
+        }
     }
 
     pub fn asset(&self, name: &str) -> Link {
-        self.site.link(&format!("/static/{name}")).and("v", &*assets::VERSION)
+        self.site
+            .link(&format!("/static/{name}"))
+            .and("v", &*assets::VERSION)
     }
 
     /// A page of the project.
     pub fn to(&self, path: &str) -> Link {
-        self.site.project(self.project_shown().map_or("", |project| &project.name), path)
+        self.site.project(
+            self.project_shown().map_or("", |project| &project.name),
+            path,
+        )
     }
 
     pub fn item(&self, list: &str, id: impl std::fmt::Display) -> Link {
@@ -124,14 +150,26 @@ impl Shell {
 
     /// The navigation, and whether each entry holds this page.
     pub fn sections(&self) -> Vec<(&'static str, Link, bool)> {
-        let below = self.here.path().strip_prefix(self.to("").path()).unwrap_or("/elsewhere");
+        let below = self
+            .here
+            .path()
+            .strip_prefix(self.to("").path())
+            .unwrap_or("/elsewhere");
         let below = match below.split('/').nth(1) {
             Some("skip-lists" | "triage") => "/ledger",
             Some("report" | "subscriptions") => "/activity",
             _ => below,
         };
-        let holds = |path: &str| if path.is_empty() { below.is_empty() } else { below.starts_with(path) };
-        SECTIONS.map(|(name, path)| (name, self.to(path), holds(path))).into()
+        let holds = |path: &str| {
+            if path.is_empty() {
+                below.is_empty()
+            } else {
+                below.starts_with(path)
+            }
+        };
+        SECTIONS
+            .map(|(name, path)| (name, self.to(path), holds(path)))
+            .into()
     }
 
     pub fn is_here(&self, link: impl Borrow<Link>) -> bool {
@@ -143,7 +181,9 @@ impl Shell {
     }
 
     pub fn may_configure(&self) -> bool {
-        self.access.as_ref().is_some_and(|access| access.may(Scope::Edit))
+        self.access
+            .as_ref()
+            .is_some_and(|access| access.may(Scope::Edit))
     }
 
     /// The person, or the name of the token, that this browser signed in with.
@@ -181,17 +221,32 @@ impl Frame {
 
     /// A route of the API.
     pub fn api(&self, path: &str) -> Link {
-        self.site.link(&format!("/api/v1/projects/{}{path}", self.project.name))
+        self.site
+            .link(&format!("/api/v1/projects/{}{path}", self.project.name))
     }
 
     /// This view by a route of the API, without the keys that only pages know.
     pub fn json(&self, path: &str) -> Link {
-        self.here.only(&api::keys::of(&Method::GET, &format!("{}{path}", api::PROJECT))).onto(self.api(path))
+        self.here
+            .only(&api::keys::of(
+                &Method::GET,
+                &format!("{}{path}", api::PROJECT),
+            ))
+            .onto(self.api(path))
     }
 
     pub fn test(&self, test: &TestName) -> Link {
-        let TestName { config, suite, class, name } = test;
-        self.to("/test").and("config", config).and("suite", suite).and("class", class).and("name", name)
+        let TestName {
+            config,
+            suite,
+            class,
+            name,
+        } = test;
+        self.to("/test")
+            .and("config", config)
+            .and("suite", suite)
+            .and("class", class)
+            .and("name", name)
     }
 
     pub fn comparison(&self, target: impl ToString) -> Link {
@@ -202,7 +257,9 @@ impl Frame {
     pub fn step_to(&self, run: &RunId) -> Link {
         let (timeline, id) = (&self.project.timeline, *run);
         let is_whole = |run: &Arc<Run>| {
-            timeline.pair(run).is_some_and(|it| timeline.sides_are_complete(&it) && !it.has_pruned_side())
+            timeline
+                .pair(run)
+                .is_some_and(|it| timeline.sides_are_complete(&it) && !it.has_pruned_side())
         };
         let has_moved = |run: &Arc<Run>| {
             is_whole(run)
@@ -212,8 +269,12 @@ impl Frame {
                     .is_some_and(is_whole)
         };
         match timeline.run(id).filter(|run| timeline.pair(run).is_some()) {
-            Some(run) if self.is_here(self.to("/movement")) && has_moved(run) => self.to("/movement").and("to", id),
-            Some(_) if !self.here.path().starts_with(self.to("/runs/").path()) => self.comparison(id),
+            Some(run) if self.is_here(self.to("/movement")) && has_moved(run) => {
+                self.to("/movement").and("to", id)
+            }
+            Some(_) if !self.here.path().starts_with(self.to("/runs/").path()) => {
+                self.comparison(id)
+            }
             _ => self.item("/runs", id),
         }
     }
@@ -225,10 +286,15 @@ impl Frame {
     /// The runs of its series and branch that came just before and just after this one.
     pub fn beside(&self, run: &RunId) -> [Option<RunId>; 2] {
         let timeline = &self.project.timeline;
-        let Some(run) = timeline.run(*run).filter(|run| !run.is_pull_request()) else { return [None; 2] };
+        let Some(run) = timeline.run(*run).filter(|run| !run.is_pull_request()) else {
+            return [None; 2];
+        };
         let line = || timeline.runs_in(&run.platform, &run.series, timeline.home_branch(run));
-        [line().rev().find(|it| it.order() < run.order()), line().find(|it| it.order() > run.order())]
-            .map(|it| it.map(|it| it.id))
+        [
+            line().rev().find(|it| it.order() < run.order()),
+            line().find(|it| it.order() > run.order()),
+        ]
+        .map(|it| it.map(|it| it.id))
     }
 }
 

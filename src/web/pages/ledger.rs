@@ -39,11 +39,31 @@ impl Ledger {
     }
 
     /// Each with its name, its gaps, the filter that lists them, and its bar's class.
-    fn shares(&self) -> [(&'static str, usize, &'static str, &'static str, &'static str); 3] {
+    fn shares(
+        &self,
+    ) -> [(
+        &'static str,
+        usize,
+        &'static str,
+        &'static str,
+        &'static str,
+    ); 3] {
         [
             ("Explained", self.explained_gaps, "explained", "true", ""),
-            ("Unexplained", self.unexplained_gaps, "explained", "false", "bad"),
-            ("Without a ticket", self.all_gaps() - self.gaps_with_ticket, "ticket", "none", "bad"),
+            (
+                "Unexplained",
+                self.unexplained_gaps,
+                "explained",
+                "false",
+                "bad",
+            ),
+            (
+                "Without a ticket",
+                self.all_gaps() - self.gaps_with_ticket,
+                "ticket",
+                "none",
+                "bad",
+            ),
         ]
     }
 }
@@ -51,7 +71,10 @@ impl Ledger {
 impl ListEntry {
     /// The words of the entry that a test's name would hold.
     fn search_words(&self) -> String {
-        self.entry.test.replace(['*', '?', '(', ')', '.'], " ").replace("__main__", "")
+        self.entry
+            .test
+            .replace(['*', '?', '(', ')', '.'], " ")
+            .replace("__main__", "")
     }
 
     fn linked_tickets(&self, rules: &Rules) -> Vec<Ticket> {
@@ -66,10 +89,22 @@ pub async fn gaps(
     Query(rerun): Query<RerunChoice>,
 ) -> Result<Response> {
     let rerun = rerun.text(list::tests(&f.gaps(), filter.clone())).await?;
-    let chart =
-        charts::burn_down(&burn_down::points(&f.gaps(), filter.platform.as_ref(), filter.series.as_deref()).await?);
+    let chart = charts::burn_down(
+        &burn_down::points(
+            &f.gaps(),
+            filter.platform.as_ref(),
+            filter.series.as_deref(),
+        )
+        .await?,
+    );
     let concerns = attention::all(&f.gaps()).await?.map(|all| all.len());
-    render(&LedgerPage { ledger: list::page(&f.gaps(), filter, paging).await?, chart, concerns, rerun, f })
+    render(&LedgerPage {
+        ledger: list::page(&f.gaps(), filter, paging).await?,
+        chart,
+        concerns,
+        rerun,
+        f,
+    })
 }
 
 #[derive(Template)]
@@ -82,9 +117,18 @@ struct AttentionPage {
     concerns: Option<usize>,
 }
 
-pub async fn attention(f: Frame, Query(of): Query<OfConcern>, Query(paging): Query<Paging>) -> Result<Response> {
-    let all = attention::all(&f.gaps().waiting(Wait::Forever)).await?.unwrap_or_default();
-    let kinds = all.chunk_by(|a, b| a.concern == b.concern).map(|alike| (alike[0].concern, alike.len())).collect();
+pub async fn attention(
+    f: Frame,
+    Query(of): Query<OfConcern>,
+    Query(paging): Query<Paging>,
+) -> Result<Response> {
+    let all = attention::all(&f.gaps().waiting(Wait::Forever))
+        .await?
+        .unwrap_or_default();
+    let kinds = all
+        .chunk_by(|a, b| a.concern == b.concern)
+        .map(|alike| (alike[0].concern, alike.len()))
+        .collect();
     render(&AttentionPage {
         items: attention::page(&f.gaps(), of.concern, paging).await?,
         kinds,
@@ -105,7 +149,12 @@ struct SourcesPage {
 pub async fn sources(f: Frame, Query(paging): Query<Paging>) -> Result<Response> {
     let notes = notes::list(&f.results(), paging).await?;
     let concerns = attention::all(&f.gaps()).await?.map(|all| all.len());
-    render(&SourcesPage { notes, lists: skip_lists::list(&f.project, Paging::first(1000)), concerns, f })
+    render(&SourcesPage {
+        notes,
+        lists: skip_lists::list(&f.project, Paging::first(1000)),
+        concerns,
+        f,
+    })
 }
 
 #[derive(Template)]
@@ -118,7 +167,9 @@ struct ListPage {
 
 impl ListPage {
     fn json(&self) -> Link {
-        self.f.json("/skip-lists/{name}").onto(self.f.api(&format!("/skip-lists/{}", self.name)))
+        self.f
+            .json("/skip-lists/{name}")
+            .onto(self.f.api(&format!("/skip-lists/{}", self.name)))
     }
 }
 
@@ -128,5 +179,9 @@ pub async fn list(
     Query(filter): Query<EntryFilter>,
     Query(paging): Query<Paging>,
 ) -> Result<Response> {
-    render(&ListPage { entries: skip_lists::entries(&f.project, &name, filter, paging)?, name, f })
+    render(&ListPage {
+        entries: skip_lists::entries(&f.project, &name, filter, paging)?,
+        name,
+        f,
+    })
 }

@@ -37,9 +37,15 @@ pub fn routes(app: &App) -> Router<App> {
         .route("/suggest", get(query::suggest))
         .route("/activity", get(activity::events))
         .route("/report", get(activity::report))
-        .route("/subscriptions", get(activity::subscriptions).post(activity::subscribe))
+        .route(
+            "/subscriptions",
+            get(activity::subscriptions).post(activity::subscribe),
+        )
         .route("/subscriptions/{subscription}/test", post(activity::test))
-        .route("/subscriptions/{subscription}/remove", post(activity::remove))
+        .route(
+            "/subscriptions/{subscription}/remove",
+            post(activity::remove),
+        )
         .route("/compare", get(compare::tests))
         .route("/compare/timing", get(compare::timing))
         .route("/movement", get(compare::movement))
@@ -56,7 +62,10 @@ pub fn routes(app: &App) -> Router<App> {
         .route("/notes/{note}/withdraw", post(triage::withdraw))
         .route("/rules", get(rules::show).post(rules::edit))
         .route("/releases", get(releases::list).post(releases::create))
-        .route("/releases/{name}", get(releases::show).post(releases::supersede))
+        .route(
+            "/releases/{name}",
+            get(releases::show).post(releases::supersede),
+        )
         .route("/releases/{name}/gaps", get(releases::gaps))
         .route("/releases/{name}/support", get(support::of_release))
         .route("/releases/{name}/compare", get(releases::compare))
@@ -68,7 +77,10 @@ pub fn routes(app: &App) -> Router<App> {
         .route("/settings/platform", post(settings::change_platform))
         .route("/settings/roles", post(settings::replace_roles))
         .route("/settings/tokens", post(settings::create_token))
-        .route("/settings/tokens/{token_id}/revoke", post(settings::revoke_token))
+        .route(
+            "/settings/tokens/{token_id}/revoke",
+            post(settings::revoke_token),
+        )
         .route("/sign-out", post(sign_in::sign_out));
     Router::new()
         .route("/", get(overview::projects))

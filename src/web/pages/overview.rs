@@ -34,7 +34,12 @@ struct ProjectsPage {
     projects: Vec<(Arc<ProjectState>, Vec<Card>)>,
 }
 
-pub async fn projects(State(app): State<App>, f: Shell, caller: Caller, headers: HeaderMap) -> Result<Response> {
+pub async fn projects(
+    State(app): State<App>,
+    f: Shell,
+    caller: Caller,
+    headers: HeaderMap,
+) -> Result<Response> {
     let mut projects = Vec::new();
     for access in auth::readable_projects(&app, &caller, &headers).await? {
         let cards = cards(&History::new(&access).waiting(Wait::No)).await?;
@@ -58,13 +63,26 @@ struct OverviewPage {
 impl OverviewPage {
     /// By both ids, since the two runs of an experiment may not be each other's own pairing.
     fn time_of(&self, trial: &Trial) -> Link {
-        let id = |side: &Side| side.stored.as_ref().map(|run| run.run.to_string()).unwrap_or_default();
-        let Comparison { baseline, target, .. } = &trial.comparison;
-        self.f.to("/compare/timing").and("baseline", id(baseline)).and("target", id(target))
+        let id = |side: &Side| {
+            side.stored
+                .as_ref()
+                .map(|run| run.run.to_string())
+                .unwrap_or_default()
+        };
+        let Comparison {
+            baseline, target, ..
+        } = &trial.comparison;
+        self.f
+            .to("/compare/timing")
+            .and("baseline", id(baseline))
+            .and("target", id(target))
     }
 
     fn has_a_comparison(&self) -> bool {
-        self.overview.platforms.iter().any(|card| card.latest.is_some())
+        self.overview
+            .platforms
+            .iter()
+            .any(|card| card.latest.is_some())
     }
 
     /// For the text under a shared link.
@@ -76,23 +94,46 @@ impl OverviewPage {
                 card.latest.as_ref()?.figures.parity.pct()
             ))
         };
-        format!("Test parity: {}", self.overview.platforms.iter().filter_map(parity).join(", "))
+        format!(
+            "Test parity: {}",
+            self.overview.platforms.iter().filter_map(parity).join(", ")
+        )
     }
 }
 
-pub async fn overview(app: State<App>, f: Frame, Query(view): Query<FleetView>) -> Result<Response> {
+pub async fn overview(
+    app: State<App>,
+    f: Frame,
+    Query(view): Query<FleetView>,
+) -> Result<Response> {
     if f.project.targets().is_empty() {
         return set_up::show(app, f, Query(Job::default())).await;
     }
     let history = f.history();
     let mut chart = None;
     if f.project.lines().len() <= MOST_TOGETHER {
-        chart = charts::trend(&history, Some(&f.site), &ChartQuery::default(), TrendFilter::default(), 280.0)
-            .await?
-            .charts
-            .pop();
+        chart = charts::trend(
+            &history,
+            Some(&f.site),
+            &ChartQuery::default(),
+            TrendFilter::default(),
+            280.0,
+        )
+        .await?
+        .charts
+        .pop();
     }
-    let baseline = projects::info(&f.project).baseline.map(|platform| platform.to_string()).unwrap_or_default();
+    let baseline = projects::info(&f.project)
+        .baseline
+        .map(|platform| platform.to_string())
+        .unwrap_or_default();
     let experiments = timing::experiments(&history.comparisons).await?;
-    render(&OverviewPage { overview: overview::overview(&f.gaps()).await?, experiments, chart, view, baseline, f })
+    render(&OverviewPage {
+        overview: overview::overview(&f.gaps()).await?,
+        experiments,
+        chart,
+        view,
+        baseline,
+        f,
+    })
 }

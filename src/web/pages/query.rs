@@ -32,18 +32,33 @@ impl RerunChoice {
         &self,
         tests: impl Future<Output = crate::service::Result<Vec<TestName>>>,
     ) -> Result<Option<RerunText>> {
-        let Some(format) = self.rerun else { return Ok(None) };
+        let Some(format) = self.rerun else {
+            return Ok(None);
+        };
         let tests = Box::pin(tests).await?;
-        Ok(Some(RerunText { format, text: (tests.len() <= MOST_SHOWN).then(|| format.text(&tests)) }))
+        Ok(Some(RerunText {
+            format,
+            text: (tests.len() <= MOST_SHOWN).then(|| format.text(&tests)),
+        }))
     }
 }
 
 impl Shell {
     /// What the box offers before anything is typed, and without script.
     pub fn query_keys(&self) -> Vec<String> {
-        let Some(project) = self.project_shown() else { return Vec::new() };
-        let language = Language { rules: project.rules(), platforms: &[], facts: Facts::History };
-        language.keys().iter().map(|key| format!("{key}:")).collect()
+        let Some(project) = self.project_shown() else {
+            return Vec::new();
+        };
+        let language = Language {
+            rules: project.rules(),
+            platforms: &[],
+            facts: Facts::History,
+        };
+        language
+            .keys()
+            .iter()
+            .map(|key| format!("{key}:"))
+            .collect()
     }
 }
 
@@ -53,7 +68,9 @@ pub struct Typed {
 }
 
 pub async fn suggest(f: Frame, Query(typed): Query<Typed>) -> Result<Json<Vec<String>>> {
-    Ok(Json(suggest::completions(&f.results(), &typed.text.unwrap_or_default()).await?))
+    Ok(Json(
+        suggest::completions(&f.results(), &typed.text.unwrap_or_default()).await?,
+    ))
 }
 
 impl Pattern {

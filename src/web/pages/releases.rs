@@ -11,7 +11,9 @@ use super::show::{ShowCount, ShowNumber, ShowText, ShowTime, key};
 use crate::parity::compare::movement::Change;
 use crate::parity::{Platform, ReasonGroup};
 use crate::report::movement::MovedTest;
-use crate::report::releases::{Entry, EntryName, FrozenGap, Release, ReleaseComparison, ReleaseSummary, Superseded};
+use crate::report::releases::{
+    Entry, EntryName, FrozenGap, Release, ReleaseComparison, ReleaseSummary, Superseded,
+};
 use crate::service::releases::changes::{self, ChangesQuery, Earlier};
 use crate::service::releases::create::{self, NewRelease};
 use crate::service::releases::read::{self, GapsQuery, ReleaseInfo, Supersession};
@@ -32,7 +34,8 @@ impl Frame {
 
 impl Link {
     fn of_entry(&self, name: &EntryName<'_>) -> Self {
-        self.with("platform", name.platform).with("series", name.series.unwrap_or_default())
+        self.with("platform", name.platform)
+            .with("series", name.series.unwrap_or_default())
     }
 }
 
@@ -45,17 +48,27 @@ struct ReleasesPage {
 
 impl ReleasesPage {
     fn platforms(&self) -> std::collections::BTreeSet<&Platform> {
-        self.releases.items.iter().flat_map(|row| row.head.scores.keys()).collect()
+        self.releases
+            .items
+            .iter()
+            .flat_map(|row| row.head.scores.keys())
+            .collect()
     }
 }
 
 pub async fn list(f: Frame, Query(paging): Query<Paging>) -> Result<Response> {
-    render(&ReleasesPage { releases: read::list(&f.project, paging), f })
+    render(&ReleasesPage {
+        releases: read::list(&f.project, paging),
+        f,
+    })
 }
 
 pub async fn create(f: Frame, Form(new, typed): Form<NewRelease>) -> Result<Response> {
-    let outcome = async { redirect(&f.release(&create::create(&f.access, new?).await?.release.name, "")) }.await;
-    f.or_again(outcome, typed, |f| list(f, Query(Paging::default()))).await
+    let outcome =
+        async { redirect(&f.release(&create::create(&f.access, new?).await?.release.name, "")) }
+            .await;
+    f.or_again(outcome, typed, |f| list(f, Query(Paging::default())))
+        .await
 }
 
 #[derive(Template)]
@@ -72,16 +85,25 @@ impl ReleasePage {
 
     /// For the text under a shared link.
     fn parities(&self) -> String {
-        let parity = |one: Entry<'_>| format!("{} {}", one.name, one.comparison.total.figures.parity.pct());
-        format!("Test parity: {}", self.release.entries().into_iter().map(parity).join(", "))
+        let parity =
+            |one: Entry<'_>| format!("{} {}", one.name, one.comparison.total.figures.parity.pct());
+        format!(
+            "Test parity: {}",
+            self.release.entries().into_iter().map(parity).join(", ")
+        )
     }
 
     fn badge(&self, platform: &Platform) -> Link {
-        self.f.to("/badge.svg").and("platform", platform).and("release", &self.release.name)
+        self.f
+            .to("/badge.svg")
+            .and("platform", platform)
+            .and("release", &self.release.name)
     }
 
     fn below(&self, path: &str, entry: &Entry<'_>) -> Link {
-        self.f.release(&self.release.name, path).of_entry(&entry.name)
+        self.f
+            .release(&self.release.name, path)
+            .of_entry(&entry.name)
     }
 
     /// The newest other release, and its comparison with this one, from the older to the newer.
@@ -89,15 +111,27 @@ impl ReleasePage {
         let own = self.release.name.as_str();
         let releases = &self.f.project.releases;
         let other = releases.iter().rfind(|row| row.name != own)?.name.as_str();
-        let (from, to) = if releases.last()?.name == own { (other, own) } else { (own, other) };
+        let (from, to) = if releases.last()?.name == own {
+            (other, own)
+        } else {
+            (own, other)
+        };
         Some((other, self.f.release(to, "/compare").and("from", from)))
     }
 }
 
 pub async fn show(f: Frame, Item(name): Item<String>) -> Result<Response> {
-    let ReleaseInfo { release, superseded } = read::info(&f.results(), &name).await?;
+    let ReleaseInfo {
+        release,
+        superseded,
+    } = read::info(&f.results(), &name).await?;
     let url = f.site.absolute(f.release(&name, ""));
-    render(&ReleasePage { notes: read::notes(&f.results(), &name, &url).await?, release, superseded, f })
+    render(&ReleasePage {
+        notes: read::notes(&f.results(), &name, &url).await?,
+        release,
+        superseded,
+        f,
+    })
 }
 
 #[derive(Deserialize)]
@@ -107,10 +141,23 @@ pub struct Marking {
     undo: Option<bool>,
 }
 
-pub async fn supersede(f: Frame, Item(name): Item<String>, Form(mark, typed): Form<Marking>) -> Result<Response> {
+pub async fn supersede(
+    f: Frame,
+    Item(name): Item<String>,
+    Form(mark, typed): Form<Marking>,
+) -> Result<Response> {
     let outcome = async {
-        let Marking { successor, reason, undo } = mark?;
-        read::supersede(&f.access, &name, (undo != Some(true)).then_some(Supersession { successor, reason })).await?;
+        let Marking {
+            successor,
+            reason,
+            undo,
+        } = mark?;
+        read::supersede(
+            &f.access,
+            &name,
+            (undo != Some(true)).then_some(Supersession { successor, reason }),
+        )
+        .await?;
         redirect(&f.here)
     };
     let outcome = outcome.await;
@@ -144,7 +191,12 @@ pub async fn gaps(
 ) -> Result<Response> {
     let gaps = read::gaps(&f.results(), &name, &query, paging).await?;
     let document = read::document(&f.results(), &name).await?;
-    let entry = read::entry(&f.project, &document.release, &query.platform, query.series.as_deref())?;
+    let entry = read::entry(
+        &f.project,
+        &document.release,
+        &query.platform,
+        query.series.as_deref(),
+    )?;
     let rerun = rerun.text(read::tests(&f.results(), &name, &query)).await?;
     render(&GapsPage {
         rerun,
@@ -167,11 +219,17 @@ struct ComparePage {
 
 impl ComparePage {
     fn is_shown(&self, name: &EntryName<'_>) -> bool {
-        self.shown.as_ref().is_some_and(|(shown, _)| *shown == name.to_string())
+        self.shown
+            .as_ref()
+            .is_some_and(|(shown, _)| *shown == name.to_string())
     }
 
     fn caveats(&self) -> Vec<String> {
-        self.comparison.rows().iter().flat_map(|(name, progress)| progress.caveats(name)).collect()
+        self.comparison
+            .rows()
+            .iter()
+            .flat_map(|(name, progress)| progress.caveats(name))
+            .collect()
     }
 }
 
@@ -191,12 +249,32 @@ pub async fn compare(
 ) -> Result<Response> {
     let comparison = changes::compare(&f.results(), &name, &earlier).await?;
     let mut shown = None;
-    let first = comparison.rows().first().map(|(row, _)| (row.platform.clone(), row.series.map(str::to_owned)));
-    if let Some((platform, series)) = choice.platform.map(|platform| (platform, choice.series)).or(first) {
+    let first = comparison
+        .rows()
+        .first()
+        .map(|(row, _)| (row.platform.clone(), row.series.map(str::to_owned)));
+    if let Some((platform, series)) = choice
+        .platform
+        .map(|platform| (platform, choice.series))
+        .or(first)
+    {
         let document = read::document(&f.results(), &name).await?;
-        let row = read::entry(&f.project, &document.release, &platform, series.as_deref())?.name.to_string();
-        let query = ChangesQuery { platform, series, change: choice.change };
-        shown = Some((row, changes::tests(&f.results(), &name, &earlier, &query, paging).await?));
+        let row = read::entry(&f.project, &document.release, &platform, series.as_deref())?
+            .name
+            .to_string();
+        let query = ChangesQuery {
+            platform,
+            series,
+            change: choice.change,
+        };
+        shown = Some((
+            row,
+            changes::tests(&f.results(), &name, &earlier, &query, paging).await?,
+        ));
     }
-    render(&ComparePage { f, comparison, shown })
+    render(&ComparePage {
+        f,
+        comparison,
+        shown,
+    })
 }

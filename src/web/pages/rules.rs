@@ -50,7 +50,10 @@ pub struct Edit {
 impl RulesPage {
     async fn new(f: Frame, paging: Paging) -> Result<Self> {
         let project = &f.project;
-        let paging = Paging { per_page: Some(VERSIONS), ..paging };
+        let paging = Paging {
+            per_page: Some(VERSIONS),
+            ..paging
+        };
         Ok(Self {
             text: project.rules_text().into(),
             based_on: project.rules_version(),
@@ -68,20 +71,35 @@ impl RulesPage {
     fn answer(mut self, tried: crate::service::Result<Preview>) -> Result<Response> {
         match tried {
             Ok(preview) => {
-                (self.uses, self.tags, self.preview) = (preview.rules.clone(), preview.tags.clone(), Some(preview))
+                (self.uses, self.tags, self.preview) =
+                    (preview.rules.clone(), preview.tags.clone(), Some(preview))
             }
-            Err(Error::Unusable(why) | Error::Invalid(why) | Error::Conflict(why)) => self.mistake = Some(why),
+            Err(Error::Unusable(why) | Error::Invalid(why) | Error::Conflict(why)) => {
+                self.mistake = Some(why)
+            }
             Err(other) => return Err(other.into()),
         }
-        let status = if self.mistake.is_some() { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::OK };
+        let status = if self.mistake.is_some() {
+            StatusCode::UNPROCESSABLE_ENTITY
+        } else {
+            StatusCode::OK
+        };
         Ok((status, render(&self)?).into_response())
     }
 }
 
-pub async fn show(f: Frame, Query(offer): Query<Offer>, Query(paging): Query<Paging>) -> Result<Response> {
+pub async fn show(
+    f: Frame,
+    Query(offer): Query<Offer>,
+    Query(paging): Query<Paging>,
+) -> Result<Response> {
     let mut page = RulesPage::new(f, paging).await?;
-    let Some(more) = offer.add else { return render(&page) };
-    page.text = format!("{}\n\n{more}", page.text.trim_end()).trim_start().to_owned();
+    let Some(more) = offer.add else {
+        return render(&page);
+    };
+    page.text = format!("{}\n\n{more}", page.text.trim_end())
+        .trim_start()
+        .to_owned();
     if !page.f.access.may_preview() {
         return render(&page);
     }
@@ -93,10 +111,16 @@ pub async fn edit(f: Frame, Form(edit, typed): Form<Edit>) -> Result<Response> {
     let (f, edit) = (f.keeping(typed), edit?);
     let rules = f.to("/rules");
     if let Some(version) = edit.restore {
-        return rules::restore(&f.access, version).await.map_err(Into::into).and_then(|_| redirect(&rules));
+        return rules::restore(&f.access, version)
+            .await
+            .map_err(Into::into)
+            .and_then(|_| redirect(&rules));
     }
     let text = edit.text.unwrap_or_default();
-    let push = RulesPush { based_on: edit.based_on, reason: edit.reason };
+    let push = RulesPush {
+        based_on: edit.based_on,
+        reason: edit.reason,
+    };
     let tried = match edit.save {
         Some(true) => match rules::push(&f.access, &text, push).await {
             Ok(_) => return redirect(&rules),
@@ -106,7 +130,15 @@ pub async fn edit(f: Frame, Form(edit, typed): Form<Edit>) -> Result<Response> {
     };
     let page = RulesPage::new(f, Paging::default()).await?;
     // Once a conflict has been shown, saving again overwrites the newer version.
-    let based_on =
-        if matches!(tried, Err(Error::Conflict(_))) { page.based_on } else { edit.based_on.unwrap_or(page.based_on) };
-    RulesPage { text, based_on, ..page }.answer(tried)
+    let based_on = if matches!(tried, Err(Error::Conflict(_))) {
+        page.based_on
+    } else {
+        edit.based_on.unwrap_or(page.based_on)
+    };
+    RulesPage {
+        text,
+        based_on,
+        ..page
+    }
+    .answer(tried)
 }

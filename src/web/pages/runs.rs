@@ -25,8 +25,15 @@ impl RunsPage {
     fn against_picked(&self, run: &RunRef) -> Link {
         let id = self.f.here.get("baseline");
         let timeline = &self.f.project.timeline;
-        match id.parse().ok().and_then(|id| timeline.run(id)).zip(timeline.run(run.run)) {
-            Some((picked, this)) if picked.platform == this.platform && this.order() < picked.order() => {
+        match id
+            .parse()
+            .ok()
+            .and_then(|id| timeline.run(id))
+            .zip(timeline.run(run.run))
+        {
+            Some((picked, this))
+                if picked.platform == this.platform && this.order() < picked.order() =>
+            {
                 self.f.comparison(id).and("baseline", run.run)
             }
             _ => self.f.comparison(run.run).and("baseline", id),
@@ -34,8 +41,15 @@ impl RunsPage {
     }
 }
 
-pub async fn list(f: Frame, Query(query): Query<RunsQuery>, Query(paging): Query<Paging>) -> Result<Response> {
-    render(&RunsPage { runs: runs::list(&f.project, &query, paging)?, f })
+pub async fn list(
+    f: Frame,
+    Query(query): Query<RunsQuery>,
+    Query(paging): Query<Paging>,
+) -> Result<Response> {
+    render(&RunsPage {
+        runs: runs::list(&f.project, &query, paging)?,
+        f,
+    })
 }
 
 #[derive(Template)]
@@ -47,7 +61,11 @@ struct RunPage {
 }
 
 pub async fn show(f: Frame, Item(id): Item<i64>) -> Result<Response> {
-    render(&RunPage { detail: runs::detail(&f.results(), id).await?, run: f.project.run(id)?.clone(), f })
+    render(&RunPage {
+        detail: runs::detail(&f.results(), id).await?,
+        run: f.project.run(id)?.clone(),
+        f,
+    })
 }
 
 /// About an upload if one is named, else about the run.
@@ -58,9 +76,17 @@ pub struct Correction {
     undo: Option<bool>,
 }
 
-pub async fn correct(f: Frame, Item(id): Item<i64>, Form(correction, typed): Form<Correction>) -> Result<Response> {
+pub async fn correct(
+    f: Frame,
+    Item(id): Item<i64>,
+    Form(correction, typed): Form<Correction>,
+) -> Result<Response> {
     let outcome = async {
-        let Correction { upload, reason, undo } = correction?;
+        let Correction {
+            upload,
+            reason,
+            undo,
+        } = correction?;
         let because = (undo != Some(true)).then_some(Because { reason });
         match upload {
             Some(upload) => runs::void(&f.access, upload, because).await?,

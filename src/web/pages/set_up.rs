@@ -31,17 +31,33 @@ impl SetUpPage {
     fn upload_lines(&self) -> String {
         let Self { f, platform, .. } = self;
         let program = match self.has_client {
-            true => "curl -fsS --retry 4 \"$ONPAR_URL/client/$(uname -m).tar.gz\" | tar -xz onpar\n./onpar",
+            true => {
+                "curl -fsS --retry 4 \"$ONPAR_URL/client/$(uname -m).tar.gz\" | tar -xz onpar\n./onpar"
+            }
             false => "onpar",
         };
-        let settings = format!("export ONPAR_URL={} ONPAR_PROJECT={}", f.site.url(), f.project.name);
+        let settings = format!(
+            "export ONPAR_URL={} ONPAR_PROJECT={}",
+            f.site.url(),
+            f.project.name
+        );
         format!("{settings}\n{program} upload reports --platform {platform}")
     }
 }
 
 pub async fn show(State(app): State<App>, f: Frame, Query(job): Query<Job>) -> Result<Response> {
-    let baseline = projects::info(&f.project).baseline.map(|platform| platform.to_string()).unwrap_or_default();
-    let platform = job.platform.or_else(|| f.project.targets().into_iter().next());
+    let baseline = projects::info(&f.project)
+        .baseline
+        .map(|platform| platform.to_string())
+        .unwrap_or_default();
+    let platform = job
+        .platform
+        .or_else(|| f.project.targets().into_iter().next());
     let platform = platform.map_or("rocm/mi350".into(), |platform| platform.to_string());
-    render(&SetUpPage { baseline, platform, has_client: !app.clients.is_empty(), f })
+    render(&SetUpPage {
+        baseline,
+        platform,
+        has_client: !app.clients.is_empty(),
+        f,
+    })
 }

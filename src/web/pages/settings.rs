@@ -8,7 +8,9 @@ use serde::Deserialize;
 use super::frame::{Frame, redirect, render};
 use super::show::ShowTime;
 use crate::report::admin::{PersonRole, Scope, Token};
-use crate::service::admin::projects::{self, NewBaseline, PlatformChange, ProjectChange, ProjectInfo};
+use crate::service::admin::projects::{
+    self, NewBaseline, PlatformChange, ProjectChange, ProjectInfo,
+};
 use crate::service::admin::roles::{self, Roles};
 use crate::service::admin::tokens::{self, TokenRequest};
 use crate::service::{Error, Paging};
@@ -28,13 +30,26 @@ struct SettingsPage {
 impl SettingsPage {
     async fn show(f: Frame, new_token: Option<String>) -> Result<Response> {
         f.access.require(Scope::Edit)?;
-        let tokens =
-            if f.may_administer() { tokens::list(&f.access, Paging::first(1000)).await?.items } else { Vec::new() };
-        render(&Self { info: projects::info(&f.project), tokens, new_token, f })
+        let tokens = if f.may_administer() {
+            tokens::list(&f.access, Paging::first(1000)).await?.items
+        } else {
+            Vec::new()
+        };
+        render(&Self {
+            info: projects::info(&f.project),
+            tokens,
+            new_token,
+            f,
+        })
     }
 
     fn roles(&self) -> String {
-        self.info.settings.roles.iter().map(|role| format!("{} {}", role.who, role.scope)).join("\n")
+        self.info
+            .settings
+            .roles
+            .iter()
+            .map(|role| format!("{} {}", role.who, role.scope))
+            .join("\n")
     }
 }
 
@@ -42,8 +57,14 @@ pub async fn show(f: Frame) -> Result<Response> {
     SettingsPage::show(f, None).await
 }
 
-async fn saved(f: Frame, typed: Typed, change: impl AsyncFnOnce(&Frame) -> Result<()>) -> Result<Response> {
-    let outcome = change(&f).await.and_then(|()| redirect(&f.to("/settings").and("saved", true)));
+async fn saved(
+    f: Frame,
+    typed: Typed,
+    change: impl AsyncFnOnce(&Frame) -> Result<()>,
+) -> Result<Response> {
+    let outcome = change(&f)
+        .await
+        .and_then(|()| redirect(&f.to("/settings").and("saved", true)));
     f.or_again(outcome, typed, show).await
 }
 
@@ -59,15 +80,34 @@ pub struct General {
 
 pub async fn change(f: Frame, Form(general, typed): Form<General>) -> Result<Response> {
     let change = async |f: &Frame| {
-        let General { description, default_branch, repository, private, github_repositories } = general?;
-        let names =
-            github_repositories.unwrap_or_default().split([',', ' ']).filter(|it| !it.is_empty()).map_into().collect();
+        let General {
+            description,
+            default_branch,
+            repository,
+            private,
+            github_repositories,
+        } = general?;
+        let names = github_repositories
+            .unwrap_or_default()
+            .split([',', ' '])
+            .filter(|it| !it.is_empty())
+            .map_into()
+            .collect();
         let [description, default_branch, repository] =
             [description, default_branch, repository].map(|it| Some(it.unwrap_or_default()));
-        let (private, github_repositories) = f.may_administer().then_some((private == Some(true), names)).unzip();
+        let (private, github_repositories) = f
+            .may_administer()
+            .then_some((private == Some(true), names))
+            .unzip();
         projects::change(
             &f.access,
-            ProjectChange { private, default_branch, description, repository, github_repositories },
+            ProjectChange {
+                private,
+                default_branch,
+                description,
+                repository,
+                github_repositories,
+            },
         )
         .await?;
         Ok(())
@@ -76,11 +116,22 @@ pub async fn change(f: Frame, Form(general, typed): Form<General>) -> Result<Res
 }
 
 pub async fn change_baseline(f: Frame, Form(new, typed): Form<NewBaseline>) -> Result<Response> {
-    saved(f, typed, async |f| Ok(projects::change_baseline(&f.access, new?).await.map(drop)?)).await
+    saved(f, typed, async |f| {
+        Ok(projects::change_baseline(&f.access, new?).await.map(drop)?)
+    })
+    .await
 }
 
-pub async fn change_platform(f: Frame, Form(change, typed): Form<PlatformChange>) -> Result<Response> {
-    saved(f, typed, async |f| Ok(projects::change_platform(&f.access, change?).await.map(drop)?)).await
+pub async fn change_platform(
+    f: Frame,
+    Form(change, typed): Form<PlatformChange>,
+) -> Result<Response> {
+    saved(f, typed, async |f| {
+        Ok(projects::change_platform(&f.access, change?)
+            .await
+            .map(drop)?)
+    })
+    .await
 }
 
 #[derive(Deserialize)]
@@ -91,20 +142,38 @@ pub struct RoleLines {
 pub async fn replace_roles(f: Frame, Form(lines, typed): Form<RoleLines>) -> Result<Response> {
     let role = |line: &str| {
         let (who, scope) = line.rsplit_once(char::is_whitespace).unwrap_or_default();
-        let unclear = |_| Error::Invalid(format!("`roles`: {line:?} must end in read, upload, edit or admin"));
-        Ok(PersonRole { who: who.into(), scope: scope.to_lowercase().parse().map_err(unclear)? })
+        let unclear = |_| {
+            Error::Invalid(format!(
+                "`roles`: {line:?} must end in read, upload, edit or admin"
+            ))
+        };
+        Ok(PersonRole {
+            who: who.into(),
+            scope: scope.to_lowercase().parse().map_err(unclear)?,
+        })
     };
     let replace = async |f: &Frame| {
         let text = lines?.roles.unwrap_or_default();
-        let roles = text.lines().map(str::trim).filter(|line| !line.is_empty()).map(role).collect::<Result<_>>()?;
+        let roles = text
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+            .map(role)
+            .collect::<Result<_>>()?;
         Ok(roles::replace(&f.access, Roles { roles }).await.map(drop)?)
     };
     saved(f, typed, replace).await
 }
 
 pub async fn create_token(f: Frame, Form(request, typed): Form<TokenRequest>) -> Result<Response> {
-    let outcome =
-        async { SettingsPage::show(f.clone(), Some(tokens::create(&f.access, request?).await?.token)).await }.await;
+    let outcome = async {
+        SettingsPage::show(
+            f.clone(),
+            Some(tokens::create(&f.access, request?).await?.token),
+        )
+        .await
+    }
+    .await;
     f.or_again(outcome, typed, show).await
 }
 

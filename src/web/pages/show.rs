@@ -22,7 +22,14 @@ pub trait ShowCount: Copy + TryInto<i64> {
     fn share(self, whole: impl ToString) -> String {
         let part = self.try_into().unwrap_or_default().abs() as f64;
         let whole = whole.to_string().parse::<f64>().unwrap_or_default();
-        format!("{:.1}%", if whole > 0.0 { 100.0 * part / whole } else { 0.0 })
+        format!(
+            "{:.1}%",
+            if whole > 0.0 {
+                100.0 * part / whole
+            } else {
+                0.0
+            }
+        )
     }
 }
 
@@ -59,7 +66,10 @@ pub trait ShowNumber: Copy + Into<Option<f64>> {
 
     /// A parity's step on the heat map, from 0 for no gaps to 5.
     fn heat(self) -> usize {
-        [100.0, 99.0, 97.0, 90.0, 70.0].into_iter().filter(|step| self.into().unwrap_or_default() < *step).count()
+        [100.0, 99.0, 97.0, 90.0, 70.0]
+            .into_iter()
+            .filter(|step| self.into().unwrap_or_default() < *step)
+            .count()
     }
 }
 
@@ -72,7 +82,12 @@ pub trait ShowTime {
 }
 
 fn day(date: Date) -> String {
-    format!("{} {} {}", date.day(), &date.month().to_string()[..3], date.year())
+    format!(
+        "{} {} {}",
+        date.day(),
+        &date.month().to_string()[..3],
+        date.year()
+    )
 }
 
 impl ShowTime for OffsetDateTime {
@@ -81,7 +96,12 @@ impl ShowTime for OffsetDateTime {
     }
 
     fn with_time(&self) -> String {
-        format!("{}, {:02}:{:02} UTC", day(self.date()), self.hour(), self.minute())
+        format!(
+            "{}, {:02}:{:02} UTC",
+            day(self.date()),
+            self.hour(),
+            self.minute()
+        )
     }
 }
 
@@ -123,8 +143,12 @@ impl Status {
 impl TestName {
     /// All of it but its own name.
     pub(super) fn place(&self) -> String {
-        let config = Some(self.config.as_str()).filter(|config| *config != crate::parity::DEFAULT_CONFIG);
-        let parts = config.into_iter().chain([self.suite.as_str(), &self.class]).filter(|part| !part.is_empty());
+        let config =
+            Some(self.config.as_str()).filter(|config| *config != crate::parity::DEFAULT_CONFIG);
+        let parts = config
+            .into_iter()
+            .chain([self.suite.as_str(), &self.class])
+            .filter(|part| !part.is_empty());
         parts.collect::<Vec<_>>().join(" › ")
     }
 
@@ -135,13 +159,21 @@ impl TestName {
 
     pub(super) fn from_token(token: &str) -> Option<Self> {
         let [config, suite, class, name]: [String; 4] = serde_json::from_str(token).ok()?;
-        Some(Self { config, suite, class, name })
+        Some(Self {
+            config,
+            suite,
+            class,
+            name,
+        })
     }
 }
 
 /// A value's name in a query.
 pub fn key(value: &impl serde::Serialize) -> String {
-    serde_json::to_value(value).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
+    serde_json::to_value(value)
+        .ok()
+        .and_then(|value| value.as_str().map(str::to_owned))
+        .unwrap_or_default()
 }
 
 pub fn tests_of(part: &ChangeCount) -> usize {

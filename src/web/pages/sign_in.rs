@@ -34,15 +34,30 @@ pub struct Credentials {
 }
 
 pub async fn form(f: Shell, Item(name): Item<String>) -> Result<Response> {
-    render(&SignInPage { f, name, was_refused: false })
+    render(&SignInPage {
+        f,
+        name,
+        was_refused: false,
+    })
 }
 
 /// Only back into the project, so that a link to the form cannot send anyone elsewhere.
 fn way_back(site: &Site, project: &str, next: &str) -> Redirect {
     let home = site.project(project, "").to_string();
-    let is_below = next.strip_prefix(&home).is_some_and(|rest| rest.starts_with(['/', '?']));
-    let climbs = next.split('?').next().is_some_and(|path| path.contains("..") || path.contains(['%', '\\']));
-    Redirect::to(if is_below && !climbs && next.bytes().all(|byte| byte.is_ascii_graphic()) { next } else { &home })
+    let is_below = next
+        .strip_prefix(&home)
+        .is_some_and(|rest| rest.starts_with(['/', '?']));
+    let climbs = next
+        .split('?')
+        .next()
+        .is_some_and(|path| path.contains("..") || path.contains(['%', '\\']));
+    Redirect::to(
+        if is_below && !climbs && next.bytes().all(|byte| byte.is_ascii_graphic()) {
+            next
+        } else {
+            &home
+        },
+    )
 }
 
 /// None if the project is private to the caller, or does not exist.
@@ -65,11 +80,23 @@ pub async fn with_token(
         caller => open(&app, &name, caller?).await?,
     };
     let Some(Access { project, .. }) = access.filter(Access::is_member) else {
-        return Ok((StatusCode::FORBIDDEN, render(&SignInPage { f, name, was_refused: true })?).into_response());
+        return Ok((
+            StatusCode::FORBIDDEN,
+            render(&SignInPage {
+                f,
+                name,
+                was_refused: true,
+            })?,
+        )
+            .into_response());
     };
     let secret = sessions::begin_with_token(&app.service, token.trim()).await?;
     let cookie = auth::session_cookie(&f.site, &project.name, &secret, sessions::WITH_A_TOKEN);
-    Ok(([cookie], way_back(&f.site, &project.name, f.here.get("next"))).into_response())
+    Ok((
+        [cookie],
+        way_back(&f.site, &project.name, f.here.get("next")),
+    )
+        .into_response())
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,19 +108,39 @@ struct Journey {
 
 /// With the address to which it sends a browser back.
 fn provider(app: &App, site: &Site) -> Result<(Login, String)> {
-    let login =
-        app.login.clone().ok_or_else(|| Error::NotFound("this server has no provider; sign in with a token".into()))?;
+    let login = app.login.clone().ok_or_else(|| {
+        Error::NotFound("this server has no provider; sign in with a token".into())
+    })?;
     Ok((login, site.absolute(site.link("/sign-in/callback"))))
 }
 
-pub async fn to_provider(State(app): State<App>, f: Shell, Item(name): Item<String>) -> Result<Response> {
+pub async fn to_provider(
+    State(app): State<App>,
+    f: Shell,
+    Item(name): Item<String>,
+) -> Result<Response> {
     let (login, return_to) = provider(&app, &f.site)?;
     let (url, attempt) = blocking(move || login.begin(return_to)).await??;
     // A browser drops a cookie of over 4,096 bytes.
-    let next = Some(f.here.get("next")).filter(|next| next.len() < 1500).unwrap_or_default().to_owned();
-    let journey =
-        serde_json::to_vec(&Journey { attempt, project: name.to_lowercase(), next }).map_err(Error::internal)?;
-    Ok(([auth::cookie(&f.site, ATTEMPT_COOKIE, &hex::encode(journey), TIME_AT_THE_PROVIDER)], Redirect::to(&url))
+    let next = Some(f.here.get("next"))
+        .filter(|next| next.len() < 1500)
+        .unwrap_or_default()
+        .to_owned();
+    let journey = serde_json::to_vec(&Journey {
+        attempt,
+        project: name.to_lowercase(),
+        next,
+    })
+    .map_err(Error::internal)?;
+    Ok((
+        [auth::cookie(
+            &f.site,
+            ATTEMPT_COOKIE,
+            &hex::encode(journey),
+            TIME_AT_THE_PROVIDER,
+        )],
+        Redirect::to(&url),
+    )
         .into_response())
 }
 
@@ -111,18 +158,34 @@ pub async fn from_provider(
     Query(answer): Query<Answer>,
 ) -> Result<Response> {
     let (login, return_to) = provider(&app, &site)?;
-    let kept = auth::cookies(&headers, ATTEMPT_COOKIE).pop().and_then(|(_, value)| hex::decode(value).ok());
+    let kept = auth::cookies(&headers, ATTEMPT_COOKIE)
+        .pop()
+        .and_then(|(_, value)| hex::decode(value).ok());
     let journey = kept.and_then(|json| serde_json::from_slice::<Journey>(&json).ok());
-    let Journey { attempt, project, next } =
-        journey.filter(|it| Some(&it.attempt.state) == answer.state.as_ref()).ok_or_else(|| {
-            Error::Forbidden("this sign-in was not begun in this browser, or took too long; begin it again".into())
+    let Journey {
+        attempt,
+        project,
+        next,
+    } = journey
+        .filter(|it| Some(&it.attempt.state) == answer.state.as_ref())
+        .ok_or_else(|| {
+            Error::Forbidden(
+                "this sign-in was not begun in this browser, or took too long; begin it again"
+                    .into(),
+            )
         })?;
-    let code = answer
-        .code
-        .ok_or_else(|| Error::Forbidden(format!("the provider said no: {}", answer.error.unwrap_or_default())))?;
+    let code = answer.code.ok_or_else(|| {
+        Error::Forbidden(format!(
+            "the provider said no: {}",
+            answer.error.unwrap_or_default()
+        ))
+    })?;
     let person = blocking(move || login.finish(return_to, attempt, code)).await??;
     let project = fields::slug("project", &project).map_err(Error::from)?;
-    if open(&app, &project, Caller::Person(person.clone())).await?.is_none() {
+    if open(&app, &project, Caller::Person(person.clone()))
+        .await?
+        .is_none()
+    {
         return Err(Error::Forbidden(format!(
             "{} has no role in a project called {project}; ask its admin for one",
             person.email
@@ -132,7 +195,12 @@ pub async fn from_provider(
     let secret = sessions::begin_as(&app.service, person).await?;
     // A token's session would come before the person's.
     let mut cookies = end_sessions(&app, &site, &headers, &project).await?;
-    cookies.push(auth::session_cookie(&site, "", &secret, sessions::AS_A_PERSON));
+    cookies.push(auth::session_cookie(
+        &site,
+        "",
+        &secret,
+        sessions::AS_A_PERSON,
+    ));
     cookies.push(auth::cookie(&site, ATTEMPT_COOKIE, "", Duration::ZERO));
     Ok((AppendHeaders(cookies), way_back(&site, &project, &next)).into_response())
 }
@@ -159,7 +227,8 @@ pub async fn sign_out(
     headers: HeaderMap,
 ) -> Result<Response> {
     let cookies = end_sessions(&app, &site, &headers, &name.to_lowercase()).await?;
-    let next =
-        open(&app, &name, Caller::Anonymous).await?.map_or(site.link("/"), |it| site.project(&it.project.name, ""));
+    let next = open(&app, &name, Caller::Anonymous)
+        .await?
+        .map_or(site.link("/"), |it| site.project(&it.project.name, ""));
     Ok((AppendHeaders(cookies), Redirect::to(&next.to_string())).into_response())
 }

@@ -35,18 +35,29 @@ struct SupportPage {
 }
 
 impl SupportPage {
-    async fn show(f: Frame, release: Option<String>, query: SupportQuery, paging: Paging) -> Result<Response> {
+    async fn show(
+        f: Frame,
+        release: Option<String>,
+        query: SupportQuery,
+        paging: Paging,
+    ) -> Result<Response> {
         let matrix = support::matrix(&f.gaps(), release.as_deref(), &query).await?;
         let keys_of = |rules: &Rules| rules.tag_keys().into_iter().map(str::to_owned).collect();
         let (keys, platforms) = match &release {
             Some(name) => {
                 let release = &read::document(&f.results(), name).await?.release;
                 let rules = Rules::parse(&release.rules_text).map_err(Error::internal)?;
-                (keys_of(&rules), release.comparisons.keys().cloned().collect())
+                (
+                    keys_of(&rules),
+                    release.comparisons.keys().cloned().collect(),
+                )
             }
             None => (keys_of(f.project.rules()), f.project.targets()),
         };
-        let paging = Paging { per_page: paging.per_page.or(Some(ROWS)), ..paging };
+        let paging = Paging {
+            per_page: paging.per_page.or(Some(ROWS)),
+            ..paging
+        };
         render(&Self {
             rows: paging.of(&matrix.table.rows, |row| matrix.row(row)),
             f,
@@ -66,8 +77,14 @@ impl SupportPage {
     }
 
     fn export(&self, ending: &str) -> Link {
-        let path = self.release.as_ref().map(|name| format!("/releases/{name}")).unwrap_or_default();
-        self.f.json(&format!("/support{ending}")).onto(self.f.api(&format!("{path}/support{ending}")))
+        let path = self
+            .release
+            .as_ref()
+            .map(|name| format!("/releases/{name}"))
+            .unwrap_or_default();
+        self.f
+            .json(&format!("/support{ending}"))
+            .onto(self.f.api(&format!("{path}/support{ending}")))
     }
 
     fn term(&self, row: &SupportRow) -> String {
@@ -75,7 +92,11 @@ impl SupportPage {
     }
 
     fn trend(&self, row: &SupportRow) -> Link {
-        self.f.here.only(&["platform", "series"]).onto(self.f.to("/trend")).and("where", self.term(row))
+        self.f
+            .here
+            .only(&["platform", "series"])
+            .onto(self.f.to("/trend"))
+            .and("where", self.term(row))
     }
 
     /// Each with its heading, and the list of its tests. A cell without gaps lists the tests that it has.
@@ -85,25 +106,61 @@ impl SupportPage {
         let columns = matrix.columns();
         let cell = |(at, (cell, heading)): (usize, (SupportCell, String))| {
             let (query, platforms) = match matrix.across() {
-                Some(key) => (both(&of_row, &tag_term(key, columns[at].as_deref())), &matrix.platforms[..]),
+                Some(key) => (
+                    both(&of_row, &tag_term(key, columns[at].as_deref())),
+                    &matrix.platforms[..],
+                ),
                 None => (of_row.clone(), &matrix.platforms[at..=at]),
             };
             let list = match (&self.release, platforms) {
-                (Some(name), [platform]) => f.to(&format!("/releases/{name}/gaps")).and("platform", platform),
-                (Some(_), _) => return (cell, heading, f.here.without("columns").with("where", query)),
+                (Some(name), [platform]) => f
+                    .to(&format!("/releases/{name}/gaps"))
+                    .and("platform", platform),
+                (Some(_), _) => {
+                    return (
+                        cell,
+                        heading,
+                        f.here.without("columns").with("where", query),
+                    );
+                }
                 (None, [platform]) if cell.gaps > 0 => f.to("/ledger").and("platform", platform),
-                (None, _) if cell.gaps > 0 && platforms.len() == self.platforms.len() => f.to("/ledger"),
-                (None, _) if cell.gaps > 0 => return (cell, heading, f.here.without("columns").with("where", query)),
-                (None, [platform]) => f.to("/compare").and("platform", platform).and("show", "all"),
+                (None, _) if cell.gaps > 0 && platforms.len() == self.platforms.len() => {
+                    f.to("/ledger")
+                }
+                (None, _) if cell.gaps > 0 => {
+                    return (
+                        cell,
+                        heading,
+                        f.here.without("columns").with("where", query),
+                    );
+                }
+                (None, [platform]) => f
+                    .to("/compare")
+                    .and("platform", platform)
+                    .and("show", "all"),
                 (None, _) => f.to("/search"),
             };
-            (cell, heading, list.and("series", f.here.get("series")).and("where", query))
+            (
+                cell,
+                heading,
+                list.and("series", f.here.get("series")).and("where", query),
+            )
         };
-        matrix.cells(row).into_iter().zip(matrix.headings()).enumerate().map(cell).collect()
+        matrix
+            .cells(row)
+            .into_iter()
+            .zip(matrix.headings())
+            .enumerate()
+            .map(cell)
+            .collect()
     }
 }
 
-pub async fn latest(f: Frame, Query(query): Query<SupportQuery>, Query(paging): Query<Paging>) -> Result<Response> {
+pub async fn latest(
+    f: Frame,
+    Query(query): Query<SupportQuery>,
+    Query(paging): Query<Paging>,
+) -> Result<Response> {
     SupportPage::show(f, None, query, paging).await
 }
 

@@ -43,7 +43,10 @@ pub struct Triage {
 impl NoteGap {
     /// As one value of a form.
     fn token(&self) -> String {
-        let status = self.status.map(|status| format!("{status} ")).unwrap_or_default();
+        let status = self
+            .status
+            .map(|status| format!("{status} "))
+            .unwrap_or_default();
         format!("{} {status}{}", self.platform, self.test.token())
     }
 
@@ -62,31 +65,67 @@ impl NoteGap {
 impl Triage {
     async fn choice(&self, f: &Frame, filter: LedgerFilter) -> Result<Choice> {
         let garbled = || Problem::invalid("a chosen test is garbled; choose it again");
-        let tests: Option<Vec<_>> = self.test.iter().map(|token| TestName::from_token(token)).collect();
-        let gaps: Option<Vec<_>> = self.gap.iter().map(|token| NoteGap::from_token(token)).collect();
+        let tests: Option<Vec<_>> = self
+            .test
+            .iter()
+            .map(|token| TestName::from_token(token))
+            .collect();
+        let gaps: Option<Vec<_>> = self
+            .gap
+            .iter()
+            .map(|token| NoteGap::from_token(token))
+            .collect();
         let mut gaps = gaps.ok_or_else(garbled)?;
         if filter.fold == Some(true) {
             gaps = draft::unfolded(&f.gaps(), &gaps, filter).await?;
-            return Ok(Choice { gaps, ..Choice::default() });
+            return Ok(Choice {
+                gaps,
+                ..Choice::default()
+            });
         }
         if !gaps.is_empty() {
-            return Ok(Choice { gaps, ..Choice::default() });
+            return Ok(Choice {
+                gaps,
+                ..Choice::default()
+            });
         }
         // A test's page may be showing the baseline's run, which has no gaps.
-        let has_gaps = |run: &RunId| f.project.run(*run).is_ok_and(|run| f.project.timeline.pair(run).is_some());
+        let has_gaps = |run: &RunId| {
+            f.project
+                .run(*run)
+                .is_ok_and(|run| f.project.timeline.pair(run).is_some())
+        };
         Ok(Choice {
             group: self.group.clone(),
             tests: tests.ok_or_else(garbled)?,
             gaps,
-            platforms: self.platform.iter().flat_map(|globs| globs.split([',', ' '])).map(str::to_owned).collect(),
+            platforms: self
+                .platform
+                .iter()
+                .flat_map(|globs| globs.split([',', ' ']))
+                .map(str::to_owned)
+                .collect(),
             filter,
             run: self.run.filter(has_gaps),
         })
     }
 
     fn reason(self) -> Reason {
-        let Self { reason, category, ticket, owner, expires, .. } = self;
-        Reason { reason: reason.unwrap_or_default(), category, ticket, owner, expires }
+        let Self {
+            reason,
+            category,
+            ticket,
+            owner,
+            expires,
+            ..
+        } = self;
+        Reason {
+            reason: reason.unwrap_or_default(),
+            category,
+            ticket,
+            owner,
+            expires,
+        }
     }
 }
 
@@ -108,39 +147,79 @@ impl TriagePage {
     const LISTED: usize = 50;
 
     fn last_day(&self) -> String {
-        self.given.expires.map(|day| day.to_string()).unwrap_or_default()
+        self.given
+            .expires
+            .map(|day| day.to_string())
+            .unwrap_or_default()
     }
 
-    async fn show(f: Frame, choice: Choice, draft: Option<Draft>, given: Reason) -> Result<Response> {
-        let covers = draft.iter().flat_map(|draft| &draft.body.covers).map(CoverEntry::new).collect();
+    async fn show(
+        f: Frame,
+        choice: Choice,
+        draft: Option<Draft>,
+        given: Reason,
+    ) -> Result<Response> {
+        let covers = draft
+            .iter()
+            .flat_map(|draft| &draft.body.covers)
+            .map(CoverEntry::new)
+            .collect();
         let mut ledger = list::page(&f.gaps(), LedgerFilter::default(), Paging::first(1)).await?;
-        ledger.categories.retain(|facet| ![UNCATEGORISED, UNEXPLAINED].contains(&facet.value.as_str()));
-        render(&Self { f, choice, draft, covers, given, ledger })
+        ledger
+            .categories
+            .retain(|facet| ![UNCATEGORISED, UNEXPLAINED].contains(&facet.value.as_str()));
+        render(&Self {
+            f,
+            choice,
+            draft,
+            covers,
+            given,
+            ledger,
+        })
     }
 }
 
-pub async fn form(f: Frame, Query(triage): Query<Triage>, Query(filter): Query<LedgerFilter>) -> Result<Response> {
+pub async fn form(
+    f: Frame,
+    Query(triage): Query<Triage>,
+    Query(filter): Query<LedgerFilter>,
+) -> Result<Response> {
     let choice = triage.choice(&f, filter).await?;
     let is_empty = choice.group.is_none() && choice.tests.is_empty() && choice.gaps.is_empty();
     let draft = match draft::draft(&f.gaps(), &choice).await {
         Ok(draft) => Some(draft),
         Err(Error::Invalid(_)) if is_empty => None,
         // The link may be older than the fix of its gaps.
-        Err(Error::Unusable(_)) if choice.group.is_some() || choice.filter.r#where.is_some() => None,
+        Err(Error::Unusable(_)) if choice.group.is_some() || choice.filter.r#where.is_some() => {
+            None
+        }
         Err(error) => return Err(error.into()),
     };
-    let given = draft.as_ref().and_then(|draft| draft.edited.clone().or_else(|| draft.current.clone()));
+    let given = draft
+        .as_ref()
+        .and_then(|draft| draft.edited.clone().or_else(|| draft.current.clone()));
     TriagePage::show(f, choice, draft, given.unwrap_or_default()).await
 }
 
-pub async fn save(f: Frame, Query(filter): Query<LedgerFilter>, Form(triage, typed): Form<Triage>) -> Result<Response> {
+pub async fn save(
+    f: Frame,
+    Query(filter): Query<LedgerFilter>,
+    Form(triage, typed): Form<Triage>,
+) -> Result<Response> {
     let triage = triage?;
     let choice = triage.choice(&f, filter).await?;
     let again = |f: Frame| async {
         // If the platforms are at fault, the form must still say what it is about.
         let draft = match draft::draft(&f.gaps(), &choice).await {
             Err(Error::Invalid(_) | Error::Unusable(_)) => {
-                draft::draft(&f.gaps(), &Choice { platforms: Vec::new(), ..choice.clone() }).await?
+                draft::draft(
+                    &f.gaps(),
+                    &Choice {
+                        platforms: Vec::new(),
+                        ..choice.clone()
+                    },
+                )
+                .await?
             }
             draft => draft?,
         };
@@ -158,18 +237,27 @@ pub async fn save(f: Frame, Query(filter): Query<LedgerFilter>, Form(triage, typ
 
 async fn write(f: &Frame, triage: Triage, choice: &Choice) -> Result<Response> {
     if triage.expires.is_some_and(|day| day < f.project.today) {
-        return Err(Problem::invalid("`expires` is in the past, so the note would explain nothing"));
+        return Err(Problem::invalid(
+            "`expires` is in the past, so the note would explain nothing",
+        ));
     }
-    let tests = choice.tests.iter().chain(choice.gaps.iter().map(|gap| &gap.test));
+    let tests = choice
+        .tests
+        .iter()
+        .chain(choice.gaps.iter().map(|gap| &gap.test));
     let next = match tests.dedup().exactly_one().ok() {
-        Some(test) => f.test(test).and("run", choice.run.map(|run| run.to_string()).unwrap_or_default()),
+        Some(test) => f.test(test).and(
+            "run",
+            choice.run.map(|run| run.to_string()).unwrap_or_default(),
+        ),
         None => f.to("/ledger/sources"),
     };
     let needs_gaps = triage.anyway != Some(true);
     let reason = triage.reason();
     let with_reason = |draft: &Draft| match needs_gaps && draft.gaps.is_empty() {
         true => Err(Error::Unusable(
-            "the note would explain no open gap; change it, or tick the box to save it for later".into(),
+            "the note would explain no open gap; change it, or tick the box to save it for later"
+                .into(),
         )),
         false => Ok(reason),
     };

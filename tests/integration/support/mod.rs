@@ -14,12 +14,17 @@ pub use self::server::{ADMIN, Reply, Server, scratch};
 /// The binary, cut off from the settings and the CI of whoever runs the tests.
 pub fn onpar() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_onpar"));
-    command.env_clear().envs(server::inherited()).current_dir("/");
+    command
+        .env_clear()
+        .envs(server::inherited())
+        .current_dir("/");
     command
 }
 
 pub fn fixture(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(path)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/fixtures")
+        .join(path)
 }
 
 pub struct Ran {
@@ -29,7 +34,11 @@ pub struct Ran {
 }
 
 pub fn run(command: &mut Command) -> Ran {
-    let Output { status, stdout, stderr } = command.output().unwrap();
+    let Output {
+        status,
+        stdout,
+        stderr,
+    } = command.output().unwrap();
     Ran {
         code: status.code().unwrap(),
         out: String::from_utf8(stdout).unwrap(),
@@ -49,19 +58,31 @@ impl Ran {
 /// `error`, `skip` or `xfail`, with a message after a colon if wanted.
 pub fn junit<N: AsRef<str>, V: AsRef<str>>(tests: impl IntoIterator<Item = (N, V)>) -> Vec<u8> {
     let case = |(name, verdict): (N, V)| {
-        let (class, name) = name.as_ref().split_once("::").unwrap_or(("m.C", name.as_ref()));
-        let (verdict, message) = verdict.as_ref().split_once(':').unwrap_or((verdict.as_ref(), ""));
+        let (class, name) = name
+            .as_ref()
+            .split_once("::")
+            .unwrap_or(("m.C", name.as_ref()));
+        let (verdict, message) = verdict
+            .as_ref()
+            .split_once(':')
+            .unwrap_or((verdict.as_ref(), ""));
         let [class, name, message] = [class, name, message.trim()].map(quick_xml::escape::escape);
         let child = match verdict {
             "pass" => String::new(),
             "fail" => format!(r#"<failure message="{message}">trace of {name}</failure>"#),
             "error" => format!(r#"<error message="{message}"/>"#),
-            "skip" | "xfail" => format!(r#"<skipped type="pytest.{verdict}" message="{message}"/>"#),
+            "skip" | "xfail" => {
+                format!(r#"<skipped type="pytest.{verdict}" message="{message}"/>"#)
+            }
             other => panic!("no verdict: {other}"),
         };
         format!(r#"<testcase classname="{class}" name="{name}" time="0.5">{child}</testcase>"#)
     };
-    format!(r#"<testsuite name="pytest">{}</testsuite>"#, tests.into_iter().map(case).collect::<String>()).into_bytes()
+    format!(
+        r#"<testsuite name="pytest">{}</testsuite>"#,
+        tests.into_iter().map(case).collect::<String>()
+    )
+    .into_bytes()
 }
 
 /// A project of its own, whose baseline is `cuda/h100`.
@@ -82,14 +103,24 @@ impl<'a> Project<'a> {
         static NEXT: AtomicU32 = AtomicU32::new(1);
         let name = format!("p{}", NEXT.fetch_add(1, Ordering::Relaxed));
         server
-            .call("POST", "/api/v1/projects", Some(ADMIN), json!({ "name": name, "baseline": "cuda/h100" }).to_string())
+            .call(
+                "POST",
+                "/api/v1/projects",
+                Some(ADMIN),
+                json!({ "name": name, "baseline": "cuda/h100" }).to_string(),
+            )
             .ok();
         Self { server, name }
     }
 
     /// As the admin, below `/api/v1/projects/{project}`.
     pub fn call(&self, method: &str, path: &str, body: impl Into<Vec<u8>>) -> Reply {
-        self.server.call(method, &format!("/api/v1/projects/{}{path}", self.name), Some(ADMIN), body)
+        self.server.call(
+            method,
+            &format!("/api/v1/projects/{}{path}", self.name),
+            Some(ADMIN),
+            body,
+        )
     }
 
     #[track_caller]
@@ -102,7 +133,9 @@ impl<'a> Project<'a> {
     pub fn upload(&self, platform: &str, day: u32, more: &str, body: impl Into<Vec<u8>>) -> Value {
         self.call(
             "POST",
-            &format!("/uploads?platform={platform}&commit=c{day}&time=2026-01-{day:02}T06:00:00Z{more}"),
+            &format!(
+                "/uploads?platform={platform}&commit=c{day}&time=2026-01-{day:02}T06:00:00Z{more}"
+            ),
             body,
         )
         .ok()
@@ -111,7 +144,10 @@ impl<'a> Project<'a> {
     /// The binary, set up for this project with the admin token.
     pub fn onpar(&self) -> Command {
         let mut command = onpar();
-        command.env("ONPAR_URL", &self.server.url).env("ONPAR_TOKEN", ADMIN).env("ONPAR_PROJECT", &self.name);
+        command
+            .env("ONPAR_URL", &self.server.url)
+            .env("ONPAR_TOKEN", ADMIN)
+            .env("ONPAR_PROJECT", &self.name);
         command
     }
 }

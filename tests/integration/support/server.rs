@@ -19,8 +19,11 @@ const GUARD: &str = r#"exec 3<&0; "$@" </dev/null 3<&- & server=$!; echo "pid $s
 read -r _ <&3; kill "$server" 2>/dev/null; wait "$server"; [ -z "$0" ] || rm -rf "$0""#;
 
 pub(super) fn inherited() -> impl Iterator<Item = (OsString, OsString)> {
-    std::env::vars_os()
-        .filter(|(key, _)| ["PATH", "LD_LIBRARY_PATH", "ONPAR_POSTGRES_BIN"].iter().any(|kept| key == kept))
+    std::env::vars_os().filter(|(key, _)| {
+        ["PATH", "LD_LIBRARY_PATH", "ONPAR_POSTGRES_BIN"]
+            .iter()
+            .any(|kept| key == kept)
+    })
 }
 
 /// A temporary folder that Postgres' user can enter when the tests run as root.
@@ -49,24 +52,37 @@ pub struct Reply {
 impl Reply {
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.text).unwrap_or_else(|_| panic!("{} is no JSON: {}", self.status, self.text))
+        serde_json::from_str(&self.text)
+            .unwrap_or_else(|_| panic!("{} is no JSON: {}", self.status, self.text))
     }
 
     #[track_caller]
     pub fn ok(self) -> Value {
-        assert!(matches!(self.status, 200 | 201), "{}: {}", self.status, self.text);
+        assert!(
+            matches!(self.status, 200 | 201),
+            "{}: {}",
+            self.status,
+            self.text
+        );
         self.json()
     }
 
     /// Checks the status, and returns what the problem document says.
     #[track_caller]
     pub fn refused(self, status: u16) -> String {
-        assert_eq!((self.status, self.header("content-type")), (status, "application/problem+json"), "{}", self.text);
+        assert_eq!(
+            (self.status, self.header("content-type")),
+            (status, "application/problem+json"),
+            "{}",
+            self.text
+        );
         self.json()["detail"].as_str().unwrap().to_owned()
     }
 
     pub fn header(&self, name: &str) -> &str {
-        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+        self.headers
+            .get(name)
+            .map_or("", |value| value.to_str().unwrap())
     }
 }
 
@@ -85,12 +101,18 @@ impl Server {
     /// With a clock that stands still at `now`, until [`Self::set_time`] moves it.
     pub fn start_at(now: time::OffsetDateTime) -> Self {
         let folder = scratch().keep();
-        File::create(folder.join("clock")).unwrap().set_modified(now.into()).unwrap();
+        File::create(folder.join("clock"))
+            .unwrap()
+            .set_modified(now.into())
+            .unwrap();
         Self::launch(&folder, &[], &folder)
     }
 
     pub fn set_time(&self, now: time::OffsetDateTime) {
-        File::open(self.folder.join("clock")).unwrap().set_modified(now.into()).unwrap();
+        File::open(self.folder.join("clock"))
+            .unwrap()
+            .set_modified(now.into())
+            .unwrap();
     }
 
     /// In a folder that outlives it. It uses `folder/data` unless the flags give a `--database-url`.
@@ -99,30 +121,72 @@ impl Server {
     }
 
     fn launch(folder: &Path, flags: &[&str], remove: &Path) -> Self {
-        let log = File::options().create(true).append(true).open(folder.join("serve.log")).unwrap();
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(folder.join("serve.log"))
+            .unwrap();
         let mut guard = Command::new("sh");
-        guard.env_clear().envs(inherited()).env("ONPAR_ADMIN_TOKEN", ADMIN).env("ONPAR_DATA_DIR", folder.join("data"));
-        guard.envs(Some(folder.join("clock")).filter(|file| file.exists()).map(|file| ("ONPAR_TEST_CLOCK", file)));
+        guard
+            .env_clear()
+            .envs(inherited())
+            .env("ONPAR_ADMIN_TOKEN", ADMIN)
+            .env("ONPAR_DATA_DIR", folder.join("data"));
+        guard.envs(
+            Some(folder.join("clock"))
+                .filter(|file| file.exists())
+                .map(|file| ("ONPAR_TEST_CLOCK", file)),
+        );
         guard
             .env("ONPAR_LISTEN", "127.0.0.1:0")
             .args(["-c", GUARD])
             .arg(remove)
             .args([env!("CARGO_BIN_EXE_onpar"), "serve"])
             .args(flags);
-        let mut guard = guard.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
-        let mut lines = BufReader::new(guard.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let mut guard = guard
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(log)
+            .spawn()
+            .unwrap();
+        let mut lines = BufReader::new(guard.stdout.take().unwrap())
+            .lines()
+            .map(Result::unwrap);
         let mut after = |start: &str| {
             let found = lines.find_map(|line| line.strip_prefix(start).map(str::to_owned));
             found.unwrap_or_else(|| {
-                panic!("the server did not start: {}", fs::read_to_string(folder.join("serve.log")).unwrap())
+                panic!(
+                    "the server did not start: {}",
+                    fs::read_to_string(folder.join("serve.log")).unwrap()
+                )
             })
         };
-        Self { pid: after("pid ").parse().unwrap(), url: after("onpar is at "), folder: folder.to_owned(), guard }
+        Self {
+            pid: after("pid ").parse().unwrap(),
+            url: after("onpar is at "),
+            folder: folder.to_owned(),
+            guard,
+        }
     }
 
-    pub fn call(&self, method: &str, path: &str, token: Option<&str>, body: impl Into<Vec<u8>>) -> Reply {
+    pub fn call(
+        &self,
+        method: &str,
+        path: &str,
+        token: Option<&str>,
+        body: impl Into<Vec<u8>>,
+    ) -> Reply {
         let bearer = token.map(|token| format!("Bearer {token}"));
-        self.send(method, path, bearer.as_deref().map(|bearer| ("authorization", bearer)).as_slice(), body).unwrap()
+        self.send(
+            method,
+            path,
+            bearer
+                .as_deref()
+                .map(|bearer| ("authorization", bearer))
+                .as_slice(),
+            body,
+        )
+        .unwrap()
     }
 
     pub fn send(
@@ -132,10 +196,21 @@ impl Server {
         headers: &[(&str, &str)],
         body: impl Into<Vec<u8>>,
     ) -> Result<Reply, ureq::Error> {
-        let config = ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0).proxy(None);
-        let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        let (head, mut body) = config.build().new_agent().run(request.body(body.into())?)?.into_parts();
+        let config = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .proxy(None);
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.url));
+        let request = headers.iter().fold(request, |request, (name, value)| {
+            request.header(*name, *value)
+        });
+        let (head, mut body) = config
+            .build()
+            .new_agent()
+            .run(request.body(body.into())?)?
+            .into_parts();
         Ok(Reply {
             status: head.status.as_u16(),
             headers: head.headers,

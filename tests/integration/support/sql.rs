@@ -13,7 +13,10 @@ pub fn postmaster_line(folder: &Path, index: usize) -> Option<String> {
 }
 
 pub fn database_url(folder: &Path, database: &str) -> String {
-    format!("postgres://onpar@localhost:5432/{database}?sslmode=disable&host={}", postmaster_line(folder, 4).unwrap())
+    format!(
+        "postgres://onpar@localhost:5432/{database}?sslmode=disable&host={}",
+        postmaster_line(folder, 4).unwrap()
+    )
 }
 
 pub struct Sql {
@@ -28,17 +31,29 @@ impl Sql {
     }
 
     pub fn at(url: &str) -> Self {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        Self { connection: runtime.block_on(PgConnection::connect(url)).unwrap().into(), runtime }
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
+        Self {
+            connection: runtime.block_on(PgConnection::connect(url)).unwrap().into(),
+            runtime,
+        }
     }
 
     /// Each row as text, with `|` between its columns.
     #[track_caller]
     pub fn rows(&self, statements: &str) -> Vec<String> {
         let mut connection = self.connection.borrow_mut();
-        let rows = self.runtime.block_on(sqlx::raw_sql(AssertSqlSafe(statements)).fetch_all(&mut *connection)).unwrap();
+        let rows = self
+            .runtime
+            .block_on(sqlx::raw_sql(AssertSqlSafe(statements)).fetch_all(&mut *connection))
+            .unwrap();
         let text = |row: sqlx::postgres::PgRow| {
-            let column = |at| row.get_unchecked::<Option<String>, _>(at).unwrap_or_default();
+            let column = |at| {
+                row.get_unchecked::<Option<String>, _>(at)
+                    .unwrap_or_default()
+            };
             (0..row.len()).map(column).collect::<Vec<_>>().join("|")
         };
         rows.into_iter().map(text).collect()
@@ -52,7 +67,10 @@ impl Sql {
     pub fn copy_into(&self, table: &str, rows: &[u8]) {
         let mut connection = self.connection.borrow_mut();
         self.runtime.block_on(async {
-            let mut copy = connection.copy_in_raw(&format!("COPY {table} FROM STDIN")).await.unwrap();
+            let mut copy = connection
+                .copy_in_raw(&format!("COPY {table} FROM STDIN"))
+                .await
+                .unwrap();
             copy.send(rows).await.unwrap();
             copy.finish().await.unwrap();
         });

@@ -80,7 +80,12 @@ impl Entry {
         Ok(())
     }
 
-    pub fn read_children(&mut self, xml: &mut Xml<'_>, clip: &mut ClippedText, wants_output: bool) -> Result {
+    pub fn read_children(
+        &mut self,
+        xml: &mut Xml<'_>,
+        clip: &mut ClippedText,
+        wants_output: bool,
+    ) -> Result {
         loop {
             let tag = match xml.next()? {
                 Node::Open(tag) => tag,
@@ -100,7 +105,10 @@ impl Entry {
                     continue;
                 }
                 "testcase" | "testsuite" => {
-                    return Err(FileError::Invalid(format!("has a <{}> inside a <testcase>", tag.name())));
+                    return Err(FileError::Invalid(format!(
+                        "has a <{}> inside a <testcase>",
+                        tag.name()
+                    )));
                 }
                 other => {
                     if other.starts_with("rerun") || other.starts_with("flaky") {
@@ -118,14 +126,26 @@ impl Entry {
                 b"message" => message = value,
                 _ => {}
             })?;
-            let kind: Cow<'_, str> =
-                if kind == PYTEST_SKIP { PYTEST_SKIP.into() } else { tag.unescape(kind).into_owned().into() };
+            let kind: Cow<'_, str> = if kind == PYTEST_SKIP {
+                PYTEST_SKIP.into()
+            } else {
+                tag.unescape(kind).into_owned().into()
+            };
             let message = tag.unescape(message).into_owned();
             // pytest's body only repeats the reason, and a quarter of all tests are skips.
-            let body =
-                if is_skip && kind == PYTEST_SKIP { xml.skip().map(|()| String::new()) } else { xml.text(clip) }?;
+            let body = if is_skip && kind == PYTEST_SKIP {
+                xml.skip().map(|()| String::new())
+            } else {
+                xml.text(clip)
+            }?;
             match slot {
-                None => *slot = Some(Child { kind, message, body }),
+                None => {
+                    *slot = Some(Child {
+                        kind,
+                        message,
+                        body,
+                    })
+                }
                 Some(first) if first.body.len() < text::DETAIL_BYTES => {
                     first.body += &format!("\n\n{}", if body.is_empty() { message } else { body });
                 }
@@ -135,7 +155,8 @@ impl Entry {
     }
 
     pub fn is_from_ctest(&self) -> bool {
-        matches!(&*self.status, "run" | "fail" | "notrun" | "disabled") && self.classname == self.name
+        matches!(&*self.status, "run" | "fail" | "notrun" | "disabled")
+            && self.classname == self.name
     }
 
     /// As `--gtest_list_tests` writes an entry.
@@ -146,8 +167,10 @@ impl Entry {
 
     /// True if it shows no more than that the test ran, which is a pass in every dialect.
     pub fn is_bare(&self) -> bool {
-        let has_a_child = self.failure.is_some() || self.error.is_some() || self.skip.is_some() || self.retried;
-        let has_a_mark = !self.status.is_empty() || !self.result.is_empty() || self.unknown_child.is_some();
+        let has_a_child =
+            self.failure.is_some() || self.error.is_some() || self.skip.is_some() || self.retried;
+        let has_a_mark =
+            !self.status.is_empty() || !self.result.is_empty() || self.unknown_child.is_some();
         !has_a_child && !has_a_mark && !self.name.is_empty()
     }
 
@@ -161,9 +184,17 @@ impl Entry {
         } else if let Some(error) = self.error.take() {
             error.into_verdict(Status::Error)
         } else if let Some(skip) = self.skip.take() {
-            let is_expected_failure = ["pytest.xfail", "xfail"].iter().any(|kind| skip.kind.eq_ignore_ascii_case(kind));
-            let skip = skip.into_verdict(if is_expected_failure { Status::Xfailed } else { Status::Skipped });
-            parse_status(&self.status, cases).filter(|stated| stated.status.is_failure()).unwrap_or(skip)
+            let is_expected_failure = ["pytest.xfail", "xfail"]
+                .iter()
+                .any(|kind| skip.kind.eq_ignore_ascii_case(kind));
+            let skip = skip.into_verdict(if is_expected_failure {
+                Status::Xfailed
+            } else {
+                Status::Skipped
+            });
+            parse_status(&self.status, cases)
+                .filter(|stated| stated.status.is_failure())
+                .unwrap_or(skip)
         } else if let Some(child) = &self.unknown_child {
             parse_status(child, cases).unwrap_or_else(Verdict::passed)
         } else {
@@ -171,7 +202,11 @@ impl Entry {
                 .or_else(|| parse_status(&self.result, cases))
                 .unwrap_or_else(Verdict::passed)
         };
-        Verdict { millis: self.millis, retried: self.retried, ..verdict }
+        Verdict {
+            millis: self.millis,
+            retried: self.retried,
+            ..verdict
+        }
     }
 }
 
@@ -185,11 +220,16 @@ impl Child {
         };
         let message = if self.message.is_empty() && status != Status::Xfailed {
             let first_line = self.body.trim().lines().next();
-            first_line.unwrap_or(if status.is_failure() { &self.kind } else { "" }).to_owned()
+            first_line
+                .unwrap_or(if status.is_failure() { &self.kind } else { "" })
+                .to_owned()
         } else {
             python::uncut_message(&self.message, &self.body).unwrap_or(self.message)
         };
-        Verdict { detail: self.body, ..Verdict::new(status, cause, message) }
+        Verdict {
+            detail: self.body,
+            ..Verdict::new(status, cause, message)
+        }
     }
 }
 
@@ -204,8 +244,14 @@ fn parse_status(word: &str, cases: &mut Cases) -> Option<Verdict> {
     if matches!(word, "" | "run" | "completed") {
         return None;
     }
-    let (status, cause) = match word.to_ascii_lowercase().replace(['_', '-', ' '], "").as_str() {
-        "" | "run" | "completed" | "pass" | "passed" | "success" | "successful" | "ok" => return None,
+    let (status, cause) = match word
+        .to_ascii_lowercase()
+        .replace(['_', '-', ' '], "")
+        .as_str()
+    {
+        "" | "run" | "completed" | "pass" | "passed" | "success" | "successful" | "ok" => {
+            return None;
+        }
         "fail" | "failed" | "failure" => (Status::Failed, None),
         "timeout" | "timedout" => (Status::Failed, Some(Cause::Timeout)),
         "error" | "errored" => (Status::Error, None),

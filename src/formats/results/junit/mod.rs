@@ -6,8 +6,8 @@ mod subtests;
 use self::entry::Entry;
 use self::subtests::Subtests;
 use super::{
-    Cases, FileError, Format, Node, Parent, Repeats, Result, Session, Tag, Verdict, WHOLE_SUITE, Xml, bazel, catch2,
-    ctest, googletest, lit, piglit, python,
+    Cases, FileError, Format, Node, Parent, Repeats, Result, Session, Tag, Verdict, WHOLE_SUITE,
+    Xml, bazel, catch2, ctest, googletest, lit, piglit, python,
 };
 use crate::formats::text::{self, ClippedText};
 use crate::parity::{Cause, Span, Status};
@@ -27,7 +27,8 @@ struct Container {
 
 impl Container {
     fn new(tag: &Tag<'_>) -> Result<Self> {
-        let [name, time, hostname, timestamp] = tag.values(["name", "time", "hostname", "timestamp"])?;
+        let [name, time, hostname, timestamp] =
+            tag.values(["name", "time", "hostname", "timestamp"])?;
         let name = text::name(&name).into_owned();
         let is_suite = tag.name() == "testsuite";
         let millis = text::millis(&time);
@@ -37,7 +38,15 @@ impl Container {
         let span = millis.and_then(|millis| text::span(&timestamp, millis, is_end));
         let attributes = tag.raw(["failures", "skipped", "errors", "timestamp", "hostname"])?;
         let may_be_lit = matches!(attributes, [Some(_), Some(_), None, None, None]);
-        Ok(Self { name, millis, is_suite, is_catch2, may_be_lit, span, session: 0 })
+        Ok(Self {
+            name,
+            millis,
+            is_suite,
+            is_catch2,
+            may_be_lit,
+            span,
+            session: 0,
+        })
     }
 }
 
@@ -63,7 +72,10 @@ struct Walk {
 }
 
 pub fn read(mut xml: Xml<'_>, root: &Tag<'_>, cases: Cases) -> Result<Cases> {
-    let mut walk = Walk { cases, ..Walk::default() };
+    let mut walk = Walk {
+        cases,
+        ..Walk::default()
+    };
     walk.enter(Container::new(root)?);
     let mut entry = Entry::default();
     loop {
@@ -71,9 +83,13 @@ pub fn read(mut xml: Xml<'_>, root: &Tag<'_>, cases: Cases) -> Result<Cases> {
             Node::Open(tag) => match tag.name() {
                 "testcase" => {
                     entry.start(&tag)?;
-                    let wants_output = walk.is_catch2() || walk.is_from_piglit(&entry) && entry.status != "pass";
+                    let wants_output =
+                        walk.is_catch2() || walk.is_from_piglit(&entry) && entry.status != "pass";
                     entry.read_children(&mut xml, &mut walk.clip, wants_output)?;
-                    if walk.cases.cases.is_empty() && entry.is_only_a_name() && walk.is_from_googletest(&entry) {
+                    if walk.cases.cases.is_empty()
+                        && entry.is_only_a_name()
+                        && walk.is_from_googletest(&entry)
+                    {
                         return Err(googletest::only_a_list());
                     }
                     walk.add(&mut entry)?;
@@ -113,15 +129,26 @@ impl Walk {
             self.cases.format = Format::Pytest;
         }
         self.is_piglit |= container.is_suite && container.name == "piglit";
-        let is_inside_a_session = self.open.iter().any(|outer| outer.is_suite || outer.millis.is_some());
+        let is_inside_a_session = self
+            .open
+            .iter()
+            .any(|outer| outer.is_suite || outer.millis.is_some());
         if !is_inside_a_session && (container.is_suite || container.millis.is_some()) {
             self.sessions = (self.sessions.0 + 1, container.millis);
         }
         if container.is_suite {
             let name = text::checksum(python::without_timestamp(&container.name));
             let is_pytest = self.cases.format == Format::Pytest;
-            let repeats = if is_pytest { Repeats::TriesShownAsPasses } else { Repeats::Unexplained };
-            self.cases.begin_session(Session { name, span: container.span, repeats });
+            let repeats = if is_pytest {
+                Repeats::TriesShownAsPasses
+            } else {
+                Repeats::Unexplained
+            };
+            self.cases.begin_session(Session {
+                name,
+                span: container.span,
+                repeats,
+            });
             container.session = self.cases.session;
         }
         self.last_parent = None;
@@ -143,7 +170,10 @@ impl Walk {
     }
 
     fn is_from_googletest(&self, entry: &Entry) -> bool {
-        let has_its_root = self.open.first().is_some_and(|root| root.name == "AllTests" && !root.is_suite);
+        let has_its_root = self
+            .open
+            .first()
+            .is_some_and(|root| root.name == "AllTests" && !root.is_suite);
         let has_its_marks = !entry.result.is_empty() && entry.classname == self.suite_name();
         (has_its_root || has_its_marks) && !entry.classname.contains('.')
     }
@@ -159,19 +189,27 @@ impl Walk {
     /// The `status` is what happened. The children say what was expected, and give no reason.
     fn add_piglit(&mut self, entry: &Entry) -> Result {
         let parent = self.cases.parent(python::parent(&entry.classname, "", ""));
-        let verdict = Verdict { millis: entry.millis, ..piglit::verdict(&entry.status, &mut self.cases) };
+        let verdict = Verdict {
+            millis: entry.millis,
+            ..piglit::verdict(&entry.status, &mut self.cases)
+        };
         if verdict.status != Status::Passed && entry.classname == self.suite_name() {
             self.unexplained.push((parent, entry.name.clone(), verdict));
             return self.cases.charge_text(entry.name.len());
         }
         self.cases.origin = self.cases.cases.len() as u32;
-        self.cases.add(parent, &entry.name, piglit::explain_from_xml(verdict, &entry.output, &entry.error_output))
+        self.cases.add(
+            parent,
+            &entry.name,
+            piglit::explain_from_xml(verdict, &entry.output, &entry.error_output),
+        )
     }
 
     fn add_piglit_subtests(&mut self, output: &str) -> Result {
         for (parent, name, verdict) in self.unexplained.drain(..) {
             self.cases.origin = self.cases.cases.len() as u32;
-            self.cases.add(parent, &name, piglit::explain_from_xml(verdict, output, ""))?;
+            self.cases
+                .add(parent, &name, piglit::explain_from_xml(verdict, output, ""))?;
         }
         Ok(())
     }
@@ -182,7 +220,10 @@ impl Walk {
             && self.was_ordinary
             && let Some(parent) = self.same_parent(entry)
         {
-            let verdict = Verdict { millis: entry.millis, ..Verdict::passed() };
+            let verdict = Verdict {
+                millis: entry.millis,
+                ..Verdict::passed()
+            };
             return python::add(&mut self.cases, parent, &entry.name, verdict);
         }
         self.was_ordinary = false;
@@ -190,23 +231,35 @@ impl Walk {
         if self.is_from_piglit(entry) {
             return self.add_piglit(entry);
         }
-        let is_mayfail = self.is_catch2() && entry.skip_message().is_some_and(|message| message.contains("!mayfail"));
+        let is_mayfail = self.is_catch2()
+            && entry
+                .skip_message()
+                .is_some_and(|message| message.contains("!mayfail"));
         let mut verdict = entry.verdict(&mut self.cases);
         if self.is_from_googletest(entry) {
             self.cases.format = Format::GoogletestXml;
             if entry.is_dated_at_epoch && verdict.status == Status::Passed {
                 verdict = googletest::never_started();
             }
-            let parent =
-                googletest::parent(if entry.classname.is_empty() { self.suite_name() } else { &entry.classname });
-            let parent = Parent { source_file: text::checksum(&entry.file), ..parent };
+            let parent = googletest::parent(if entry.classname.is_empty() {
+                self.suite_name()
+            } else {
+                &entry.classname
+            });
+            let parent = Parent {
+                source_file: text::checksum(&entry.file),
+                ..parent
+            };
             googletest::add(&mut self.cases, parent, &entry.name, verdict)
         } else if entry.name.is_empty() {
             self.add_ordinary(entry, verdict)
         } else if self.is_catch2() {
             self.cases.format = Format::Catch2;
-            let parent = self.cases.parent(catch2::parent(self.suite_name(), &entry.classname));
-            self.cases.charge_text(2 * entry.name.len() + verdict.message.len() + verdict.detail.len())?;
+            let parent = self
+                .cases
+                .parent(catch2::parent(self.suite_name(), &entry.classname));
+            self.cases
+                .charge_text(2 * entry.name.len() + verdict.message.len() + verdict.detail.len())?;
             let mut verdict = catch2::refine(verdict, is_mayfail);
             if entry.output.contains(ctest::HIP_SKIP) {
                 verdict = ctest::unless_nothing_ran(verdict, &entry.output);
@@ -218,13 +271,18 @@ impl Walk {
             self.cases.origin = self.cases.cases.len() as u32;
             self.cases.work.piece = ctest::shard(&entry.output);
             let parent = self.cases.parent(Parent::default());
-            self.cases.add(parent, &entry.name, ctest::refine(verdict, &entry.output))
-        } else if entry.has_duration && entry.classname.is_empty() && entry.name == self.suite_name() {
+            self.cases
+                .add(parent, &entry.name, ctest::refine(verdict, &entry.output))
+        } else if entry.has_duration
+            && entry.classname.is_empty()
+            && entry.name == self.suite_name()
+        {
             self.cases.format = Format::BazelStandIn;
             self.stand_in = Some(verdict);
             Ok(())
-        } else if self.suite().is_some_and(|suite| suite.may_be_lit && lit::is_classname(&entry.classname, &suite.name))
-        {
+        } else if self.suite().is_some_and(|suite| {
+            suite.may_be_lit && lit::is_classname(&entry.classname, &suite.name)
+        }) {
             self.cases.format = Format::LitXml;
             let verdict = lit::refine_xml(&mut self.cases, verdict);
             self.add_ordinary(entry, verdict)
@@ -243,7 +301,8 @@ impl Walk {
     /// The parent that was used last, if it is this entry's too.
     fn same_parent(&self, entry: &Entry) -> Option<usize> {
         let (classname, file, parent) = self.last_parent.as_ref()?;
-        (text::is_same(classname, &entry.classname) && text::is_same(file, &entry.file)).then_some(*parent)
+        (text::is_same(classname, &entry.classname) && text::is_same(file, &entry.file))
+            .then_some(*parent)
     }
 
     fn add_ordinary(&mut self, entry: &Entry, mut verdict: Verdict) -> Result {
@@ -254,7 +313,8 @@ impl Walk {
             if verdict.status.is_failure() {
                 return self.add_suite_error(verdict.message, verdict.detail);
             }
-            self.cases.incomplete = Some("ends in a test that never finished: the run was stopped early".into());
+            self.cases.incomplete =
+                Some("ends in a test that never finished: the run was stopped early".into());
             return Ok(());
         }
         if verdict.status != Status::Passed {
@@ -262,7 +322,13 @@ impl Walk {
             if entry.classname == "pytest" && entry.name == "internal" {
                 self.cases.incomplete = Some(python::INTERNAL_ERROR.into());
             }
-            if python::add_setup_failure(&mut self.cases, &entry.classname, &entry.name, &entry.file, &verdict)? {
+            if python::add_setup_failure(
+                &mut self.cases,
+                &entry.classname,
+                &entry.name,
+                &entry.file,
+                &verdict,
+            )? {
                 return Ok(());
             }
         }
@@ -270,14 +336,20 @@ impl Walk {
             Some(parent) => parent,
             None => {
                 let parent = python::parent(&entry.classname, &entry.file, self.suite_name());
-                let parent = self.cases.parent(Parent { source_file: text::checksum(&entry.file), ..parent });
+                let parent = self.cases.parent(Parent {
+                    source_file: text::checksum(&entry.file),
+                    ..parent
+                });
                 // With no class of its own an entry depends on its suite, which may close at any time.
-                self.last_parent =
-                    (!entry.classname.is_empty()).then(|| (entry.classname.clone(), entry.file.clone(), parent));
+                self.last_parent = (!entry.classname.is_empty())
+                    .then(|| (entry.classname.clone(), entry.file.clone(), parent));
                 parent
             }
         };
-        match self.subtests.take(&mut self.cases, parent, entry, verdict)? {
+        match self
+            .subtests
+            .take(&mut self.cases, parent, entry, verdict)?
+        {
             Some(verdict) => python::add(&mut self.cases, parent, &entry.name, verdict),
             None => Ok(()),
         }
@@ -286,15 +358,26 @@ impl Walk {
     /// Ant reports a class that fails to load on the suite itself.
     fn add_suite_error(&mut self, message: String, detail: String) -> Result {
         let parent = self.cases.parent(python::parent(self.suite_name(), "", ""));
-        let message =
-            if message.is_empty() { detail.trim().lines().next().unwrap_or_default().into() } else { message };
-        self.cases.add_fact(parent, !self.cases.parents[parent].class.is_empty(), Cause::Setup, &message);
+        let message = if message.is_empty() {
+            detail.trim().lines().next().unwrap_or_default().into()
+        } else {
+            message
+        };
+        self.cases.add_fact(
+            parent,
+            !self.cases.parents[parent].class.is_empty(),
+            Cause::Setup,
+            &message,
+        );
         let verdict = Verdict::new(Status::Error, Some(Cause::Setup), message);
-        self.cases.add(parent, WHOLE_SUITE, Verdict { detail, ..verdict })
+        self.cases
+            .add(parent, WHOLE_SUITE, Verdict { detail, ..verdict })
     }
 
     fn add_stand_in(&mut self, log: &str) -> Result {
-        let Some(verdict) = self.stand_in.take() else { return Ok(()) };
+        let Some(verdict) = self.stand_in.take() else {
+            return Ok(());
+        };
         let executable = self.suite_name().to_owned();
         bazel::add_stand_in(&mut self.cases, &executable, verdict, log)
     }

@@ -21,14 +21,23 @@ impl Subtests {
         entry: &Entry,
         verdict: Verdict,
     ) -> Result<Option<Verdict>> {
-        let Some(test) = test_of(entry, verdict.status) else { return Ok(Some(verdict)) };
+        let Some(test) = test_of(entry, verdict.status) else {
+            return Ok(Some(verdict));
+        };
         cases.charge_text(entry.name.len() + verdict.message.len() + verdict.detail.len())?;
         // absltest lists passing subtests too, so they are tests on both sides, and keep their own time.
         let stays = is_from_absltest(entry);
         let worst = self.0.entry((parent, test.to_owned())).or_default();
-        let millis = if stays { 0 } else { worst.millis.saturating_add(verdict.millis) };
+        let millis = if stays {
+            0
+        } else {
+            worst.millis.saturating_add(verdict.millis)
+        };
         if verdict.status.severity() > worst.status.severity() {
-            *worst = Verdict { detail: format!("{}\n{}", entry.name, verdict.detail), ..verdict.clone() };
+            *worst = Verdict {
+                detail: format!("{}\n{}", entry.name, verdict.detail),
+                ..verdict.clone()
+            };
         }
         worst.millis = millis;
         Ok(stays.then_some(verdict))
@@ -40,12 +49,21 @@ impl Subtests {
         }
         // A test that goes on to fail or skip by itself does have an entry.
         let own_entries: Vec<_> = {
-            let by_name: HashMap<_, _> =
-                cases.cases.iter().enumerate().map(|(at, case)| ((case.parent, cases.name(case)), at)).collect();
-            self.0.keys().map(|(parent, name)| by_name.get(&(*parent, name.as_str())).copied()).collect()
+            let by_name: HashMap<_, _> = cases
+                .cases
+                .iter()
+                .enumerate()
+                .map(|(at, case)| ((case.parent, cases.name(case)), at))
+                .collect();
+            self.0
+                .keys()
+                .map(|(parent, name)| by_name.get(&(*parent, name.as_str())).copied())
+                .collect()
         };
         for (((parent, name), verdict), own) in self.0.into_iter().zip(own_entries) {
-            if own.is_none_or(|own| verdict.status.severity() > cases.cases[own].outcome.status.severity()) {
+            if own.is_none_or(|own| {
+                verdict.status.severity() > cases.cases[own].outcome.status.severity()
+            }) {
                 cases.add(parent, &name, verdict)?;
                 own.into_iter().for_each(|own| cases.replace_with_last(own));
             }
@@ -64,9 +82,13 @@ fn test_of(entry: &Entry, status: Status) -> Option<&str> {
     if status == Status::Passed || !entry.is_dated {
         return None;
     }
-    let (test, rest) = entry.name.split_once(' ').filter(|(test, _)| test.starts_with("test"))?;
+    let (test, rest) = entry
+        .name
+        .split_once(' ')
+        .filter(|(test, _)| test.starts_with("test"))?;
     // absltest numbers the parameter sets of a test, and spells them the same way: `test_a0 (i=1)`.
-    let may_be_parameters = is_from_absltest(entry) && test.ends_with(|last: char| last.is_ascii_digit());
+    let may_be_parameters =
+        is_from_absltest(entry) && test.ends_with(|last: char| last.is_ascii_digit());
     let is_subtest = regex!(r"^(?:\[|\(<subtest>\))").is_match(rest);
     (is_subtest || !may_be_parameters && regex!(r"^\(\w+=").is_match(rest)).then_some(test)
 }

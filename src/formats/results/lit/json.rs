@@ -10,7 +10,8 @@ use crate::formats::results::{Cases, Result, Verdict, json};
 use crate::formats::source::Source;
 
 pub fn recognises(head: &str, _path: &str) -> bool {
-    let has_its_keys = regex!(r#""__version__"\s*:\s*\["#).is_match(head) && head.contains("\"elapsed\"");
+    let has_its_keys =
+        regex!(r#""__version__"\s*:\s*\["#).is_match(head) && head.contains("\"elapsed\"");
     head.starts_with('{') && has_its_keys
 }
 
@@ -32,7 +33,13 @@ pub fn read(mut source: Source<'_>, mut cases: Cases) -> Result<Cases> {
             let millis = test.elapsed.and_then(json::millis).unwrap_or_default();
             // lit lists a test once, so two entries of one name are from suites of one name.
             cases.origin += 1;
-            super::add(&mut cases, &mut parents, &test.name, Verdict { millis, ..verdict }).map(|()| length)
+            super::add(
+                &mut cases,
+                &mut parents,
+                &test.name,
+                Verdict { millis, ..verdict },
+            )
+            .map(|()| length)
         }
         "elapsed" => value(text).map(|(seconds, length)| {
             cases.elapsed_millis = json::millis(seconds);

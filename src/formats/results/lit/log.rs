@@ -51,7 +51,10 @@ struct LitLog {
 }
 
 pub fn reader(cases: Cases) -> Box<dyn LogReader> {
-    Box::new(LitLog { cases, ..Default::default() })
+    Box::new(LitLog {
+        cases,
+        ..Default::default()
+    })
 }
 
 impl LogReader for LitLog {
@@ -68,10 +71,14 @@ impl LogReader for LitLog {
         self.owns_line = false;
         if self.is_in_output {
             self.is_in_output = line != RULE;
-            self.output.push_line(if self.is_in_output { whole } else { "" });
+            self.output
+                .push_line(if self.is_in_output { whole } else { "" });
         } else if let Some((code, test, number, total)) = verdict_line(line) {
             self.add_verdict(code, test, number, total)?;
-        } else if line.strip_prefix(RULE).is_some_and(|rest| rest.starts_with(" TEST '")) {
+        } else if line
+            .strip_prefix(RULE)
+            .is_some_and(|rest| rest.starts_with(" TEST '"))
+        {
             self.is_in_output = !self.waiting.1.is_empty();
         } else if line.starts_with("-- Testing: ")
             && let Some(found) = regex!(r"^-- Testing: (\d+)(?: of \d+)? tests").captures(line)
@@ -92,12 +99,20 @@ impl LogReader for LitLog {
 /// `FAIL: suite :: a.ll (3 of 10)`, which may end in `, 2 of 3 attempts)`.
 fn verdict_line(line: &str) -> Option<(&str, &str, u64, u64)> {
     let line = line.strip_suffix(')')?;
-    let (code, rest) = line.split_at(line.bytes().position(|byte| !byte.is_ascii_uppercase() && byte != b'_')?);
+    let (code, rest) = line.split_at(
+        line.bytes()
+            .position(|byte| !byte.is_ascii_uppercase() && byte != b'_')?,
+    );
     let rest = rest.strip_prefix(": ").filter(|_| !code.is_empty())?;
     let (test, counts) = rest.split_at(memchr::memrchr(b'(', rest.as_bytes())?);
     let (number, rest) = counts[1..].split_at(counts[1..].bytes().position(|byte| byte == b' ')?);
     let total = rest.strip_prefix(" of ")?.split(',').next()?;
-    test.contains(" :: ").then_some((code, test.trim_ascii_end(), number.parse().ok()?, total.parse().ok()?))
+    test.contains(" :: ").then_some((
+        code,
+        test.trim_ascii_end(),
+        number.parse().ok()?,
+        total.parse().ok()?,
+    ))
 }
 
 impl LitLog {
@@ -105,7 +120,10 @@ impl LitLog {
         // A test may print verdicts too. They do not fit the count of the run around them.
         match &self.run {
             Some(run) if run.announced == Some(total) && number > run.last => {}
-            Some(run) if run.announced.is_some_and(|announced| run.last < announced) && !run.is_in_totals => {
+            Some(run)
+                if run.announced.is_some_and(|announced| run.last < announced)
+                    && !run.is_in_totals =>
+            {
                 return Ok(());
             }
             _ => self.start_run(Some(total))?,
@@ -133,11 +151,17 @@ impl LitLog {
 
     fn flush(&mut self) -> Result {
         let (code, test) = take(&mut self.waiting);
-        if test.is_empty() { Ok(()) } else { self.add(&code, &test) }
+        if test.is_empty() {
+            Ok(())
+        } else {
+            self.add(&code, &test)
+        }
     }
 
     fn closing_line(&mut self, line: &str) -> Result {
-        if let Some((label, _)) = line.strip_suffix("):").and_then(|line| line.split_once(" Tests ("))
+        if let Some((label, _)) = line
+            .strip_suffix("):")
+            .and_then(|line| line.split_once(" Tests ("))
             && let Some(at) = CODES.iter().position(|(_, labels)| labels.contains(&label))
         {
             self.flush()?;
@@ -166,19 +190,44 @@ impl LitLog {
 
     fn start_run(&mut self, announced: Option<u64>) -> Result {
         self.end_run()?;
-        (self.run, self.is_recognised) = (Some(Run { announced, ..Run::default() }), true);
+        (self.run, self.is_recognised) = (
+            Some(Run {
+                announced,
+                ..Run::default()
+            }),
+            true,
+        );
         Ok(())
     }
 
     fn end_run(&mut self) -> Result {
         self.flush()?;
-        let Some(Run { announced, named, is_in_totals, millis, .. }) = self.run.take() else { return Ok(()) };
-        let unnamed = announced.map_or(u64::from(named > 0), |announced| announced.saturating_sub(named));
+        let Some(Run {
+            announced,
+            named,
+            is_in_totals,
+            millis,
+            ..
+        }) = self.run.take()
+        else {
+            return Ok(());
+        };
+        let unnamed = announced.map_or(u64::from(named > 0), |announced| {
+            announced.saturating_sub(named)
+        });
         if unnamed > 0 {
-            let start = if is_in_totals { "names only" } else { "is truncated after" };
+            let start = if is_in_totals {
+                "names only"
+            } else {
+                "is truncated after"
+            };
             let of = announced.map_or("its".into(), thousands);
             let advice = "run lit without -s or -q, or upload the JSON of `lit -o` too";
-            self.cases.leave_unnamed(unnamed, millis, format!("{start} {} of {of} tests; {advice}", thousands(named)));
+            self.cases.leave_unnamed(
+                unnamed,
+                millis,
+                format!("{start} {} of {of} tests; {advice}", thousands(named)),
+            );
         }
         if let Some(millis) = millis {
             // Runs in one log came one after the other.

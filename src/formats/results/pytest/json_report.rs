@@ -65,7 +65,15 @@ pub fn read(mut source: Source<'_>, cases: Cases) -> Result<Cases> {
     json_stream::fields(&mut source, &[], |field, text| match field.key {
         "tests" if let Some((id, millis, length)) = plain_pass(text) => {
             named += 1;
-            tests.add(&id, Verdict { millis, ..Verdict::passed() }).map(|()| length)
+            tests
+                .add(
+                    &id,
+                    Verdict {
+                        millis,
+                        ..Verdict::passed()
+                    },
+                )
+                .map(|()| length)
         }
         "tests" => {
             let (test, length): (Node<'_>, _) = value(text)?;
@@ -86,7 +94,9 @@ pub fn read(mut source: Source<'_>, cases: Cases) -> Result<Cases> {
             let (node, length): (Node<'_>, _) = value(text)?;
             match &*node.outcome {
                 "passed" => {}
-                "skipped" => tests.add_uncollected(&node.nodeid, Status::Skipped, string(node.longrepr))?,
+                "skipped" => {
+                    tests.add_uncollected(&node.nodeid, Status::Skipped, string(node.longrepr))?
+                }
                 _ => tests.add_uncollected(&node.nodeid, Status::Error, string(node.longrepr))?,
             }
             Ok(length)
@@ -116,17 +126,31 @@ pub fn read(mut source: Source<'_>, cases: Cases) -> Result<Cases> {
     })?;
     tests.end_session()?;
     let mut cases = tests.cases;
-    let span = |(end, millis): (i64, u64)| Span { start: end.saturating_sub_unsigned(millis), end };
+    let span = |(end, millis): (i64, u64)| Span {
+        start: end.saturating_sub_unsigned(millis),
+        end,
+    };
     cases.sessions[0].span = ended.zip(cases.elapsed_millis).map(span);
     if worst_exit == 0 && ran == 0 && selected > 0 {
-        return Err(FileError::unrelated("lists tests that pytest collected and did not run"));
+        return Err(FileError::unrelated(
+            "lists tests that pytest collected and did not run",
+        ));
     } else if ran < selected {
-        let problem = format!("shows that pytest stopped after {} of {} tests", thousands(ran), thousands(selected));
+        let problem = format!(
+            "shows that pytest stopped after {} of {} tests",
+            thousands(ran),
+            thousands(selected)
+        );
         cases.incomplete.get_or_insert(problem);
     } else if named < ran {
         let problem = "has only totals; run pytest without --json-report-summary";
         cases.leave_unnamed(ran - named, cases.elapsed_millis, problem.into());
-    } else if worst_exit == 1 && !cases.cases.iter().any(|case| case.outcome.status.is_failure()) {
+    } else if worst_exit == 1
+        && !cases
+            .cases
+            .iter()
+            .any(|case| case.outcome.status.is_failure())
+    {
         cases.warn("pytest failed, but no test did; this report can lose a failed subtest, and --junitxml does not");
     }
     Ok(cases)
@@ -137,7 +161,10 @@ fn opening_of_collected(text: &str) -> Option<usize> {
     let mut plain = Plain(text);
     plain.string(r#"{"nodeid": ""#)?;
     plain.expect(r#", "outcome": "passed", "result": ["#)?;
-    plain.0.starts_with('{').then_some(text.len() - plain.0.len())
+    plain
+        .0
+        .starts_with('{')
+        .then_some(text.len() - plain.0.len())
 }
 
 /// The length of one thing that was collected, and whether it is the last. The last includes its collector's end.
@@ -147,14 +174,19 @@ fn skip_collected(text: &str) -> Result<(usize, bool)> {
         plain.string(r#", "type": ""#)?;
         plain.number(r#", "lineno": "#)?;
         plain.expect("}")?;
-        Some(text.len() - plain.0.len()).filter(|&length| !text::has_suspect_byte(&text.as_bytes()[..length]))
+        Some(text.len() - plain.0.len())
+            .filter(|&length| !text::has_suspect_byte(&text.as_bytes()[..length]))
     };
     let length = plain_length(Plain(text)).map_or_else(|| json_stream::skip(text), Ok)?;
     let mut rest = match text[length..].trim_ascii_start().split_at_checked(1) {
         Some((",", _)) => return Ok((length, false)),
         Some(("]", rest)) => rest,
         None if text[length..].trim_ascii_start().is_empty() => return Err(CUT),
-        _ => return Err(FileError::Invalid("is not valid: a collector's `result` lacks a comma".into())),
+        _ => {
+            return Err(FileError::Invalid(
+                "is not valid: a collector's `result` lacks a comma".into(),
+            ));
+        }
     };
     loop {
         rest = rest.trim_ascii_start();
@@ -185,10 +217,17 @@ fn plain_pass(text: &str) -> Option<(Text<'_>, u64, usize)> {
 impl Node<'_> {
     /// The phases decide, since `outcome` is that of whichever try or subtest last did not pass.
     fn verdict(&self, cases: &mut Cases) -> Verdict {
-        let mut verdict = Verdict { retried: &*self.outcome == "rerun", ..Verdict::default() };
+        let mut verdict = Verdict {
+            retried: &*self.outcome == "rerun",
+            ..Verdict::default()
+        };
         let mut seconds = 0.0;
-        let phases =
-            [("setup", &self.setup), ("call", &self.call), ("teardown", &self.teardown), ("???", &self.lost_worker)];
+        let phases = [
+            ("setup", &self.setup),
+            ("call", &self.call),
+            ("teardown", &self.teardown),
+            ("???", &self.lost_worker),
+        ];
         for (name, phase) in phases {
             let Some(phase) = phase else { continue };
             seconds += json_stream::seconds(phase.duration);
@@ -204,7 +243,10 @@ impl Node<'_> {
                         .split_once('\n')
                         .filter(|_| detail.starts_with("[gw"))
                         .map_or(&*detail, |(_, rest)| rest);
-                    let message = phase.crash.as_ref().map_or_else(|| trace.to_owned(), |crash| string(crash.message));
+                    let message = phase
+                        .crash
+                        .as_ref()
+                        .map_or_else(|| trace.to_owned(), |crash| string(crash.message));
                     failure(name, &message, detail)
                 }
                 unknown => cases.unknown_status(unknown),
@@ -222,7 +264,10 @@ impl Node<'_> {
             _ => return Verdict::new(Status::Error, None, "The test never finished"),
         };
         keep_worst(&mut verdict, Verdict::new(stated, None, ""));
-        Verdict { millis: text::millis_of(seconds).unwrap_or_default(), ..verdict }
+        Verdict {
+            millis: text::millis_of(seconds).unwrap_or_default(),
+            ..verdict
+        }
     }
 }
 
@@ -232,5 +277,9 @@ fn skip_reason(tuple: &str) -> String {
         .split_once("Skipped: ")
         .and_then(|(_, rest)| rest.trim_end().strip_suffix(')')?.strip_suffix(['\'', '"']));
     let reason = reason.unwrap_or_default();
-    if reason.contains('\\') { reason.replace("\\n", "\n").replace("\\'", "'") } else { reason.to_owned() }
+    if reason.contains('\\') {
+        reason.replace("\\n", "\n").replace("\\'", "'")
+    } else {
+        reason.to_owned()
+    }
 }

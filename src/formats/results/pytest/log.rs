@@ -48,7 +48,10 @@ struct PytestLog {
 }
 
 pub fn reader(cases: Cases) -> Box<dyn LogReader> {
-    Box::new(PytestLog { tests: Tests::new(cases), ..Default::default() })
+    Box::new(PytestLog {
+        tests: Tests::new(cases),
+        ..Default::default()
+    })
 }
 
 impl LogReader for PytestLog {
@@ -91,8 +94,14 @@ impl PytestLog {
     /// True if the line is one of pytest's `==== titles ====`.
     fn rule(&mut self, line: &str) -> Result<bool> {
         // After a crash, the next session begins on the line of the test that died.
-        let (before, rule) = line.split_at(line.find(" ==").filter(|_| !line.starts_with('=')).map_or(0, |at| at + 1));
-        let Some(title) = line::title(rule, '=') else { return Ok(false) };
+        let (before, rule) = line.split_at(
+            line.find(" ==")
+                .filter(|_| !line.starts_with('='))
+                .map_or(0, |at| at + 1),
+        );
+        let Some(title) = line::title(rule, '=') else {
+            return Ok(false);
+        };
         let totals = line::totals(title);
         if title == "test session starts" && self.is_captured {
             self.nested += 1;
@@ -119,7 +128,9 @@ impl PytestLog {
                 _ if self.section == Section::Outside => return Ok(false),
                 "ERRORS" | "FAILURES" => Section::Traces,
                 "PASSES" | "XPASSES" | "XFAILURES" | "RERUNS" => Section::Remarks,
-                _ if title.starts_with("warnings summary") || title.starts_with("slowest ") => Section::Remarks,
+                _ if title.starts_with("warnings summary") || title.starts_with("slowest ") => {
+                    Section::Remarks
+                }
                 _ if title.starts_with("xdist: ") => return self.stop(&format!("! {title} !")),
                 _ => return Ok(false),
             };
@@ -132,7 +143,10 @@ impl PytestLog {
     fn stop(&mut self, line: &str) -> Result<bool> {
         let pattern = regex!(r"^stopping after|Interrupt|\bExit: |^xdist: |^session-timeout");
         let title = line::title(line, '!').filter(|title| pattern.is_match(title));
-        let Some(why) = title.or(line.starts_with("INTERNALERROR>").then_some("internal error")) else {
+        let Some(why) = title.or(line
+            .starts_with("INTERNALERROR>")
+            .then_some("internal error"))
+        else {
             return Ok(false);
         };
         self.session.stopped = Some(text::message(why));
@@ -178,7 +192,8 @@ impl PytestLog {
             _ if is_dots(text, progress) => self.enter(Section::Running)?,
             _ => return Ok(()),
         }
-        self.owns_line = !progress.is_empty() || self.word.is_some() && line.starts_with(&self.running);
+        self.owns_line =
+            !progress.is_empty() || self.word.is_some() && line.starts_with(&self.running);
         if !progress.is_empty() && self.word.is_some() {
             self.end_test()?;
         }
@@ -191,7 +206,12 @@ impl PytestLog {
         if !line.contains(" item") && !line.starts_with("gw0 [") {
             return;
         }
-        let count = |pattern: &regex::Regex| pattern.captures(line)?[1].parse::<u32>().ok().map(u64::from);
+        let count = |pattern: &regex::Regex| {
+            pattern.captures(line)?[1]
+                .parse::<u32>()
+                .ok()
+                .map(u64::from)
+        };
         if let Some(selected) = count(regex!(r"^(?:\d+ workers?|gw0) \[(\d+)")) {
             (self.session.is_xdist, self.session.selected) = (true, selected);
         } else if let Some(collected) = count(regex!(r"collected (\d+) item")) {
@@ -202,11 +222,22 @@ impl PytestLog {
 
     /// What follows a test's id. A test may print verdicts before its own, so the last one counts.
     fn test_output(&mut self, text: &str, is_first: bool) {
-        let is_wrapped = if self.reason.is_empty() { text.starts_with('(') } else { !self.reason.ends_with(')') };
-        let has_reason = matches!(self.word, Some(Word::Test(Status::Skipped | Status::Xfailed | Status::Passed)));
-        let opening = || line::word(text).filter(|(word, _)| is_first || *word == Word::Test(Status::Passed));
+        let is_wrapped = if self.reason.is_empty() {
+            text.starts_with('(')
+        } else {
+            !self.reason.ends_with(')')
+        };
+        let has_reason = matches!(
+            self.word,
+            Some(Word::Test(
+                Status::Skipped | Status::Xfailed | Status::Passed
+            ))
+        );
+        let opening =
+            || line::word(text).filter(|(word, _)| is_first || *word == Word::Test(Status::Passed));
         if is_wrapped && has_reason && self.reason.len() < text::DETAIL_BYTES {
-            self.reason.extend([if self.reason.is_empty() { "" } else { " " }, text]);
+            self.reason
+                .extend([if self.reason.is_empty() { "" } else { " " }, text]);
         } else if let Some((word, reason)) = line::verdict_after_output(text) {
             self.word = Some(word);
             self.reason.replace_range(.., reason);
@@ -221,8 +252,12 @@ impl PytestLog {
     /// A test whose verdict was not found stays unnamed, unless the summary has it.
     fn end_test(&mut self) -> Result {
         if let Some(word) = self.word.take() {
-            let reason = self.reason.strip_prefix('(').map_or("", |reason| reason.strip_suffix(')').unwrap_or(reason));
-            self.session.record(&mut self.tests, &self.running, word, reason, Shown::Live)?;
+            let reason = self
+                .reason
+                .strip_prefix('(')
+                .map_or("", |reason| reason.strip_suffix(')').unwrap_or(reason));
+            self.session
+                .record(&mut self.tests, &self.running, word, reason, Shown::Live)?;
         } else if !self.running.is_empty() {
             self.tests.cases.charge_text(self.running.len())?;
             self.session.without_verdict.insert(take(&mut self.running));
@@ -234,7 +269,8 @@ impl PytestLog {
     }
 
     fn worker(&mut self, line: &str) -> Result {
-        let Some((progress, word, id)) = line::worker_verdict(line).filter(|(.., id)| line::path_end(id).is_some())
+        let Some((progress, word, id)) =
+            line::worker_verdict(line).filter(|(.., id)| line::path_end(id).is_some())
         else {
             if let Some((worker, _)) = line.split_once("] node down: ") {
                 self.lost_worker = Some(text::message(&worker[1..]));
@@ -244,11 +280,19 @@ impl PytestLog {
         self.enter(Section::Running)?;
         (self.owns_line, self.session.is_xdist) = (true, true);
         self.session.ran_all |= line::is_last_mark(progress);
-        let lost = self
-            .lost_worker
-            .take_if(|worker| line[1..].strip_prefix(&**worker).is_some_and(|rest| rest.starts_with(']')));
+        let lost = self.lost_worker.take_if(|worker| {
+            line[1..]
+                .strip_prefix(&**worker)
+                .is_some_and(|rest| rest.starts_with(']'))
+        });
         let message = lost.map(|worker| format!("worker '{worker}' crashed while running '{id}'"));
-        self.session.record(&mut self.tests, id, word, &message.unwrap_or_default(), Shown::Live)
+        self.session.record(
+            &mut self.tests,
+            id,
+            word,
+            &message.unwrap_or_default(),
+            Shown::Live,
+        )
     }
 
     fn trace(&mut self, line: &str) -> Result {
@@ -266,8 +310,11 @@ impl PytestLog {
     }
 
     fn end_trace(&mut self) -> Result {
-        let Some(heading) = self.heading.take() else { return Ok(()) };
-        self.session.add_trace(&mut self.tests, &heading, self.output.take())
+        let Some(heading) = self.heading.take() else {
+            return Ok(());
+        };
+        self.session
+            .add_trace(&mut self.tests, &heading, self.output.take())
     }
 
     fn summary(&mut self, line: &str) -> Result {
@@ -280,14 +327,20 @@ impl PytestLog {
                 Ok(())
             };
         };
-        let (id, message) = if line.starts_with('P') { (rest, "") } else { line::id_and_message(rest) };
+        let (id, message) = if line.starts_with('P') {
+            (rest, "")
+        } else {
+            line::id_and_message(rest)
+        };
         // `SKIPPED [2] a.py:7: reason` names no test.
         let is_test = line::path_end(id).is_some() && !id.starts_with('[');
-        let is_file =
-            !id.contains(' ') && (id.ends_with(".py") || word == Word::Test(Status::Error) && self.session.has_header);
+        let is_file = !id.contains(' ')
+            && (id.ends_with(".py")
+                || word == Word::Test(Status::Error) && self.session.has_header);
         self.owns_line = true;
         if is_test || is_file {
-            self.session.record(&mut self.tests, id, word, message, Shown::InSummary)
+            self.session
+                .record(&mut self.tests, id, word, message, Shown::InSummary)
         } else {
             Ok(())
         }
@@ -302,11 +355,13 @@ impl PytestLog {
             let fatal = regex!(r"(?m)Fatal Python error: .*|Segmentation fault")
                 .find(&output)
                 .map(|found| found.as_str().to_owned());
-            let (cause, message) = match output.contains("+ Timeout +") || output.contains("Timeout (0:") {
-                true => (Cause::Timeout, "Timed out"),
-                false => (Cause::Crash, fatal.as_deref().unwrap_or(PROCESS_DIED)),
-            };
-            self.tests.add_crash(&self.running, cause, message, output)?;
+            let (cause, message) =
+                match output.contains("+ Timeout +") || output.contains("Timeout (0:") {
+                    true => (Cause::Timeout, "Timed out"),
+                    false => (Cause::Crash, fatal.as_deref().unwrap_or(PROCESS_DIED)),
+                };
+            self.tests
+                .add_crash(&self.running, cause, message, output)?;
             self.session.selected = self.session.selected.saturating_sub(1);
         }
         self.enter(Section::Outside)?;
@@ -317,5 +372,7 @@ impl PytestLog {
 
 /// A line of `-q`, which has a letter for each test.
 fn is_dots(text: &str, progress: &str) -> bool {
-    progress.starts_with('[') && !text.is_empty() && text.bytes().all(|letter| b".FEsxXRuy,-".contains(&letter))
+    progress.starts_with('[')
+        && !text.is_empty()
+        && text.bytes().all(|letter| b".FEsxXRuy,-".contains(&letter))
 }

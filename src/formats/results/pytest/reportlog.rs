@@ -75,7 +75,10 @@ struct Log {
 }
 
 pub fn read(mut source: Source<'_>, cases: Cases) -> Result<Cases> {
-    let mut log = Log { tests: Tests::new(cases), ..Log::default() };
+    let mut log = Log {
+        tests: Tests::new(cases),
+        ..Log::default()
+    };
     let read = json_stream::records(&mut source, |text| {
         let mut add = |(report, length): &(Report<'_>, usize)| {
             if log.running.len() > USUAL_RUNNING {
@@ -113,15 +116,32 @@ fn plain_phase(text: &str) -> Option<(Report<'_>, usize)> {
     let when = Some(plain.string(r#", "when": ""#)?);
     let duration = plain.number(r#", "user_properties": [], "sections": [], "duration": "#)?;
     // Older versions of pytest put the id first.
-    let id = line.strip_prefix("{\"").filter(|rest| rest.starts_with("nodeid"));
-    let nodeid = Some(Plain(id.or_else(|| Some(&plain.0[ID.find(plain.0.as_bytes())?..]))?).string(r#"nodeid": ""#)?);
+    let id = line
+        .strip_prefix("{\"")
+        .filter(|rest| rest.starts_with("nodeid"));
+    let nodeid = Some(
+        Plain(id.or_else(|| Some(&plain.0[ID.find(plain.0.as_bytes())?..]))?)
+            .string(r#"nodeid": ""#)?,
+    );
     if !line.ends_with(r#""$report_type": "TestReport"}"#)
         && (!line.ends_with('}') || plain.0.contains("SubTestReport"))
     {
         return None;
     }
     let kind = Text("TestReport".into());
-    Some((Report { kind, nodeid, when, outcome, duration, longrepr, wasxfail: None, exitstatus: 0 }, line.len()))
+    Some((
+        Report {
+            kind,
+            nodeid,
+            when,
+            outcome,
+            duration,
+            longrepr,
+            wasxfail: None,
+            exitstatus: 0,
+        },
+        line.len(),
+    ))
 }
 
 impl Log {
@@ -134,7 +154,10 @@ impl Log {
                 let tuple = format!("('', 0, '{}')", skip_reason(report.longrepr));
                 self.tests.add_uncollected(id, Status::Skipped, tuple)?;
             }
-            ("CollectReport", _) => self.tests.add_uncollected(id, Status::Error, explain(report.longrepr).1)?,
+            ("CollectReport", _) => {
+                self.tests
+                    .add_uncollected(id, Status::Error, explain(report.longrepr).1)?
+            }
             ("SessionStart", _) => {
                 self.end_session()?;
                 self.is_open = true;
@@ -153,18 +176,35 @@ impl Log {
     fn add_phase(&mut self, id: &str, report: &Report<'_>) -> Result {
         self.is_open = true;
         let phase = report.when.as_deref().unwrap_or_default();
-        let at =
-            self.running.get_index_of(id).unwrap_or_else(|| self.running.insert_full(id.into(), Default::default()).0);
+        let at = self
+            .running
+            .get_index_of(id)
+            .unwrap_or_else(|| self.running.insert_full(id.into(), Default::default()).0);
         let (verdict, seconds) = &mut self.running[at];
         // A subtest's time is part of its test's.
-        *seconds += if &*report.kind == "TestReport" { report.duration } else { 0.0 };
+        *seconds += if &*report.kind == "TestReport" {
+            report.duration
+        } else {
+            0.0
+        };
         match (&*report.outcome, report.wasxfail.as_deref()) {
             ("passed", _) if phase == "call" => keep_worst(verdict, Verdict::passed()),
             ("passed", _) => {}
-            ("rerun", _) => (*verdict, *seconds) = (Verdict { retried: true, ..Verdict::default() }, 0.0),
+            ("rerun", _) => {
+                (*verdict, *seconds) = (
+                    Verdict {
+                        retried: true,
+                        ..Verdict::default()
+                    },
+                    0.0,
+                )
+            }
             ("skipped", None) => keep_worst(verdict, skipped(&skip_reason(report.longrepr))),
             ("skipped", Some(reason)) => {
-                keep_worst(verdict, Verdict::new(Status::Xfailed, None, reason.trim_start_matches("reason: ")));
+                keep_worst(
+                    verdict,
+                    Verdict::new(Status::Xfailed, None, reason.trim_start_matches("reason: ")),
+                );
             }
             ("failed", _) => {
                 let (message, detail) = explain(report.longrepr);
@@ -175,8 +215,16 @@ impl Log {
         if matches!(phase, "setup" | "call") || verdict.status == Status::Missed {
             return Ok(());
         }
-        let Some((_, (verdict, seconds))) = self.running.swap_remove_index(at) else { return Ok(()) };
-        self.tests.add(id, Verdict { millis: text::millis_of(seconds).unwrap_or_default(), ..verdict })
+        let Some((_, (verdict, seconds))) = self.running.swap_remove_index(at) else {
+            return Ok(());
+        };
+        self.tests.add(
+            id,
+            Verdict {
+                millis: text::millis_of(seconds).unwrap_or_default(),
+                ..verdict
+            },
+        )
     }
 
     fn end_session(&mut self) -> Result {
@@ -184,13 +232,18 @@ impl Log {
         let has_crashed = self.is_open && self.running.len() == 1;
         for (id, (verdict, _)) in std::mem::take(&mut self.running) {
             if has_crashed && !verdict.status.is_failure() {
-                self.tests.add_crash(&id, Cause::Crash, PROCESS_DIED, String::new())?;
+                self.tests
+                    .add_crash(&id, Cause::Crash, PROCESS_DIED, String::new())?;
             } else if verdict.status != Status::Missed {
                 self.tests.add(&id, verdict)?;
             }
         }
         if self.is_open {
-            self.tests.cases.leave_unnamed(1, None, "is truncated: pytest's session never finished".into());
+            self.tests.cases.leave_unnamed(
+                1,
+                None,
+                "is truncated: pytest's session never finished".into(),
+            );
         }
         self.tests.end_session()
     }
@@ -198,21 +251,35 @@ impl Log {
 
 /// A skip has a list of file, line and reason.
 fn skip_reason(longrepr: Option<&RawValue>) -> String {
-    let parts = longrepr.and_then(|raw| serde_json::from_str::<(&RawValue, &RawValue, &RawValue)>(raw.get()).ok());
+    let parts = longrepr
+        .and_then(|raw| serde_json::from_str::<(&RawValue, &RawValue, &RawValue)>(raw.get()).ok());
     string(parts.map(|(.., reason)| reason).or(longrepr))
 }
 
 /// A failure's message and trace. It has either an exception or plain text.
 fn explain(longrepr: Option<&RawValue>) -> (String, String) {
-    let Some(exception) = longrepr.and_then(|raw| serde_json::from_str::<Exception>(raw.get()).ok()) else {
+    let Some(exception) =
+        longrepr.and_then(|raw| serde_json::from_str::<Exception>(raw.get()).ok())
+    else {
         return (string(longrepr), string(longrepr));
     };
     let mut trace = String::new();
     for Entry { data } in exception.reprtraceback.reprentries {
-        if let Some(Location { path, lineno, message }) = data.reprfileloc {
+        if let Some(Location {
+            path,
+            lineno,
+            message,
+        }) = data.reprfileloc
+        {
             _ = writeln!(trace, "{path}:{lineno}: {message}");
         }
         trace.extend(data.lines.iter().flat_map(|line| [line.trim_end(), "\n"]));
     }
-    (exception.reprcrash.map(|crash| crash.message).unwrap_or_default(), trace)
+    (
+        exception
+            .reprcrash
+            .map(|crash| crash.message)
+            .unwrap_or_default(),
+        trace,
+    )
 }

@@ -63,8 +63,16 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn record(&mut self, tests: &mut Tests, id: &str, word: Word, message: &str, shown: Shown) -> Result {
-        let is_repeat = self.is_verbose && shown == Shown::InSummary && !self.without_verdict.remove(id);
+    pub fn record(
+        &mut self,
+        tests: &mut Tests,
+        id: &str,
+        word: Word,
+        message: &str,
+        shown: Shown,
+    ) -> Result {
+        let is_repeat =
+            self.is_verbose && shown == Shown::InSummary && !self.without_verdict.remove(id);
         self.is_verbose |= shown == Shown::Live;
         match word {
             Word::Rerun => {
@@ -82,7 +90,10 @@ impl Session {
                 self.passes += 1;
                 tests.add(
                     id,
-                    Verdict { retried: !self.retried.is_empty() && self.retried.contains(id), ..Verdict::passed() },
+                    Verdict {
+                        retried: !self.retried.is_empty() && self.retried.contains(id),
+                        ..Verdict::passed()
+                    },
                 )
             }
             Word::Test(Status::Skipped) if line::path_end(id).is_none() => {
@@ -92,12 +103,26 @@ impl Session {
             Word::Test(Status::Skipped | Status::Xfailed) if is_repeat && !self.is_xdist => Ok(()),
             Word::Test(status @ (Status::Skipped | Status::Xfailed)) if !is_repeat => {
                 self.skips += 1;
-                tests.add(id, Verdict { status, ..skipped(message) })
+                tests.add(
+                    id,
+                    Verdict {
+                        status,
+                        ..skipped(message)
+                    },
+                )
             }
             Word::Test(status) | Word::Subtest(status) => {
                 self.failures[shown as usize] += u64::from(status.is_failure());
                 self.skips += u64::from(!status.is_failure() && !is_repeat);
-                self.hold(tests, id, Verdict { status, ..skipped(&text::message(message)) }, shown)
+                self.hold(
+                    tests,
+                    id,
+                    Verdict {
+                        status,
+                        ..skipped(&text::message(message))
+                    },
+                    shown,
+                )
             }
         }
     }
@@ -117,13 +142,23 @@ impl Session {
 
     /// Takes one entry of the sections `ERRORS` and `FAILURES`.
     pub fn add_trace(&mut self, tests: &mut Tests, heading: &str, mut detail: String) -> Result {
-        let openings =
-            [("ERROR at setup of ", "setup"), ("ERROR at teardown of ", "teardown"), ("ERROR collecting ", "collect")];
-        let error = openings.iter().find_map(|(opening, phase)| Some((heading.strip_prefix(opening)?, *phase)));
+        let openings = [
+            ("ERROR at setup of ", "setup"),
+            ("ERROR at teardown of ", "teardown"),
+            ("ERROR collecting ", "collect"),
+        ];
+        let error = openings
+            .iter()
+            .find_map(|(opening, phase)| Some((heading.strip_prefix(opening)?, *phase)));
         let (heading, phase) = error.unwrap_or((heading, "call"));
         if phase == "collect" {
             self.failures[Shown::Live as usize] += 1;
-            self.hold(tests, heading, Verdict::new(Status::Error, None, ""), Shown::Live)?;
+            self.hold(
+                tests,
+                heading,
+                Verdict::new(Status::Error, None, ""),
+                Shown::Live,
+            )?;
         }
         let message = text::message(&python::message_of(&detail));
         tests.cases.charge_text(heading.len() + message.len())?;
@@ -131,11 +166,14 @@ impl Session {
         if self.trace_bytes > MAX_TRACE_BYTES {
             detail = String::new();
         }
-        self.traces.entry((error.is_some(), heading.to_owned())).or_default().push_back(Trace {
-            phase,
-            message,
-            detail,
-        });
+        self.traces
+            .entry((error.is_some(), heading.to_owned()))
+            .or_default()
+            .push_back(Trace {
+                phase,
+                message,
+                detail,
+            });
         Ok(())
     }
 
@@ -154,14 +192,28 @@ impl Session {
             }
         }
         let cases = &mut tests.cases;
-        if let Some(why) = self.stopped.filter(|why| !(self.ran_all && why.contains("stopping after"))) {
-            cases.incomplete = Some(format!("shows that pytest stopped before every test had run: {why}"));
-        } else if let Some(Totals { passed, failed, skipped, millis }) = totals {
+        if let Some(why) = self
+            .stopped
+            .filter(|why| !(self.ran_all && why.contains("stopping after")))
+        {
+            cases.incomplete = Some(format!(
+                "shows that pytest stopped before every test had run: {why}"
+            ));
+        } else if let Some(Totals {
+            passed,
+            failed,
+            skipped,
+            millis,
+        }) = totals
+        {
             let passes = passed.saturating_sub(self.passes);
             let unnamed = passes + failed.saturating_sub(live.max(in_summary));
             let skips = skipped.saturating_sub(self.skips + self.skipped_modules);
             if unnamed > 0 {
-                let problem = format!("does not name {} of its results; {ADVICE}", thousands(unnamed));
+                let problem = format!(
+                    "does not name {} of its results; {ADVICE}",
+                    thousands(unnamed)
+                );
                 // A pass that goes on to fail in its teardown is named after all.
                 cases.leave_unnamed(passes.saturating_sub(failed), millis, problem);
             } else if skips > 0 {
@@ -176,7 +228,11 @@ impl Session {
             let problem = "is truncated: a pytest session breaks off before its totals";
             cases.leave_unnamed(self.selected.saturating_sub(named), None, problem.into());
         } else {
-            cases.leave_unnamed(1, None, format!("has no totals, and may not name every test; {ADVICE}"));
+            cases.leave_unnamed(
+                1,
+                None,
+                format!("has no totals, and may not name every test; {ADVICE}"),
+            );
         }
         if let Some(millis) = totals.and_then(|totals| totals.millis) {
             // Sessions in one log came one after the other.
@@ -186,17 +242,26 @@ impl Session {
     }
 
     fn add_failure(&mut self, tests: &mut Tests, id: &str, held: Held) -> Result {
-        let Verdict { status, message, .. } = held.verdict;
+        let Verdict {
+            status, message, ..
+        } = held.verdict;
         let is_error = status == Status::Error;
         let (path, names) = line::path_end(id).map_or((id, ""), |at| (&id[..at], &id[at + 2..]));
         let name = split(id).map_or("", |(_, name)| name);
         let classes = names.strip_suffix(name).unwrap_or_default();
         let heading = classes.replace("::", ".") + without_xdist_group(name);
-        let trace = self.traces.get_mut(&(is_error, heading)).and_then(VecDeque::pop_front);
+        let trace = self
+            .traces
+            .get_mut(&(is_error, heading))
+            .and_then(VecDeque::pop_front);
         // The heading of a class that could not be collected names only its file.
-        let of_file = self.traces.get(&(true, path.to_owned())).and_then(VecDeque::front);
+        let of_file = self
+            .traces
+            .get(&(true, path.to_owned()))
+            .and_then(VecDeque::front);
         if is_error && trace.is_none() && (names.is_empty() || !held.is_live && of_file.is_some()) {
-            let detail = of_file.map_or_else(|| format!("E {message}"), |trace| trace.detail.clone());
+            let detail =
+                of_file.map_or_else(|| format!("E {message}"), |trace| trace.detail.clone());
             return tests.add_uncollected(id, status, detail);
         }
         let verdict = match trace {

@@ -9,21 +9,61 @@ use super::*;
 
 /// The file's name, its start, the lines for a test called NAME whose reason is WHY, and its end.
 const FORMATS: [[&str; 4]; 10] = [
-    ["core.txt", "", "# WHY\nm.py::NAME[r\"[0-9]+$\"]@regexp\n", ""],
-    ["a-xfails.txt", "", "# WHY\narray_api_tests/m.py::NAME\n", ""],
+    [
+        "core.txt",
+        "",
+        "# WHY\nm.py::NAME[r\"[0-9]+$\"]@regexp\n",
+        "",
+    ],
+    [
+        "a-xfails.txt",
+        "",
+        "# WHY\narray_api_tests/m.py::NAME\n",
+        "",
+    ],
     ["waives.txt", "", "m.py::NAME[1] SKIP (WHY)\n", ""],
     ["a-fails.txt", "", "# WHY\nNAME[1],Crash\n", ""],
     ["a-skips.txt", "", "# WHY\n^NAME\\[\n", ""],
-    ["a.jsonc", "{\"current_failing_tests\": [\n", "\"^NAME.1\", // WHY\n", "]}\n"],
-    ["a.json", "{\"skip_run_tests\": [\n", "// WHY\n\"m/NAME\",\n", "]}\n"],
-    ["a.py", "skip_dict = {\n  'm.py': (\n", "    # WHY\n    'NAME',\n", "  ),\n}\n"],
-    ["a.yaml", "TOTAL_TESTS: 1\nANY:\n  ALL:\n", "    NAME.1.: 'WHY'\n", ""],
-    ["a.yaml", "", "- reason: 'WHY'\n  tests:\n  - m::NAME[1]\n", ""],
+    [
+        "a.jsonc",
+        "{\"current_failing_tests\": [\n",
+        "\"^NAME.1\", // WHY\n",
+        "]}\n",
+    ],
+    [
+        "a.json",
+        "{\"skip_run_tests\": [\n",
+        "// WHY\n\"m/NAME\",\n",
+        "]}\n",
+    ],
+    [
+        "a.py",
+        "skip_dict = {\n  'm.py': (\n",
+        "    # WHY\n    'NAME',\n",
+        "  ),\n}\n",
+    ],
+    [
+        "a.yaml",
+        "TOTAL_TESTS: 1\nANY:\n  ALL:\n",
+        "    NAME.1.: 'WHY'\n",
+        "",
+    ],
+    [
+        "a.yaml",
+        "",
+        "- reason: 'WHY'\n  tests:\n  - m::NAME[1]\n",
+        "",
+    ],
 ];
 
 fn written([_, start, item, end]: [&str; 4], names: &[String]) -> String {
-    let items: String =
-        names.iter().map(|name| item.replace("NAME", name).replace("WHY", &format!("{name} é"))).collect();
+    let items: String = names
+        .iter()
+        .map(|name| {
+            item.replace("NAME", name)
+                .replace("WHY", &format!("{name} é"))
+        })
+        .collect();
     [start, &items, end].concat()
 }
 

@@ -10,7 +10,11 @@ const MAX_COMPILED_BYTES: usize = 64 << 10;
 
 /// Without Unicode's classes, each of which takes more room than a whole list of patterns.
 pub fn compile(source: &str) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(source).unicode(false).size_limit(MAX_COMPILED_BYTES).dfa_size_limit(MAX_COMPILED_BYTES).build()
+    RegexBuilder::new(source)
+        .unicode(false)
+        .size_limit(MAX_COMPILED_BYTES)
+        .dfa_size_limit(MAX_COMPILED_BYTES)
+        .build()
 }
 
 #[derive(Debug, Default)]
@@ -20,13 +24,19 @@ impl LazyRegex {
     /// `source` must be the same in every call. One that cannot be compiled matches nothing.
     pub fn is_match(&self, source: &str, text: &str) -> bool {
         let regex = self.0.get_or_init(|| compile(source).ok().map(Box::new));
-        regex.as_ref().is_some_and(|regex| regex.is_match(text.as_bytes()))
+        regex
+            .as_ref()
+            .is_some_and(|regex| regex.is_match(text.as_bytes()))
     }
 }
 
 /// A glob that matches at least every text in which the expression is found.
 pub fn wider_glob(source: &str) -> String {
-    let parsed = ParserBuilder::new().unicode(false).utf8(false).build().parse(source);
+    let parsed = ParserBuilder::new()
+        .unicode(false)
+        .utf8(false)
+        .build()
+        .parse(source);
     format!("*{}*", parsed.as_ref().map(as_glob).unwrap_or_default())
 }
 

@@ -20,8 +20,15 @@ impl EntryFilter {
         let has_ticket = match self.ticket.as_deref().map(str::trim) {
             None => true,
             Some("none") => entry.tickets.is_empty(),
-            Some(wanted) => entry.tickets.iter().any(|ticket| ticket.eq_ignore_ascii_case(wanted)),
+            Some(wanted) => entry
+                .tickets
+                .iter()
+                .any(|ticket| ticket.eq_ignore_ascii_case(wanted)),
         };
-        has_ticket && self.platform.as_ref().is_none_or(|platform| entry.applies_to(Some(platform), rules))
+        has_ticket
+            && self
+                .platform
+                .as_ref()
+                .is_none_or(|platform| entry.applies_to(Some(platform), rules))
     }
 }

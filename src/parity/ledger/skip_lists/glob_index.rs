@@ -30,10 +30,19 @@ impl GlobIndex {
                 None => patterns.without_gram.push(position),
             }
         }
-        let longest =
-            |glob: &str| glob.split(['*', '?']).max_by_key(|piece| piece.len()).unwrap_or_default().to_owned();
-        let globs = globs.iter().map(|(glob, number)| (WildMatch::new(glob), longest(glob), *number));
-        Self { globs: globs.collect(), ..patterns }
+        let longest = |glob: &str| {
+            glob.split(['*', '?'])
+                .max_by_key(|piece| piece.len())
+                .unwrap_or_default()
+                .to_owned()
+        };
+        let globs = globs
+            .iter()
+            .map(|(glob, number)| (WildMatch::new(glob), longest(glob), *number));
+        Self {
+            globs: globs.collect(),
+            ..patterns
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -45,7 +54,10 @@ impl GlobIndex {
         if self.is_empty() {
             return;
         }
-        let candidates = grams(text).filter_map(|gram| self.by_gram.get(&gram)).flatten().chain(&self.without_gram);
+        let candidates = grams(text)
+            .filter_map(|gram| self.by_gram.get(&gram))
+            .flatten()
+            .chain(&self.without_gram);
         let globs = candidates.map(|&position| &self.globs[position]);
         let matching = globs.filter(|(glob, piece, _)| text.contains(piece) && glob.matches(text));
         found.extend(matching.map(|(.., number)| *number));

@@ -20,7 +20,9 @@ pub use self::platform_words::unmapped_words;
 pub const MAY_PASS: &str = "may-pass";
 
 /// One disabled test or pattern. It explains a gap, and never changes a score.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema, derive_more::Deref)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema, derive_more::Deref,
+)]
 pub struct SkipEntry {
     #[deref]
     #[serde(flatten)]
@@ -70,7 +72,11 @@ pub enum SkipMatcher {
     /// The class by its start, and the name with or without its device and dtypes.
     Pytorch { class: String, name: String },
     /// The test of this identity, in any config.
-    Exact { suite: String, class: String, name: String },
+    Exact {
+        suite: String,
+        class: String,
+        name: String,
+    },
     /// A pytest node id as a dotted path, with all below it. A run may have more or less of the folder. Both are globs.
     Node { folder: String, rest: String },
     /// All tests of the suites that match one of the globs. A Bazel target's label is its suite.
@@ -78,11 +84,19 @@ pub enum SkipMatcher {
     /// As `Node`, but for exactly one test, and with no patterns.
     Id { folder: String, rest: String },
     /// The function that `Node` would cover, where the regular expression is found in its parameters.
-    Parameters { folder: String, rest: String, expression: String },
+    Parameters {
+        folder: String,
+        rest: String,
+        expression: String,
+    },
     /// Exactly this name, in any class of the module. An empty module stands for all.
     Literal { module: String, name: String },
     /// pytest's `-k` within a module. `other_modules` have the same file name, and are in deeper folders.
-    Keyword { module: String, word: String, other_modules: Vec<String> },
+    Keyword {
+        module: String,
+        word: String,
+        other_modules: Vec<String>,
+    },
     /// The regular expression is found in the name, or in `Class.Name`.
     Regex { expression: String },
 }

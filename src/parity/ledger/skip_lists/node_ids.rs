@@ -41,7 +41,11 @@ impl Nodes {
                 by_rest.entry(node.rest.clone()).or_default().push(position);
             }
         }
-        Self { nodes, by_rest, wild: GlobIndex::new(wild) }
+        Self {
+            nodes,
+            by_rest,
+            wild: GlobIndex::new(wild),
+        }
     }
 
     /// `parts` are a test's module, class and bare name. May add a number more than once.
@@ -49,7 +53,11 @@ impl Nodes {
         if self.nodes.is_empty() {
             return;
         }
-        let bare = parts.into_iter().filter(|part| !part.is_empty()).join(".").replace("::", ".");
+        let bare = parts
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .join(".")
+            .replace("::", ".");
         let path = bare.clone() + &parameters.replace("::", ".");
         let mut wild = Vec::new();
         self.wild.add_matches(&path, &mut wild);
@@ -58,19 +66,43 @@ impl Nodes {
         for subpath in subpaths(&bare, path.len()) {
             let folder = path[..subpath.start].trim_end_matches('.');
             let rest = &path[subpath];
-            let wild = wild.iter().filter(|&&position| WildMatch::new(&self.nodes[position].rest).matches(rest));
-            let nodes = self.by_rest.get(rest).into_iter().flatten().chain(wild).map(|&position| &self.nodes[position]);
-            found.extend(nodes.filter(|node| may_be_one_folder(&node.folder, folder)).map(|node| node.number));
+            let wild = wild
+                .iter()
+                .filter(|&&position| WildMatch::new(&self.nodes[position].rest).matches(rest));
+            let nodes = self
+                .by_rest
+                .get(rest)
+                .into_iter()
+                .flatten()
+                .chain(wild)
+                .map(|&position| &self.nodes[position]);
+            found.extend(
+                nodes
+                    .filter(|node| may_be_one_folder(&node.folder, folder))
+                    .map(|node| node.number),
+            );
         }
     }
 }
 
 /// Every range of whole segments. A range that includes the name comes both with and without the parameters.
 fn subpaths(bare: &str, full_length: usize) -> impl Iterator<Item = Range<usize>> {
-    let dots = || bare.match_indices('.').map(|(at, _)| at).take(MOST_SEGMENTS);
-    let ends = move || dots().chain([bare.len()]).chain((full_length > bare.len()).then_some(full_length));
+    let dots = || {
+        bare.match_indices('.')
+            .map(|(at, _)| at)
+            .take(MOST_SEGMENTS)
+    };
+    let ends = move || {
+        dots()
+            .chain([bare.len()])
+            .chain((full_length > bare.len()).then_some(full_length))
+    };
     let starts = [0].into_iter().chain(dots().map(|dot| dot + 1));
-    starts.flat_map(move |start| ends().filter(move |end| *end > start).map(move |end| start..end))
+    starts.flat_map(move |start| {
+        ends()
+            .filter(move |end| *end > start)
+            .map(move |end| start..end)
+    })
 }
 
 /// The list and the run may start their paths in different folders.

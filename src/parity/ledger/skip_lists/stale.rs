@@ -39,8 +39,10 @@ pub fn gone_from_target(entries: &[SkipEntry], presence: &[Presence]) -> Vec<boo
     }
     let is_gone = |(entry, presence): (&SkipEntry, &Presence)| {
         let (absent, present) = counts[&(&entry.file, &entry.tags)];
-        let always_leaves_out =
-            matches!(entry.matcher, SkipMatcher::Filter | SkipMatcher::Keyword { .. } | SkipMatcher::Suites { .. });
+        let always_leaves_out = matches!(
+            entry.matcher,
+            SkipMatcher::Filter | SkipMatcher::Keyword { .. } | SkipMatcher::Suites { .. }
+        );
         *presence == Presence::OnlyOnBaseline && !always_leaves_out && absent <= present.max(1)
     };
     entries.iter().zip(presence).map(is_gone).collect()
@@ -54,10 +56,28 @@ mod tests {
     #[test]
     fn an_absent_test_is_gone_unless_its_list_leaves_tests_out() {
         let gone = |matcher: SkipMatcher, presence: &[Presence]| {
-            gone_from_target(&vec![SkipEntry { matcher, ..SkipEntry::default() }; presence.len()], presence)
+            gone_from_target(
+                &vec![
+                    SkipEntry {
+                        matcher,
+                        ..SkipEntry::default()
+                    };
+                    presence.len()
+                ],
+                presence,
+            )
         };
-        assert_eq!(gone(SkipMatcher::Name, &[OnTarget, OnlyOnBaseline, Lost]), [false, true, false]);
-        assert_eq!(gone(SkipMatcher::Name, &[OnlyOnBaseline, OnlyOnBaseline]), [false, false]);
-        assert_eq!(gone(SkipMatcher::Filter, &[OnTarget, OnlyOnBaseline]), [false, false]);
+        assert_eq!(
+            gone(SkipMatcher::Name, &[OnTarget, OnlyOnBaseline, Lost]),
+            [false, true, false]
+        );
+        assert_eq!(
+            gone(SkipMatcher::Name, &[OnlyOnBaseline, OnlyOnBaseline]),
+            [false, false]
+        );
+        assert_eq!(
+            gone(SkipMatcher::Filter, &[OnTarget, OnlyOnBaseline]),
+            [false, false]
+        );
     }
 }

@@ -6,7 +6,9 @@ use utoipa::ToSchema;
 
 use super::platform_words::names_platform;
 use super::{MAY_PASS, SkipEntry, SkipIndex};
-use crate::parity::{Cause, Pair, Platform, RenamedId, Results, Row, Rules, Status, TestId, TestName};
+use crate::parity::{
+    Cause, Pair, Platform, RenamedId, Results, Row, Rules, Status, TestId, TestName,
+};
 
 /// An entry gets the last of those that its tests give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -81,21 +83,42 @@ impl<'a> Judge<'a> {
         written: &Results,
         is_flaky: impl Fn(RenamedId) -> bool,
     ) {
-        self.has_lost_tests |=
-            written.is_selection() || pair.baseline.facts.iter().any(|(_, fact)| fact.cause != Cause::Disabled);
+        self.has_lost_tests |= written.is_selection()
+            || pair
+                .baseline
+                .facts
+                .iter()
+                .any(|(_, fact)| fact.cause != Cause::Disabled);
         let catalog = &pair.catalog;
         let matches = self.matches.take().unwrap_or_else(|| {
             let index = SkipIndex::new(self.entries);
-            let of_test = |test| index.matching_any_name(catalog, test).into_iter().map(move |entry| (test, entry));
-            (0..catalog.names.len()).map(RenamedId::at).flat_map(of_test).collect()
+            let of_test = |test| {
+                index
+                    .matching_any_name(catalog, test)
+                    .into_iter()
+                    .map(move |entry| (test, entry))
+            };
+            (0..catalog.names.len())
+                .map(RenamedId::at)
+                .flat_map(of_test)
+                .collect()
         });
-        let applies: Vec<_> = self.entries.iter().map(|entry| entry.applies_to(platform, self.rules)).collect();
+        let applies: Vec<_> = self
+            .entries
+            .iter()
+            .map(|entry| entry.applies_to(platform, self.rules))
+            .collect();
         for &(test, entry) in matches.iter().filter(|(_, entry)| applies[*entry]) {
             let Some(row) = pair.row(test) else { continue };
             let verdict = of_row(&row, is_flaky(test));
             self.verdicts[entry] = self.verdicts[entry].max(verdict);
             if verdict == EntryVerdict::Untried {
-                self.untried.extend(catalog.as_written(test, written).into_iter().map(|name| (entry, name)));
+                self.untried.extend(
+                    catalog
+                        .as_written(test, written)
+                        .into_iter()
+                        .map(|name| (entry, name)),
+                );
             }
         }
         self.matches = Some(matches);
@@ -114,13 +137,21 @@ impl<'a> Judge<'a> {
     pub fn finish(self) -> ListVerdicts {
         let all = || self.entries.iter().zip(&self.verdicts);
         // A list of another suite matches nothing, and so does one that keeps its tests out of both sides' reports.
-        let is_matched = |verdict: EntryVerdict| !matches!(verdict, EntryVerdict::Gone | EntryVerdict::Unknown);
-        let known_files: HashSet<_> =
-            all().filter(|(_, verdict)| is_matched(**verdict)).map(|(entry, _)| &entry.file).collect();
-        let has_results =
-            |word: &String| self.platforms.iter().any(|it| names_platform(&word.to_lowercase(), it, self.rules));
+        let is_matched =
+            |verdict: EntryVerdict| !matches!(verdict, EntryVerdict::Gone | EntryVerdict::Unknown);
+        let known_files: HashSet<_> = all()
+            .filter(|(_, verdict)| is_matched(**verdict))
+            .map(|(entry, _)| &entry.file)
+            .collect();
+        let has_results = |word: &String| {
+            self.platforms
+                .iter()
+                .any(|it| names_platform(&word.to_lowercase(), it, self.rules))
+        };
         let settle = |(entry, &verdict): (&SkipEntry, &EntryVerdict)| match verdict {
-            EntryVerdict::Passes if entry.tags.iter().any(|tag| tag == MAY_PASS) => EntryVerdict::Needed,
+            EntryVerdict::Passes if entry.tags.iter().any(|tag| tag == MAY_PASS) => {
+                EntryVerdict::Needed
+            }
             EntryVerdict::Gone if self.has_lost_tests => EntryVerdict::Unknown,
             _ if !entry.on.iter().all(has_results) || !known_files.contains(&entry.file) => {
                 verdict.max(EntryVerdict::Unknown)
@@ -128,7 +159,13 @@ impl<'a> Judge<'a> {
             _ => verdict,
         };
         let entries: Vec<_> = all().map(settle).collect();
-        let untried = self.untried.into_iter().filter(|(entry, _)| entries[*entry] == EntryVerdict::Untried);
-        ListVerdicts { untried: itertools::Itertools::unique(untried.map(|(_, test)| test)).collect(), entries }
+        let untried = self
+            .untried
+            .into_iter()
+            .filter(|(entry, _)| entries[*entry] == EntryVerdict::Untried);
+        ListVerdicts {
+            untried: itertools::Itertools::unique(untried.map(|(_, test)| test)).collect(),
+            entries,
+        }
     }
 }

@@ -65,12 +65,21 @@ impl Suspect {
     /// A suite that used to run here was lost, and excluding it would hide that.
     pub fn add_history(&mut self, ages: &GapAges) {
         let Some(suite) = &self.suite else { return };
-        let runs = self.configs.iter().filter_map(|config| ages.last_ran(config, suite));
-        let last_ran = runs.max_by_key(|run| run.order()).map(|run| Since::of(run, false));
+        let runs = self
+            .configs
+            .iter()
+            .filter_map(|config| ages.last_ran(config, suite));
+        let last_ran = runs
+            .max_by_key(|run| run.order())
+            .map(|run| Since::of(run, false));
         match &last_ran {
             None => self.summary += ", and has never run here",
             Some(run) => {
-                self.summary += &format!("; it last ran here at {}, on {}", short_commit(&run.commit), run.time.date());
+                self.summary += &format!(
+                    "; it last ran here at {}, on {}",
+                    short_commit(&run.commit),
+                    run.time.date()
+                );
                 (self.rule, self.effect) = (None, None);
             }
         }
@@ -90,14 +99,25 @@ enum Guess<'a> {
 type Tests = Vec<(RenamedId, Option<RenamedId>)>;
 
 /// Largest first. A gap that somebody has explained is not suspect.
-pub fn find(pair: &Pair, breakdown: &Breakdown, explained: &Explained, platform: Option<&Platform>) -> Vec<Suspect> {
-    let missed =
-        explained.gaps.iter().filter(|one| one.status == Status::Missed && !explained.why(one).source.explains());
-    let mut guesses: Vec<_> = classify(pair, breakdown, missed.map(|one| one.test)).into_iter().collect();
+pub fn find(
+    pair: &Pair,
+    breakdown: &Breakdown,
+    explained: &Explained,
+    platform: Option<&Platform>,
+) -> Vec<Suspect> {
+    let missed = explained
+        .gaps
+        .iter()
+        .filter(|one| one.status == Status::Missed && !explained.why(one).source.explains());
+    let mut guesses: Vec<_> = classify(pair, breakdown, missed.map(|one| one.test))
+        .into_iter()
+        .collect();
     guesses.sort_by_key(|(_, tests)| std::cmp::Reverse(tests.len()));
     let suggester = Suggester::new(pair, breakdown, platform);
     let suspects = guesses.into_par_iter().take(MOST_SUSPECTS).enumerate();
-    suspects.map(|(rank, (guess, tests))| describe(&suggester, &guess, tests, rank < MOST_RULES)).collect()
+    suspects
+        .map(|(rank, (guess, tests))| describe(&suggester, &guess, tests, rank < MOST_RULES))
+        .collect()
 }
 
 fn classify<'a>(
@@ -110,15 +130,20 @@ fn classify<'a>(
     let mut not_lost = Vec::new();
     for test in missed {
         match breakdown.fact_about(names.test(test).group) {
-            Some(fact) => guesses.entry(Guess::Lost(fact)).or_default().push((test, None)),
+            Some(fact) => guesses
+                .entry(Guess::Lost(fact))
+                .or_default()
+                .push((test, None)),
             None => not_lost.push(test),
         }
     }
     if not_lost.is_empty() {
         return guesses;
     }
-    let mut absent: HashMap<_, (usize, Vec<RenamedId>)> =
-        breakdown.absent_areas().map(|area| (area, Default::default())).collect();
+    let mut absent: HashMap<_, (usize, Vec<RenamedId>)> = breakdown
+        .absent_areas()
+        .map(|area| (area, Default::default()))
+        .collect();
     let twins = twins::find(pair, &not_lost);
     for test in not_lost {
         let group = names.test(test).group;
@@ -128,53 +153,114 @@ fn classify<'a>(
             guesses.entry(guess).or_default().push((test, Some(twin)));
         }
         if let Some((with_twin, without)) = absent.get_mut(&(&*group.config, group.area())) {
-            if twin.is_some() { *with_twin += 1 } else { without.push(test) }
+            if twin.is_some() {
+                *with_twin += 1
+            } else {
+                without.push(test)
+            }
         }
     }
     // A suite that mostly ran under another name is not absent, and excluding it would hide its real gaps.
     absent.retain(|_, (with_twin, without)| *with_twin < without.len());
     for test in absent.into_values().flat_map(|(_, without)| without) {
         let group = names.test(test).group;
-        guesses.entry(Guess::Absent(group.area(), group.suite.is_empty())).or_default().push((test, None));
+        guesses
+            .entry(Guess::Absent(group.area(), group.suite.is_empty()))
+            .or_default()
+            .push((test, None));
     }
     guesses
 }
 
-fn describe(suggester: &Suggester<'_>, guess: &Guess<'_>, mut tests: Tests, suggests_rename: bool) -> Suspect {
+fn describe(
+    suggester: &Suggester<'_>,
+    guess: &Guess<'_>,
+    mut tests: Tests,
+    suggests_rename: bool,
+) -> Suspect {
     let names = suggester.pair.names();
     tests.sort_by_key(|(test, _)| names.test(*test));
-    let configs: BTreeSet<_> = tests.iter().map(|(test, _)| names.test(*test).group.config.clone()).collect();
+    let configs: BTreeSet<_> = tests
+        .iter()
+        .map(|(test, _)| names.test(*test).group.config.clone())
+        .collect();
     let mut suite = None;
     let (kind, summary, suggestion) = match guess {
         Guess::Lost(index) => {
             let fact = &suggester.breakdown.facts[*index].1;
-            let place = if fact.suite.is_empty() { String::new() } else { format!("{}: ", fact.suite) };
+            let place = if fact.suite.is_empty() {
+                String::new()
+            } else {
+                format!("{}: ", fact.suite)
+            };
             (Suspicion::Lost, place + &fact.explanation(), None)
         }
         Guess::Absent(area, is_class) => {
             suite = Some((*area).to_owned());
-            let summary = format!("The whole of {area} is absent from {}", first_few(&configs, 4));
+            let summary = format!(
+                "The whole of {area} is absent from {}",
+                first_few(&configs, 4)
+            );
             match suggester.may_be_renamed(area) {
-                true => (Suspicion::AbsentSuite, summary + " (the target has similar tests elsewhere)", None),
-                false => (Suspicion::AbsentSuite, summary, suggester.exclusion(area, *is_class, &configs)),
+                true => (
+                    Suspicion::AbsentSuite,
+                    summary + " (the target has similar tests elsewhere)",
+                    None,
+                ),
+                false => (
+                    Suspicion::AbsentSuite,
+                    summary,
+                    suggester.exclusion(area, *is_class, &configs),
+                ),
             }
         }
         Guess::Twin(differences) => {
-            let suggestion = suggests_rename.then(|| suggester.renaming(differences, &tests)).flatten();
+            let suggestion = suggests_rename
+                .then(|| suggester.renaming(differences, &tests))
+                .flatten();
             match differences.as_slice() {
-                [Difference { field: Field::Config, here, there, .. }] => {
-                    let summary = format!("Ran under config {here} on the target, and under {there} on the baseline");
+                [
+                    Difference {
+                        field: Field::Config,
+                        here,
+                        there,
+                        ..
+                    },
+                ] => {
+                    let summary = format!(
+                        "Ran under config {here} on the target, and under {there} on the baseline"
+                    );
                     (Suspicion::OtherConfig, summary, suggestion)
                 }
                 _ => {
-                    let pairs = differences.iter().map(|one| format!("“{}” for “{}”", one.here, one.there));
+                    let pairs = differences
+                        .iter()
+                        .map(|one| format!("“{}” for “{}”", one.here, one.there));
                     let count = plural(tests.len(), "near-identical name");
-                    (Suspicion::OtherName, format!("{count} on the target, with {}", first_few(pairs, 4)), suggestion)
+                    (
+                        Suspicion::OtherName,
+                        format!("{count} on the target, with {}", first_few(pairs, 4)),
+                        suggestion,
+                    )
                 }
             }
         }
     };
-    let examples = tests.iter().take(3).map(|(test, _)| names.test(*test).into()).collect();
+    let examples = tests
+        .iter()
+        .take(3)
+        .map(|(test, _)| names.test(*test).into())
+        .collect();
     let (rule, effect) = suggestion.unzip();
-    Suspect { kind, summary, tests: tests.len() as u32, examples, suite, configs, last_ran: None, rule, effect }
+    Suspect {
+        kind,
+        summary,
+        tests: tests.len() as u32,
+        examples,
+        suite,
+        configs,
+        last_ran: None,
+        rule,
+        effect,
+    }
 }

@@ -10,32 +10,78 @@ fn offered(baseline: &str, target: &str) -> String {
     let parts = [baseline, target].map(|side| {
         let mut results = Vec::new();
         for written in side.split(' ').chain(["shared||test_ok"]) {
-            let [suite, class, names] = written.split('|').collect::<Vec<_>>()[..] else { panic!("{written}") };
-            let group = Group { config: DEFAULT_CONFIG.into(), suite: suite.into(), class: class.into() };
+            let [suite, class, names] = written.split('|').collect::<Vec<_>>()[..] else {
+                panic!("{written}")
+            };
+            let group = Group {
+                config: DEFAULT_CONFIG.into(),
+                suite: suite.into(),
+                class: class.into(),
+            };
             let group = catalog.intern_group(&group);
-            results.extend(names.split(',').map(|name| (catalog.intern(group, name), Outcome::new(Status::Passed))));
+            results.extend(
+                names
+                    .split(',')
+                    .map(|name| (catalog.intern(group, name), Outcome::new(Status::Passed))),
+            );
         }
         results.sort_by_key(|(test, _)| *test);
-        let slot = Slot { config: DEFAULT_CONFIG.into(), job: String::new(), shard: None };
-        let key = PartKey { slot, attempt: Attempt { number: 1, round: 0 } };
-        Part { key, findings: Findings::default(), results: results.into_iter().collect(), details: Default::default() }
+        let slot = Slot {
+            config: DEFAULT_CONFIG.into(),
+            job: String::new(),
+            shard: None,
+        };
+        let key = PartKey {
+            slot,
+            attempt: Attempt {
+                number: 1,
+                round: 0,
+            },
+        };
+        Part {
+            key,
+            findings: Findings::default(),
+            results: results.into_iter().collect(),
+            details: Default::default(),
+        }
     });
     let rules = &Rules::default();
     let today = time::Date::MIN;
     let sides = parts.map(|part| Results::from_parts(&[part], &catalog));
     let catalog = &Arc::new(RenamedCatalog::new(&catalog, &[]));
-    let pair =
-        Pair::with_rules(&ScoringRules::new(rules, None, None, today), catalog.clone(), sides, Partial::default());
+    let pair = Pair::with_rules(
+        &ScoringRules::new(rules, None, None, today),
+        catalog.clone(),
+        sides,
+        Partial::default(),
+    );
     let breakdown = pair.score().breakdown;
-    let explainer = Explainer { rules, annotations: &Annotations::default(), platform: None, catalog, today };
-    let suspects = find(&pair, &breakdown, &explainer.explain(&breakdown, Arc::default()), None);
-    suspects.iter().filter_map(|suspect| suspect.rule.as_ref()?.lines().next()).collect()
+    let explainer = Explainer {
+        rules,
+        annotations: &Annotations::default(),
+        platform: None,
+        catalog,
+        today,
+    };
+    let suspects = find(
+        &pair,
+        &breakdown,
+        &explainer.explain(&breakdown, Arc::default()),
+        None,
+    );
+    suspects
+        .iter()
+        .filter_map(|suspect| suspect.rule.as_ref()?.lines().next())
+        .collect()
 }
 
 #[test]
 fn another_backends_word_or_a_moved_suite_is_offered_a_rename() {
     for (baseline, target) in [
-        ("m|TestFFTCUDA|test_a_cuda_int8", "m|TestFFTXPU|test_a_xpu_int8"),
+        (
+            "m|TestFFTCUDA|test_a_cuda_int8",
+            "m|TestFFTXPU|test_a_xpu_int8",
+        ),
         ("m||test_cudnn_conv[cuda]", "m||test_miopen_conv[cuda]"),
         ("nvidia.test_cufft|T|a", "amd.test_rocfft|T|a"),
         ("|CublasGemm|a", "|RocblasGemm|a"),
@@ -43,7 +89,10 @@ fn another_backends_word_or_a_moved_suite_is_offered_a_rename() {
         ("tests.test_a|T|a", "test_a|T|a"),
         ("old.solvers|T|a,b,c,d", "linalg.direct|T|a,b,c"),
         ("|Sort|a,b,c", "|DeviceSort|a,b,c"),
-        ("m|Fast_new_MathOperations|a,b,c", "m|Fast_MathOperations|a,b,c"),
+        (
+            "m|Fast_new_MathOperations|a,b,c",
+            "m|Fast_MathOperations|a,b,c",
+        ),
     ] {
         assert_eq!(offered(baseline, target), "[[rename]]", "{baseline}");
     }
@@ -52,7 +101,10 @@ fn another_backends_word_or_a_moved_suite_is_offered_a_rename() {
 #[test]
 fn another_test_is_offered_none() {
     for (baseline, target) in [
-        ("m||test_round_trip[dtype0],b", "m||test_round_trip[dtype1],b"),
+        (
+            "m||test_round_trip[dtype0],b",
+            "m||test_round_trip[dtype1],b",
+        ),
         ("m||test_reduce_min,b", "m||test_reduce_max,b"),
         ("m||test_move_to_cuda,b", "m||test_move_to,b"),
         ("m||test_param_1_sum,b", "m||test_param_2_sum,b"),
@@ -70,7 +122,12 @@ fn another_test_is_offered_none() {
 #[test]
 fn a_suite_that_may_have_run_under_another_name_is_offered_no_exclusion() {
     assert_eq!(offered("solvers|T|a,b,c", "other|U|x"), "[[exclude]]");
-    for target in ["linalg|U|a,b,c", "one|T|a two|T|b three|T|c", "new.solvers|U|x", "solver|U|x"] {
+    for target in [
+        "linalg|U|a,b,c",
+        "one|T|a two|T|b three|T|c",
+        "new.solvers|U|x",
+        "solver|U|x",
+    ] {
         assert_eq!(offered("solvers|T|a,b,c", target), "", "{target}");
     }
 }

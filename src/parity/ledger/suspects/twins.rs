@@ -24,19 +24,39 @@ const VOCABULARY_SAMPLE: usize = 500;
 /// Each missed test that has a twin, with it. An extra is the twin of one test at most.
 pub fn find(pair: &Pair, missed: &[RenamedId]) -> HashMap<RenamedId, RenamedId> {
     let names = pair.names();
-    let extras = pair.target.results.present().filter(|(test, _)| !pair.baseline.results.get(*test).is_present());
-    let mut left = Unmatched { missed: missed.to_vec(), extras: extras.map(|(test, _)| test).collect() };
-    let mut search = Search { names, is_taken: vec![true; names.len()], twins: HashMap::default() };
-    left.extras.iter().chain(missed).for_each(|&test| search.is_taken[test.index()] = false);
+    let extras = pair
+        .target
+        .results
+        .present()
+        .filter(|(test, _)| !pair.baseline.results.get(*test).is_present());
+    let mut left = Unmatched {
+        missed: missed.to_vec(),
+        extras: extras.map(|(test, _)| test).collect(),
+    };
+    let mut search = Search {
+        names,
+        is_taken: vec![true; names.len()],
+        twins: HashMap::default(),
+    };
+    left.extras
+        .iter()
+        .chain(missed)
+        .for_each(|&test| search.is_taken[test.index()] = false);
     // The most reliable step runs first, over all tests, so that a guess never takes another test's certain twin.
-    for step in [Search::moved, Search::on_another_backend, Search::in_a_similar_class] {
+    for step in [
+        Search::moved,
+        Search::on_another_backend,
+        Search::in_a_similar_class,
+    ] {
         if search.any_left(&mut left) {
             step(&mut search, &left);
         }
     }
     if search.any_left(&mut left) {
         let mut learned = Vec::new();
-        with_new_words(pair, &left).into_values().for_each(|class| search.with_a_similar_name(class, &mut learned));
+        with_new_words(pair, &left)
+            .into_values()
+            .for_each(|class| search.with_a_similar_name(class, &mut learned));
     }
     if search.any_left(&mut left) {
         search.in_another_suite(&left);
@@ -85,11 +105,17 @@ impl Search<'_> {
         mut choose: impl FnMut(RenamedId, Candidates<'_>) -> Option<RenamedId>,
     ) {
         let mut by_key = HashMap::<K, VecDeque<RenamedId>>::default();
-        left.extras.iter().for_each(|&extra| by_key.entry(key(extra)).or_default().push_back(extra));
+        left.extras
+            .iter()
+            .for_each(|&extra| by_key.entry(key(extra)).or_default().push_back(extra));
         for &missed in &left.missed {
-            let Some(free) = by_key.get_mut(&key(missed)) else { continue };
+            let Some(free) = by_key.get_mut(&key(missed)) else {
+                continue;
+            };
             let chosen = choose(missed, free.iter().copied().take(MOST_CANDIDATES));
-            if let Some(twin) = chosen.and_then(|twin| free.remove(free.iter().position(|one| *one == twin)?)) {
+            if let Some(twin) =
+                chosen.and_then(|twin| free.remove(free.iter().position(|one| *one == twin)?))
+            {
                 self.join(missed, twin);
             }
         }
@@ -100,15 +126,25 @@ impl Search<'_> {
         let names = self.names;
         let key = |test| {
             let test = names.test(test);
-            (test.group.suite.rsplit('.').next(), &test.group.class, test.name)
+            (
+                test.group.suite.rsplit('.').next(),
+                &test.group.class,
+                test.name,
+            )
         };
         self.join_by(left, key, |missed, extras| {
             let own = names.test(missed).group;
-            let moves = extras.map(|extra| (extra, names.test(extra).group)).filter(|(_, other)| {
-                other.suite == own.suite
-                    || other.config == own.config && extra_folders(&other.suite, &own.suite).is_some()
-            });
-            moves.min_by_key(|(_, other)| other.suite != own.suite).map(|(extra, _)| extra)
+            let moves =
+                extras
+                    .map(|extra| (extra, names.test(extra).group))
+                    .filter(|(_, other)| {
+                        other.suite == own.suite
+                            || other.config == own.config
+                                && extra_folders(&other.suite, &own.suite).is_some()
+                    });
+            moves
+                .min_by_key(|(_, other)| other.suite != own.suite)
+                .map(|(extra, _)| extra)
         });
     }
 
@@ -120,7 +156,9 @@ impl Search<'_> {
             let group = names.group_of(test);
             let number = *of_group[group as usize].get_or_insert_with(|| {
                 let next = numbers.len();
-                *numbers.entry(fields(names.group(group)).map(|text| backend_words::replaced(text, ""))).or_insert(next)
+                *numbers
+                    .entry(fields(names.group(group)).map(|text| backend_words::replaced(text, "")))
+                    .or_insert(next)
             });
             (number, backend_words::replaced(names.name(test), ""))
         };
@@ -133,14 +171,21 @@ impl Search<'_> {
         let mut found_in = HashMap::<GroupId, GroupId>::default();
         let choose = |missed, extras: Candidates<'_>| {
             let own = names.group_of(missed);
-            let known = found_in.get(&own).and_then(|group| names.find(*group, names.name(missed)));
-            let twin = known.filter(|known| extras.clone().any(|extra| extra == *known)).or_else(|| {
-                let ranked = extras.filter_map(|extra| {
-                    let (a, b) = only_difference(names.group(own), names.test(extra).group)?;
-                    Some((unshared(a, b) * 1000 / a.len().max(b.len()), extra, a, b))
-                });
-                ranked.min().filter(|(_, _, a, b)| is_near(a, b)).map(|(_, extra, ..)| extra)
-            })?;
+            let known = found_in
+                .get(&own)
+                .and_then(|group| names.find(*group, names.name(missed)));
+            let twin = known
+                .filter(|known| extras.clone().any(|extra| extra == *known))
+                .or_else(|| {
+                    let ranked = extras.filter_map(|extra| {
+                        let (a, b) = only_difference(names.group(own), names.test(extra).group)?;
+                        Some((unshared(a, b) * 1000 / a.len().max(b.len()), extra, a, b))
+                    });
+                    ranked
+                        .min()
+                        .filter(|(_, _, a, b)| is_near(a, b))
+                        .map(|(_, extra, ..)| extra)
+                })?;
             found_in.insert(own, names.group_of(twin));
             Some(twin)
         };
@@ -150,22 +195,55 @@ impl Search<'_> {
     /// The same class and name, in the one suite that has at least half of a suite's missed tests.
     fn in_another_suite(&mut self, left: &Unmatched) {
         let names = self.names;
-        let area = |test| (&names.test(test).group.config, names.test(test).group.area());
+        let area = |test| {
+            (
+                &names.test(test).group.config,
+                names.test(test).group.area(),
+            )
+        };
         // Without a suite, the class stands for one.
         let key = |test| {
             let group = names.test(test).group;
-            (&group.config, if group.suite.is_empty() { "" } else { &*group.class }, names.name(test))
+            (
+                &group.config,
+                if group.suite.is_empty() {
+                    ""
+                } else {
+                    &*group.class
+                },
+                names.name(test),
+            )
         };
-        let by_key = left.extras.iter().copied().into_group_map_by(|&extra| key(extra));
-        for missed in left.missed.iter().copied().into_group_map_by(|&test| area(test)).into_values().sorted() {
+        let by_key = left
+            .extras
+            .iter()
+            .copied()
+            .into_group_map_by(|&extra| key(extra));
+        for missed in left
+            .missed
+            .iter()
+            .copied()
+            .into_group_map_by(|&test| area(test))
+            .into_values()
+            .sorted()
+        {
             let namesakes = missed.iter().flat_map(|&test| {
-                by_key.get(&key(test)).into_iter().flatten().take(MOST_NAMESAKES).map(move |&extra| (test, extra))
+                by_key
+                    .get(&key(test))
+                    .into_iter()
+                    .flatten()
+                    .take(MOST_NAMESAKES)
+                    .map(move |&extra| (test, extra))
             });
-            let by_area = namesakes.filter(|(_, extra)| self.is_free(*extra)).into_group_map_by(|(_, it)| area(*it));
+            let by_area = namesakes
+                .filter(|(_, extra)| self.is_free(*extra))
+                .into_group_map_by(|(_, it)| area(*it));
             if let [twins] = &by_area.into_values().max_set_by_key(Vec::len)[..]
                 && twins.len() >= missed.len().div_ceil(2).max(2)
             {
-                twins.iter().for_each(|&(test, extra)| self.join(test, extra));
+                twins
+                    .iter()
+                    .for_each(|&(test, extra)| self.join(test, extra));
             }
         }
     }
@@ -184,13 +262,30 @@ impl Search<'_> {
             }
             searches += 1;
             let is_thorough = searches <= THOROUGH_SEARCHES;
-            let most = if is_thorough { usize::MAX } else { MOST_COMPARED };
-            let Some(at) = self.nearest(missed, class.extras.iter().copied().take(most)) else { continue };
+            let most = if is_thorough {
+                usize::MAX
+            } else {
+                MOST_COMPARED
+            };
+            let Some(at) = self.nearest(missed, class.extras.iter().copied().take(most)) else {
+                continue;
+            };
             let extra = class.extras[at];
             // The extra may be nearer still to a later test.
-            let rivals = || queue[position..].iter().copied().take(most).filter(|&test| self.is_free(test));
-            let owner = self.nearest(extra, rivals()).and_then(|at| rivals().nth(at)).unwrap_or(missed);
-            if !is_near(names.name(owner), names.name(extra)) || are_siblings(names.name(owner), names.name(extra)) {
+            let rivals = || {
+                queue[position..]
+                    .iter()
+                    .copied()
+                    .take(most)
+                    .filter(|&test| self.is_free(test))
+            };
+            let owner = self
+                .nearest(extra, rivals())
+                .and_then(|at| rivals().nth(at))
+                .unwrap_or(missed);
+            if !is_near(names.name(owner), names.name(extra))
+                || are_siblings(names.name(owner), names.name(extra))
+            {
                 continue;
             }
             self.join(owner, extra);
@@ -216,24 +311,35 @@ impl Search<'_> {
     }
 
     /// Joins all the tests of a class that differ in just this way, and tells whether there were any.
-    fn apply(&mut self, Difference { here, there, .. }: &Difference, class: &mut Unmatched) -> bool {
+    fn apply(
+        &mut self,
+        Difference { here, there, .. }: &Difference,
+        class: &mut Unmatched,
+    ) -> bool {
         let names = self.names;
         let before = self.twins.len();
         class.missed.retain(|&test| self.is_free(test));
         for &missed in &class.missed {
             let group = names.group_of(missed);
             let name = names.name(missed);
-            let spellings =
-                name.match_indices(there).map(|(at, _)| [&name[..at], here, &name[at + there.len()..]].concat());
-            let is_extra = |test: &RenamedId| self.is_free(*test) && class.missed.binary_search(test).is_err();
-            if let Some(twin) = spellings.filter_map(|name| names.find(group, &name)).find(is_extra) {
+            let spellings = name
+                .match_indices(there)
+                .map(|(at, _)| [&name[..at], here, &name[at + there.len()..]].concat());
+            let is_extra =
+                |test: &RenamedId| self.is_free(*test) && class.missed.binary_search(test).is_err();
+            if let Some(twin) = spellings
+                .filter_map(|name| names.find(group, &name))
+                .find(is_extra)
+            {
                 self.join(missed, twin);
             }
         }
         let has_joined = self.twins.len() > before;
         if has_joined {
             // The other extras that are spelt this way are new tests.
-            class.extras.retain(|&test| self.is_free(test) && !names.name(test).contains(here));
+            class
+                .extras
+                .retain(|&test| self.is_free(test) && !names.name(test).contains(here));
         }
         has_joined
     }
@@ -243,7 +349,13 @@ impl Search<'_> {
 fn with_new_words(pair: &Pair, left: &Unmatched) -> BTreeMap<GroupId, Unmatched> {
     let names = pair.names();
     let mut classes = BTreeMap::<GroupId, Unmatched>::new();
-    left.missed.iter().for_each(|&test| classes.entry(names.group_of(test)).or_default().missed.push(test));
+    left.missed.iter().for_each(|&test| {
+        classes
+            .entry(names.group_of(test))
+            .or_default()
+            .missed
+            .push(test)
+    });
     let mut members: Vec<Option<Vec<RenamedId>>> = vec![None; names.groups().len()];
     for &test in &left.extras {
         if let Some(class) = classes.get_mut(&names.group_of(test)) {
@@ -257,11 +369,18 @@ fn with_new_words(pair: &Pair, left: &Unmatched) -> BTreeMap<GroupId, Unmatched>
         }
     }
     classes.retain(|group, class| {
-        let Some(members) = &members[*group as usize] else { return false };
-        let sample = (0..members.len().min(VOCABULARY_SAMPLE)).map(|at| members[at * 7919 % members.len()]);
-        let vocabulary: HashSet<&str> = sample.flat_map(|member| words(names.name(member))).collect();
+        let Some(members) = &members[*group as usize] else {
+            return false;
+        };
+        let sample =
+            (0..members.len().min(VOCABULARY_SAMPLE)).map(|at| members[at * 7919 % members.len()]);
+        let vocabulary: HashSet<&str> = sample
+            .flat_map(|member| words(names.name(member)))
+            .collect();
         class.missed.sort_unstable();
-        class.extras.retain(|&test| words(names.name(test)).any(|word| !vocabulary.contains(word)));
+        class
+            .extras
+            .retain(|&test| words(names.name(test)).any(|word| !vocabulary.contains(word)));
         !class.extras.is_empty()
     });
     classes
@@ -275,7 +394,8 @@ fn are_siblings(a: &str, b: &str) -> bool {
 }
 
 fn words(name: &str) -> impl Iterator<Item = &str> {
-    name.split(|letter: char| !letter.is_alphanumeric()).filter(|word| word.starts_with(char::is_alphabetic))
+    name.split(|letter: char| !letter.is_alphanumeric())
+        .filter(|word| word.starts_with(char::is_alphabetic))
 }
 
 fn fields(group: &Group) -> [&str; 3] {
