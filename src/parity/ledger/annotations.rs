@@ -11,34 +11,77 @@ use crate::parity::{Globs, Platform, Reason, Rules, Stamp, Status, StoredId};
 /// Some of the gaps that a triage note is about.
 #[derive(Clone, Debug, Default)]
 pub struct Cover {
-    /// Globs. Empty for every platform.
+    /// Globs over platform names. An empty list covers every platform.
     pub platforms: Vec<String>,
-    /// The status that the tests must have. None for any.
+    /// The status that the tests must have. None allows any.
     pub status: Option<Status>,
     /// Stored ids, so that the note follows its tests through renames.
     pub tests: Vec<StoredId>,
-    /// Covers every gap like this one, later ones too.
+    /// Covers every gap whose message is like this one, including future gaps.
     pub pattern: Option<MessagePattern>,
 }
 
 impl Cover {
-    /// True if it is sure to cover every platform that the glob matches.
+    /// Returns true if this is certain to cover every platform that the glob matches.
     pub fn includes_glob(&self, glob: &str) -> bool {
-        self.platforms.iter().any(|own| own == glob || own == "*")
-            || covers_platform(&self.platforms, glob.parse().ok().as_ref())
+        let has_same_or_wider_glob = self
+            .platforms
+            .iter()
+            .any(|covered| covered == glob || covered == "*");
+        let single_platform: Option<Platform> = glob.parse().ok();
+        has_same_or_wider_glob || covers_platform(&self.platforms, single_platform.as_ref())
     }
+
+    fn masked_pattern(&self) -> Option<(Status, String)> {
+        self.pattern.as_ref().map(MessagePattern::masked)
+    }
+}
+
+/// A cover whose tests can be looked up quickly.
+struct IndexedCover<'a> {
+    cover: &'a Cover,
+    tests: HashSet<StoredId>,
+}
+
+impl<'a> IndexedCover<'a> {
+    fn new(cover: &'a Cover) -> Self {
+        let tests = cover.tests.iter().copied().collect();
+        Self { cover, tests }
+    }
+}
+
+/// Returns true if the covers together hold every gap that `inner` holds on the glob's platforms.
+fn covers_include(covers: &[IndexedCover<'_>], inner: &Cover, glob: &str) -> bool {
+    let wider: Vec<_> = covers
+        .iter()
+        .filter(|outer| outer.cover.includes_glob(glob))
+        .filter(|outer| outer.cover.status.is_none() || outer.cover.status == inner.status)
+        .collect();
+
+    for test in &inner.tests {
+        if !wider.iter().any(|outer| outer.tests.contains(test)) {
+            return false;
+        }
+    }
+
+    let pattern = inner.masked_pattern();
+    pattern.is_none()
+        || wider
+            .iter()
+            .any(|outer| outer.cover.masked_pattern() == pattern)
 }
 
 /// What a triage note is about, and what it says.
 #[derive(Clone, Debug)]
 pub struct NoteBody {
     pub covers: Vec<Cover>,
-    /// The first version of the note that this one edits.
+    /// If this is an edit, the id of the first version of the note.
     pub edits: Option<i64>,
     pub reason: Reason,
 }
 
 impl NoteBody {
+    /// Returns the covers that apply to the platform.
     pub fn covers_on<'a>(
         &'a self,
         platform: Option<&'a Platform>,
@@ -48,7 +91,7 @@ impl NoteBody {
             .filter(move |cover| covers_platform(&cover.platforms, platform))
     }
 
-    /// Globs. Empty for every platform.
+    /// Returns the platform globs of all the covers. An empty list means every platform.
     pub fn platforms(&self) -> Vec<String> {
         if self.covers.iter().any(|cover| cover.platforms.is_empty()) {
             return Vec::new();
@@ -61,40 +104,20 @@ impl NoteBody {
             .collect()
     }
 
-    /// True if it covers every gap that the other does.
+    /// Returns true if this note covers every gap that the other note does.
     pub fn includes(&self, other: &Self) -> bool {
-        let tests: Vec<HashSet<_>> = self
-            .covers
-            .iter()
-            .map(|cover| cover.tests.iter().collect())
-            .collect();
-        let masked = |cover: &Cover| cover.pattern.as_ref().map(MessagePattern::masked);
-        let includes = |old: &Cover, glob: &str| {
-            let is_wider = |new: &Cover| {
-                new.includes_glob(glob) && (new.status.is_none() || new.status == old.status)
-            };
-            let wider = self
-                .covers
-                .iter()
-                .zip(&tests)
-                .filter(|(new, _)| is_wider(new))
-                .collect_vec();
-            old.tests
-                .iter()
-                .all(|test| wider.iter().any(|(_, tests)| tests.contains(test)))
-                && (old.pattern.is_none()
-                    || wider.iter().any(|(new, _)| masked(new) == masked(old)))
-        };
-        other
-            .covers
-            .iter()
-            .all(|old| match old.platforms.as_slice() {
-                [] => includes(old, "*"),
-                globs => globs.iter().all(|glob| includes(old, glob)),
-            })
+        let covers: Vec<_> = self.covers.iter().map(IndexedCover::new).collect();
+        other.covers.iter().all(|inner| {
+            if inner.platforms.is_empty() {
+                return covers_include(&covers, inner, "*");
+            }
+            let mut globs = inner.platforms.iter();
+            globs.all(|glob| covers_include(&covers, inner, glob))
+        })
     }
 }
 
+/// One version of a triage note.
 #[derive(Clone, Debug)]
 pub struct Note {
     pub id: i64,
@@ -104,26 +127,29 @@ pub struct Note {
 }
 
 impl Note {
-    /// Greater for a newer note. An edit keeps its note's place, so it takes no gap back from a later note.
+    /// Returns a key that is greater for a newer note.
+    ///
+    /// An edit ranks where its first version did, so it takes no gap back from a later note.
     pub fn rank(&self) -> (i64, i64) {
         (self.body.edits.unwrap_or(self.id), self.id)
     }
 }
 
+/// A skip list as a project holds it.
 #[derive(Clone, Debug)]
 pub struct PushedList {
     pub name: String,
     /// Globs that limit the entries to some platforms. Empty for no limit.
     pub platforms: Vec<String>,
     pub entries: Vec<SkipEntry>,
-    /// For each entry.
+    /// For each entry, the day on which the list first held it.
     pub first_seen: Vec<Date>,
     pub warnings: Vec<String>,
     pub pushed: Stamp,
 }
 
 impl PushedList {
-    /// For each entry.
+    /// Returns, for each entry, whether it applies to the platform.
     pub fn applies_to(&self, platform: Option<&Platform>, rules: &Rules) -> Vec<bool> {
         let is_covered = covers_platform(&self.platforms, platform);
         self.entries
@@ -133,32 +159,40 @@ impl PushedList {
     }
 }
 
-/// An empty list covers every platform.
+/// Returns true if one of the globs matches the platform. An empty list covers every platform.
 pub fn covers_platform(globs: &[String], platform: Option<&Platform>) -> bool {
-    let matches = |name| Globs::new(globs.to_vec()).is_ok_and(|globs| globs.matches(name));
-    globs.is_empty() || platform.map(Platform::as_str).is_some_and(matches)
+    if globs.is_empty() {
+        return true;
+    }
+    let Some(platform) = platform else {
+        return false;
+    };
+    Globs::new(globs.to_vec()).is_ok_and(|globs| globs.matches(platform.as_str()))
 }
 
+/// A project's triage notes and skip lists.
 #[derive(Default)]
 pub struct Annotations {
     /// Newest first.
     pub notes: Vec<Note>,
+    /// Each list with the index of its entries.
     pub lists: Vec<(PushedList, SkipIndex)>,
 }
 
 impl Annotations {
     pub fn new(notes: Vec<Note>, lists: Vec<PushedList>) -> Self {
-        let indexes: Vec<_> = lists
-            .iter()
-            .map(|list| SkipIndex::new(&list.entries))
-            .collect();
+        let mut indexed_lists = Vec::new();
+        for list in lists {
+            let index = SkipIndex::new(&list.entries);
+            indexed_lists.push((list, index));
+        }
         Self {
             notes,
-            lists: lists.into_iter().zip(indexes).collect(),
+            lists: indexed_lists,
         }
     }
 
-    /// The notes that were neither withdrawn nor replaced.
+    /// Returns the notes that were neither withdrawn nor replaced.
     pub fn in_force(&self) -> impl Iterator<Item = &Note> {
         self.notes.iter().filter(|note| note.withdrawn.is_none())
     }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// Each is replaced by its first group, if it has one.
+/// The patterns to remove. The text of their capture groups is kept.
 const PARTS: [&str; 9] = [
     // pytest's note on what it cut.
     r"\[(?:\+\d+ more lines?|truncated);[^\]\n]*\]",
@@ -15,25 +15,42 @@ const PARTS: [&str; 9] = [
     // Python's stack frames.
     r#"Traceback \(most recent call last\):|\n *File "[^"\n]*", line \d+.*(?:\n {4}.*)*"#,
     // ONNX Runtime's wrapping.
-    r"[\w.]+: \[ONNXRuntimeError\] : \d+ : |Non-zero status code returned while running |Name:'[^'\n]*' Status Message: ",
+    concat!(
+        r"[\w.]+: \[ONNXRuntimeError\] : \d+ : ",
+        r"|Non-zero status code returned while running ",
+        r"|Name:'[^'\n]*' Status Message: ",
+    ),
     // The module of an exception.
     r"(?m)^(?:[a-z_]\w*\.)+([A-Z]\w*: )",
-    // The C++ function that follows a place, which may be cut off.
-    r"(\.(?:cc|cpp|cu|h):\d+ )(?:(?:[\w:<>,*&]+ ){0,4}[\w<>]+::[\w:<>~]+\((?:[^()\n]|\([^()\n]*\))*(?:\)(?: const)?(?:::<lambda\([^()\n]*\)>)?(?: \[with [^\]\n]*\])? ?|\.\.\.))",
+    // The C++ function that follows a file and line.
+    concat!(
+        r"(\.(?:cc|cpp|cu|h):\d+ )",
+        // Its return type, name and parameters.
+        r"(?:(?:[\w:<>,*&]+ ){0,4}[\w<>]+::[\w:<>~]+\((?:[^()\n]|\([^()\n]*\))*",
+        // The rest of its signature, or the dots where that was cut off.
+        r"(?:\)(?: const)?(?:::<lambda\([^()\n]*\)>)?(?: \[with [^\]\n]*\])? ?|\.\.\.))",
+    ),
     // The folders of a source file.
-    r"(?m)(^|[\s(])(?:[A-Za-z]:)?(?:[\w.~+-]*[/\\])+([\w+-]+\.(?:py|cc|cpp|cxx|cu|cuh|h|hpp|hip|c|rs|inc)\b)",
+    concat!(
+        r"(?m)(^|[\s(])(?:[A-Za-z]:)?(?:[\w.~+-]*[/\\])+",
+        r"([\w+-]+\.(?:py|cc|cpp|cxx|cu|cuh|h|hpp|hip|c|rs|inc)\b)",
+    ),
+    // googletest's first line.
     r"^(?:unknown file|Failed)\n",
 ];
 
+/// Returns the message without its boilerplate, or unchanged if nothing else would be left.
 pub fn without_boilerplate(message: &str) -> String {
     static PATTERNS: LazyLock<[Regex; PARTS.len()]> =
         LazyLock::new(|| PARTS.map(|part| Regex::new(part).expect("the pattern is valid")));
+
     let mut text = message.to_owned();
     for pattern in &*PATTERNS {
         if let Cow::Owned(shorter) = pattern.replace_all(&text, "${1}${2}") {
             text = shorter;
         }
     }
+
     if text.trim().is_empty() {
         message.to_owned()
     } else {

@@ -1,4 +1,5 @@
-//! All that is known of a comparison's gaps: their reasons, ages and flakiness, and which platforms share them.
+//! All that is known of a comparison's gaps: their reasons, ages and flakiness, and which
+//! platforms share them.
 
 use std::sync::Arc;
 
@@ -14,6 +15,10 @@ use crate::parity::{
     Explained, ExplainedGap, Pairing, Platform, RenamedCatalog, RenamedId, Scored,
 };
 
+/// Rough sizes in memory, for the cache's budget.
+const BYTES_PER_GAP: usize = 150;
+const BYTES_PER_PLATFORM: usize = 48;
+
 /// How far a gap reaches among the platforms of its backend.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -23,17 +28,18 @@ pub enum Reach {
     Architecture,
 }
 
+/// One comparison, with what is needed to list its gaps.
 #[derive(Clone)]
 pub struct GapSources {
     pub pairing: Pairing,
     pub catalog: Arc<RenamedCatalog>,
     pub scored: Arc<Scored>,
     pub explained: Arc<Explained>,
-    /// Empty while they are pending.
+    /// Empty while the ages are still being worked out.
     pub ages: Arc<GapAges>,
 }
 
-/// What is read only for the gaps that are shown.
+/// Details that are read only for the gaps that are shown.
 #[derive(Default)]
 pub struct GapDetails {
     pub records: Records,
@@ -43,56 +49,58 @@ pub struct GapDetails {
 }
 
 impl GapDetails {
+    /// Estimates the memory that this takes.
     pub fn bytes(&self) -> usize {
         self.shared_with
             .values()
-            .map(|(platforms, _)| 150 + platforms.len() * 48)
+            .map(|(platforms, _)| BYTES_PER_GAP + platforms.len() * BYTES_PER_PLATFORM)
             .sum()
     }
 }
 
 impl GapSources {
+    /// Returns the target's platform.
     pub fn platform(&self) -> &Platform {
         &self.pairing.target.platform
     }
 
-    /// A skip list may date a gap to before the first upload.
+    /// Returns when the gap began. A skip list may date it to before the first upload.
     pub fn began(&self, gap: &ExplainedGap) -> Option<OffsetDateTime> {
-        let listed = self
-            .explained
-            .why(gap)
-            .listed_since
-            .map(|day| day.midnight().assume_utc());
-        self.ages
-            .began(gap.test)
-            .map(|run| run.time)
-            .into_iter()
-            .chain(listed)
-            .min()
+        let first_run = self.ages.began(gap.test).map(|run| run.time);
+        let listed_since = self.explained.why(gap).listed_since;
+        let first_listed = listed_since.map(|day| day.midnight().assume_utc());
+        first_run.into_iter().chain(first_listed).min()
     }
 
-    /// `others` are the other platforms' comparisons of the same commit, else their latest.
+    /// Returns the other platforms on which the test is a gap, and how far the gap reaches.
+    ///
+    /// `others` holds each other platform's comparison of the same commit, or else its latest.
     pub fn shared_with(
         &self,
         test: RenamedId,
         others: &[(Platform, Arc<Scored>)],
     ) -> (Vec<Platform>, Option<Reach>) {
         let test = self.catalog.stored_id(test);
-        let (with, without): (Vec<_>, Vec<_>) = others
-            .iter()
-            .partition(|(_, other)| other.breakdown.has_gap(test));
-        let is_sibling = |other: &&(Platform, _)| other.0.backend() == self.platform().backend();
-        let reach = match (with.iter().any(is_sibling), without.iter().any(is_sibling)) {
+        let mut platforms = Vec::new();
+        // A sibling is another platform of the same backend.
+        let mut sibling_has_gap = false;
+        let mut sibling_lacks_gap = false;
+        for (platform, scored) in others {
+            let is_sibling = platform.backend() == self.platform().backend();
+            if scored.breakdown.has_gap(test) {
+                platforms.push(platform.clone());
+                sibling_has_gap |= is_sibling;
+            } else {
+                sibling_lacks_gap |= is_sibling;
+            }
+        }
+
+        let reach = match (sibling_has_gap, sibling_lacks_gap) {
             (true, false) => Some(Reach::Backend),
             (true, true) => Some(Reach::Several),
             (false, true) => Some(Reach::Architecture),
             (false, false) => None,
         };
-        (
-            with.into_iter()
-                .map(|(platform, _)| platform.clone())
-                .collect(),
-            reach,
-        )
+        (platforms, reach)
     }
 }

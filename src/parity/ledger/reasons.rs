@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use time::Date;
 use utoipa::ToSchema;
@@ -14,7 +13,9 @@ use super::tickets::{Ticket, tickets_of};
 use crate::parity::rules::Rule;
 use crate::parity::{Reason, Rules, Status, share, stable_hash};
 
+/// The category shown for a reason that a person gave without one.
 pub const UNCATEGORISED: &str = "No category";
+/// The category shown for a gap that no person has explained.
 pub const UNEXPLAINED: &str = "Unexplained";
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -37,7 +38,7 @@ pub struct Why {
 }
 
 impl Why {
-    /// For a note on the whole group, where the message says enough to be matched.
+    /// Returns the pattern for a note on the whole group, or None if the message is too vague.
     pub fn message_pattern(&self) -> Option<MessagePattern> {
         let (status, _) = self.pattern.as_ref()?;
         Some(MessagePattern {
@@ -48,18 +49,18 @@ impl Why {
         })
     }
 
+    /// Builds a reason. Reasons with the same source and `group_key` form one group.
     pub(super) fn new(
         source: Source,
         place: Option<String>,
         given: &Reason,
-        grouped_by: &str,
+        group_key: &str,
         rules: &Rules,
     ) -> Self {
+        // Links and releases hold group ids, so the hashed text must not change.
+        let group_hash = stable_hash(format!("{source} {group_key}").as_bytes());
         Self {
-            group: format!(
-                "{:016x}",
-                stable_hash(format!("{source} {grouped_by}").as_bytes())
-            ),
+            group: format!("{group_hash:016x}"),
             source,
             place,
             reason: given.reason.clone(),
@@ -72,68 +73,32 @@ impl Why {
         }
     }
 
-    /// Adds what a gap's other sources know: an expired reason's owner, a skip list's date, and everyone's tickets.
-    /// Tags give the owner and the category where nothing else does.
-    pub(super) fn completed_by(
-        &self,
-        [expired, listed, message]: [Option<&Self>; 3],
-        [owner, category]: [Option<&str>; 2],
-    ) -> Self {
-        let all = [Some(self), expired, listed, message].into_iter().flatten();
-        Self {
-            owner: expired
-                .and_then(|why| why.owner.as_deref())
-                .or(self.owner.as_deref())
-                .or(owner)
-                .map(String::from),
-            category: self.category.as_deref().or(category).map(String::from),
-            tickets: all
-                .flat_map(|why| &why.tickets)
-                .unique_by(|ticket| &ticket.id)
-                .cloned()
-                .collect(),
-            listed_since: listed.unwrap_or(self).listed_since,
-            ..self.clone()
+    /// Returns the category to show, even where the reason has none.
+    pub fn category(&self) -> &str {
+        match &self.category {
+            Some(category) => category,
+            None if self.source.explains() => UNCATEGORISED,
+            None => UNEXPLAINED,
         }
     }
 
-    /// Its own category, else one of the two for gaps without any.
-    pub fn category(&self) -> &str {
-        self.category
-            .as_deref()
-            .unwrap_or(if self.source.explains() {
-                UNCATEGORISED
-            } else {
-                UNEXPLAINED
-            })
-    }
-
+    /// Returns the reason that an `[[exclude]]` or `[[known]]` rule gives.
     pub fn of_rule(rule: &Rule, rules: &Rules) -> Self {
-        Self::new(
-            Source::Rule,
-            Some(Rule::place(rule.line)),
-            &rule.reason,
-            &rule.reason.key(),
-            rules,
-        )
+        let place = Rule::place(rule.line);
+        let reason = &rule.reason;
+        Self::new(Source::Rule, Some(place), reason, &reason.key(), rules)
     }
 
+    /// Returns the reason that a triage note gives.
     pub fn of_note(note: &Note, rules: &Rules) -> Self {
-        let place = format!(
-            "note {} by {}, {}",
-            note.id,
-            note.created.by,
-            note.created.at.date()
-        );
-        Self::new(
-            Source::Triage,
-            Some(place),
-            &note.body.reason,
-            &note.body.reason.key(),
-            rules,
-        )
+        let author = &note.created.by;
+        let day = note.created.at.date();
+        let place = format!("note {} by {author}, {day}", note.id);
+        let reason = &note.body.reason;
+        Self::new(Source::Triage, Some(place), reason, &reason.key(), rules)
     }
 
+    /// Returns the reason that the list's entry at `index` gives.
     pub fn of_entry(list: &PushedList, index: usize, rules: &Rules) -> Self {
         let entry = &list.entries[index];
         let reason = if entry.reason.is_empty() {
@@ -147,21 +112,19 @@ impl Why {
             owner: entry.owner.clone(),
             ..Reason::default()
         };
-        let place = format!(
-            "{}:{}",
-            if entry.file.is_empty() {
-                &list.name
-            } else {
-                &entry.file
-            },
-            entry.line
-        );
-        let grouped_by = format!("{}\n{}", given.key(), entry.tickets.join(" "));
-        Self {
-            tickets: tickets_of(entry.tickets.clone(), "", rules),
-            listed_since: list.first_seen.get(index).copied(),
-            ..Self::new(Source::List, Some(place), &given, &grouped_by, rules)
-        }
+
+        let file = if entry.file.is_empty() {
+            &list.name
+        } else {
+            &entry.file
+        };
+        let place = format!("{file}:{}", entry.line);
+        let group_key = format!("{}\n{}", given.key(), entry.tickets.join(" "));
+
+        let mut why = Self::new(Source::List, Some(place), &given, &group_key, rules);
+        why.tickets = tickets_of(entry.tickets.clone(), "", rules);
+        why.listed_since = list.first_seen.get(index).copied();
+        why
     }
 }
 
@@ -177,15 +140,10 @@ pub struct ReasonGroup {
     pub statuses: BTreeSet<Status>,
 }
 
-/// Largest first. `passed_on_baseline` is the divisor of parity.
-pub fn group_by_reason<'a>(
-    gaps: impl IntoIterator<Item = (&'a Why, Status)>,
-    passed_on_baseline: u32,
-) -> Vec<ReasonGroup> {
-    let mut groups = HashMap::<&str, ReasonGroup>::default();
-    let mut tickets = HashSet::default();
-    for (why, status) in gaps {
-        let group = groups.entry(&why.group).or_insert_with(|| ReasonGroup {
+impl ReasonGroup {
+    /// Starts a group that has no gaps or tickets yet.
+    fn empty(why: &Why) -> Self {
+        Self {
             why: Why {
                 tickets: Vec::new(),
                 ..why.clone()
@@ -194,47 +152,76 @@ pub fn group_by_reason<'a>(
             gaps: 0,
             parity_cost: None,
             statuses: BTreeSet::new(),
-        });
-        group.gaps += 1;
-        group.statuses.insert(status);
-        // A group has all its gaps' tickets, their earliest date, and an owner or category only if they share it.
-        let new_tickets = why
-            .tickets
-            .iter()
-            .filter(|&ticket| tickets.insert((&why.group, &ticket.id)));
-        group.why.tickets.extend(new_tickets.cloned());
-        group.why.listed_since = group
-            .why
-            .listed_since
-            .into_iter()
-            .chain(why.listed_since)
-            .min();
-        if group.why.owner != why.owner {
-            group.why.owner = None;
-        }
-        if group.why.category != why.category {
-            group.why.category = None;
-        }
-        // One message is shown as it is, and several as what they share.
-        if let Some((_, pattern)) = &why.pattern
-            && group.why.reason != why.reason
-            && group.why.reason != *pattern
-        {
-            group.why.reason.clone_from(pattern);
-        }
-        if why.source == Source::List && group.why.place != why.place {
-            group.why.place = why
-                .place
-                .as_ref()
-                .and_then(|place| Some(place.rsplit_once(':')?.0.to_owned()));
         }
     }
+
+    /// Counts a gap, and reduces the group's reason to what all its gaps have in common.
+    fn add_gap(&mut self, why: &Why, status: Status) {
+        self.gaps += 1;
+        self.statuses.insert(status);
+
+        let shared = &mut self.why;
+        if let Some(day) = why.listed_since
+            && shared.listed_since.is_none_or(|earliest| day < earliest)
+        {
+            shared.listed_since = Some(day);
+        }
+        if shared.owner != why.owner {
+            shared.owner = None;
+        }
+        if shared.category != why.category {
+            shared.category = None;
+        }
+
+        // One message is shown as it is. Different messages are shown as their pattern.
+        if let Some((_, pattern)) = &why.pattern
+            && shared.reason != why.reason
+            && shared.reason != *pattern
+        {
+            shared.reason.clone_from(pattern);
+        }
+
+        // Entries on different lines of a skip list are shown as just the file.
+        if why.source == Source::List && shared.place != why.place {
+            shared.place = why.place.as_deref().and_then(file_of_place);
+        }
+    }
+}
+
+/// Returns the `file` of `file:line`.
+fn file_of_place(place: &str) -> Option<String> {
+    let (file, _line) = place.rsplit_once(':')?;
+    Some(file.to_owned())
+}
+
+/// Groups gaps by their reason, largest group first. `passed_on_baseline` is parity's divisor.
+pub fn group_by_reason<'a>(
+    gaps: impl IntoIterator<Item = (&'a Why, Status)>,
+    passed_on_baseline: u32,
+) -> Vec<ReasonGroup> {
+    let mut groups = HashMap::<&str, ReasonGroup>::default();
+    let mut seen_tickets = HashSet::default();
+    for (why, status) in gaps {
+        let group = groups
+            .entry(&why.group)
+            .or_insert_with(|| ReasonGroup::empty(why));
+        group.add_gap(why, status);
+        for ticket in &why.tickets {
+            if seen_tickets.insert((&why.group, &ticket.id)) {
+                group.why.tickets.push(ticket.clone());
+            }
+        }
+    }
+
     let mut groups: Vec<_> = groups.into_values().collect();
-    groups
-        .iter_mut()
-        .for_each(|group| group.parity_cost = share(group.gaps, passed_on_baseline));
+    for group in &mut groups {
+        group.parity_cost = share(group.gaps, passed_on_baseline);
+    }
     groups.sort_by(|a, b| {
-        (b.gaps, &a.why.reason, &a.why.group).cmp(&(a.gaps, &b.why.reason, &b.why.group))
+        b.gaps
+            .cmp(&a.gaps)
+            .then_with(|| a.why.reason.cmp(&b.why.reason))
+            .then_with(|| a.why.group.cmp(&b.why.group))
     });
     groups
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use regex::Regex;
+use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -18,10 +18,10 @@ const NOT_PROJECTS: &[&str] = &[
     "RDNA", "RESNET", "RFC", "RSA", "RTX", "RX", "SHA", "SHA2", "SHA3", "SM", "UCS", "UINT", "UTC",
     "UTF", "WINDOWS", "X86",
 ];
-/// With a short number these name a version, and with a long one a ticket.
+/// Products whose name is followed by a version if the number is short, and else by a ticket.
 const PRODUCTS: &[&str] = &["CLANG", "CUDA", "HIP", "LLVM", "RHEL", "ROCM", "SLES"];
 
-/// Slashes stay, so that `b/123` can be a path.
+/// The characters to encode in a link. Slashes stay, so that `b/123` can be a path.
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
@@ -29,75 +29,101 @@ const ENCODED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'~')
     .remove(b'/');
 
-/// In order of appearance, each once.
+const MAX_TICKET_DIGITS: usize = 9;
+
+/// Matches text that may be a ticket.
+static CANDIDATE: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = concat!(
+        r#"(?<url>https?://[^\s<>"'`()\[\]]+)"#,
+        // GitHub's `owner/repo#123`, and Google's `b/12345`.
+        r"|[A-Za-z0-9][\w.-]*/[\w.-]+#[0-9]+|b/[0-9]{5,}",
+        // Jira's `PROJECT-123`.
+        r"|(?<project>[A-Z][A-Z0-9]+)-(?<number>[0-9]+)",
+    );
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+/// Matches a link to a ticket, up to the end of the ticket's number.
+static TICKET_URL: LazyLock<Regex> = LazyLock::new(|| {
+    let page = concat!(
+        r"(?:issues|pull|pulls|merge_requests|work_items|bug)/",
+        r"|browse/[A-Z][A-Z0-9]+-",
+        r"|show_bug\.cgi\?id=",
+    );
+    let pattern = format!(r"^https?://(?:[^?#]+?/(?:{page})|nvbugs[\w.]*/)[0-9]+\b");
+    Regex::new(&pattern).expect("the pattern is valid")
+});
+
+/// Returns the tickets that the text mentions, each once, in order of appearance.
 pub fn find(text: &str) -> Vec<String> {
-    static CANDIDATE: LazyLock<Regex> = LazyLock::new(|| {
-        let url = r#"https?://[^\s<>"'`()\[\]]+"#;
-        let short = r"[A-Za-z0-9][\w.-]*/[\w.-]+#[0-9]+|b/[0-9]{5,}";
-        Regex::new(&format!(
-            "(?<url>{url})|{short}|(?<project>[A-Z][A-Z0-9]+)-(?<number>[0-9]+)"
-        ))
-        .expect("the pattern is valid")
-    });
-    static TICKET_URL: LazyLock<Regex> = LazyLock::new(|| {
-        let page = r"(?:issues|pull|pulls|merge_requests|work_items|bug)/|browse/[A-Z][A-Z0-9]+-|show_bug\.cgi\?id=";
-        Regex::new(&format!(
-            r"^https?://(?:[^?#]+?/(?:{page})|nvbugs[\w.]*/)[0-9]+\b"
-        ))
-        .expect("the pattern is valid")
-    });
-    let tickets = CANDIDATE.captures_iter(text).filter_map(|found| {
-        let whole = found.get(0)?;
-        if found.name("url").is_some() {
-            return TICKET_URL.find(whole.as_str()).map(|url| url.as_str());
-        }
-        let is_key = |(project, number): (regex::Match, regex::Match)| {
-            is_key(project.as_str(), number.as_str())
-        };
-        let is_ticket = found
-            .name("project")
-            .zip(found.name("number"))
-            .is_none_or(is_key);
-        (is_ticket && stands_alone(&text[..whole.start()], &text[whole.end()..]))
-            .then_some(whole.as_str())
-    });
-    tickets.unique().map(str::to_owned).collect()
+    CANDIDATE
+        .captures_iter(text)
+        .filter_map(|candidate| as_ticket(&candidate, text))
+        .unique()
+        .map(str::to_owned)
+        .collect()
 }
 
-fn is_key(project: &str, number: &str) -> bool {
-    let fewest_digits = match project.len() {
-        _ if PRODUCTS.contains(&project) => 3,
-        ..4 => 2,
-        _ => 1,
+/// Returns the ticket in a match of [`CANDIDATE`], or None if the match only looks like one.
+fn as_ticket<'a>(candidate: &Captures<'a>, text: &str) -> Option<&'a str> {
+    if let Some(url) = candidate.name("url") {
+        let ticket = TICKET_URL.find(url.as_str())?;
+        return Some(ticket.as_str());
+    }
+
+    if let Some(project) = candidate.name("project")
+        && !is_jira_key(project.as_str(), &candidate["number"])
+    {
+        return None;
+    }
+
+    let whole = candidate.get(0)?;
+    let before = &text[..whole.start()];
+    let after = &text[whole.end()..];
+    stands_alone(before, after).then_some(whole.as_str())
+}
+
+/// Returns true if `project-number` is likely a ticket, unlike `UTF-8`, `ROCM-7` or `TOP-5`.
+fn is_jira_key(project: &str, number: &str) -> bool {
+    if NOT_PROJECTS.contains(&project) || number.starts_with('0') {
+        return false;
+    }
+    let min_digits = if PRODUCTS.contains(&project) {
+        3
+    } else if project.len() < 4 {
+        2
+    } else {
+        1
     };
-    !NOT_PROJECTS.contains(&project)
-        && !number.starts_with('0')
-        && (fewest_digits..=9).contains(&number.len())
+    (min_digits..=MAX_TICKET_DIGITS).contains(&number.len())
 }
 
-/// Not a piece of a longer word, a version or a date.
+/// Returns true if the text between these two is not part of a longer word, version or date.
 fn stands_alone(before: &str, after: &str) -> bool {
-    let goes_on = after
+    let is_inside_word =
+        before.ends_with(char::is_alphanumeric) || after.starts_with(char::is_alphanumeric);
+    let more_numbers_follow = after
         .strip_prefix(['.', '-'])
         .is_some_and(|rest| rest.starts_with(|next: char| next.is_ascii_digit()));
-    !before.ends_with(char::is_alphanumeric)
-        && !after.starts_with(char::is_alphanumeric)
-        && !goes_on
+    !is_inside_word && !more_numbers_follow
 }
 
-/// The longest pattern in `[tickets]` that matches gives the link.
+/// Returns the ticket's link: itself if it is a URL, else from the longest match in `[tickets]`.
 pub fn link(ticket: &str, rules: &Rules) -> Option<String> {
     if ticket.starts_with("https://") || ticket.starts_with("http://") {
-        return (!ticket.contains(|letter: char| letter.is_whitespace() || letter.is_control()))
-            .then(|| ticket.into());
+        if ticket.contains(char::is_whitespace) || ticket.contains(char::is_control) {
+            return None;
+        }
+        return Some(ticket.to_owned());
     }
-    let matching = rules
+
+    let (_, template) = rules
         .tickets
         .iter()
-        .filter(|(globs, _)| globs.matches(ticket));
-    let (_, template) =
-        matching.max_by_key(|(globs, _)| globs.patterns().iter().map(String::len).max())?;
-    Some(template.replace("{}", &utf8_percent_encode(ticket, ENCODED).to_string()))
+        .filter(|(globs, _)| globs.matches(ticket))
+        .max_by_key(|(globs, _)| globs.patterns().iter().map(String::len).max())?;
+    let encoded = utf8_percent_encode(ticket, ENCODED).to_string();
+    Some(template.replace("{}", &encoded))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -106,7 +132,7 @@ pub struct Ticket {
     pub url: Option<String>,
 }
 
-/// The named ticket, and any others that the text mentions.
+/// Returns the named tickets and any others that the text mentions, sorted and with their links.
 pub fn tickets_of(
     named: impl IntoIterator<Item = String>,
     text: &str,
@@ -131,8 +157,10 @@ mod tests {
 
     #[test]
     fn tickets_are_found_once_and_without_what_surrounds_them() {
-        let text = "SWDEV-441604: slow (b/505078018), see https://example.com/o/r/issues/12#note. \
-                    cupy/cupy#4662, Fails_ROCM-2104, [x](https://example.com/o/r/pull/3/files) SWDEV-441604.";
+        let text = "SWDEV-441604: slow (b/505078018), \
+                    see https://example.com/o/r/issues/12#note. \
+                    cupy/cupy#4662, Fails_ROCM-2104, \
+                    [x](https://example.com/o/r/pull/3/files) SWDEV-441604.";
         let issue = "https://example.com/o/r/issues/12";
         let pull = "https://example.com/o/r/pull/3";
         assert_eq!(
@@ -150,7 +178,8 @@ mod tests {
 
     #[test]
     fn nvidias_bug_links_are_tickets() {
-        let text = "(https://nvbugs/5000026) https://nvbugspro.nvidia.com/bug/4963654 https://example.com/5000026";
+        let text = "(https://nvbugs/5000026) https://nvbugspro.nvidia.com/bug/4963654 \
+                    https://example.com/5000026";
         assert_eq!(
             find(text),
             [
@@ -162,7 +191,8 @@ mod tests {
 
     #[test]
     fn standards_versions_and_paths_are_no_tickets() {
-        let text = "UTF-8 SHA-256 ISO-8859 ISO-8859-1 gfx-942 GFX-942 ROCM-7 CUDA-12.4 1E-05 lib/123456 TOP-5 \
+        let text = "UTF-8 SHA-256 ISO-8859 ISO-8859-1 gfx-942 GFX-942 ROCM-7 \
+                    CUDA-12.4 1E-05 lib/123456 TOP-5 \
                     BUILD-2024-01-02 https://example.com/ABC-12/docs";
         assert_eq!(find(text), [""; 0]);
     }
