@@ -19,6 +19,7 @@ mod platform;
 #[cfg(test)]
 mod properties;
 pub mod query;
+mod row_ids;
 pub mod rules;
 mod status;
 pub mod support;
@@ -38,13 +39,14 @@ pub use self::ingest::part::{
     Attempt, BrokenFile, Elapsed, Findings, Part, PartKey, Shard, Slot, SuiteFact, TargetShards,
 };
 pub use self::ingest::results::{Merger, PartInfo, Results};
-pub use self::ingest::run::{Run, RunId, RunTags, Series, Stamp, UploadId};
+pub use self::ingest::run::{Run, RunTags, Series, Stamp};
 pub use self::ingest::summary::RunSummary;
 pub use self::ledger::explain::{Explained, ExplainedGap, Explainer};
 pub use self::ledger::gap_sources::{GapDetails, GapSources};
 pub use self::ledger::reasons::{ReasonGroup, Why};
 pub use self::message::{Message, MessageKey, Messages, stable_hash};
 pub use self::platform::{BadPlatform, Platform};
+pub use self::row_ids::{ProjectId, RunId, UploadId};
 pub use self::rules::renames::{RenamedCatalog, RenamedResults};
 pub use self::rules::tag_index::Tags;
 pub use self::rules::{Reason, Rules};

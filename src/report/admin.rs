@@ -4,9 +4,8 @@ use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 use utoipa::ToSchema;
 
+pub use crate::parity::ProjectId;
 use crate::parity::{BaselineChange, Platform};
-
-pub type ProjectId = i32;
 
 /// Stored as JSON, so a new field needs a default.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -30,7 +30,7 @@ pub enum Command {
         platform: Vec<Platform>,
         /// Only this target run; may be repeated, and combined with --platform
         #[arg(long, value_name = "ID")]
-        run: Vec<i64>,
+        run: Vec<crate::parity::RunId>,
         /// Accept runs whose baseline ran another commit
         #[arg(long)]
         allow_unaligned: bool,

@@ -8,10 +8,8 @@ use time::OffsetDateTime;
 use utoipa::ToSchema;
 
 use super::build;
-use crate::parity::{Platform, RunSummary};
+use crate::parity::{Platform, RunId, RunSummary, UploadId};
 
-pub type RunId = i64;
-pub type UploadId = i64;
 pub type Order<'a> = (OffsetDateTime, &'a str, usize, &'a str);
 
 /// Such as `python=3.12`. Empty on a platform that is not split.

@@ -40,7 +40,6 @@ pub struct NewNote {
     /// A query. The note covers the open gaps for which it holds now. It narrows a `group`.
     pub r#where: Option<String>,
     /// The run that has these gaps or tests, such as a pull request's. Default: the ledger's runs.
-    #[schema(value_type = Option<i64>)]
     pub run: Option<RunId>,
     pub reason: String,
     #[serde(default, deserialize_with = "present")]
@@ -180,8 +179,9 @@ pub async fn add(access: &Access, new: NewNote) -> Result<NoteEntry> {
         expires,
     } = new;
     if r#where.is_some() && !(tests.is_empty() && gaps.is_empty()) {
-        return Err(Error::Invalid(
-            "`where` chooses the gaps itself; leave out `tests` and `gaps`".into(),
+        return Err(Error::invalid_field(
+            "where",
+            "chooses the gaps itself; leave out `tests` and `gaps`",
         ));
     }
     let filter = LedgerFilter {

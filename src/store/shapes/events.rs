@@ -26,8 +26,8 @@ shapes! {
         series: BTreeMap<String, Watch>,
     }
     struct StoredWatch for Watch {
-        told: Option<i64>,
-        before: Option<i64>,
+        told: Option<crate::parity::RunId>,
+        before: Option<crate::parity::RunId>,
         #[serde(with = "time::serde::rfc3339::option")]
         last_upload: Option<OffsetDateTime>,
     }

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use crate::parity::compare::movement::Change;
 use crate::parity::ledger::message_pattern::Source;
 use crate::parity::ledger::skip_lists::SkipMatcher;
-use crate::parity::{Cause, Elapsed, Matrix, Merge, Platform, Shard, Status, StoredId};
+use crate::parity::{Cause, Elapsed, Matrix, Merge, Platform, RunId, Shard, Status, StoredId};
 use crate::report::admin::Scope;
 use crate::report::events::{Channel, EventType};
 
@@ -99,7 +99,8 @@ stored_as!(
     SkipMatcher,
     Source,
     Status,
-    StoredId
+    StoredId,
+    RunId
 );
 stored_as!([T: Stored] Option<T> => Option<T::Shape>, |it| it.map(T::into_shape), it.map(T::from_shape));
 stored_as!([T: Stored] Box<T> => T::Shape, |it| T::into_shape(*it), Box::new(T::from_shape(it)));

@@ -25,7 +25,7 @@ shapes! {
         commit: String, #[serde(with = "time::serde::rfc3339")] time: OffsetDateTime, created: Stamp,
         scores: BTreeMap<Platform, Headline>, branch: Option<String>,
         #[serde(default)]
-        runs: Vec<i64>,
+        runs: Vec<crate::parity::RunId>,
     }
     struct StoredHeadline for Headline { parity: Option<f64>, excluded: u32, series: Option<String> }
     struct StoredSuperseded for Superseded { successor: Option<String>, #[serde(flatten)] stamp: Stamp }
@@ -50,7 +50,7 @@ shapes! {
         seconds: f64, wall_seconds: Option<f64>,
     } not_stored { label }
     struct StoredRun for RunRef {
-        run: i64, platform: Platform, commit: String, build: String,
+        run: crate::parity::RunId, platform: Platform, commit: String, build: String,
         #[serde(with = "time::serde::rfc3339")] time: OffsetDateTime, labels: BTreeMap<String, String>, partial: bool,
     }
     struct StoredScore for Score {
@@ -89,6 +89,6 @@ shapes! {
         #[serde(flatten)] test: TestName, status: Status, message: String, group: String, since: Option<Since>,
     }
     struct StoredSince for Since {
-        run: i64, commit: String, #[serde(with = "time::serde::rfc3339")] time: OffsetDateTime, from_the_start: bool,
+        run: crate::parity::RunId, commit: String, #[serde(with = "time::serde::rfc3339")] time: OffsetDateTime, from_the_start: bool,
     }
 }

@@ -17,7 +17,7 @@ shapes! {
     #[serde(default)]
     struct StoredTags for RunTags {
         labels: BTreeMap<String, String>, branches: Vec<String>, base_commit: Option<String>, partial: bool,
-        #[serde(with = "time::serde::rfc3339::option")] time: Option<OffsetDateTime>, uploads: Vec<i64>,
+        #[serde(with = "time::serde::rfc3339::option")] time: Option<OffsetDateTime>, uploads: Vec<crate::parity::UploadId>,
     }
     #[derive(Default)]
     #[serde(default)]

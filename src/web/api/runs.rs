@@ -7,6 +7,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::formats::upload_request::{UploadQuery, UploadRequest};
+use crate::parity::{RunId, UploadId};
 use crate::report::admin::Scope;
 use crate::service::ingest::runs::{self, Because, RunDetail, RunEntry, RunsQuery};
 use crate::service::ingest::upload::{self, Uploaded};
@@ -77,7 +78,7 @@ async fn upload(
 )]
 async fn void_upload(
     access: Access,
-    Item(upload): Item<i64>,
+    Item(upload): Item<UploadId>,
     Body(because): Body<Because>,
 ) -> Result<Json<RunDetail>> {
     Ok(Json(runs::void(&access, upload, Some(because)).await?))
@@ -85,7 +86,7 @@ async fn void_upload(
 
 /// Let a voided upload count again (edit)
 #[utoipa::path(delete, path = "/uploads/{upload}/void", responses((status = OK, body = RunDetail)))]
-async fn unvoid_upload(access: Access, Item(upload): Item<i64>) -> Result<Json<RunDetail>> {
+async fn unvoid_upload(access: Access, Item(upload): Item<UploadId>) -> Result<Json<RunDetail>> {
     Ok(Json(runs::void(&access, upload, None).await?))
 }
 
@@ -101,7 +102,7 @@ async fn list_runs(
 
 /// Get what arrived of a run, and what is missing
 #[utoipa::path(get, path = "/runs/{run}", responses((status = OK, body = RunDetail)))]
-async fn get_run(results: StoredResults, Item(run): Item<i64>) -> Result<Json<RunDetail>> {
+async fn get_run(results: StoredResults, Item(run): Item<RunId>) -> Result<Json<RunDetail>> {
     Ok(Json(runs::detail(&results, run).await?))
 }
 
@@ -109,7 +110,7 @@ async fn get_run(results: StoredResults, Item(run): Item<i64>) -> Result<Json<Ru
 #[utoipa::path(put, path = "/runs/{run}/accept", request_body = Because, responses((status = OK, body = RunDetail)))]
 async fn accept_run(
     access: Access,
-    Item(run): Item<i64>,
+    Item(run): Item<RunId>,
     Body(because): Body<Because>,
 ) -> Result<Json<RunDetail>> {
     Ok(Json(runs::accept(&access, run, Some(because)).await?))
@@ -117,6 +118,6 @@ async fn accept_run(
 
 /// Take an acceptance back (edit)
 #[utoipa::path(delete, path = "/runs/{run}/accept", responses((status = OK, body = RunDetail)))]
-async fn unaccept_run(access: Access, Item(run): Item<i64>) -> Result<Json<RunDetail>> {
+async fn unaccept_run(access: Access, Item(run): Item<RunId>) -> Result<Json<RunDetail>> {
     Ok(Json(runs::accept(&access, run, None).await?))
 }

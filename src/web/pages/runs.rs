@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::frame::{Frame, redirect, render};
 use super::show::{ShowCount, ShowNumber, ShowText, ShowTime};
+use crate::parity::{RunId, UploadId};
 use crate::report::RunRef;
 use crate::service::ingest::runs::{self, Because, RunDetail, RunEntry, RunsQuery};
 use crate::service::{Page, Paging};
@@ -60,7 +61,7 @@ struct RunPage {
     detail: RunDetail,
 }
 
-pub async fn show(f: Frame, Item(id): Item<i64>) -> Result<Response> {
+pub async fn show(f: Frame, Item(id): Item<RunId>) -> Result<Response> {
     render(&RunPage {
         detail: runs::detail(&f.results(), id).await?,
         run: f.project.run(id)?.clone(),
@@ -71,14 +72,14 @@ pub async fn show(f: Frame, Item(id): Item<i64>) -> Result<Response> {
 /// About an upload if one is named, else about the run.
 #[derive(Deserialize)]
 pub struct Correction {
-    upload: Option<i64>,
+    upload: Option<UploadId>,
     reason: Option<String>,
     undo: Option<bool>,
 }
 
 pub async fn correct(
     f: Frame,
-    Item(id): Item<i64>,
+    Item(id): Item<RunId>,
     Form(correction, typed): Form<Correction>,
 ) -> Result<Response> {
     let outcome = async {
