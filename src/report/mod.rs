@@ -14,6 +14,7 @@ pub mod ingest;
 pub mod ledger;
 pub mod movement;
 pub mod period;
+pub mod problem;
 mod release_notes;
 pub mod releases;
 pub mod rerun;

@@ -4,6 +4,7 @@ use crate::formats::fields::BadField;
 use crate::formats::{LimitExceeded, ReadError};
 use crate::parity::query::Mistake;
 use crate::parity::rules::tag_index::UnknownKey;
+use crate::report::problem::Code;
 use crate::store;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -13,8 +14,11 @@ pub enum Error {
     /// The request itself is wrong.
     #[error("{0}")]
     Invalid(String),
+    /// A test query has a mistake.
     #[error(transparent)]
     Query(Box<Mistake>),
+    #[error(transparent)]
+    Field(Box<FieldError>),
     #[error("{0}")]
     Unauthenticated(String),
     #[error("{0}")]
@@ -36,17 +40,76 @@ pub enum Error {
     Unavailable(String),
     #[error("the server's disk is full, and nothing was stored; free some space and try again")]
     DiskFull,
-    /// For the log only.
+    /// A fault of the server. The message goes to the log, and never to the caller.
     #[error("{0}")]
     Internal(String),
 }
 
+/// An error that one field of the request caused, or would avoid.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{detail}")]
+pub struct FieldError {
+    pub code: Code,
+    pub field: String,
+    pub detail: String,
+    /// The cause without the field's name, for a form to show beside that field.
+    pub beside_field: String,
+}
+
 impl Error {
+    pub fn code(&self) -> Code {
+        match self {
+            Self::Invalid(_) => Code::Invalid,
+            Self::Query(_) => Code::InvalidQuery,
+            Self::Field(error) => error.code,
+            Self::Unauthenticated(_) => Code::Unauthenticated,
+            Self::Forbidden(_) => Code::Forbidden,
+            Self::NotFound(_) => Code::NotFound,
+            Self::Conflict(_) => Code::Conflict,
+            Self::Gone(_) => Code::Pruned,
+            Self::TooLarge(_) => Code::TooLarge,
+            Self::Unusable(_) => Code::Unusable,
+            Self::Unavailable(_) => Code::Unavailable,
+            Self::DiskFull => Code::DiskFull,
+            Self::Internal(_) => Code::Internal,
+        }
+    }
+
+    /// Says that a field is invalid. `predicate` follows its name, as in "is too long".
+    pub fn invalid_field(field: &str, predicate: &str) -> Self {
+        Self::Field(Box::new(FieldError {
+            code: Code::Invalid,
+            field: field.into(),
+            detail: format!("`{field}` {predicate}"),
+            beside_field: format!("this {predicate}"),
+        }))
+    }
+
+    /// Blames this error on a field, and puts the field's name before its message.
+    pub fn in_field(self, field: &str) -> Self {
+        Self::Field(Box::new(FieldError {
+            code: self.code(),
+            field: field.into(),
+            detail: format!("`{field}`: {self}"),
+            beside_field: self.to_string(),
+        }))
+    }
+
+    /// Names the field that would avoid this error. The message stays as it is.
+    pub fn avoided_by(self, field: &str) -> Self {
+        Self::Field(Box::new(FieldError {
+            code: self.code(),
+            field: field.into(),
+            detail: self.to_string(),
+            beside_field: self.to_string(),
+        }))
+    }
+
     pub fn internal(cause: impl ToString) -> Self {
         Self::Internal(cause.to_string())
     }
 
-    /// For an error in the server's own temporary files.
+    /// Describes an error in one of the server's own temporary files.
     pub fn scratch(error: std::io::Error) -> Self {
         use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
         match error.kind() {
@@ -71,7 +134,10 @@ impl From<store::Error> for Error {
 
 impl From<BadField> for Error {
     fn from(error: BadField) -> Self {
-        Self::Invalid(error.to_string())
+        match error {
+            BadField::Must(field, rule) => Self::invalid_field(field, &format!("must {rule}")),
+            other => Self::Invalid(other.to_string()),
+        }
     }
 }
 
@@ -87,7 +153,7 @@ impl From<UnknownKey> for Error {
     }
 }
 
-/// Only the text of a filter is ever compiled, and escaped text can fail only by its size.
+/// The service compiles only escaped text, which can fail only by being too large.
 impl From<regex::Error> for Error {
     fn from(_: regex::Error) -> Self {
         Self::Invalid("the text to look for is too long".into())

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use axum::Router;
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
@@ -47,7 +47,7 @@ pub fn routes() -> Router<App> {
 async fn asset(Item(name): Item<String>) -> Result<Response> {
     let found = ASSETS.into_iter().find(|(known, ..)| *known == name);
     let (_, media_type, content) =
-        found.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no such file"))?;
+        found.ok_or_else(|| Problem::not_found("there is no such file"))?;
     let headers = [
         (header::CONTENT_TYPE, media_type),
         (header::CACHE_CONTROL, "public, max-age=31536000, immutable"),

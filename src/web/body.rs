@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use axum::body::{BodyDataStream, Bytes};
 use axum::extract::Request;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, header};
 use futures_util::{Stream, StreamExt, stream};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
-use super::problem::{Problem, Result};
+use super::problem::{Code, Problem, Result};
 use crate::formats::Limits;
 use crate::formats::input::{Content, FileRange, Input};
 use crate::service::Error;
@@ -39,7 +39,7 @@ pub struct Received {
 
 pub fn stalled() -> Problem {
     Problem::new(
-        StatusCode::REQUEST_TIMEOUT,
+        Code::Stalled,
         "the body stalled, and nothing was stored; send it again",
     )
 }
@@ -148,7 +148,7 @@ impl Intake {
         let received = self.spool(&mut body, boundary, slot, name).await;
         if received
             .as_ref()
-            .is_err_and(|problem| problem.status != StatusCode::REQUEST_TIMEOUT.as_u16())
+            .is_err_and(|problem| problem.code != Code::Stalled)
         {
             drain(body).await;
         }
@@ -233,7 +233,7 @@ fn multipart_problem(error: multer::Error) -> Problem {
             |problem| *problem,
         ),
         other => Problem::new(
-            StatusCode::UNPROCESSABLE_ENTITY,
+            Code::Unusable,
             format!("the multipart body is truncated or malformed: {other}"),
         ),
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use itertools::Itertools;
@@ -78,7 +78,7 @@ async fn archive(State(app): State<App>, Item(name): Item<String>) -> Result<Res
             }
             known => format!("there is no client {name:?}; there are {known}"),
         };
-        return Err(Problem::new(StatusCode::NOT_FOUND, detail));
+        return Err(Problem::not_found(detail));
     };
     let file = tokio::fs::File::open(path).await.map_err(Error::internal)?;
     let length = file.metadata().await.map_err(Error::internal)?.len();

@@ -1,110 +1,121 @@
-//! Errors as RFC 9457 problem documents.
+//! Turns errors into HTTP responses.
 
-use axum::http::{HeaderValue, StatusCode, header};
+use std::time::Duration;
+
+use axum::Json;
+use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use serde::Serialize;
-use utoipa::ToSchema;
+use headers::{HeaderMapExt, RetryAfter};
 
-use crate::parity::query::Mistake;
+pub use crate::report::problem::{Code, Problem};
 use crate::service::Error;
-
-#[derive(Clone, Debug, Serialize, ToSchema, thiserror::Error)]
-#[error("{detail}")]
-pub struct Problem {
-    /// Always `about:blank`: the status tells the kind.
-    pub r#type: &'static str,
-    pub title: &'static str,
-    pub status: u16,
-    /// The cause, and what to do.
-    pub detail: String,
-    /// So that a page can show it in its place.
-    #[serde(skip)]
-    pub mistake: Option<Box<Mistake>>,
-}
 
 pub type Result<T> = std::result::Result<T, Problem>;
 
+/// How long a client is asked to wait after a 503.
+const RETRY_AFTER: Duration = Duration::from_secs(2);
+
+fn status_of(code: Code) -> StatusCode {
+    match code {
+        Code::Invalid | Code::InvalidQuery => StatusCode::BAD_REQUEST,
+        Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+        Code::Forbidden => StatusCode::FORBIDDEN,
+        Code::NotFound => StatusCode::NOT_FOUND,
+        Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+        Code::Stalled => StatusCode::REQUEST_TIMEOUT,
+        Code::Conflict => StatusCode::CONFLICT,
+        Code::Pruned => StatusCode::GONE,
+        Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Code::Unusable => StatusCode::UNPROCESSABLE_ENTITY,
+        Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+        Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        Code::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+    }
+}
+
 impl Problem {
-    pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
-        let title = status.canonical_reason().unwrap_or_default();
+    pub fn new(code: Code, detail: impl Into<String>) -> Self {
+        let status = status_of(code);
         Self {
-            r#type: "about:blank",
-            title,
+            r#type: "about:blank".into(),
+            title: status.canonical_reason().unwrap_or_default().into(),
             status: status.as_u16(),
+            code,
+            field: None,
             detail: detail.into(),
+            beside_field: None,
             mistake: None,
         }
     }
 
     pub fn invalid(detail: impl Into<String>) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, detail)
+        Self::new(Code::Invalid, detail)
+    }
+
+    pub fn not_found(detail: impl Into<String>) -> Self {
+        Self::new(Code::NotFound, detail)
     }
 
     pub fn busy() -> Self {
         Self::new(
-            StatusCode::SERVICE_UNAVAILABLE,
+            Code::Unavailable,
             "the server is busy; try again in a moment",
         )
+    }
+
+    pub fn status_code(&self) -> StatusCode {
+        status_of(self.code)
     }
 }
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        let status = match &error {
-            Error::Invalid(_) => StatusCode::BAD_REQUEST,
+        let mut problem = Self::new(error.code(), error.to_string());
+        match error {
+            Error::Field(error) => {
+                problem.field = Some(error.field);
+                problem.beside_field = Some(error.beside_field);
+            }
             Error::Query(mistake) => {
-                return Self {
-                    mistake: Some(mistake.clone()),
-                    ..Self::invalid(error.to_string())
-                };
+                problem.field = Some("where".into());
+                problem.mistake = Some(mistake);
             }
-            Error::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
-            Error::Forbidden(_) => StatusCode::FORBIDDEN,
-            Error::NotFound(_) => StatusCode::NOT_FOUND,
-            Error::Conflict(_) => StatusCode::CONFLICT,
-            Error::Gone(_) => StatusCode::GONE,
-            Error::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
-            Error::Unusable(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            Error::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
-            Error::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             Error::Internal(cause) => {
+                // The cause may hold SQL or paths, so only the log gets it.
                 tracing::error!("{cause}");
-                let detail =
-                    "the server failed; its log has the cause, under this answer's X-Request-Id";
-                return Self::new(StatusCode::INTERNAL_SERVER_ERROR, detail);
+                problem.detail =
+                    "the server failed; its log has the cause, under this answer's X-Request-Id"
+                        .into();
             }
-        };
-        Self::new(status, error.to_string())
+            _ => {}
+        }
+        problem
     }
 }
 
-/// The problem is also kept in the response, so that a page's route can show it as a page instead.
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let mut response = (
-            status,
-            [(header::CONTENT_TYPE, "application/problem+json")],
-            axum::Json(&self),
-        )
-            .into_response();
-        response.headers_mut().extend(match status {
-            StatusCode::UNAUTHORIZED => {
-                Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
+        let content_type = [(header::CONTENT_TYPE, "application/problem+json")];
+        let mut response = (self.status_code(), content_type, Json(&self)).into_response();
+
+        let headers = response.headers_mut();
+        match self.code {
+            Code::Unauthenticated => {
+                headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
             }
-            StatusCode::SERVICE_UNAVAILABLE => {
-                Some((header::RETRY_AFTER, HeaderValue::from_static("2")))
-            }
-            _ => None,
-        });
+            Code::Unavailable => headers.typed_insert(RetryAfter::delay(RETRY_AFTER)),
+            _ => {}
+        }
+
+        // The pages' error layer takes it from here, to show it as HTML instead.
         response.extensions_mut().insert(self);
         response
     }
 }
 
-pub async fn method_not_allowed(method: axum::http::Method) -> Problem {
+pub async fn method_not_allowed(method: Method) -> Problem {
     Problem::new(
-        StatusCode::METHOD_NOT_ALLOWED,
+        Code::MethodNotAllowed,
         format!("this address does not take {method}; see the Allow header"),
     )
 }

@@ -50,7 +50,7 @@ pub async fn prune(access: &Access, request: PruneRequest) -> Result<Pruned> {
     let history = History::new(access);
     let cutoff = project.now() - Duration::days(request.older_than.into());
     let globs = Globs::new(request.branches.clone())
-        .map_err(|_| Error::Invalid("`branches` is too long".into()))?;
+        .map_err(|_| Error::invalid_field("branches", "is too long"))?;
     let is_on_branches = |run: &Run| match run.pull_request() {
         Some(request) => globs.matches(request) || globs.matches(&run.build),
         None => run.tags.branches.iter().all(|branch| globs.matches(branch)),

@@ -27,15 +27,19 @@ pub fn list(access: &Access) -> Result<Roles> {
 pub async fn replace(access: &Access, Roles { roles }: Roles) -> Result<Roles> {
     let writer = access.require(Scope::Admin)?;
     if roles.len() > MOST {
-        return Err(Error::Invalid(format!("`roles` may have {MOST} entries")));
+        return Err(Error::invalid_field(
+            "roles",
+            &format!("may have {MOST} entries"),
+        ));
     }
     let check = |PersonRole { who, scope }| match fields::line("roles", &who, 320)? {
         who if regex::regex!(r"^(?:group:.+|[^@\s]*@[^@\s*]+)$").is_match(&who) => {
             Ok(PersonRole { who, scope })
         }
         who => Err(Error::Invalid(format!(
-            "`roles`: {who:?} is no email address, @domain or group:name"
-        ))),
+            "{who:?} is no email address, @domain or group:name"
+        ))
+        .in_field("roles")),
     };
     let roles: Vec<_> = roles.into_iter().map(check).collect::<Result<_>>()?;
     let set = |settings: &mut crate::report::admin::Settings| {

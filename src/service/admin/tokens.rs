@@ -92,8 +92,9 @@ pub async fn create(access: &Access, request: TokenRequest) -> Result<NewToken> 
         project, service, ..
     } = access;
     if request.scope == Scope::Admin {
-        return Err(Error::Invalid(
-            "`scope` must be read, upload or edit".into(),
+        return Err(Error::invalid_field(
+            "scope",
+            "must be read, upload or edit",
         ));
     }
     let name = fields::line("name", &request.name, 100)?;

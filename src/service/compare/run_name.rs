@@ -71,6 +71,7 @@ impl RunName {
                     Error::Invalid(format!(
                         "several platforms could have a run `{text}`; name one with `platform`"
                     ))
+                    .avoided_by("platform")
                 };
                 (
                     project

@@ -164,7 +164,7 @@ pub async fn add(access: &Access, new: NewSubscription, site: String) -> Result<
     let (notifier, to) = (Arc::clone(&service.notifier), settings.to.clone());
     blocking(move || notifier.check(new.kind, &to))
         .await?
-        .map_err(|why| Error::Unusable(format!("`to`: {why}")))?;
+        .map_err(|why| Error::Unusable(why.to_string()).in_field("to"))?;
     let mut transaction = writer.begin().await?;
     let id = store::subscriptions::add(&mut transaction, project.id, &settings).await?;
     writer.commit_with(transaction, id).await?;

@@ -153,8 +153,9 @@ pub async fn draft(gaps: &Gaps, choice: &Choice) -> Result<Draft> {
         .iter()
         .any(|cover| cover.status == Some(Status::Passed))
     {
-        return Err(Error::Invalid(
-            "`status` cannot be `passed`, since a pass is no gap".into(),
+        return Err(Error::invalid_field(
+            "status",
+            "cannot be `passed`, since a pass is no gap",
         ));
     }
     let body = NoteBody {

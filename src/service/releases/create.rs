@@ -92,10 +92,13 @@ pub async fn create(access: &Access, new: NewRelease) -> Result<ReleaseInfo> {
         ));
     }
     if !objections.is_empty() {
-        return Err(Error::Unusable(format!(
-            "no release was made: {}",
-            objections.join("; ")
-        )));
+        let error = Error::Unusable(format!("no release was made: {}", objections.join("; ")));
+        let is_unaligned =
+            |pairing: &Pairing| !pairing.target.is_at(&commit) || !pairing.baseline.is_at(&commit);
+        if !new.allow_unaligned && pairings.iter().any(is_unaligned) {
+            return Err(error.avoided_by("allow_unaligned"));
+        }
+        return Err(error);
     }
     let targets = || pairings.iter().map(|pairing| &pairing.target);
     let commit = targets()

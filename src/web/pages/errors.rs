@@ -2,8 +2,8 @@
 
 use askama::Template;
 use axum::extract::{FromRequestParts, Request, State};
+use axum::http::header;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
@@ -24,16 +24,13 @@ struct ErrorPage {
 
 pub async fn not_found(State(app): State<App>, parts: Parts) -> Response {
     if parts.uri.path().starts_with("/api/") {
-        return Problem::new(
-            StatusCode::NOT_FOUND,
-            "there is no such route; /api/v1/openapi.json lists them all",
-        )
-        .into_response();
+        return Problem::not_found("there is no such route; /api/v1/openapi.json lists them all")
+            .into_response();
     }
     show(
         &app,
         parts,
-        Problem::new(StatusCode::NOT_FOUND, "there is no page at this address").into_response(),
+        Problem::not_found("there is no page at this address").into_response(),
     )
     .await
 }

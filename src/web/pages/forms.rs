@@ -3,12 +3,11 @@
 use std::borrow::Borrow;
 use std::fmt::Display;
 
-use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
 use super::frame::Frame;
 use crate::web::extract::Typed;
-use crate::web::problem::{Problem, Result};
+use crate::web::problem::{Code, Problem, Result};
 use crate::web::site::Link;
 
 #[derive(Clone, Default)]
@@ -16,6 +15,28 @@ pub struct Sent {
     typed: Typed,
     /// The field, which is empty if the cause names none, and the cause.
     fault: Option<(String, String)>,
+}
+
+/// Whether the user can mend the problem by changing what they typed.
+fn is_fault_of_content(problem: &Problem) -> bool {
+    matches!(
+        problem.code,
+        Code::Invalid | Code::InvalidQuery | Code::Conflict | Code::Unusable
+    )
+}
+
+/// Returns the field to show the problem beside, and the text to show there. The field is empty
+/// if the problem names none of this form's.
+fn place_fault(problem: Problem, typed: &Typed) -> (String, String) {
+    let Some(field) = problem.field else {
+        return (String::new(), problem.detail);
+    };
+    let was_sent = typed.0.iter().any(|(name, _)| *name == field);
+    if was_sent || problem.code == Code::InvalidQuery {
+        (field, problem.beside_field.unwrap_or(problem.detail))
+    } else {
+        (String::new(), problem.detail)
+    }
 }
 
 impl Frame {
@@ -37,42 +58,18 @@ impl Frame {
     where
         F: Future<Output = Result<Response>>,
     {
-        let Err(Problem {
-            status: status @ (400 | 409 | 422),
-            detail,
-            mistake,
-            ..
-        }) = outcome
-        else {
-            return outcome;
+        let problem = match outcome {
+            Err(problem) if is_fault_of_content(&problem) => problem,
+            outcome => return outcome,
         };
-        let named = detail
-            .split('`')
-            .skip(1)
-            .step_by(2)
-            .find(|name| typed.0.iter().any(|(key, _)| key == name));
-        let field = if mistake.is_some() {
-            "where"
-        } else {
-            named.unwrap_or_default()
-        }
-        .to_owned();
-        // Beside its field, a cause need not name it.
-        let cause = detail
-            .strip_prefix(&format!("`{field}`"))
-            .map_or(detail.clone(), |rest| match rest.strip_prefix(": ") {
-                Some(rest) => rest.into(),
-                None => format!("this{rest}"),
-            });
-        let page = Box::pin(page(Self {
-            sent: Sent {
-                typed,
-                fault: Some((field, cause)),
-            },
+        let status = problem.status_code();
+        let fault = Some(place_fault(problem, &typed));
+        let frame = Self {
+            sent: Sent { typed, fault },
             ..self
-        }))
-        .await?;
-        Ok((StatusCode::from_u16(status).unwrap_or_default(), page).into_response())
+        };
+        let page = Box::pin(page(frame)).await?;
+        Ok((status, page).into_response())
     }
 
     pub fn once(&self, link: impl Borrow<Link>) -> Link {

@@ -13,7 +13,7 @@ use crate::report::rules::Preview;
 use crate::service::ledger::rules::{self, RulesPush, RulesVersion};
 use crate::service::{Error, Page, Paging};
 use crate::web::extract::{Form, Query};
-use crate::web::problem::Result;
+use crate::web::problem::{Code, Result};
 
 const VERSIONS: u32 = 10;
 
@@ -74,8 +74,13 @@ impl RulesPage {
                 (self.uses, self.tags, self.preview) =
                     (preview.rules.clone(), preview.tags.clone(), Some(preview))
             }
-            Err(Error::Unusable(why) | Error::Invalid(why) | Error::Conflict(why)) => {
-                self.mistake = Some(why)
+            Err(error)
+                if matches!(
+                    error.code(),
+                    Code::Unusable | Code::Invalid | Code::Conflict
+                ) =>
+            {
+                self.mistake = Some(error.to_string())
             }
             Err(other) => return Err(other.into()),
         }

@@ -143,9 +143,8 @@ pub async fn replace_roles(f: Frame, Form(lines, typed): Form<RoleLines>) -> Res
     let role = |line: &str| {
         let (who, scope) = line.rsplit_once(char::is_whitespace).unwrap_or_default();
         let unclear = |_| {
-            Error::Invalid(format!(
-                "`roles`: {line:?} must end in read, upload, edit or admin"
-            ))
+            Error::Invalid(format!("{line:?} must end in read, upload, edit or admin"))
+                .in_field("roles")
         };
         Ok(PersonRole {
             who: who.into(),

@@ -15,7 +15,7 @@ use crate::service::ledger::list::{self, Ledger, LedgerFilter};
 use crate::service::ledger::notes::{self, CoverEntry};
 use crate::service::{Error, Paging};
 use crate::web::extract::{Form, Item, Query};
-use crate::web::problem::{Problem, Result};
+use crate::web::problem::{Code, Problem, Result};
 
 /// The query that opens the form, and the form itself. The ledger's filter stays in the address throughout.
 #[derive(Deserialize)]
@@ -211,7 +211,7 @@ pub async fn save(
     let again = |f: Frame| async {
         // If the platforms are at fault, the form must still say what it is about.
         let draft = match draft::draft(&f.gaps(), &choice).await {
-            Err(Error::Invalid(_) | Error::Unusable(_)) => {
+            Err(error) if matches!(error.code(), Code::Invalid | Code::Unusable) => {
                 draft::draft(
                     &f.gaps(),
                     &Choice {
@@ -237,9 +237,11 @@ pub async fn save(
 
 async fn write(f: &Frame, triage: Triage, choice: &Choice) -> Result<Response> {
     if triage.expires.is_some_and(|day| day < f.project.today) {
-        return Err(Problem::invalid(
-            "`expires` is in the past, so the note would explain nothing",
-        ));
+        return Err(Error::invalid_field(
+            "expires",
+            "is in the past, so the note would explain nothing",
+        )
+        .into());
     }
     let tests = choice
         .tests
