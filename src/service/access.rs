@@ -1,4 +1,4 @@
-//! Who is asking, and what they may do in a project.
+//! One caller's access to one project, and the transactions in which they change it.
 
 use std::sync::Arc;
 
@@ -6,151 +6,74 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::queue::ScoreProject;
-use super::{Error, ProjectState, Result, Service, WriteRequest};
+use super::repeats::Occurrence;
+use super::{Caller, Error, KeyedWrite, ProjectState, Result, Service};
 use crate::formats::fields;
-use crate::parity::Stamp;
-use crate::report::admin::{PersonRole, ProjectId, Scope, Token};
+use crate::parity::{ProjectId, Stamp};
+use crate::report::admin::Scope;
 use crate::store::jobs::Start;
-use crate::store::projects::ProjectRow;
 use crate::store::{self, Transaction};
 
-#[derive(Clone, Debug)]
-pub enum Caller {
-    Anonymous,
-    Admin,
-    Token(Token),
-    /// A GitHub Actions workflow, by its verified `owner/name`.
-    Workflow(String),
-    Person(Person),
-}
+const MAX_REASON_LENGTH: usize = 1000;
 
-/// As the team's provider vouches for them.
-#[derive(Clone, Debug)]
-pub struct Person {
-    /// Verified, and in lower case.
-    pub email: String,
-    pub groups: Vec<String>,
-}
-
-impl Person {
-    fn scope_in(&self, roles: &[PersonRole]) -> Option<Scope> {
-        let domain = self.email.rfind('@').map_or("", |at| &self.email[at..]);
-        let is_named = |role: &&PersonRole| match role.who.strip_prefix("group:") {
-            Some(group) => self.groups.iter().any(|own| own == group),
-            None => [self.email.as_str(), domain]
-                .iter()
-                .any(|own| own.eq_ignore_ascii_case(&role.who)),
-        };
-        roles.iter().filter(is_named).map(|role| role.scope).max()
-    }
-}
-
-impl Caller {
-    pub fn name(&self) -> String {
-        match self {
-            Self::Anonymous => "anonymous".into(),
-            Self::Admin => "admin".into(),
-            Self::Token(token) => token.name.clone(),
-            Self::Workflow(repository) => format!("github:{repository}"),
-            Self::Person(person) => person.email.clone(),
-        }
-    }
-
-    /// None if the project is private and the caller has no access to it.
-    fn scope_in(&self, project: &ProjectRow) -> Option<Scope> {
-        let allowed = &project.settings.github_repositories;
-        match self {
-            Self::Admin => Some(Scope::Admin),
-            Self::Token(token) if token.project_id == Some(project.id) => Some(token.scope),
-            Self::Workflow(name)
-                if allowed
-                    .iter()
-                    .any(|allowed| allowed.eq_ignore_ascii_case(name)) =>
-            {
-                Some(Scope::Upload)
-            }
-            Self::Person(person) if let Some(scope) = person.scope_in(&project.settings.roles) => {
-                Some(scope)
-            }
-            _ => (!project.settings.private).then_some(Scope::Read),
-        }
-    }
-
-    pub fn refusal(&self, needed: Scope) -> Error {
-        if let Self::Person(Person { email, .. }) = self {
-            return Error::Forbidden(format!(
-                "this needs the role `{needed}`, which {email} does not have in this project"
-            ));
-        }
-        let needed = match needed {
-            Scope::Admin => "the admin token".to_owned(),
-            scope => format!("a token of this project with scope `{scope}`"),
-        };
-        match self {
-            Self::Anonymous => Error::Unauthenticated(format!(
-                "this needs {needed}; send it as `Authorization: Bearer TOKEN`"
-            )),
-            Self::Workflow(name) => Error::Forbidden(format!(
-                "this needs {needed}; workflows of {name} may only upload, and only where the project lists that repository"
-            )),
-            _ => Error::Forbidden(format!(
-                "this needs {needed}, which the token `{}` is not",
-                self.name()
-            )),
-        }
-    }
-}
-
-/// One caller's access to one project.
+/// One caller's access to one project. Whoever has one may read the project.
 #[derive(Clone)]
 pub struct Access {
     pub project: Arc<ProjectState>,
     pub caller: Caller,
     pub(super) service: Service,
     scope: Scope,
-    request: Option<Arc<WriteRequest>>,
+    /// Set if the request has an idempotency key.
+    keyed_write: Option<Arc<KeyedWrite>>,
 }
 
 impl Access {
-    /// Without access, a private project gives the same error as a missing one.
+    /// Opens a project by name.
+    ///
+    /// A private project that the caller may not read gives the same error as a missing one.
     pub async fn open(service: &Service, name: &str, caller: Caller) -> Result<Self> {
-        Self::find(service, Some(&name.to_lowercase()), &caller).await?.pop().ok_or_else(|| {
+        let mut found = Self::find(service, Some(&name.to_lowercase()), &caller).await?;
+        found.pop().ok_or_else(|| {
             Error::NotFound(format!(
-                "there is no project `{name}`, or it is private and needs one of its tokens; `onpar project create` makes one"
+                "there is no project `{name}`, or it is private and needs one of its tokens; \
+                 `onpar project create` makes one"
             ))
         })
     }
 
-    /// Every project that the caller may read, sorted by name.
+    /// Opens every project that the caller may read, sorted by name.
     pub async fn all(service: &Service, caller: &Caller) -> Result<Vec<Self>> {
         Self::find(service, None, caller).await
     }
 
     async fn find(service: &Service, name: Option<&str>, caller: &Caller) -> Result<Vec<Self>> {
         let rows = store::projects::find(&mut *service.connection().await?, name).await?;
+
         let mut found = Vec::new();
         for row in rows {
             let Some(scope) = caller.scope_in(&row) else {
                 continue;
             };
-            let project = super::load::state(service, &row).await?;
             found.push(Self {
-                project,
+                project: super::load::state(service, &row).await?,
                 caller: caller.clone(),
                 service: service.clone(),
                 scope,
-                request: None,
+                keyed_write: None,
             });
         }
         Ok(found)
     }
 
-    /// Makes the change that follows safe to repeat.
-    pub fn for_request(self, request: Option<Arc<WriteRequest>>) -> Self {
-        Self { request, ..self }
+    /// Makes the change that follows safe to repeat, if the request has an idempotency key.
+    pub fn for_request(self, keyed_write: Option<Arc<KeyedWrite>>) -> Self {
+        Self {
+            keyed_write,
+            ..self
+        }
     }
 
-    /// The same access to the project's newest revision.
+    /// Opens the project's newest revision for the same caller.
     pub(super) async fn reopen(&self) -> Result<Self> {
         Self::open(&self.service, &self.project.name, self.caller.clone()).await
     }
@@ -159,7 +82,8 @@ impl Access {
         self.scope >= scope
     }
 
-    /// A preview of rules is expensive, so it needs a token or a role even in a public project.
+    /// Whether the caller may preview rules. That is expensive, so even in a public project it
+    /// needs a token or a role.
     pub fn may_preview(&self) -> bool {
         self.is_member() || self.may(Scope::Upload)
     }
@@ -167,119 +91,125 @@ impl Access {
     /// True for the admin, for this project's own tokens, and for people with a role in it.
     pub fn is_member(&self) -> bool {
         match &self.caller {
+            Caller::Admin => true,
             Caller::Token(token) => token.project_id == Some(self.project.id),
             Caller::Person(person) => person.scope_in(&self.project.settings.roles).is_some(),
-            caller => matches!(caller, Caller::Admin),
+            Caller::Anonymous | Caller::Workflow(_) => false,
         }
     }
 
+    /// Returns a [`Writer`] if the caller has this scope, and else says what they lack.
     pub fn require(&self, scope: Scope) -> Result<Writer<'_>> {
-        match &self.caller {
-            _ if self.may(scope) => Ok(Writer(self)),
-            Caller::Token(token) if !self.is_member() && scope != Scope::Admin => {
-                Err(Error::Forbidden(format!(
-                    "this needs a token of {} with scope `{scope}`; the token `{}` is another project's",
-                    self.project.name, token.name
-                )))
-            }
-            caller => Err(caller.refusal(scope)),
+        if self.may(scope) {
+            return Ok(Writer { access: self });
         }
+        if let Caller::Token(token) = &self.caller
+            && !self.is_member()
+            && scope != Scope::Admin
+        {
+            return Err(Error::Forbidden(format!(
+                "this needs a token of {} with scope `{scope}`; \
+                 the token `{}` is another project's",
+                self.project.name, token.name
+            )));
+        }
+        Err(self.caller.refusal(scope))
     }
 }
 
-/// Changes a project. Only [`Access::require`] makes one, so no change can skip the check of the caller's scope.
+/// Changes a project.
+///
+/// Only [`Access::require`] makes one, so no change can skip the check of the caller's scope.
 #[derive(Clone, Copy)]
-pub struct Writer<'a>(&'a Access);
+pub struct Writer<'a> {
+    access: &'a Access,
+}
 
 impl Writer<'_> {
     pub(super) fn project_id(self) -> ProjectId {
-        self.0.project.id
+        self.access.project.id
     }
 
-    /// Who is making this change, when, and why.
+    /// Records who is making this change, when, and why.
     pub(super) fn stamp(self, reason: Option<&str>) -> Result<Stamp> {
-        let reason = fields::optional_line("reason", reason, 1000)?.unwrap_or_default();
+        let reason = fields::optional_line("reason", reason, MAX_REASON_LENGTH)?;
         Ok(Stamp {
-            by: self.0.caller.name(),
-            at: self.0.project.now().truncate_to_second(),
-            reason,
+            by: self.access.caller.name(),
+            at: self.access.project.now().truncate_to_second(),
+            reason: reason.unwrap_or_default(),
         })
     }
 
-    /// If the request repeats a write: the project as it is now, and the outcome that the write was committed with.
+    /// If the request repeats a write, returns the project as it is now and that write's outcome.
     ///
-    /// A repeat never commits. So only a use case that would fail or answer differently the second time has to ask.
+    /// A repeat never commits. So a use case has to call this only if it would fail or answer
+    /// differently the second time.
     pub(super) async fn earlier<T: DeserializeOwned>(self) -> Result<Option<(Access, T)>> {
-        let Access {
-            request: Some(request),
-            service,
-            caller,
-            ..
-        } = self.0
-        else {
-            return Ok(None);
-        };
-        let Some(outcome) = request.earlier(service, caller).await? else {
+        let Some(outcome) = self.earlier_outcome().await? else {
             return Ok(None);
         };
         let outcome = T::deserialize(outcome).map_err(Error::internal)?;
-        Ok(Some((self.0.reopen().await?, outcome)))
+        Ok(Some((self.access.reopen().await?, outcome)))
     }
 
-    pub(super) async fn begin(self) -> Result<Transaction> {
-        let Access {
-            request,
-            service,
-            caller,
-            ..
-        } = self.0;
-        // Looked up now, so that a write never needs two connections at once.
-        if let Some(request) = request {
-            request.earlier(service, caller).await?;
+    async fn earlier_outcome(&self) -> Result<Option<&serde_json::Value>> {
+        let access = self.access;
+        match &access.keyed_write {
+            Some(write) => write.earlier_outcome(&access.service, &access.caller).await,
+            None => Ok(None),
         }
-        service.begin().await
     }
 
-    /// The error, unless its cause is the same request, which committed while this one was under way.
+    /// Begins the transaction of a change.
+    pub(super) async fn begin(self) -> Result<Transaction> {
+        // Look for a repeat first, so that a write never needs two connections at once.
+        self.earlier_outcome().await?;
+        self.access.service.begin().await
+    }
+
+    /// Returns the error to answer a failed change with, and rolls the change back.
+    ///
+    /// If the change failed because the same request committed meanwhile, the client is asked to
+    /// send it again, and then gets that request's outcome.
     pub(super) async fn unless_repeated(self, mut transaction: Transaction, error: Error) -> Error {
-        let Some(request) = &self.0.request else {
+        let Some(write) = &self.access.keyed_write else {
             return error;
         };
-        request
+        match write
             .record(&mut transaction, &serde_json::Value::Null)
             .await
-            .err()
-            .unwrap_or(error)
+        {
+            Ok(_) => error,
+            Err(send_again) => send_again,
+        }
     }
 
-    /// Commits the change with the job that scores it. Returns the project as it is afterwards.
+    /// Commits the change, with the job that scores it. Returns the project as it is afterwards.
     pub(super) async fn commit(self, transaction: Transaction) -> Result<Access> {
         self.commit_with(transaction, ()).await
     }
 
-    /// Keeps an outcome for [`Self::earlier`].
+    /// Like [`Self::commit`], and keeps an outcome for [`Self::earlier`] to return to a repeat.
     pub(super) async fn commit_with(
         self,
         mut transaction: Transaction,
         outcome: impl Serialize,
     ) -> Result<Access> {
-        let Access {
-            request,
-            service,
-            project,
-            ..
-        } = self.0;
+        let access = self.access;
         let outcome = serde_json::to_value(outcome).map_err(Error::internal)?;
-        match request {
-            Some(request) if !request.record(&mut transaction, &outcome).await? => {
-                drop(transaction)
-            }
-            _ => {
-                ScoreProject::add(&mut transaction, &project.name, Start::AfterPause).await?;
-                store::commit(transaction).await?;
-            }
+        let occurrence = match &access.keyed_write {
+            Some(write) => write.record(&mut transaction, &outcome).await?,
+            None => Occurrence::First,
+        };
+
+        if occurrence == Occurrence::Repeat {
+            // Dropping a transaction rolls it back.
+            drop(transaction);
+        } else {
+            ScoreProject::add(&mut transaction, &access.project.name, Start::AfterPause).await?;
+            store::commit(transaction).await?;
         }
-        service.queue.add(&project.name);
-        self.0.reopen().await
+        access.service.queue.add(&access.project.name);
+        access.reopen().await
     }
 }

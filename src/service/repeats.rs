@@ -1,4 +1,7 @@
-//! Makes a write safe to send again: its transaction records a digest of the request, by which a repeat is known.
+//! Makes a write safe to send again under its idempotency key.
+//!
+//! The write's transaction stores a digest of the caller, the key and the whole request. A later
+//! request with the same digest is a repeat: it changes nothing, and gets the first one's outcome.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,123 +13,91 @@ use tokio::sync::OnceCell;
 use super::{Caller, Error, Result, Service};
 use crate::store::{self, Transaction};
 
-const KEPT_WITH_KEY: Duration = Duration::from_hours(24);
-/// Longer than a client goes on retrying.
-const KEPT_WITHOUT_KEY: Duration = Duration::from_mins(15);
-/// How long a write may take from its commit to its answer.
-const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
+/// How long a repeat is recognised.
+const KEPT_FOR: Duration = Duration::from_hours(24);
 
-/// One request that may change something.
-///
-/// With an idempotency key, every equal request is a repeat. Without one, it is a repeat only until one of them has
-/// been answered, since a client may well mean to do the same thing twice.
-pub struct WriteRequest {
+/// A request that may change something, and that came with an idempotency key.
+pub struct KeyedWrite {
     content: Mutex<blake3::Hasher>,
-    has_key: bool,
-    record: OnceCell<Record>,
+    lookup: OnceCell<Lookup>,
 }
 
-struct Record {
+/// What the database knew about the request before its write began.
+struct Lookup {
     digest: [u8; 32],
-    /// The outcome of the write that this request repeats.
-    earlier: Option<Value>,
+    earlier_outcome: Option<Value>,
 }
 
-impl WriteRequest {
-    pub fn new(method: &str, address: &str, key: Option<&[u8]>) -> Arc<Self> {
+/// Whether a write may commit.
+#[derive(PartialEq)]
+pub(super) enum Occurrence {
+    First,
+    Repeat,
+}
+
+impl KeyedWrite {
+    pub fn new(method: &str, address: &str, key: &[u8]) -> Arc<Self> {
+        let head = format!("{method} {address} {}\n", hex::encode(key));
         let mut content = blake3::Hasher::new();
-        content.update(
-            format!(
-                "{method} {address} {}\n",
-                hex::encode(key.unwrap_or_default())
-            )
-            .as_bytes(),
-        );
+        content.update(head.as_bytes());
         Arc::new(Self {
             content: Mutex::new(content),
-            has_key: key.is_some(),
-            record: OnceCell::new(),
+            lookup: OnceCell::new(),
         })
     }
 
-    /// The whole body must be added before the write begins.
-    pub fn add_to_body(&self, bytes: &[u8]) {
-        self.content.lock().update(bytes);
+    /// Adds a chunk of the request's body. The whole body must be added before the write begins.
+    pub fn add_to_body(&self, chunk: &[u8]) {
+        self.content.lock().update(chunk);
     }
 
-    /// The outcome of the write that this request repeats, if it repeats one.
-    pub(super) async fn earlier(
+    /// Returns the outcome of the write that this request repeats, if it repeats one.
+    pub(super) async fn earlier_outcome(
         &self,
         service: &Service,
         caller: &Caller,
     ) -> Result<Option<&Value>> {
-        let look_up = || async {
-            let digest = *blake3::keyed_hash(
-                self.content.lock().finalize().as_bytes(),
-                caller.name().as_bytes(),
-            )
-            .as_bytes();
-            let find = || async {
-                Result::Ok(store::writes::find(&mut *service.connection().await?, &digest).await?)
-            };
-            let mut found = find().await?;
-            // An equal request that is about to be answered is another client's.
-            if let Some(rest) = found
-                .as_ref()
-                .and_then(|(_, age)| TIME_TO_ANSWER.checked_sub(*age))
-                && !self.has_key
-            {
-                tokio::time::sleep(rest).await;
-                found = find().await?.filter(|(_, age)| *age >= TIME_TO_ANSWER);
-            }
-            Result::Ok(Record {
-                digest,
-                earlier: found.map(|(outcome, _)| outcome),
-            })
-        };
-        Ok(self.record.get_or_try_init(look_up).await?.earlier.as_ref())
+        let lookup = self
+            .lookup
+            .get_or_try_init(|| self.look_up(service, caller))
+            .await?;
+        Ok(lookup.earlier_outcome.as_ref())
     }
 
-    /// Adds the request to the write's transaction. False for a repeat, which must not commit. Call it after `earlier`.
+    async fn look_up(&self, service: &Service, caller: &Caller) -> Result<Lookup> {
+        let content = self.content.lock().finalize();
+        let digest = blake3::keyed_hash(content.as_bytes(), caller.name().as_bytes());
+        let digest = *digest.as_bytes();
+
+        let mut db = service.connection().await?;
+        let earlier_outcome = store::writes::find(&mut db, &digest).await?;
+        Ok(Lookup {
+            digest,
+            earlier_outcome,
+        })
+    }
+
+    /// Stores the request and its outcome in the write's transaction, unless it is a repeat.
+    ///
+    /// Call [`Self::earlier_outcome`] first.
     pub(super) async fn record(
         &self,
         transaction: &mut Transaction,
         outcome: &Value,
-    ) -> Result<bool> {
-        let record = self
-            .record
-            .get()
-            .ok_or_else(|| Error::internal("a write did not look for an earlier one"))?;
-        if record.earlier.is_some() {
-            return Ok(false);
-        }
-        let kept_for = if self.has_key {
-            KEPT_WITH_KEY
-        } else {
-            KEPT_WITHOUT_KEY
+    ) -> Result<Occurrence> {
+        let Some(lookup) = self.lookup.get() else {
+            return Err(Error::internal("a write did not look for an earlier one"));
         };
-        if !store::writes::add(transaction, &record.digest, outcome, kept_for).await?
-            && self.has_key
-        {
+        if lookup.earlier_outcome.is_some() {
+            return Ok(Occurrence::Repeat);
+        }
+
+        let was_added = store::writes::add(transaction, &lookup.digest, outcome, KEPT_FOR).await?;
+        if !was_added {
             return Err(Error::Unavailable(
                 "the same request was under way; send it again for its answer".into(),
             ));
         }
-        Ok(true)
-    }
-
-    /// Call it when the answer is one after which a client does not retry.
-    pub async fn answered(&self, service: &Service) {
-        let Some(record) = self.record.get().filter(|_| !self.has_key) else {
-            return;
-        };
-        let forget = async {
-            Result::Ok(
-                store::writes::delete(&mut *service.connection().await?, &record.digest).await?,
-            )
-        };
-        if let Err(error) = forget.await {
-            tracing::warn!("cannot mark a write as answered: {error}");
-        }
+        Ok(Occurrence::First)
     }
 }

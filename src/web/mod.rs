@@ -10,6 +10,7 @@ mod embeds;
 mod exports;
 mod extract;
 mod feed;
+mod idempotency;
 mod layers;
 mod login;
 mod oidc;

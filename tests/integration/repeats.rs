@@ -21,6 +21,28 @@ fn send(project: &Project, key: Option<&str>, method: &str, path: &str, body: &s
         .unwrap()
 }
 
+/// While the table `outage` has a row, a write makes the project unreadable as it commits.
+fn prepare_outage(sql: &Sql) {
+    sql.rows(
+        "CREATE TABLE outage (has_begun boolean);
+         CREATE FUNCTION begin_outage() RETURNS trigger LANGUAGE plpgsql
+             AS 'BEGIN UPDATE outage SET has_begun = true; RETURN NULL; END';
+         CREATE TRIGGER begin_outage AFTER INSERT ON _recent_writes
+             EXECUTE FUNCTION begin_outage();
+         CREATE TRIGGER begin_outage AFTER UPDATE ON projects
+             EXECUTE FUNCTION begin_outage();
+         CREATE FUNCTION is_up() RETURNS boolean LANGUAGE plpgsql STABLE
+             AS 'BEGIN
+                 IF EXISTS (SELECT FROM outage WHERE has_begun) THEN
+                     RAISE cannot_connect_now;
+                 END IF;
+                 RETURN true;
+             END';
+         ALTER TABLE catalogs RENAME TO real_catalogs;
+         CREATE VIEW catalogs AS SELECT * FROM real_catalogs WHERE is_up()",
+    );
+}
+
 /// Sends a write that commits and is answered with 503, since the project cannot be read afterwards.
 fn fail_after_commit(sql: &Sql, send: impl FnOnce() -> Reply) {
     sql.rows("INSERT INTO outage VALUES (false)");
@@ -29,30 +51,22 @@ fn fail_after_commit(sql: &Sql, send: impl FnOnce() -> Reply) {
 }
 
 /// Runs every kind of write twice, with a failure in between.
-fn repeat_every_write(database: &str, has_key: bool) {
-    let url = external_database(database);
+#[test]
+fn a_write_with_a_key_takes_effect_once() {
+    let url = external_database("with_key");
     let server = server_on(&url);
     let project = Project::on(&server);
     project.night(1, "...", ".sF");
     project.call("PUT", "/skip-lists/old", "C.b").ok();
     let sql = Sql::at(&url);
-    sql.rows(
-        "CREATE TABLE outage (has_begun boolean);
-         CREATE FUNCTION begin_outage() RETURNS trigger LANGUAGE plpgsql
-             AS 'BEGIN UPDATE outage SET has_begun = true; RETURN NULL; END';
-         CREATE TRIGGER begin_outage AFTER INSERT ON _recent_writes EXECUTE FUNCTION begin_outage();
-         CREATE FUNCTION is_up() RETURNS boolean LANGUAGE plpgsql STABLE
-             AS 'BEGIN IF EXISTS (SELECT FROM outage WHERE has_begun) THEN RAISE cannot_connect_now; END IF; RETURN true; END';
-         ALTER TABLE catalogs RENAME TO real_catalogs;
-         CREATE VIEW catalogs AS SELECT * FROM real_catalogs WHERE is_up()",
-    );
+    prepare_outage(&sql);
     let twice = |method: &str, path: &str, body: &str, meanwhile: &dyn Fn()| {
         let path = if path.is_empty() {
             String::new()
         } else {
             format!("/{}{path}", project.name)
         };
-        let send = || send(&project, has_key.then_some("one"), method, &path, body);
+        let send = || send(&project, Some("one"), method, &path, body);
         fail_after_commit(&sql, send);
         meanwhile();
         send().ok()
@@ -102,7 +116,7 @@ fn repeat_every_write(database: &str, has_key: bool) {
     let other = json!({ "name": "v1", "commit": "c1", "platforms": [ROCM] }).to_string();
     send(
         &project,
-        has_key.then_some("one"),
+        Some("one"),
         "POST",
         &format!("/{}/releases", project.name),
         &other,
@@ -141,13 +155,20 @@ fn repeat_every_write(database: &str, has_key: bool) {
 }
 
 #[test]
-fn a_write_with_a_key_takes_effect_once() {
-    repeat_every_write("with_key", true);
-}
+fn a_write_without_a_key_takes_effect_again_after_a_lost_answer() {
+    let url = external_database("without_key");
+    let server = server_on(&url);
+    let project = Project::on(&server);
+    let sql = Sql::at(&url);
+    prepare_outage(&sql);
+    let path = format!("/{}", project.name);
+    let make_private = || send(&project, None, "PATCH", &path, r#"{"private": true}"#);
 
-#[test]
-fn a_blind_retry_after_a_503_takes_effect_once() {
-    repeat_every_write("without_key", false);
+    fail_after_commit(&sql, make_private);
+    project.call("PATCH", "", r#"{"private": false}"#).ok();
+    make_private().ok();
+
+    assert_eq!(project.get("")["private"], true);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::parity::{BaselineChange, Platform};
 use crate::report::admin::{PlatformInfo, ProjectId, Scope, Settings};
 use crate::service::access::Writer;
 use crate::service::ledger::rules;
-use crate::service::{Access, Caller, Error, ProjectState, Result, Service, WriteRequest};
+use crate::service::{Access, Caller, Error, KeyedWrite, ProjectState, Result, Service};
 use crate::store::{self, Connection};
 
 #[derive(Deserialize, ToSchema)]
@@ -104,7 +104,7 @@ impl ProjectChange {
 pub async fn create(
     service: &Service,
     caller: Caller,
-    request: Option<&WriteRequest>,
+    request: Option<&KeyedWrite>,
     new: NewProject,
 ) -> Result<Access> {
     if !matches!(caller, Caller::Admin) {
@@ -139,7 +139,7 @@ pub async fn create(
     }
     .apply(&mut settings)?;
     if let Some(request) = request
-        && request.earlier(service, &caller).await?.is_some()
+        && request.earlier_outcome(service, &caller).await?.is_some()
     {
         return Access::open(service, &name, caller).await;
     }

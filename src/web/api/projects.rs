@@ -15,7 +15,7 @@ use crate::service::admin::projects::{
 use crate::service::admin::prune::{self, PruneRequest, Pruned};
 use crate::service::admin::roles::{self, Roles};
 use crate::service::admin::tokens::{self, NewToken, TokenRequest};
-use crate::service::{Access, Caller, Page, Paging, WriteRequest};
+use crate::service::{Access, Caller, KeyedWrite, Page, Paging};
 use crate::web::App;
 use crate::web::extract::{Body, Item, Query};
 use crate::web::problem::Result;
@@ -59,10 +59,11 @@ async fn list_projects(
 async fn create_project(
     State(app): State<App>,
     caller: Caller,
-    Extension(request): Extension<Arc<WriteRequest>>,
+    keyed_write: Option<Extension<Arc<KeyedWrite>>>,
     Body(new): Body<NewProject>,
 ) -> Result<(StatusCode, Json<ProjectInfo>)> {
-    let access = projects::create(&app.service, caller, Some(&request), new).await?;
+    let keyed_write = keyed_write.map(|Extension(write)| write);
+    let access = projects::create(&app.service, caller, keyed_write.as_deref(), new).await?;
     Ok((StatusCode::CREATED, Json(projects::info(&access.project))))
 }
 
