@@ -10,9 +10,11 @@ use crate::parity::query::Mistake;
 #[error("{detail}")]
 pub struct Problem {
     /// Always `about:blank`. See `code` for the kind of error.
-    pub r#type: String,
+    #[schema(value_type = String)]
+    pub r#type: Box<str>,
     /// The name of the HTTP status.
-    pub title: String,
+    #[schema(value_type = String)]
+    pub title: Box<str>,
     pub status: u16,
     pub code: Code,
     /// The query key, JSON key or form field that caused the error, or that would avoid it.

@@ -5,7 +5,7 @@ use utoipa::PartialSchema;
 use utoipa::openapi::OpenApi;
 
 use crate::parity::Platform;
-use crate::web::problem::Problem;
+use crate::web::problem::{Code, Problem};
 
 const PLATFORM: &str =
     r"^\s*[A-Za-z0-9][A-Za-z0-9._+:-]{0,63}(/[A-Za-z0-9][A-Za-z0-9._+:-]{0,63}){0,2}\s*$";
@@ -23,6 +23,7 @@ pub fn complete(described: OpenApi) -> Value {
     document["components"]["securitySchemes"] =
         json!({ "token": { "type": "http", "scheme": "bearer" } });
     document["components"]["schemas"]["Problem"] = json!(Problem::schema());
+    document["components"]["schemas"]["ProblemCode"] = json!(Code::schema());
     document["components"]["schemas"]["Platform"] = json!(Platform::schema());
     document["components"]["schemas"]["Platform"]["pattern"] = json!(PLATFORM);
     // The admin token's scope cannot be asked for.
