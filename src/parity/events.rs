@@ -1,4 +1,4 @@
-//! When something is worth telling.
+//! Decides when something that happened in a project deserves an event.
 
 use std::collections::BTreeMap;
 
@@ -7,114 +7,143 @@ use time::{Date, Duration, OffsetDateTime};
 
 use crate::parity::{Run, RunId, Status, Timeline};
 
+/// How many of a series' latest runs show how often it runs.
 const RHYTHM_RUNS: usize = 15;
+/// A series may always pause for this long, which covers a weekend.
+const MIN_SILENCE: Duration = Duration::days(3);
+/// How long before an explanation expires its event is recorded.
 pub const EXPIRES_SOON: Duration = Duration::WEEK;
 
-/// What the last look at a project saw.
+/// The state of a project when its events were last detected.
 #[derive(Clone, PartialEq)]
 pub struct Cursor {
-    /// Nothing from before this is told.
+    /// Events older than this are not recorded.
     pub since: OffsetDateTime,
     pub day: Date,
-    /// By platform id and series.
+    /// The state of each series, by platform id and series name.
     pub series: BTreeMap<String, Watch>,
 }
 
+/// The state of one series when its events were last detected.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Watch {
-    /// The latest complete run that was looked at, and the run that it was compared with.
+    /// The latest complete run whose events were detected.
     pub told: Option<RunId>,
+    /// The earlier run that it was compared with.
     pub before: Option<RunId>,
     /// When its newest run last changed, by the server's clock.
     pub last_upload: Option<OffsetDateTime>,
 }
 
-/// What to compare a series' latest complete run with, after an upload to it or to its baseline run.
+/// The earlier run to compare a series' latest complete run with, to find its events.
 #[derive(Debug, PartialEq)]
 pub enum Step {
-    /// A newer run was told of already, and has been voided or lost its baseline.
+    /// None. A newer run was reported already, and has since been voided or lost its baseline.
     Nothing,
+    /// This run.
     Since(RunId),
+    /// The previous run of the series.
     SincePrevious,
 }
 
 impl Watch {
+    /// Decides what to compare `latest` with, after an upload to it or to its baseline run.
     pub fn step(&self, timeline: &Timeline, latest: &Run) -> Step {
-        match self.told.and_then(|id| timeline.run(id)) {
-            Some(told) if told.id == latest.id => {
-                self.before.map_or(Step::SincePrevious, Step::Since)
-            }
-            Some(told) if told.order() > latest.order() => Step::Nothing,
-            Some(told) => Step::Since(told.id),
-            None => Step::SincePrevious,
+        let Some(reported) = self.told.and_then(|id| timeline.run(id)) else {
+            return Step::SincePrevious;
+        };
+
+        if reported.id == latest.id {
+            // The run has changed since it was reported, so the same comparison is made again.
+            return match self.before {
+                Some(before) => Step::Since(before),
+                None => Step::SincePrevious,
+            };
         }
+        if reported.order() > latest.order() {
+            return Step::Nothing;
+        }
+        Step::Since(reported.id)
     }
 }
 
 /// How often a series runs.
 pub struct Rhythm {
+    /// The median time between two runs.
     pub usual_pause: Duration,
-    /// Leaves out the very longest, so that one outage does not hide the next.
+    /// The second longest pause. The longest is ignored, so that one outage does not hide the next.
     long_pause: Duration,
+    /// The commit time of the newest run.
     newest: OffsetDateTime,
 }
 
 impl Rhythm {
-    /// None for fewer than three runs.
+    /// Measures the pauses between these commit times. Returns None for fewer than three.
     pub fn of(newest_first: impl Iterator<Item = OffsetDateTime>) -> Option<Self> {
         let times = newest_first.dedup().take(RHYTHM_RUNS).collect_vec();
+        if times.len() < 3 {
+            return None;
+        }
+
         let pauses = times
-            .windows(2)
-            .map(|two| two[0] - two[1])
+            .iter()
+            .tuple_windows()
+            .map(|(&later, &earlier)| later - earlier)
             .sorted()
             .collect_vec();
-        let long_pause = *pauses.get(pauses.len().checked_sub(2)?)?;
         Some(Self {
             usual_pause: pauses[(pauses.len() - 1) / 2],
-            long_pause,
+            long_pause: pauses[pauses.len() - 2],
             newest: times[0],
         })
     }
 
-    /// Long enough for a weekend.
-    fn patience(&self) -> Duration {
-        (self.usual_pause * 3_i32)
-            .max(self.long_pause * 1.5_f64)
-            .max(Duration::days(3))
+    /// Returns how long the series may go without a run before it counts as silent.
+    fn allowed_pause(&self) -> Duration {
+        let by_usual_pause = self.usual_pause * 3_i32;
+        let by_long_pause = self.long_pause * 1.5_f64;
+        by_usual_pause.max(by_long_pause).max(MIN_SILENCE)
     }
 
-    /// A run that arrived long after its commit is a backfill, and says nothing of today.
-    fn is_live(&self, last_upload: OffsetDateTime) -> bool {
-        last_upload - self.newest <= self.patience()
+    /// Returns true if the newest run arrived long after its commit. Such an upload of old results
+    /// does not show whether the series still runs.
+    fn is_backfill(&self, last_upload: OffsetDateTime) -> bool {
+        last_upload - self.newest > self.allowed_pause()
     }
 
+    /// Returns true if the series' next run is long overdue.
     pub fn is_silent(&self, last_upload: OffsetDateTime, now: OffsetDateTime) -> bool {
-        self.is_live(last_upload) && now - self.newest.max(last_upload) > self.patience()
+        let last_activity = self.newest.max(last_upload);
+        !self.is_backfill(last_upload) && now - last_activity > self.allowed_pause()
     }
 
-    /// Shards take hours to arrive, and one broken night may be fixed by the next.
+    /// Returns true if the series' runs have been incomplete for long enough to report it.
     pub fn is_held_too_long(
         &self,
-        since: OffsetDateTime,
+        incomplete_since: OffsetDateTime,
         last_upload: OffsetDateTime,
         now: OffsetDateTime,
     ) -> bool {
-        self.is_live(last_upload) && now - since > (self.usual_pause * 1.5_f64).max(Duration::DAY)
+        // Shards take hours to arrive, and the next run may fix one broken night.
+        let allowed = (self.usual_pause * 1.5_f64).max(Duration::DAY);
+        !self.is_backfill(last_upload) && now - incomplete_since > allowed
     }
 }
 
-/// True for a test that has come and gone twice, however long each spell was. One more turn is no news.
+/// Returns true if a test has switched between passing and failing so often that one more switch
+/// is not worth an event. It does not matter how long each streak was.
 pub fn wavers(statuses: impl Iterator<Item = Status>) -> bool {
-    const TURNS: usize = 4;
-    statuses
+    const MIN_SWITCHES: usize = 4;
+    let streaks = statuses
         .filter(|status| *status == Status::Passed || status.is_failure())
         .map(Status::is_failure)
         .dedup()
-        .count()
-        > TURNS
+        .count();
+    let switches = streaks.saturating_sub(1);
+    switches >= MIN_SWITCHES
 }
 
-/// The Monday of the day's week.
+/// Returns the Monday of the day's week.
 pub fn week_of(day: Date) -> Date {
     day - Duration::days(day.weekday().number_days_from_monday().into())
 }

@@ -1,6 +1,7 @@
 //! Patterns in which only `*` and `?` are special, since test names hold brackets.
 //!
-//! These compile to one regular expression, which is fastest for a few. Skip lists have thousands, and their own matcher.
+//! The patterns compile to one regular expression, which is fastest when they are few. Skip lists
+//! have thousands of patterns, so they have a matcher of their own.
 
 use itertools::Itertools;
 use regex::Regex;
@@ -9,32 +10,42 @@ use regex::Regex;
 #[derive(Clone, Debug)]
 pub struct Globs {
     patterns: Vec<String>,
+    /// The patterns without a wildcard.
     exact: foldhash::HashSet<String>,
-    wild: Option<Regex>,
+    /// One expression for all the patterns with a wildcard, if there are any.
+    wildcards: Option<Regex>,
 }
 
 impl Globs {
     pub fn new(patterns: Vec<String>) -> Result<Self, regex::Error> {
-        let (wild, exact): (Vec<_>, Vec<_>) = patterns
-            .iter()
-            .cloned()
-            .partition(|pattern| is_wild(pattern));
-        let either = wild
-            .iter()
-            .map(|pattern| expression(pattern, ".*"))
-            .join("|");
-        let wild = (!wild.is_empty())
-            .then(|| Regex::new(&format!("^(?s:{either})$")))
-            .transpose()?;
+        let mut exact = foldhash::HashSet::default();
+        let mut expressions = Vec::new();
+        for pattern in &patterns {
+            if is_wild(pattern) {
+                expressions.push(expression(pattern, ".*"));
+            } else {
+                exact.insert(pattern.clone());
+            }
+        }
+
+        let wildcards = if expressions.is_empty() {
+            None
+        } else {
+            Some(whole_text_regex(&expressions.join("|"))?)
+        };
         Ok(Self {
             patterns,
-            exact: exact.into_iter().collect(),
-            wild,
+            exact,
+            wildcards,
         })
     }
 
     pub fn matches(&self, text: &str) -> bool {
-        self.exact.contains(text) || self.wild.as_ref().is_some_and(|wild| wild.is_match(text))
+        self.exact.contains(text)
+            || self
+                .wildcards
+                .as_ref()
+                .is_some_and(|regex| regex.is_match(text))
     }
 
     pub fn patterns(&self) -> &[String] {
@@ -42,18 +53,27 @@ impl Globs {
     }
 }
 
+/// Returns true if the pattern has a wildcard.
 pub fn is_wild(pattern: &str) -> bool {
     pattern.contains(['*', '?'])
 }
 
-/// One pattern whose stars remember what they matched.
+/// Compiles one pattern, with a capture group for each `*`.
 pub fn capturing(pattern: &str) -> Result<Regex, regex::Error> {
-    Regex::new(&format!("^(?s:{})$", expression(pattern, "(.*)")))
+    whole_text_regex(&expression(pattern, "(.*)"))
 }
 
+/// Compiles an expression so that it must match the whole text, and `.` matches line breaks too.
+fn whole_text_regex(expression: &str) -> Result<Regex, regex::Error> {
+    Regex::new(&format!("^(?s:{expression})$"))
+}
+
+/// Translates a pattern into a regular expression, with `star` in place of each `*`.
 pub(super) fn expression(pattern: &str, star: &str) -> String {
-    let literal = |text: &str| text.split('?').map(regex::escape).join(".");
-    pattern.split('*').map(literal).join(star)
+    pattern
+        .split('*')
+        .map(|between_stars| between_stars.split('?').map(regex::escape).join("."))
+        .join(star)
 }
 
 #[cfg(test)]
@@ -63,15 +83,11 @@ mod tests {
     #[test]
     fn brackets_are_text_and_a_star_crosses_slashes() {
         let globs = Globs::new(vec!["test_x[f?]".into(), "rocm/*".into(), "a.b".into()]).unwrap();
-        assert!(
-            ["test_x[f3]", "rocm/gfx942/j16", "a.b"]
-                .iter()
-                .all(|text| globs.matches(text))
-        );
-        assert!(
-            !["test_xf", "rocm", "aXb", "a.b.c"]
-                .iter()
-                .any(|text| globs.matches(text))
-        );
+        for text in ["test_x[f3]", "rocm/gfx942/j16", "a.b"] {
+            assert!(globs.matches(text), "{text}");
+        }
+        for text in ["test_xf", "rocm", "aXb", "a.b.c"] {
+            assert!(!globs.matches(text), "{text}");
+        }
     }
 }

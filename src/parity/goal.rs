@@ -8,10 +8,15 @@ use crate::parity::display::{percent, plural};
 use crate::parity::rules::Goal;
 use crate::parity::share;
 
-/// The pace is that of so many days, and needs runs that span half of them.
+/// The period over which the pace is measured. The runs must span at least half of it.
 pub const RECENT: Duration = Duration::days(28);
-const FEWEST_RUNS: usize = 3;
+/// How many recent runs it takes to measure a pace.
+const MIN_RUNS: usize = 3;
+const DAYS_PER_WEEK: f64 = 7.0;
+/// Keeps a rounding error from making a share such as 99.9% of 1,000 need one test too many.
+const ROUNDING_MARGIN: f64 = 1e-6;
 
+/// Whether a goal will be met by its date.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outlook {
@@ -21,7 +26,7 @@ pub enum Outlook {
     TooLittleHistory,
 }
 
-/// A complete comparison, over the goal's tests.
+/// The counts of one complete comparison, over the goal's tests.
 #[derive(Clone, Copy)]
 pub struct Standing {
     pub day: Date,
@@ -29,6 +34,7 @@ pub struct Standing {
     pub gaps: u32,
 }
 
+/// A goal, and how far its platform is from it.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct GoalProgress {
     #[serde(flatten)]
@@ -38,92 +44,102 @@ pub struct GoalProgress {
     pub parity_now: Option<f64>,
     /// How many gaps must close.
     pub gaps_left: Option<u32>,
-    /// By how many those fell in a week, over the last 28 days.
+    /// How much `gaps_left` fell each week, on average over the last 28 days.
     pub gaps_a_week: Option<f64>,
-    /// Only when it is on track.
+    /// The day on which the goal will be met at this pace. Null unless it is on track.
     pub expected: Option<Date>,
 }
 
-impl Goal {
-    /// The small term keeps a share such as 99.9% of 1,000 from needing a test more than it does.
-    fn gaps_left(&self, standing: &Standing) -> u32 {
-        let allowed = f64::from(standing.passed_on_baseline) * (100.0 - self.parity) / 100.0 + 1e-6;
-        standing.gaps.saturating_sub(allowed as u32)
+impl Standing {
+    fn parity(&self) -> Option<f64> {
+        share(self.passed_on_baseline - self.gaps, self.passed_on_baseline)
     }
+}
 
-    /// `history` is oldest first, and ends by `today`.
+impl Goal {
+    /// Measures the progress towards this goal. `history` is oldest first, and ends by `today`.
     pub fn progress(&self, history: &[Standing], today: Date) -> GoalProgress {
-        let recent: Vec<_> = history
+        let recent: Vec<&Standing> = history
             .iter()
-            .filter(|it| it.day >= today - RECENT && it.passed_on_baseline > 0)
+            .filter(|standing| standing.day >= today - RECENT && standing.passed_on_baseline > 0)
             .collect();
-        let gaps_left = recent.last().map(|last| self.gaps_left(last));
-        let ends = recent
-            .first()
-            .zip(recent.last())
-            .filter(|_| recent.len() >= FEWEST_RUNS);
-        let gaps_a_day = ends
-            .filter(|(first, last)| last.day - first.day >= RECENT / 2)
-            .map(|(first, last)| {
-                (f64::from(self.gaps_left(first)) - f64::from(self.gaps_left(last)))
-                    / (last.day - first.day).whole_days() as f64
-            });
-        let days_needed = gaps_left
-            .zip(gaps_a_day)
-            .filter(|&(left, pace)| left > 0 && pace > 0.0);
-        let days_needed = days_needed.map(|(left, pace)| (f64::from(left) / pace).ceil() as i64);
-        let expected = days_needed
-            .filter(|days| *days <= (self.by - today).whole_days())
-            .map(|days| today + Duration::days(days));
-        let outlook = match (gaps_left, gaps_a_day, expected) {
-            (Some(0), ..) => Outlook::Met,
-            (_, None, _) => Outlook::TooLittleHistory,
-            (.., None) => Outlook::NotAtThisPace,
-            (.., Some(_)) => Outlook::OnTrack,
+        let latest = recent.last();
+        let gaps_left = latest.map(|standing| self.gaps_left(standing));
+        let pace = self.gaps_closed_per_day(&recent);
+
+        let (outlook, expected) = match (gaps_left, pace) {
+            (Some(0), _) => (Outlook::Met, None),
+            (Some(gaps_left), Some(pace)) => match self.expected_day(gaps_left, pace, today) {
+                Some(day) => (Outlook::OnTrack, Some(day)),
+                None => (Outlook::NotAtThisPace, None),
+            },
+            _ => (Outlook::TooLittleHistory, None),
         };
-        let parity_now = recent
-            .last()
-            .and_then(|it| share(it.passed_on_baseline - it.gaps, it.passed_on_baseline));
-        let gaps_a_week = gaps_a_day.map(|pace| pace * 7.0);
+
         GoalProgress {
             goal: self.clone(),
             outlook,
-            parity_now,
+            parity_now: latest.and_then(|standing| standing.parity()),
             gaps_left,
-            gaps_a_week,
+            gaps_a_week: pace.map(|pace| pace * DAYS_PER_WEEK),
             expected,
         }
+    }
+
+    /// Returns how many gaps must close to reach the goal's parity.
+    fn gaps_left(&self, standing: &Standing) -> u32 {
+        let allowed_gaps = f64::from(standing.passed_on_baseline) * (100.0 - self.parity) / 100.0;
+        standing
+            .gaps
+            .saturating_sub((allowed_gaps + ROUNDING_MARGIN) as u32)
+    }
+
+    /// Returns the pace from the first recent run to the last, or None for too little history.
+    fn gaps_closed_per_day(&self, recent: &[&Standing]) -> Option<f64> {
+        let first = recent.first()?;
+        let last = recent.last()?;
+        let span = last.day - first.day;
+        if recent.len() < MIN_RUNS || span < RECENT / 2 {
+            return None;
+        }
+
+        let closed = f64::from(self.gaps_left(first)) - f64::from(self.gaps_left(last));
+        Some(closed / span.whole_days() as f64)
+    }
+
+    /// Returns the day on which the last gap closes, or None if that is not by the goal's date.
+    fn expected_day(&self, gaps_left: u32, gaps_per_day: f64, today: Date) -> Option<Date> {
+        if gaps_per_day <= 0.0 {
+            return None;
+        }
+        let days_needed = (f64::from(gaps_left) / gaps_per_day).ceil() as i64;
+        let days_left = (self.by - today).whole_days();
+        (days_needed <= days_left).then(|| today + Duration::days(days_needed))
     }
 }
 
 impl std::fmt::Display for GoalProgress {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Goal {
-            platform,
-            parity,
-            by,
-            r#where,
-        } = &self.goal;
-        let tests = r#where
-            .as_ref()
-            .map(|query| format!(" for {query}"))
-            .unwrap_or_default();
-        write!(f, "{parity}%{tests} on {platform} by {by}: ")?;
-        match (self.outlook, self.expected) {
-            (Outlook::Met, _) => return write!(f, "met, at {}.", percent(self.parity_now)),
-            (_, Some(day)) => write!(f, "on track for about {day}.")?,
-            (Outlook::TooLittleHistory, _) => write!(f, "too little history to say when.")?,
-            _ => write!(f, "not at this pace.")?,
+        let goal = &self.goal;
+        write!(f, "{}%", goal.parity)?;
+        if let Some(query) = &goal.r#where {
+            write!(f, " for {query}")?;
         }
-        let Some(left) = self.gaps_left else {
+        write!(f, " on {} by {}: ", goal.platform, goal.by)?;
+
+        let parity_now = percent(self.parity_now);
+        match (self.outlook, self.expected) {
+            (Outlook::Met, _) => return write!(f, "met, at {parity_now}."),
+            (_, Some(day)) => write!(f, "on track for about {day}.")?,
+            (Outlook::TooLittleHistory, None) => write!(f, "too little history to say when.")?,
+            (_, None) => write!(f, "not at this pace.")?,
+        }
+
+        let Some(gaps_left) = self.gaps_left else {
             return Ok(());
         };
-        write!(
-            f,
-            " It is at {}, with {} to close",
-            percent(self.parity_now),
-            plural(left, "gap")
-        )?;
+        let gaps_left = plural(gaps_left, "gap");
+        write!(f, " It is at {parity_now}, with {gaps_left} to close")?;
         match self.gaps_a_week {
             Some(pace) if pace > 0.0 => write!(f, "; {pace:.1} have closed in a week lately."),
             Some(pace) if pace < 0.0 => write!(f, "; {:.1} have opened in a week lately.", -pace),
@@ -139,23 +155,27 @@ mod tests {
 
     use super::*;
 
-    /// 99.9% of 1,000 tests by the end of March, as of the 1st. `weeks` end on that day.
-    fn progress(weeks: &[u32]) -> GoalProgress {
+    /// Returns the progress on 1 March towards 99.9% of 1,000 tests by the end of March.
+    /// There is one run a week, and the last is on that day.
+    fn progress(weekly_gaps: &[u32]) -> GoalProgress {
         let today = date!(2026 - 03 - 01);
-        let standing = |(ago, &gaps)| Standing {
-            day: today - Duration::weeks(ago as i64),
-            passed_on_baseline: 1000,
-            gaps,
-        };
-        let history: Vec<_> = weeks.iter().rev().enumerate().map(standing).rev().collect();
-        let platform = "rocm".parse().expect("a platform");
-        Goal {
-            platform,
+        let mut history = Vec::new();
+        for (week, &gaps) in weekly_gaps.iter().enumerate() {
+            let weeks_ago = weekly_gaps.len() - 1 - week;
+            history.push(Standing {
+                day: today - Duration::weeks(weeks_ago as i64),
+                passed_on_baseline: 1000,
+                gaps,
+            });
+        }
+
+        let goal = Goal {
+            platform: "rocm".parse().expect("a platform"),
             parity: 99.9,
             by: date!(2026 - 03 - 31),
             r#where: None,
-        }
-        .progress(&history, today)
+        };
+        goal.progress(&history, today)
     }
 
     #[test]

@@ -1,10 +1,13 @@
-//! `backend/arch/variant`.
+//! The name of a platform: `backend/arch/variant`.
 
 use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+const MAX_SEGMENTS: usize = 3;
+const MAX_SEGMENT_LEN: usize = 64;
 
 /// One to three segments, in lower case: `cuda`, `rocm/mi350`, `rocm/gfx1151/windows`.
 #[derive(
@@ -27,7 +30,7 @@ use utoipa::ToSchema;
 pub struct Platform(Arc<str>);
 
 impl Platform {
-    /// True for a platform's name, with or without `*` and `?` in it.
+    /// Returns true for a valid platform name, which may have the wildcards `*` and `?` in it.
     pub fn is_glob(pattern: &str) -> bool {
         pattern.replace(['*', '?'], "x").parse::<Self>().is_ok()
     }
@@ -36,16 +39,18 @@ impl Platform {
         &self.0
     }
 
+    /// Returns the first segment: `rocm` for `rocm/mi350`.
     pub fn backend(&self) -> &str {
         self.0.split('/').next().unwrap_or_default()
     }
 
-    /// True if `named` is this platform or its backend.
+    /// Returns true if `named` is this platform or its backend.
     pub fn matches(&self, named: &Self) -> bool {
         self == named || self.backend() == named.as_str()
     }
 }
 
+/// The error for a text that is not a platform's name.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "{0:?} is not a platform; write backend/arch or backend/arch/variant, such as rocm/mi350, \
@@ -57,19 +62,19 @@ impl FromStr for Platform {
     type Err = BadPlatform;
 
     fn from_str(text: &str) -> Result<Self, BadPlatform> {
-        let is_segment = |segment: &str| {
-            (1..=64).contains(&segment.len())
-                && segment.starts_with(|first: char| first.is_ascii_alphanumeric())
-                && segment
-                    .chars()
-                    .all(|letter| letter.is_ascii_alphanumeric() || "._-+:".contains(letter))
-        };
         let text = text.trim();
-        if text.split('/').count() > 3 || !text.split('/').all(is_segment) {
+        if text.split('/').count() > MAX_SEGMENTS || !text.split('/').all(is_valid_segment) {
             return Err(BadPlatform(text.into()));
         }
         Ok(Self(text.to_ascii_lowercase().into()))
     }
+}
+
+fn is_valid_segment(segment: &str) -> bool {
+    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-+:".contains(letter);
+    segment.len() <= MAX_SEGMENT_LEN
+        && segment.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && segment.chars().all(is_allowed)
 }
 
 impl TryFrom<String> for Platform {

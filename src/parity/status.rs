@@ -10,7 +10,8 @@ use utoipa::ToSchema;
 use super::MessageKey;
 use super::display::thousands;
 
-/// The discriminants are stored in blocks and read by the SQL view, so they never change.
+/// What happened to a test. `missed` means that the run does not have it.
+// The discriminants are stored in blocks and read by the SQL view, so they never change.
 #[derive(
     Clone,
     Copy,
@@ -42,7 +43,7 @@ pub enum Status {
 }
 
 impl Status {
-    /// In the order in which matrices show them.
+    /// Every status, in the order in which matrices show them.
     pub const ALL: [Self; 6] = [
         Self::Passed,
         Self::Failed,
@@ -51,7 +52,7 @@ impl Status {
         Self::Xfailed,
         Self::Missed,
     ];
-    /// What a gap can be on the target.
+    /// The statuses that a gap can have on the target.
     pub const GAPS: [Self; 5] = [
         Self::Failed,
         Self::Error,
@@ -69,7 +70,7 @@ impl Status {
         matches!(self, Self::Failed | Self::Error)
     }
 
-    /// Within one attempt the highest wins.
+    /// Ranks the reports of one test within one attempt. The highest wins.
     fn precedence(self) -> u8 {
         match self {
             Self::Missed => 0,
@@ -81,7 +82,7 @@ impl Status {
         }
     }
 
-    /// Where different results are merged into one test, the highest wins.
+    /// Ranks the results of different work that is merged into one test. The highest wins.
     pub fn severity(self) -> u8 {
         match self {
             Self::Missed => 0,
@@ -94,6 +95,7 @@ impl Status {
     }
 }
 
+/// The error for a word that is not a status.
 #[derive(Debug, thiserror::Error)]
 #[error("`{0}` is not a status; use passed, failed, error, skipped, xfailed or missed")]
 pub struct BadStatus(String);
@@ -102,14 +104,15 @@ impl FromStr for Status {
     type Err = BadStatus;
 
     fn from_str(word: &str) -> Result<Self, BadStatus> {
-        let found = Self::ALL
+        Self::ALL
             .into_iter()
-            .find(|status| status.name().eq_ignore_ascii_case(word));
-        found.ok_or_else(|| BadStatus(word.into()))
+            .find(|status| status.name().eq_ignore_ascii_case(word))
+            .ok_or_else(|| BadStatus(word.into()))
     }
 }
 
-/// Why a test did not pass, where its runner says. Stored by discriminant; the more specific cause is the greater.
+/// Why a test did not pass, if its runner says so.
+// The discriminants are stored, so they never change. The more specific cause is the greater.
 #[derive(
     Clone,
     Copy,
@@ -149,9 +152,11 @@ pub enum Cause {
 pub struct Outcome {
     pub status: Status,
     pub cause: Option<Cause>,
-    /// Some try failed. Kept whatever the status, since a pass may be merged in later.
+    /// Whether some try failed. It is kept whatever the status, since a pass may be merged in
+    /// later, and is then flaky.
     pub saw_failure: bool,
-    /// The result of a whole Bazel target. It counts only if the run has no test case of that target.
+    /// Whether this is the result of a whole Bazel target. Such a result counts only if the run has
+    /// no test case of that target.
     pub stand_in: bool,
     pub millis: u32,
     pub message: MessageKey,
@@ -175,6 +180,7 @@ impl Outcome {
         self.status == Status::Passed
     }
 
+    /// Returns true if the test passed, but some try of it failed.
     pub fn is_flaky(&self) -> bool {
         self.passed() && self.saw_failure
     }
@@ -183,36 +189,28 @@ impl Outcome {
         f64::from(self.millis) / 1000.0
     }
 
-    /// Which of two reports from one attempt wins. Among stand-ins the worst wins, since all shards must pass.
-    fn rank(&self, other: &Self) -> Ordering {
-        let of = if self.stand_in && other.stand_in {
-            Status::severity
-        } else {
-            Status::precedence
-        };
-        of(self.status).cmp(&of(other.status))
-    }
-
-    /// Merges two reports from one attempt. Commutative, associative and idempotent.
+    /// Merges two reports from one attempt. Neither order nor repetition changes the result.
     pub fn merge(self, other: Self) -> Self {
-        let merged = self.combine(other, self.rank(&other));
-        // Bazel's event says that a target failed, and only its stand-in says how.
         if self.stand_in && other.stand_in {
-            Self {
+            // All shards of a Bazel target must pass, so the worst wins. The cause may come from the
+            // other report: Bazel's event says that a target failed, and only its stand-in says how.
+            return Self {
                 cause: self.cause.max(other.cause),
-                ..merged
-            }
-        } else {
-            merged
+                ..self.worst(other)
+            };
         }
+        let rank = self.status.precedence().cmp(&other.status.precedence());
+        self.combine(other, rank)
     }
 
-    /// Folds two different things (sections, or tests renamed alike) into one, so that no failure is hidden.
+    /// Merges the results of different work, such as sections or tests that are renamed alike.
+    /// The worst wins, so that no failure is hidden.
     pub fn worst(self, other: Self) -> Self {
-        self.combine(other, self.status.severity().cmp(&other.status.severity()))
+        let rank = self.status.severity().cmp(&other.status.severity());
+        self.combine(other, rank)
     }
 
-    /// This result, from a later attempt, in place of `earlier`.
+    /// Returns this result in place of `earlier`, and remembers whether that one saw a failure.
     pub fn after(self, earlier: Self) -> Self {
         Self {
             saw_failure: self.saw_failure || earlier.saw_failure,
@@ -220,6 +218,7 @@ impl Outcome {
         }
     }
 
+    /// Keeps the result that ranks higher. For a tie, it keeps the greater value of each field.
     fn combine(self, other: Self, rank: Ordering) -> Self {
         match rank {
             Ordering::Greater => self.after(other),
@@ -236,7 +235,7 @@ impl Outcome {
     }
 }
 
-/// Distinct tests by status. `flaky` is a part of `passed`.
+/// The number of distinct tests with each status. Flaky tests are also counted in `passed`.
 #[derive(
     Clone,
     Copy,
@@ -287,8 +286,12 @@ impl fmt::Display for Counts {
             (self.skipped, "skipped"),
             (self.xfailed, "xfailed"),
         ];
-        let mut others = others.into_iter().filter(|(count, _)| *count > 0);
-        others.try_for_each(|(count, word)| write!(f, ", {} {word}", thousands(count)))
+        for (count, word) in others {
+            if count > 0 {
+                write!(f, ", {} {word}", thousands(count))?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -346,15 +349,11 @@ mod tests {
 
     #[test]
     fn codes_round_trip() {
-        assert!(
-            Status::ALL
-                .into_iter()
-                .all(|status| Status::from_repr(status as u8) == Some(status))
-        );
-        assert!(
-            (1..=8)
-                .map(|code| Cause::from_repr(code).unwrap())
-                .all(|cause| Cause::from_repr(cause as u8) == Some(cause))
-        );
+        for status in Status::ALL {
+            assert_eq!(Status::from_repr(status as u8), Some(status));
+        }
+        for code in 1..=8 {
+            assert_eq!(Cause::from_repr(code).unwrap() as u8, code);
+        }
     }
 }

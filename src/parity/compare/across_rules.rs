@@ -1,4 +1,4 @@
-//! What moved between two comparisons that each have their own rules, as two releases do.
+//! Finds what moved between two comparisons that each have their own rules, as two releases do.
 
 use std::sync::Arc;
 
@@ -8,11 +8,14 @@ use utoipa::ToSchema;
 
 use super::movement::{self, Moved};
 use crate::parity::{
-    Inclusion, Pair, RenamedCatalog, RenamedId, RenamedResults, Results, Row, StoredId, TestId,
-    share,
+    Inclusion, Pair, RenamedCatalog, RenamedId, RenamedResults, Results, Role, Row, StoredId,
+    TestId, share,
 };
 
-/// Parity over the tests that count, and pass on the baseline, both times.
+/// The estimated memory of one test's entry in a catalog.
+const BYTES_PER_NAME: usize = 100;
+
+/// Parity over only the tests that count and pass on the baseline in both comparisons.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct LikeForLike {
     pub tests: u32,
@@ -27,30 +30,36 @@ impl LikeForLike {
             passed_before: 0,
             passed_after: 0,
         };
-        let is_scored = |row: &Row| row.is_counted() && row.baseline.passed();
-        for now in after.rows().filter(is_scored) {
-            if let Some(then) = before.row(now.test).filter(is_scored) {
+        for row_after in after.rows().filter(counts_toward_parity) {
+            if let Some(row_before) = before.row(row_after.test).filter(counts_toward_parity) {
                 sums.tests += 1;
-                sums.passed_before += u32::from(then.target.passed());
-                sums.passed_after += u32::from(now.target.passed());
+                sums.passed_before += u32::from(row_before.target.passed());
+                sums.passed_after += u32::from(row_after.target.passed());
             }
         }
         sums
     }
 
-    /// Before and after.
+    /// Returns the parity before and the parity after.
     pub fn parities(&self) -> [Option<f64>; 2] {
-        [self.passed_before, self.passed_after].map(|passed| share(passed, self.tests))
+        [
+            share(self.passed_before, self.tests),
+            share(self.passed_after, self.tests),
+        ]
     }
 
-    /// In points of parity.
+    /// Returns the change in parity, in percentage points.
     pub fn change(&self) -> Option<f64> {
         let [before, after] = self.parities();
         Some(after? - before?)
     }
 }
 
-/// Moves with the catalog that their ids belong to.
+fn counts_toward_parity(row: &Row) -> bool {
+    row.is_counted() && row.baseline.passed()
+}
+
+/// The tests that moved, with the catalog that their ids belong to.
 pub struct Moves {
     pub moves: Vec<Moved>,
     pub like_for_like: LikeForLike,
@@ -58,9 +67,9 @@ pub struct Moves {
 }
 
 impl Moves {
-    /// `stored` are the results of `before`, as they were uploaded.
+    /// `stored` has the baseline's and the target's results of `before`, without any renames.
     pub fn between(before: &Pair, stored: &[Results; 2], after: &Pair) -> Self {
-        let before = under_names_of(after, before, stored);
+        let before = Translator { before, after }.translate_pair(stored);
         Self {
             moves: movement::between(&before, after),
             like_for_like: LikeForLike::new(&before, after),
@@ -68,73 +77,126 @@ impl Moves {
         }
     }
 
-    /// A shared catalog is not counted.
+    /// Estimates the memory that this takes in a cache. A shared catalog is not counted.
     pub fn bytes(&self) -> usize {
-        let own_names = if Arc::strong_count(&self.catalog) == 1 {
-            self.catalog.names.len()
-        } else {
-            0
-        };
-        self.moves.len() * size_of::<Moved>() + own_names * 100
+        let mut bytes = self.moves.len() * size_of::<Moved>();
+        if Arc::strong_count(&self.catalog) == 1 {
+            bytes += self.catalog.names.len() * BYTES_PER_NAME;
+        }
+        bytes
     }
 }
 
-const BASELINE: usize = 0;
-const TARGET: usize = 1;
+/// Gives the tests of the earlier pair the ids that they have in the later pair.
+///
+/// The later renames need not cover a spelling that has gone out of use, so such a test follows
+/// the earlier renames.
+struct Translator<'a> {
+    before: &'a Pair,
+    after: &'a Pair,
+}
 
-/// `before` under the renames of `after`. Those need not cover a spelling that has gone out of use, so such a test
-/// follows the renames of `before`. Each test keeps its exclusion, since rules select by the names of their own time.
-fn under_names_of(after: &Pair, before: &Pair, stored: &[Results; 2]) -> Pair {
-    let old = |test: StoredId| before.catalog.renamed_id(test);
-    let new = |test: StoredId| after.catalog.renamed_id(test);
-    let is_in_use = |test: &RenamedId| after.row(*test).is_some();
-    let mut inclusions = vec![Inclusion::Counted; after.names().len()];
-    let mut rename = |side: usize, other_side: usize| {
-        let results = &stored[side];
-        let taken: HashSet<_> = results.present().map(|(test, _)| new(test)).collect();
-        let partners: HashMap<_, _> = stored[other_side]
+impl Translator<'_> {
+    /// Returns the earlier pair with the later pair's ids.
+    ///
+    /// Each test keeps the exclusion that it had, since rules select by the names of their time.
+    fn translate_pair(&self, [baseline, target]: &[Results; 2]) -> Pair {
+        let mut inclusions = vec![Inclusion::Counted; self.after.names().len()];
+        let new_target = self.translate_side(Role::Target, target, baseline, &mut inclusions);
+        let new_baseline = self.translate_side(Role::Baseline, baseline, target, &mut inclusions);
+        Pair::new(
+            Arc::clone(&self.after.catalog),
+            Arc::new(inclusions.into()),
+            [new_baseline, new_target],
+            self.before.partial,
+        )
+    }
+
+    /// Renames one side's results, and records each test's earlier inclusion under its new id.
+    fn translate_side(
+        &self,
+        role: Role,
+        results: &Results,
+        other_side: &Results,
+        inclusions: &mut [Inclusion],
+    ) -> RenamedResults {
+        let taken: HashSet<_> = results
             .present()
-            .map(|(test, _)| (old(test), new(test)))
+            .map(|(test, _)| self.new_id(test))
             .collect();
-        let other_name = |test: StoredId| {
-            let partner = partners
-                .get(&old(test))
-                .copied()
-                .filter(|id| !taken.contains(id));
-            let as_it_was = after
-                .names()
-                .find_test(&before.catalog.test(old(test)).into());
-            let in_use = partner
-                .into_iter()
-                .chain(as_it_was.filter(|id| !taken.contains(id)))
-                .find(is_in_use);
-            // The two sides of a test that was removed stay together, or it would look like a closed gap.
-            in_use.or(partner.filter(|_| side == TARGET))
-        };
-        let mut ids: Vec<_> = after.catalog.stored.ids().map(new).collect();
+        let other_side_ids: HashMap<_, _> = other_side
+            .present()
+            .map(|(test, _)| (self.old_id(test), self.new_id(test)))
+            .collect();
+
+        let stored_ids = self.after.catalog.stored.ids();
+        let mut new_ids: Vec<_> = stored_ids.map(|test| self.new_id(test)).collect();
         for (test, _) in results.present() {
-            let id = &mut ids[test.index()];
-            if !is_in_use(id) {
-                *id = other_name(test).unwrap_or(*id);
+            let old_id = self.old_id(test);
+            let new_id = &mut new_ids[test.index()];
+            if !self.is_in_use(*new_id) {
+                let partner = other_side_ids.get(&old_id).copied();
+                if let Some(replacement) = self.replacement_id(role, old_id, partner, &taken) {
+                    *new_id = replacement;
+                }
             }
-            inclusions[id.index()] = before
-                .excluded
-                .of(old(test), before.names().group_of(old(test)));
+            let old_group = self.before.names().group_of(old_id);
+            inclusions[new_id.index()] = self.before.excluded.of(old_id, old_group);
         }
-        let (results, collisions) = results.renamed(&ids);
-        let facts = Arc::clone(&[&before.baseline, &before.target][side].facts);
+
+        let (results, collisions) = results.renamed(&new_ids);
+        let facts = match role {
+            Role::Baseline => Arc::clone(&self.before.baseline.facts),
+            Role::Target => Arc::clone(&self.before.target.facts),
+        };
         RenamedResults {
             results,
             collisions,
             facts,
         }
-    };
-    let target = rename(TARGET, BASELINE);
-    let baseline = rename(BASELINE, TARGET);
-    Pair::new(
-        Arc::clone(&after.catalog),
-        Arc::new(inclusions.into()),
-        [baseline, target],
-        before.partial,
-    )
+    }
+
+    /// Finds another id for a test whose new id the later pair does not use.
+    ///
+    /// `partner` is the new id of the test that it was compared with. `taken` has the new ids of
+    /// the tests on its own side.
+    fn replacement_id(
+        &self,
+        role: Role,
+        old_id: RenamedId,
+        partner: Option<RenamedId>,
+        taken: &HashSet<RenamedId>,
+    ) -> Option<RenamedId> {
+        let partner = partner.filter(|id| !taken.contains(id));
+        if partner.is_some_and(|id| self.is_in_use(id)) {
+            return partner;
+        }
+
+        let old_name = self.before.catalog.test(old_id).into();
+        if let Some(id) = self.after.names().find_test(&old_name)
+            && !taken.contains(&id)
+            && self.is_in_use(id)
+        {
+            return Some(id);
+        }
+
+        // The test was removed. The target takes the baseline's id, so that the two sides stay in
+        // one row. In two rows, a test that passed on both would look like a gap that closed.
+        match role {
+            Role::Target => partner,
+            Role::Baseline => None,
+        }
+    }
+
+    fn old_id(&self, test: StoredId) -> RenamedId {
+        self.before.catalog.renamed_id(test)
+    }
+
+    fn new_id(&self, test: StoredId) -> RenamedId {
+        self.after.catalog.renamed_id(test)
+    }
+
+    fn is_in_use(&self, new_id: RenamedId) -> bool {
+        self.after.row(new_id).is_some()
+    }
 }

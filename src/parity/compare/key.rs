@@ -1,7 +1,8 @@
 //! The key under which a pair's scores are stored.
 //!
-//! Stored scores under another key are computed again, so these bytes must not change by accident. They are spelled
-//! out here, and depend on no name in the code. A pruned pair keeps its scores, whatever their key.
+//! Scores that are stored under another key are computed again, so the key must not change by
+//! accident. The hashed text is therefore written by hand, not with `Debug`, which would follow
+//! the names in the code. A pruned pair keeps its scores, whatever their key.
 
 use itertools::Itertools;
 
@@ -11,24 +12,21 @@ use crate::parity::rules::Rule;
 /// Raise it whenever [`super::pair::Pair::score`] changes its results.
 const SCORER_VERSION: u32 = 2;
 
-/// Equal exactly when two sets of rules score alike.
+/// A hash of the rules that affect scores. Rules with equal keys give equal scores.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RulesKey(String);
 
-/// Covers everything that a pair's scores depend on.
+/// A hash of everything that a pair's scores depend on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct PairKey(pub String);
 
 impl RulesKey {
     pub fn new(excludes: &[Rule], configs: Option<&[String]>, renames: &str) -> Self {
-        let selectors = list(
-            excludes
-                .iter()
-                .map(|rule| quoted(&rule.selector.to_string())),
-        );
-        let configs = configs.map_or("None".into(), |names| {
-            format!("Some({})", list(names.iter().map(|name| quoted(name))))
-        });
+        let selectors = list(excludes, |rule| quoted(&rule.selector.to_string()));
+        let configs = match configs {
+            Some(names) => format!("Some({})", list(names, |name| quoted(name))),
+            None => "None".to_owned(),
+        };
         Self(hash(&format!("{selectors} {configs} {renames}")))
     }
 }
@@ -42,36 +40,40 @@ impl PairKey {
     fn of_version(
         version: u32,
         RulesKey(rules): &RulesKey,
-        uploads: [&[UploadId]; 2],
-        partial: [bool; 2],
+        [baseline_uploads, target_uploads]: [&[UploadId]; 2],
+        [baseline_is_partial, target_is_partial]: [bool; 2],
     ) -> Self {
-        let [baseline, target] = partial;
-        let uploads = uploads
-            .map(|ids| list(ids.iter().map(UploadId::to_string)))
-            .join(" ");
-        Self(hash(&format!(
-            "{version} {uploads} Partial {{ baseline: {baseline}, target: {target} }} {rules}"
-        )))
+        let baseline_uploads = list(baseline_uploads, UploadId::to_string);
+        let target_uploads = list(target_uploads, UploadId::to_string);
+        let partial =
+            format!("Partial {{ baseline: {baseline_is_partial}, target: {target_is_partial} }}");
+        let text = format!("{version} {baseline_uploads} {target_uploads} {partial} {rules}");
+        Self(hash(&text))
     }
 }
 
-fn list(mut items: impl Iterator<Item = String>) -> String {
-    format!("[{}]", items.join(", "))
+/// Formats the items as `[a, b, c]`.
+fn list<T>(items: &[T], to_text: impl Fn(&T) -> String) -> String {
+    format!("[{}]", items.iter().map(to_text).join(", "))
 }
 
+/// Puts the text in double quotes, and escapes everything special except single quotes.
 fn quoted(text: &str) -> String {
-    let escaped = |letter: char| {
+    let mut quoted = String::from('"');
+    for letter in text.chars() {
         if letter == '\'' {
-            letter.to_string()
+            quoted.push(letter);
         } else {
-            letter.escape_debug().to_string()
+            quoted.extend(letter.escape_debug());
         }
-    };
-    format!("\"{}\"", text.chars().map(escaped).collect::<String>())
+    }
+    quoted.push('"');
+    quoted
 }
 
 fn hash(text: &str) -> String {
-    blake3::hash(text.as_bytes()).to_hex()[..32].to_owned()
+    const HEX_DIGITS: usize = 32;
+    blake3::hash(text.as_bytes()).to_hex()[..HEX_DIGITS].to_owned()
 }
 
 #[cfg(test)]
@@ -87,10 +89,18 @@ mod tests {
             { field = "suite", from = "a", to = "" },
             { field = "class", from = "a", to = "b" },
         ]
-        exclude = [
-            { platforms = "rocm/*", config = "default", suite = ["a", "b"], class = "C\n", name = "it's \"é\" \\ e\u0301", reason = "x" },
-            { name = "b", reason = "y" },
-        ]
+
+        [[exclude]]
+        platforms = "rocm/*"
+        config = "default"
+        suite = ["a", "b"]
+        class = "C\n"
+        name = "it's \"é\" \\ e\u0301"
+        reason = "x"
+
+        [[exclude]]
+        name = "b"
+        reason = "y"
     "#;
 
     /// The values are those of the first release.

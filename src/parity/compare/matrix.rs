@@ -1,4 +1,4 @@
-//! Baseline status by target status. Every score is a function of it.
+//! The table of baseline status by target status, from which every score is computed.
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
@@ -7,13 +7,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::parity::Status;
 
+const STATUS_COUNT: usize = Status::ALL.len();
+
+/// A [`Matrix`] as JSON has it: by baseline status, then by target status, without the zeros.
 type Cells = BTreeMap<Status, BTreeMap<Status, u32>>;
 
+/// The number of tests for each baseline status (a row) and target status (a column).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Cells", into = "Cells")]
-pub struct Matrix([[u32; 6]; 6]);
+pub struct Matrix([[u32; STATUS_COUNT]; STATUS_COUNT]);
 
 impl Matrix {
+    /// Adds one test with these statuses.
     #[inline]
     pub fn count(&mut self, baseline: Status, target: Status) {
         self.0[baseline as usize][target as usize] += 1;
@@ -23,14 +28,17 @@ impl Matrix {
         self.0[baseline as usize][target as usize]
     }
 
+    /// Returns how many tests have this status on the baseline.
     pub fn on_baseline(&self, status: Status) -> u32 {
         self.0[status as usize].iter().sum()
     }
 
+    /// Returns how many tests have this status on the target.
     pub fn on_target(&self, status: Status) -> u32 {
         self.0.iter().map(|row| row[status as usize]).sum()
     }
 
+    /// Returns how many tests at least one side has.
     pub fn tests(&self) -> u32 {
         self.0.iter().flatten().sum()
     }
@@ -55,11 +63,12 @@ impl Matrix {
         self.on_target(Status::Passed) - self.passed_on_both()
     }
 
+    /// Returns how many tests pass on the baseline and not on the target.
     pub fn gaps(&self) -> u32 {
         self.passed_on_baseline() - self.passed_on_both()
     }
 
-    /// The gaps that have this status on the target.
+    /// Returns how many gaps have this status on the target.
     pub fn gaps_that_are(&self, status: Status) -> u32 {
         self.get(Status::Passed, status)
     }
@@ -68,76 +77,83 @@ impl Matrix {
         self.present_on_baseline() + self.present_on_target() - self.tests()
     }
 
-    /// Tests that pass on one side and fail on the other.
+    /// Returns how many tests pass on one side and fail on the other.
     pub fn one_sided_failures(&self) -> u32 {
-        let either_way = |bad| self.get(Status::Passed, bad) + self.get(bad, Status::Passed);
-        either_way(Status::Failed) + either_way(Status::Error)
+        self.get(Status::Passed, Status::Failed)
+            + self.get(Status::Passed, Status::Error)
+            + self.get(Status::Failed, Status::Passed)
+            + self.get(Status::Error, Status::Passed)
     }
 
+    /// Returns how many gaps the target skips or lacks.
     pub fn disagreeing(&self) -> u32 {
         self.gaps_that_are(Status::Skipped) + self.gaps_that_are(Status::Missed)
     }
 
-    /// Subtracts `part`, which must be a subset of these tests.
-    pub fn less(mut self, part: &Self) -> Self {
-        self.0
+    /// Subtracts `subset`, all of whose tests must be counted in this matrix.
+    pub fn less(mut self, subset: &Self) -> Self {
+        for (cell, count) in self
+            .0
+            .as_flattened_mut()
             .iter_mut()
-            .flatten()
-            .zip(part.0.iter().flatten())
-            .for_each(|(cell, less)| *cell -= less);
+            .zip(subset.0.as_flattened())
+        {
+            *cell -= count;
+        }
         self
     }
 
+    /// Returns the percentage of the baseline's passing tests that also pass on the target.
     pub fn parity(&self) -> Option<f64> {
         share(self.passed_on_both(), self.passed_on_baseline())
     }
 
+    /// Returns the gaps that the target skips or lacks, as a percentage of the baseline's tests.
     pub fn disagree(&self) -> Option<f64> {
         share(self.disagreeing(), self.present_on_baseline())
     }
 }
 
-/// As a percentage. None if `whole` is 0.
+/// Returns `part` as a percentage of `whole`, or None if `whole` is 0.
 pub fn share(part: u32, whole: u32) -> Option<f64> {
     (whole > 0).then(|| 100.0 * f64::from(part) / f64::from(whole))
 }
 
 impl AddAssign<&Self> for Matrix {
     fn add_assign(&mut self, other: &Self) {
-        self.0
+        for (cell, count) in self
+            .0
+            .as_flattened_mut()
             .iter_mut()
-            .flatten()
-            .zip(other.0.iter().flatten())
-            .for_each(|(cell, more)| *cell += more);
+            .zip(other.0.as_flattened())
+        {
+            *cell += count;
+        }
     }
 }
 
 impl<'a> std::iter::Sum<&'a Self> for Matrix {
-    fn sum<I: Iterator<Item = &'a Self>>(all: I) -> Self {
+    fn sum<I: Iterator<Item = &'a Self>>(matrices: I) -> Self {
         let mut sum = Self::default();
-        all.for_each(|matrix| sum += matrix);
+        for matrix in matrices {
+            sum += matrix;
+        }
         sum
     }
 }
 
 impl From<Matrix> for Cells {
     fn from(matrix: Matrix) -> Self {
-        let row = |baseline| {
-            Status::ALL
-                .into_iter()
-                .map(move |target| (target, matrix.get(baseline, target)))
-        };
-        let present = Status::ALL
-            .into_iter()
-            .filter(|&baseline| matrix.on_baseline(baseline) > 0);
-        present
-            .map(|baseline| {
-                (
-                    baseline,
-                    row(baseline).filter(|(_, count)| *count > 0).collect(),
-                )
-            })
-            .collect()
+        let mut cells = Self::new();
+        for baseline in Status::ALL {
+            for target in Status::ALL {
+                let count = matrix.get(baseline, target);
+                if count > 0 {
+                    cells.entry(baseline).or_default().insert(target, count);
+                }
+            }
+        }
+        cells
     }
 }
 
@@ -145,8 +161,9 @@ impl From<Cells> for Matrix {
     fn from(cells: Cells) -> Self {
         let mut matrix = Self::default();
         for (baseline, row) in cells {
-            row.into_iter()
-                .for_each(|(target, count)| matrix.0[baseline as usize][target as usize] = count);
+            for (target, count) in row {
+                matrix.0[baseline as usize][target as usize] = count;
+            }
         }
         matrix
     }
@@ -170,9 +187,9 @@ mod tests {
         }
         matrix.count(Status::Skipped, Status::Skipped);
         matrix.count(Status::Missed, Status::Passed);
-        assert_eq!(
-            (matrix.parity(), matrix.disagree(), matrix.gaps()),
-            (Some(25.0), Some(20.0), 3)
-        );
+
+        assert_eq!(matrix.parity(), Some(25.0));
+        assert_eq!(matrix.disagree(), Some(20.0));
+        assert_eq!(matrix.gaps(), 3);
     }
 }

@@ -1,4 +1,4 @@
-//! Two runs, test by test: which tests count, the scores, and time.
+//! Compares two runs test by test: which tests count, the scores, and the time that they took.
 
 pub mod across_rules;
 pub mod completeness;

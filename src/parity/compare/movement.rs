@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::parity::ingest::pages::PAGE;
-use crate::parity::{Pair, Partial, RenamedId, Row, Status, TestId};
+use crate::parity::{Pair, RenamedId, Row, Status, TestId};
 
+/// How a gap opened or closed between two comparisons.
 #[derive(
     Clone,
     Copy,
@@ -43,85 +44,132 @@ pub enum Change {
 }
 
 impl Change {
-    /// Statuses are `[baseline, target]`. None if the test is a gap both times, or neither time.
+    /// Classifies one test. Returns None if it is a gap both times, or neither time.
+    ///
+    /// Each pair of statuses is `[baseline, target]`.
     pub fn between(before: [Status; 2], after: [Status; 2]) -> Option<Self> {
-        use Status::{Error, Failed, Missed, Passed};
-        let is_gap = |[baseline, target]: [Status; 2]| baseline == Passed && target != Passed;
-        Some(match (is_gap(before), is_gap(after), after) {
-            (false, false, _) | (true, true, _) => return None,
-            (false, true, _) if before[0] != Passed => Self::NewOnBaseline,
-            (false, true, [_, Failed | Error]) => Self::NewlyFailing,
-            (false, true, [_, Missed]) => Self::NewlyMissed,
-            (false, true, _) => Self::NewlySkipped,
-            (true, false, [Passed, _]) => Self::Fixed,
-            (true, false, [Missed, _]) => Self::Removed,
-            (true, false, _) => Self::NoLongerPassingOnBaseline,
-        })
+        let [baseline_before, target_before] = before;
+        let [baseline_after, target_after] = after;
+        let was_gap = baseline_before == Status::Passed && target_before != Status::Passed;
+        let is_gap = baseline_after == Status::Passed && target_after != Status::Passed;
+
+        match (was_gap, is_gap) {
+            (false, true) => Some(Self::for_opened_gap(baseline_before, target_after)),
+            (true, false) => Some(Self::for_closed_gap(baseline_after)),
+            (false, false) | (true, true) => None,
+        }
+    }
+
+    fn for_opened_gap(baseline_before: Status, target_after: Status) -> Self {
+        if baseline_before != Status::Passed {
+            return Self::NewOnBaseline;
+        }
+        match target_after {
+            Status::Failed | Status::Error => Self::NewlyFailing,
+            Status::Missed => Self::NewlyMissed,
+            _ => Self::NewlySkipped,
+        }
+    }
+
+    fn for_closed_gap(baseline_after: Status) -> Self {
+        match baseline_after {
+            Status::Passed => Self::Fixed,
+            Status::Missed => Self::Removed,
+            _ => Self::NoLongerPassingOnBaseline,
+        }
     }
 
     pub fn opens_a_gap(self) -> bool {
-        self <= Self::NoLongerExcluded
+        self.is_regression() || matches!(self, Self::NewOnBaseline | Self::NoLongerExcluded)
     }
 
-    /// These occur only if the two comparisons have different rules, as two releases can.
+    /// Returns true for the changes that come from a change of rules, as between two releases.
     pub fn is_by_rules(self) -> bool {
         matches!(self, Self::NoLongerExcluded | Self::NewlyExcluded)
     }
 
-    /// Whether a test that passed on both sides no longer does on the target.
+    /// Returns true if a test that passed on both sides has stopped passing on the target.
     pub fn is_regression(self) -> bool {
-        self < Self::NewOnBaseline
+        matches!(
+            self,
+            Self::NewlyFailing | Self::NewlySkipped | Self::NewlyMissed
+        )
     }
 }
 
+/// A test whose gap opened or closed.
 #[derive(Clone, Copy, Debug)]
 pub struct Moved {
     pub change: Change,
     pub test: RenamedId,
-    /// None where the test was on neither side, or was not counted.
+    /// None if the test was on neither side, or was not counted.
     pub before: Option<Row>,
+    /// None if the test is on neither side, or is not counted.
     pub after: Option<Row>,
 }
 
-/// Sorted by change, then name. Both pairs must have the same renames. Tests outside a partial run are ignored.
+/// Returns the tests whose gap opened or closed, sorted by change and then by name.
+///
+/// Both pairs must have the same renames. Tests outside a partial run are ignored.
 pub fn between(before: &Pair, after: &Pair) -> Vec<Moved> {
-    let statuses = |row: Option<Row>| {
-        row.map_or([Status::Missed; 2], |row| {
-            [row.baseline.status, row.target.status]
-        })
-    };
-    let is_partial = |pair: &Pair| pair.partial != Partial::default();
-    let moved = |test| {
-        let was = before.row(test).filter(Row::is_counted);
-        let is = after.row(test).filter(Row::is_counted);
-        if was.is_none() && is_partial(before) || is.is_none() && is_partial(after) {
-            return None;
+    let mut moves = Vec::new();
+    for page in before.pages().merge(after.pages()).dedup() {
+        for index in page * PAGE..(page + 1) * PAGE {
+            if let Some(moved) = move_of(RenamedId::at(index), before, after) {
+                moves.push(moved);
+            }
         }
-        let change = match (Change::between(statuses(was), statuses(is))?, was, is) {
-            (_, None, _) if before.row(test).is_some() => Change::NoLongerExcluded,
-            (_, _, None) if after.row(test).is_some() => Change::NewlyExcluded,
-            (change, ..) => change,
-        };
-        Some(Moved {
-            change,
-            test,
-            before: was,
-            after: is,
-        })
-    };
-    let ids = before
-        .pages()
-        .merge(after.pages())
-        .dedup()
-        .flat_map(|page| page * PAGE..(page + 1) * PAGE);
-    let mut moves: Vec<_> = ids.map(RenamedId::at).filter_map(moved).collect();
+    }
     moves.sort_by_cached_key(|moved| (moved.change, after.names().test(moved.test)));
     moves
 }
 
-/// The moves of one change, or all of them. `moves` are sorted by change.
+/// Returns how one test moved, or None if no gap opened or closed.
+#[inline]
+fn move_of(test: RenamedId, before: &Pair, after: &Pair) -> Option<Moved> {
+    let counted_before = before.row(test).filter(Row::is_counted);
+    let counted_after = after.row(test).filter(Row::is_counted);
+    if counted_before.is_none() && has_partial_side(before) {
+        return None;
+    }
+    if counted_after.is_none() && has_partial_side(after) {
+        return None;
+    }
+
+    let mut change = Change::between(statuses(counted_before), statuses(counted_after))?;
+    // A test that has a row, but not a counted one, is excluded by the rules.
+    if counted_before.is_none() && before.row(test).is_some() {
+        change = Change::NoLongerExcluded;
+    } else if counted_after.is_none() && after.row(test).is_some() {
+        change = Change::NewlyExcluded;
+    }
+
+    Some(Moved {
+        change,
+        test,
+        before: counted_before,
+        after: counted_after,
+    })
+}
+
+fn has_partial_side(pair: &Pair) -> bool {
+    pair.partial.baseline || pair.partial.target
+}
+
+/// Returns the baseline's and the target's status. Without a row, both are missed.
+fn statuses(row: Option<Row>) -> [Status; 2] {
+    match row {
+        Some(row) => [row.baseline.status, row.target.status],
+        None => [Status::Missed, Status::Missed],
+    }
+}
+
+/// Returns the moves that have this change, or all moves for None. They must be sorted by change.
 pub fn of_change(moves: &[Moved], change: Option<Change>) -> &[Moved] {
-    let Some(change) = change else { return moves };
-    &moves[moves.partition_point(|moved| moved.change < change)
-        ..moves.partition_point(|moved| moved.change <= change)]
+    let Some(change) = change else {
+        return moves;
+    };
+    let start = moves.partition_point(|moved| moved.change < change);
+    let end = moves.partition_point(|moved| moved.change <= change);
+    &moves[start..end]
 }

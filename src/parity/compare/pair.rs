@@ -1,4 +1,4 @@
-//! Two runs lined up test by test, and the scores that follow.
+//! Lines up two runs test by test, and computes their scores.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,8 +9,8 @@ use itertools::Itertools;
 use crate::parity::ingest::pages::PAGE;
 use crate::parity::{
     Catalog, Cause, ExcludedTests, Group, GroupId, Inclusion, Matrix, MessageKey, Outcome,
-    PartInfo, RenamedCatalog, RenamedId, RenamedResults, Results, ScoringRules, Status, StoredId,
-    SuiteFact, TestId,
+    RenamedCatalog, RenamedId, RenamedResults, Results, ScoringRules, Status, StoredId, SuiteFact,
+    TestId,
 };
 
 /// Which sides hold only a chosen subset of the tests.
@@ -20,6 +20,7 @@ pub struct Partial {
     pub target: bool,
 }
 
+/// The results of a baseline run and a target run, under one set of rules.
 #[derive(Clone)]
 pub struct Pair {
     pub catalog: Arc<RenamedCatalog>,
@@ -27,8 +28,9 @@ pub struct Pair {
     pub baseline: RenamedResults,
     pub target: RenamedResults,
     pub partial: Partial,
-    /// By group: true if a partial target tried to run it and could not, as when a module fails to import.
-    lost: Arc<[bool]>,
+    /// For each group, whether a partial target tried to run it and could not, as when a module
+    /// fails to import.
+    failed_to_run: Arc<[bool]>,
 }
 
 /// One test that at least one side has.
@@ -51,6 +53,7 @@ impl Row {
     }
 }
 
+/// The matrix of the tests that count, and the matrix of those that rules exclude.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {
     pub counted: Matrix,
@@ -58,6 +61,7 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// Adds one test to the matrix that it belongs in, if any.
     pub fn count(&mut self, inclusion: Inclusion, baseline: Status, target: Status) {
         match inclusion {
             Inclusion::Counted => self.counted.count(baseline, target),
@@ -67,23 +71,27 @@ impl Tally {
     }
 }
 
-/// All that a trend needs of a pair.
+/// A pair's scores by config. This is all that a trend needs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scores {
-    /// Boxed, since a map has room for eleven, and a server holds these for all of history.
+    /// The tallies are boxed to save memory. A `BTreeMap` node reserves space for eleven values,
+    /// and a server keeps the scores of its whole history.
     pub configs: BTreeMap<String, Box<Tally>>,
     /// Configs that a side has, and that rules leave out.
     pub not_compared: Vec<String>,
+    /// The number of names that renames give to more than one test.
     pub collisions: u32,
 }
 
 impl Scores {
+    /// Returns the sum of all configs' tallies.
     pub fn total(&self) -> Tally {
-        let tallies = || self.configs.values();
-        Tally {
-            counted: tallies().map(|t| &t.counted).sum(),
-            excluded: tallies().map(|t| &t.excluded).sum(),
+        let mut total = Tally::default();
+        for tally in self.configs.values() {
+            total.counted += &tally.counted;
+            total.excluded += &tally.excluded;
         }
+        total
     }
 }
 
@@ -111,37 +119,36 @@ pub struct Breakdown {
     pub areas: Vec<AreaTally>,
     /// Sorted by id.
     pub gaps: Vec<Gap>,
-    /// Tests that fail on the baseline and do not pass on the target. A gap keeps its age through such a run.
+    /// Tests that fail on the baseline and do not pass on the target. If such a test was a gap
+    /// before, it keeps its age.
     pub failing_on_baseline: Vec<StoredId>,
     /// The target's facts, each with its config.
     pub facts: Vec<(String, SuiteFact)>,
 }
 
 impl Breakdown {
-    /// The index of the fact that explains why this group's tests are absent.
+    /// Returns the index of the fact that explains why this group's tests are absent.
     pub fn fact_about(&self, group: &Group) -> Option<usize> {
         self.facts
             .iter()
             .position(|(config, fact)| *config == group.config && fact.covers(group))
     }
 
-    /// The config and name of each suite of which the target has no test.
+    /// Returns the config and name of each suite of which the target has no test.
     pub fn absent_areas(&self) -> impl Iterator<Item = (&str, &str)> {
-        let absent = self
-            .areas
+        self.areas
             .iter()
-            .filter(|area| area.matrix.present_on_target() == 0 && !area.area.is_empty());
-        absent.map(|area| (area.config.as_str(), area.area.as_str()))
+            .filter(|tally| tally.matrix.present_on_target() == 0 && !tally.area.is_empty())
+            .map(|tally| (tally.config.as_str(), tally.area.as_str()))
     }
 
-    /// The tests that do not count as new gaps in a later run.
+    /// Returns the tests that do not count as new gaps in a later run.
     pub fn old_gaps(&self, catalog: &RenamedCatalog) -> HashSet<RenamedId> {
-        let tests = self
-            .gaps
-            .iter()
-            .map(|gap| gap.test)
-            .chain(self.failing_on_baseline.iter().copied());
-        tests.map(|test| catalog.renamed_id(test)).collect()
+        let gaps = self.gaps.iter().map(|gap| gap.test);
+        let failing_on_baseline = self.failing_on_baseline.iter().copied();
+        gaps.chain(failing_on_baseline)
+            .map(|test| catalog.renamed_id(test))
+            .collect()
     }
 
     pub fn has_gap(&self, test: StoredId) -> bool {
@@ -158,40 +165,29 @@ pub struct Scored {
 }
 
 impl Pair {
+    /// Applies the renames and exclusions to the baseline's and the target's results.
     pub fn with_rules(
         rules: &ScoringRules,
         catalog: Arc<RenamedCatalog>,
-        sides: [Results; 2],
+        [baseline, target]: [Results; 2],
         partial: Partial,
     ) -> Self {
-        let sides = sides.map(|results| catalog.rename_results(results));
+        let baseline = catalog.rename_results(baseline);
+        let target = catalog.rename_results(target);
         let excluded = Arc::new(ExcludedTests::new(rules, &catalog.names));
-        Self::new(catalog, excluded, sides, partial)
+        Self::new(catalog, excluded, [baseline, target], partial)
     }
 
+    /// Pairs results that are renamed already.
     pub fn new(
         catalog: Arc<RenamedCatalog>,
         excluded: Arc<ExcludedTests>,
         [baseline, target]: [RenamedResults; 2],
         partial: Partial,
     ) -> Self {
-        let is_lost = |group: &Group| {
-            // A rule may move only some of what a fact covers to another config, such as one module of a package.
-            let was_moved = |part: &PartInfo| {
-                part.findings.facts.iter().any(|fact| fact.covers(group))
-                    && catalog.renamed_config(&part.key.slot.config, group) == group.config
-            };
-            target
-                .facts
-                .iter()
-                .any(|(config, fact)| *config == group.config && fact.covers(group))
-                || target.results.parts().iter().any(was_moved)
-        };
-        let lost = catalog
-            .names
-            .groups()
-            .iter()
-            .map(|group| partial.target && is_lost(group))
+        let groups = catalog.names.groups().iter();
+        let failed_to_run = groups
+            .map(|group| partial.target && has_fact_about(&target, group, &catalog))
             .collect();
         Self {
             catalog,
@@ -199,7 +195,7 @@ impl Pair {
             baseline,
             target,
             partial,
-            lost,
+            failed_to_run,
         }
     }
 
@@ -207,22 +203,29 @@ impl Pair {
         &self.catalog.names
     }
 
+    /// Returns None if neither side has the test, or if it is outside a partial run.
     pub fn row(&self, test: RenamedId) -> Option<Row> {
-        self.row_of(
-            test,
-            self.baseline.results.get(test),
-            self.target.results.get(test),
-        )
+        let baseline = self.baseline.results.get(test);
+        let target = self.target.results.get(test);
+        self.row_of(test, baseline, target)
     }
 
     #[inline]
     fn row_of(&self, test: RenamedId, baseline: Outcome, target: Outcome) -> Option<Row> {
-        let group =
-            (baseline.is_present() || target.is_present()).then(|| self.names().group_of(test))?;
-        let is_included =
-            (target.is_present() || !self.partial.target || self.lost[group as usize])
-                && (baseline.is_present() || !self.partial.baseline);
-        is_included.then(|| Row {
+        if !baseline.is_present() && !target.is_present() {
+            return None;
+        }
+
+        // A partial run lacks tests by choice, unless it tried to run them and could not.
+        let group = self.names().group_of(test);
+        if self.partial.target && !target.is_present() && !self.failed_to_run[group as usize] {
+            return None;
+        }
+        if self.partial.baseline && !baseline.is_present() {
+            return None;
+        }
+
+        Some(Row {
             test,
             group,
             baseline,
@@ -231,115 +234,145 @@ impl Pair {
         })
     }
 
-    /// The numbers of the pages of ids that either side uses, in order.
+    /// Returns the numbers of the pages of ids that either side uses, in order.
     pub fn pages(&self) -> impl Iterator<Item = usize> {
-        self.baseline
-            .results
-            .pages()
-            .numbers()
-            .merge(self.target.results.pages().numbers())
-            .dedup()
+        let baseline_pages = self.baseline.results.pages().numbers();
+        let target_pages = self.target.results.pages().numbers();
+        baseline_pages.merge(target_pages).dedup()
     }
 
-    /// In the order of ids, whether counted or not.
+    /// Returns every row, counted or not, in the order of ids.
     pub fn rows(&self) -> impl Iterator<Item = Row> {
-        self.pages().flat_map(move |page| {
-            let [baseline, target] =
-                [&self.baseline, &self.target].map(|side| side.results.pages().outcomes(page));
-            (0..PAGE).filter_map(move |at| {
-                self.row_of(RenamedId::at(page * PAGE + at), baseline[at], target[at])
-            })
+        self.pages().flat_map(move |page| self.rows_of_page(page))
+    }
+
+    #[inline]
+    fn rows_of_page(&self, page: usize) -> impl Iterator<Item = Row> {
+        let baseline = self.baseline.results.pages().outcomes(page);
+        let target = self.target.results.pages().outcomes(page);
+        (0..PAGE).filter_map(move |offset| {
+            let test = RenamedId::at(page * PAGE + offset);
+            self.row_of(test, baseline[offset], target[offset])
         })
     }
 
+    /// Returns the rows that count in the scores.
     pub fn counted(&self) -> impl Iterator<Item = Row> {
         self.rows().filter(Row::is_counted)
     }
 
+    /// Returns the ids into which renames fold several tests on either side, in order.
     pub fn collisions(&self) -> Vec<RenamedId> {
-        self.baseline
+        let on_either_side = self
+            .baseline
             .collisions
             .iter()
-            .chain(&self.target.collisions)
-            .copied()
-            .sorted_unstable()
-            .dedup()
-            .collect()
+            .chain(&self.target.collisions);
+        on_either_side.copied().sorted_unstable().dedup().collect()
     }
 
+    /// Computes the scores, and lists the gaps.
     pub fn score(&self) -> Scored {
-        let mut area_ids = BTreeMap::new();
-        let area_of: Vec<usize> = (self.names().groups().iter())
-            .map(|group| {
-                let next = area_ids.len();
-                *area_ids
-                    .entry((group.config.as_str(), group.area()))
-                    .or_insert(next)
-            })
-            .collect();
-        let mut tallies = vec![(Tally::default(), false); area_ids.len()];
-        let mut breakdown = Breakdown::default();
+        let areas = AreaIndex::new(self.names());
+        let mut tallies = vec![Tally::default(); areas.by_name.len()];
+        let mut is_not_compared = vec![false; areas.by_name.len()];
+        let mut breakdown = Breakdown {
+            facts: self.target.facts.to_vec(),
+            ..Breakdown::default()
+        };
+
+        // On nested iterators such as this one, `for_each` is faster than a `for` loop.
         self.rows().for_each(|row| {
-            let (tally, left_out) = &mut tallies[area_of[row.group as usize]];
+            let area = areas.by_group[row.group as usize];
+            tallies[area].count(row.inclusion, row.baseline.status, row.target.status);
             match row.inclusion {
-                Inclusion::NotCompared => *left_out = true,
-                Inclusion::Excluded(_) => {
-                    tally.excluded.count(row.baseline.status, row.target.status)
-                }
-                Inclusion::Counted => {
-                    tally.counted.count(row.baseline.status, row.target.status);
-                    if row.is_gap() {
-                        let Outcome {
-                            status,
-                            cause,
-                            message,
-                            ..
-                        } = row.target;
-                        breakdown.gaps.push(Gap {
-                            test: self.catalog.stored_id(row.test),
-                            status,
-                            cause,
-                            message,
-                        });
-                    } else if row.baseline.status.is_failure() && !row.target.passed() {
-                        breakdown
-                            .failing_on_baseline
-                            .push(self.catalog.stored_id(row.test));
-                    }
-                }
+                Inclusion::Counted => self.record_if_not_passing(&row, &mut breakdown),
+                Inclusion::Excluded(_) => {}
+                Inclusion::NotCompared => is_not_compared[area] = true,
             }
         });
+
         let mut scores = Scores {
             collisions: self.collisions().len() as u32,
             ..Scores::default()
         };
-        for ((config, area), id) in area_ids {
-            let (tally, left_out) = &tallies[id];
-            if *left_out && scores.not_compared.last().is_none_or(|last| last != config) {
+        for ((config, area), index) in areas.by_name {
+            let tally = &tallies[index];
+            if is_not_compared[index] {
                 scores.not_compared.push(config.to_owned());
             }
             if *tally != Tally::default() {
-                let total = scores.configs.entry(config.to_owned()).or_default();
-                total.counted += &tally.counted;
-                total.excluded += &tally.excluded;
+                let config_tally = scores.configs.entry(config.to_owned()).or_default();
+                config_tally.counted += &tally.counted;
+                config_tally.excluded += &tally.excluded;
             }
             if tally.counted.tests() > 0 {
-                let Tally {
-                    counted: matrix,
-                    excluded,
-                } = *tally;
                 breakdown.areas.push(AreaTally {
                     config: config.into(),
                     area: area.into(),
-                    matrix,
-                    excluded,
+                    matrix: tally.counted,
+                    excluded: tally.excluded,
                 });
             }
         }
-        breakdown.facts = self.target.facts.to_vec();
+        scores.not_compared.dedup();
+
         Scored {
             scores: Arc::new(scores),
             breakdown,
         }
+    }
+
+    /// Adds the test to the breakdown's gaps or baseline failures, if it is one of those.
+    #[inline]
+    fn record_if_not_passing(&self, row: &Row, breakdown: &mut Breakdown) {
+        if row.is_gap() {
+            breakdown.gaps.push(Gap {
+                test: self.catalog.stored_id(row.test),
+                status: row.target.status,
+                cause: row.target.cause,
+                message: row.target.message,
+            });
+        } else if row.baseline.status.is_failure() && !row.target.passed() {
+            let test = self.catalog.stored_id(row.test);
+            breakdown.failing_on_baseline.push(test);
+        }
+    }
+}
+
+/// Returns true if the run has a fact, such as a failed import, that covers the group.
+fn has_fact_about(run: &RenamedResults, group: &Group, catalog: &RenamedCatalog) -> bool {
+    for (config, fact) in run.facts.iter() {
+        if *config == group.config && fact.covers(group) {
+            return true;
+        }
+    }
+
+    // A rename may move only some of what a fact covers to another config, such as one module of
+    // a package. The fact then stays under its old config, and only its part leads to the group.
+    run.results.parts().iter().any(|part| {
+        part.findings.facts.iter().any(|fact| fact.covers(group))
+            && catalog.renamed_config(&part.key.slot.config, group) == group.config
+    })
+}
+
+/// Numbers the areas of a catalog from 0, so that a test's area is found without a search.
+struct AreaIndex<'a> {
+    /// The number of each area, by its config and name.
+    by_name: BTreeMap<(&'a str, &'a str), usize>,
+    /// The number of each group's area.
+    by_group: Vec<usize>,
+}
+
+impl<'a> AreaIndex<'a> {
+    fn new(names: &'a Catalog<RenamedId>) -> Self {
+        let mut by_name = BTreeMap::new();
+        let mut by_group = Vec::with_capacity(names.groups().len());
+        for group in names.groups() {
+            let name = (group.config.as_str(), group.area());
+            let next_number = by_name.len();
+            by_group.push(*by_name.entry(name).or_insert(next_number));
+        }
+        Self { by_name, by_group }
     }
 }

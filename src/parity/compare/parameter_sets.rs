@@ -1,14 +1,13 @@
-//! Tests that differ only in their parameters.
+//! Groups the tests that differ only in their parameters.
 
 use foldhash::{HashMap, HashSet};
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::parity::ingest::parameters::name_stem;
 use crate::parity::{Catalog, Group, RenamedId, Status, Test};
 
-/// What the parameter sets of one test share.
+/// A test's name without its parameters. All parameter sets of a test have the same family.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Family<'a> {
     config: &'a str,
@@ -28,76 +27,92 @@ impl<'a> Family<'a> {
         }
     }
 
-    /// For each test: all its parameter sets, itself among them, by name.
+    /// Returns, for each of `tests`, all of its parameter sets, including itself, sorted by name.
     pub fn members(names: &Catalog<RenamedId>, tests: &[RenamedId]) -> Vec<Vec<RenamedId>> {
-        let mut members: HashMap<_, _> = tests
-            .iter()
-            .map(|&test| (Family::of(names.test(test)), Vec::new()))
-            .collect();
-        let classes: HashSet<_> = members
-            .keys()
-            .map(|family| (family.config, family.suite, family.class))
-            .collect();
-        let may_hold = |group: &Group| {
-            classes.contains(&(&group.config, &group.suite, class_stem(&group.class)))
-        };
-        // Most names are ruled out by their first letters, and nearly all others by their stem.
-        let stems: HashSet<_> = members.keys().map(|family| family.name).collect();
-        let shortest = stems
-            .iter()
-            .map(|stem| stem.len())
-            .min()
-            .unwrap_or_default();
-        let starts: HashSet<_> = stems
-            .iter()
-            .map(|stem| &stem.as_bytes()[..shortest])
-            .collect();
-        let has_start = |name: &str| {
-            name.as_bytes()
-                .get(..shortest)
-                .is_some_and(|start| starts.contains(start))
-        };
-        let candidates = names.find_all(may_hold, |name| {
-            has_start(name) && stems.contains(name_stem(name))
-        });
-        for id in candidates.into_iter().sorted_by_key(|&id| names.test(id)) {
-            members
-                .get_mut(&Family::of(names.test(id)))
-                .into_iter()
-                .for_each(|members| members.push(id));
+        let family_of = |test: RenamedId| Family::of(names.test(test));
+        let mut members = HashMap::default();
+        for &test in tests {
+            members.insert(family_of(test), Vec::new());
         }
+
+        let mut candidates = find_candidates(names, members.keys());
+        candidates.sort_by_key(|&test| names.test(test));
+        for test in candidates {
+            if let Some(family_members) = members.get_mut(&family_of(test)) {
+                family_members.push(test);
+            }
+        }
+
         tests
             .iter()
-            .map(|&test| members[&Family::of(names.test(test))].clone())
+            .map(|&test| members[&family_of(test)].clone())
             .collect()
     }
 }
 
-/// Of a test's parameter sets that pass on the baseline, how many have this gap's status on the target.
+/// Returns the tests that have the class of one of the families, and the name of one of them.
+fn find_candidates<'a>(
+    names: &Catalog<RenamedId>,
+    families: impl Iterator<Item = &'a Family<'a>>,
+) -> Vec<RenamedId> {
+    let mut classes = HashSet::default();
+    let mut stems = HashSet::default();
+    for family in families {
+        classes.insert((family.config, family.suite, family.class));
+        stems.insert(family.name);
+    }
+
+    // Finding a name's stem is slow, so most names are ruled out by their first bytes.
+    let prefix_len = stems.iter().map(|stem| stem.len()).min().unwrap_or(0);
+    let prefixes: HashSet<_> = stems
+        .iter()
+        .map(|stem| &stem.as_bytes()[..prefix_len])
+        .collect();
+
+    names.find_all(
+        |group: &Group| classes.contains(&(&group.config, &group.suite, class_stem(&group.class))),
+        |name| match name.as_bytes().get(..prefix_len) {
+            Some(prefix) => prefixes.contains(prefix) && stems.contains(name_stem(name)),
+            None => false,
+        },
+    )
+}
+
+/// How many of a test's parameter sets share a gap's status.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ParameterSets {
+    /// How many of the `of` sets have the gap's status on the target.
     pub alike: u32,
+    /// How many of the test's parameter sets pass on the baseline.
     pub of: u32,
 }
 
 impl ParameterSets {
-    /// `on_target` has the status of each counted set that passes on the baseline. None for a single set.
-    pub fn new(own: Status, on_target: impl Iterator<Item = Status>) -> Option<Self> {
-        let count = |sets: Self, status| Self {
-            alike: sets.alike + u32::from(status == own),
-            of: sets.of + 1,
-        };
-        Some(on_target.fold(Self { alike: 0, of: 0 }, count)).filter(|sets| sets.of > 1)
+    /// Counts the sets that have `gap_status`. Returns None if there is only one set.
+    ///
+    /// `on_target` has the target's status of each counted set that passes on the baseline.
+    pub fn new(gap_status: Status, on_target: impl Iterator<Item = Status>) -> Option<Self> {
+        let mut sets = Self { alike: 0, of: 0 };
+        for status in on_target {
+            sets.of += 1;
+            if status == gap_status {
+                sets.alike += 1;
+            }
+        }
+        (sets.of > 1).then_some(sets)
     }
 }
 
-/// CuPy's `TestX_param_2_{…}` and googletest's `Typed/1`.
+/// Removes the parameters from a class name: CuPy's `TestX_param_2_{…}` or googletest's `Typed/1`.
 pub fn class_stem(class: &str) -> &str {
-    let class = class.split_once("_param_").map_or(class, |(stem, _)| stem);
-    class
-        .rsplit_once('/')
-        .filter(|(_, index)| index.parse::<u32>().is_ok())
-        .map_or(class, |(stem, _)| stem)
+    let class = match class.split_once("_param_") {
+        Some((stem, _)) => stem,
+        None => class,
+    };
+    match class.rsplit_once('/') {
+        Some((stem, index)) if index.parse::<u32>().is_ok() => stem,
+        _ => class,
+    }
 }
 
 #[cfg(test)]
@@ -120,13 +135,8 @@ mod tests {
         for name in ["Sizes/Value.Even", "t_interpolate2", "t_to_int"] {
             assert_eq!(name_stem(name), name);
         }
-        assert_eq!(
-            [
-                class_stem("TestX_param_2_{a=1}"),
-                class_stem("Typed/1"),
-                class_stem("Sizes/Value")
-            ],
-            ["TestX", "Typed", "Sizes/Value"]
-        );
+        assert_eq!(class_stem("TestX_param_2_{a=1}"), "TestX");
+        assert_eq!(class_stem("Typed/1"), "Typed");
+        assert_eq!(class_stem("Sizes/Value"), "Sizes/Value");
     }
 }

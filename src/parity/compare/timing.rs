@@ -1,5 +1,8 @@
-//! Where two runs' time went. Only tests that passed on both sides are compared, so skipping never looks like speed.
+//! Compares the time that two runs took.
+//!
+//! Only tests that passed on both sides are compared, so skipping a test never looks like speed.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
@@ -9,19 +12,27 @@ use utoipa::ToSchema;
 use crate::parity::display::{plural, thousands};
 use crate::parity::ingest::summary::elapsed_by_slot;
 use crate::parity::{
-    Catalog, Cause, Elapsed, Inclusion, Matrix, Pair, RenamedId, Results, Row, RunSummary, Slot,
-    Status, TestName,
+    Catalog, Cause, Inclusion, Matrix, Pair, RenamedId, Results, Row, RunSummary, Slot, Status,
+    TestName,
 };
 
-/// A difference is reported only if it exceeds both of these.
-const LEAST_SECONDS: f64 = 0.1;
-const LEAST_SHARE: f64 = 0.1;
-/// With history it must also be this many times the test's own spread.
-const SPREADS: f64 = 3.0;
-const LEAST_HISTORY: usize = 4;
-const LISTED: usize = 50;
-const LONGEST_LISTED: usize = 5;
+/// A difference is reported only if it is over this many seconds.
+const MIN_DIFFERENCE_SECONDS: f64 = 0.1;
+/// It must also be over this fraction of the baseline's time.
+const MIN_DIFFERENCE_FRACTION: f64 = 0.1;
+/// Where a test has history, it must also be over this many times the test's spread.
+const MIN_DIFFERENCE_SPREADS: f64 = 3.0;
+/// A test needs this many earlier passes to have a spread.
+const MIN_HISTORY: usize = 4;
+/// Scales the median change between successive runs to a standard deviation.
+const SPREAD_SCALE: f64 = 1.05;
+/// How many tests or suites are listed in each direction.
+const MAX_LISTED: usize = 50;
+/// How many of a side's longest tests are listed.
+const MAX_LONGEST_TESTS: usize = 5;
+const MILLIS_PER_SECOND: f64 = 1000.0;
 
+/// The time that one shard took.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ShardTime {
     #[serde(flatten)]
@@ -31,14 +42,17 @@ pub struct ShardTime {
     pub wall_seconds: Option<f64>,
 }
 
+/// How unevenly a config's time is spread over its shards.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Imbalance {
     pub config: String,
     pub longest: ShardTime,
-    /// The longest shard ÷ the mean; 1 is even. By elapsed time where every shard has it, else by test time.
+    /// The longest shard's time ÷ the mean shard's, so 1 is even. It uses elapsed time if every
+    /// shard has one, and otherwise summed test time.
     pub ratio: f64,
 }
 
+/// One of a run's longest tests.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct LongTest {
     #[serde(flatten)]
@@ -46,13 +60,14 @@ pub struct LongTest {
     pub seconds: f64,
 }
 
+/// The time that one run took.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct SideTime {
     pub seconds: f64,
     pub wall_seconds: Option<f64>,
     /// Summed test time ÷ elapsed time.
     pub parallelism: Option<f64>,
-    /// No number of workers finishes sooner than the first of these.
+    /// The longest tests. No number of workers can finish sooner than the first of these.
     pub longest: Vec<LongTest>,
     pub shards: Vec<ShardTime>,
     pub imbalance: Vec<Imbalance>,
@@ -77,32 +92,30 @@ struct Millis {
 }
 
 impl Times {
-    fn new(
-        Millis {
-            tests,
-            baseline,
-            target,
-        }: Millis,
-    ) -> Self {
-        let seconds = |millis: i64| millis as f64 / 1000.0;
-        let seconds_lost = seconds(target - baseline);
+    fn new(millis: Millis) -> Self {
+        let seconds = |millis: i64| millis as f64 / MILLIS_PER_SECOND;
         Self {
-            tests,
-            baseline_seconds: seconds(baseline),
-            target_seconds: seconds(target),
-            seconds_lost,
+            tests: millis.tests,
+            baseline_seconds: seconds(millis.baseline),
+            target_seconds: seconds(millis.target),
+            seconds_lost: seconds(millis.target - millis.baseline),
         }
     }
 
-    fn matters(&self) -> bool {
-        self.seconds_lost.abs() > LEAST_SECONDS.max(LEAST_SHARE * self.baseline_seconds)
+    /// Returns true if the difference is large enough to report.
+    fn is_significant(&self) -> bool {
+        let difference = self.seconds_lost.abs();
+        difference > MIN_DIFFERENCE_SECONDS
+            && difference > MIN_DIFFERENCE_FRACTION * self.baseline_seconds
     }
 
+    /// Returns the target's time ÷ the baseline's.
     pub fn ratio(&self) -> Option<f64> {
         ratio(Some(self.target_seconds), Some(self.baseline_seconds))
     }
 }
 
+/// The time of a suite's tests that passed on both sides.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct SuiteTime {
     pub config: String,
@@ -111,6 +124,7 @@ pub struct SuiteTime {
     pub times: Times,
 }
 
+/// The time of one test that passed on both sides.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct TestTime {
     #[serde(skip)]
@@ -133,7 +147,7 @@ pub struct OneSided {
     pub cause: Option<Cause>,
 }
 
-/// How many tests ran, which skipped ones did not. Excluded tests count, since they take time too.
+/// How many tests ran. Skipped tests do not count. Excluded tests do, since they take time too.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct TestsRun {
     pub baseline: u32,
@@ -142,22 +156,26 @@ pub struct TestsRun {
 }
 
 impl TestsRun {
-    /// `matrix` holds the counted tests and the excluded ones.
-    pub fn new(matrix: &Matrix, summaries: [&RunSummary; 2]) -> Self {
-        let ran = || {
-            Status::ALL
-                .into_iter()
-                .filter(|status| !matches!(status, Status::Skipped | Status::Missed))
-        };
-        let both = ran()
-            .flat_map(|baseline| ran().map(move |target| matrix.get(baseline, target)))
-            .sum();
-        let [baseline, target] = summaries
-            .map(RunSummary::counts)
-            .map(|counts| counts.tests() - counts.skipped);
+    /// `matrix` must hold both the counted tests and the excluded ones.
+    pub fn new(matrix: &Matrix, [baseline, target]: [&RunSummary; 2]) -> Self {
+        const RAN: [Status; 4] = [
+            Status::Passed,
+            Status::Failed,
+            Status::Error,
+            Status::Xfailed,
+        ];
+        let mut both = 0;
+        for baseline_status in RAN {
+            for target_status in RAN {
+                both += matrix.get(baseline_status, target_status);
+            }
+        }
+
+        let baseline = baseline.counts();
+        let target = target.counts();
         Self {
-            baseline,
-            target,
+            baseline: baseline.tests() - baseline.skipped,
+            target: target.tests() - target.skipped,
             both,
         }
     }
@@ -166,9 +184,13 @@ impl TestsRun {
         self.baseline == self.both && self.target == self.both
     }
 
-    /// Elapsed time cannot be divided among tests, so two runs of different tests have no speed-up.
+    /// Returns the baseline's elapsed time ÷ the target's, if both ran the same tests.
     pub fn speed_up(&self, [baseline, target]: [&RunSummary; 2]) -> Option<f64> {
-        ratio(baseline.wall_seconds(), target.wall_seconds()).filter(|_| self.are_the_same())
+        // Elapsed time cannot be divided among tests, so no fair figure exists for different tests.
+        if !self.are_the_same() {
+            return None;
+        }
+        ratio(baseline.wall_seconds(), target.wall_seconds())
     }
 }
 
@@ -178,7 +200,8 @@ impl std::fmt::Display for TestsRun {
         if self.are_the_same() {
             return write!(f, "both sides ran the same {tests}");
         }
-        let [target, both] = [self.target, self.both].map(thousands);
+        let target = thousands(self.target);
+        let both = thousands(self.both);
         write!(
             f,
             "the baseline ran {tests} and the target {target}, with {both} in common"
@@ -186,6 +209,7 @@ impl std::fmt::Display for TestsRun {
     }
 }
 
+/// Where the time of two runs went.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Timing {
     pub baseline: SideTime,
@@ -199,222 +223,357 @@ pub struct Timing {
     pub slower: Vec<TestTime>,
     pub faster: Vec<TestTime>,
     pub one_sided_failures: u32,
-    /// The first of them, the target's before the baseline's.
+    /// The first few one-sided failures of the target, then those of the baseline.
     pub one_sided: Vec<OneSided>,
 }
 
-pub fn ratio(over: Option<f64>, under: Option<f64>) -> Option<f64> {
-    over.zip(under)
-        .filter(|(over, under)| *over > 0.0 && *under > 0.0)
-        .map(|(over, under)| over / under)
+/// Divides two times. Returns None unless both are known and positive.
+pub fn ratio(numerator: Option<f64>, denominator: Option<f64>) -> Option<f64> {
+    let numerator = numerator?;
+    let denominator = denominator?;
+    (numerator > 0.0 && denominator > 0.0).then(|| numerator / denominator)
 }
 
 impl Timing {
+    /// Compares the pair's times, given the baseline's and the target's summary.
     pub fn of(pair: &Pair, [baseline, target]: [&RunSummary; 2]) -> Self {
         let names = pair.names();
-        let mut by_group = vec![Millis::default(); names.groups().len()];
-        let mut tests = Vec::new();
-        let mut one_sided = Vec::new();
-        let mut matrix = Matrix::default();
-        for row in pair
-            .rows()
-            .filter(|row| row.inclusion != Inclusion::NotCompared)
-        {
-            matrix.count(row.baseline.status, row.target.status);
-            if !row.is_counted() {
-                continue;
-            }
-            if row.baseline.passed() && row.target.passed() {
-                let millis = Millis {
-                    tests: 1,
-                    baseline: row.baseline.millis.into(),
-                    target: row.target.millis.into(),
-                };
-                by_group[row.group as usize] += millis;
-                if millis.baseline.abs_diff(millis.target) as f64 > LEAST_SECONDS * 1000.0 {
-                    tests.extend(
-                        Some((row.test, Times::new(millis))).filter(|(_, times)| times.matters()),
-                    );
-                }
-            } else if row.is_gap() && row.target.status.is_failure()
-                || row.target.passed() && row.baseline.status.is_failure()
-            {
-                one_sided.push(row);
-            }
-        }
-        let mut by_area = BTreeMap::<_, Millis>::new();
+        let mut scan = RowScan::of(pair);
+
         let mut total = Millis::default();
-        for (group, millis) in names.groups().iter().zip(by_group) {
-            *by_area.entry((&group.config, group.area())).or_default() += millis;
-            total += millis;
+        for millis in &scan.by_group {
+            total += *millis;
         }
-        let mut suites = Vec::new();
-        for ((config, area), millis) in by_area {
-            suites.push(SuiteTime {
-                config: config.clone(),
-                suite: area.into(),
-                times: Times::new(millis),
-            });
-        }
-        suites.retain(|suite| suite.times.matters() && !suite.suite.is_empty());
-        suites.sort_by(|a, b| b.times.seconds_lost.total_cmp(&a.times.seconds_lost));
-        if suites.len() > 2 * LISTED {
-            suites.drain(LISTED..suites.len() - LISTED);
-        }
-        let order = |a: &(RenamedId, Times), b: &(RenamedId, Times)| {
-            b.1.seconds_lost
-                .total_cmp(&a.1.seconds_lost)
-                .then_with(|| names.test(a.0).cmp(&names.test(b.0)))
-        };
-        // Only the two ends are listed, so the middle is never sorted.
-        if let Some(middle @ 1..) = tests.len().checked_sub(2 * LISTED) {
-            tests.select_nth_unstable_by(LISTED, order);
-            tests[LISTED..].select_nth_unstable_by(middle, order);
-            tests.drain(LISTED..LISTED + middle);
-        }
-        tests.sort_unstable_by(order);
-        let test = |&(id, times): &(_, _)| TestTime {
-            id,
-            test: names.test(id).into(),
-            times,
-            spread_seconds: None,
-        };
-        let faster = tests
+
+        keep_largest_differences(&mut scan.differences, names);
+        let slower = scan
+            .differences
+            .iter()
+            .take_while(|test| test.times.seconds_lost > 0.0);
+        let faster = scan
+            .differences
             .iter()
             .rev()
-            .take_while(|(_, times)| times.seconds_lost < 0.0);
-        one_sided.sort_by_key(|row| (row.target.passed(), names.test(row.test)));
-        let by_side = one_sided.chunk_by(|a, b| a.target.passed() == b.target.passed());
-        let failure = |row: &Row| OneSided {
-            test: names.test(row.test).into(),
-            baseline: row.baseline.status,
-            target: row.target.status,
-            cause: row.target.cause.or(row.baseline.cause),
-        };
-        let tests_run = TestsRun::new(&matrix, [baseline, target]);
+            .take_while(|test| test.times.seconds_lost < 0.0);
+
+        let tests_run = TestsRun::new(&scan.matrix, [baseline, target]);
         Self {
-            speed_up: tests_run.speed_up([baseline, target]),
-            tests_run,
             baseline: SideTime::of(&pair.baseline.results, baseline, names),
             target: SideTime::of(&pair.target.results, target, names),
+            speed_up: tests_run.speed_up([baseline, target]),
+            tests_run,
             passed_on_both: Times::new(total),
-            suites,
-            slower: tests
-                .iter()
-                .take_while(|(_, times)| times.seconds_lost > 0.0)
-                .take(LISTED)
-                .map(test)
-                .collect(),
-            faster: faster.take(LISTED).map(test).collect(),
-            one_sided_failures: one_sided.len() as u32,
-            one_sided: by_side
-                .flat_map(|rows| rows.iter().take(LISTED))
-                .map(failure)
-                .collect(),
+            suites: list_suites(&scan.by_group, names),
+            slower: list_tests(slower, names),
+            faster: list_tests(faster, names),
+            one_sided_failures: scan.one_sided.len() as u32,
+            one_sided: list_one_sided(scan.one_sided, names),
         }
     }
 
-    /// Drops the differences that lie within a test's own spread. `history` gives its seconds in each side's earlier passes.
+    /// Drops the listed tests whose difference is within their usual variation.
+    ///
+    /// `history` returns a test's seconds in the earlier passes of each side.
     pub fn drop_noise(&mut self, history: impl Fn(RenamedId) -> [Vec<f64>; 2]) {
-        for tests in [&mut self.slower, &mut self.faster] {
-            tests.retain_mut(|test| {
-                test.spread_seconds = history(test.id)
-                    .into_iter()
-                    .filter_map(spread)
-                    .reduce(f64::max);
-                test.spread_seconds
-                    .is_none_or(|spread| test.times.seconds_lost.abs() > SPREADS * spread)
+        for test in self.slower.iter_mut().chain(&mut self.faster) {
+            let spreads = history(test.id).into_iter().filter_map(spread);
+            test.spread_seconds = spreads.reduce(f64::max);
+        }
+        self.slower.retain(TestTime::exceeds_noise);
+        self.faster.retain(TestTime::exceeds_noise);
+    }
+}
+
+impl TestTime {
+    fn exceeds_noise(&self) -> bool {
+        match self.spread_seconds {
+            Some(spread) => self.times.seconds_lost.abs() > MIN_DIFFERENCE_SPREADS * spread,
+            None => true,
+        }
+    }
+}
+
+/// What one pass over a pair's rows collects.
+struct RowScan {
+    /// Counts the excluded tests too.
+    matrix: Matrix,
+    /// For each group, the time of its tests that passed on both sides.
+    by_group: Vec<Millis>,
+    differences: Vec<Difference>,
+    /// The tests that pass on one side and fail on the other.
+    one_sided: Vec<Row>,
+}
+
+/// A test whose time differs significantly between the two sides.
+struct Difference {
+    test: RenamedId,
+    times: Times,
+}
+
+impl RowScan {
+    fn of(pair: &Pair) -> Self {
+        let mut scan = Self {
+            matrix: Matrix::default(),
+            by_group: vec![Millis::default(); pair.names().groups().len()],
+            differences: Vec::new(),
+            one_sided: Vec::new(),
+        };
+        for row in pair.rows() {
+            if row.inclusion == Inclusion::NotCompared {
+                continue;
+            }
+            scan.matrix.count(row.baseline.status, row.target.status);
+            if !row.is_counted() {
+                continue;
+            }
+
+            if row.baseline.passed() && row.target.passed() {
+                scan.add_times(&row);
+            } else if is_one_sided_failure(&row) {
+                scan.one_sided.push(row);
+            }
+        }
+        scan
+    }
+
+    #[inline]
+    fn add_times(&mut self, row: &Row) {
+        let millis = Millis {
+            tests: 1,
+            baseline: row.baseline.millis.into(),
+            target: row.target.millis.into(),
+        };
+        self.by_group[row.group as usize] += millis;
+
+        // This quick check spares most tests the conversion to seconds.
+        let difference = millis.baseline.abs_diff(millis.target) as f64;
+        if difference <= MIN_DIFFERENCE_SECONDS * MILLIS_PER_SECOND {
+            return;
+        }
+        let times = Times::new(millis);
+        if times.is_significant() {
+            self.differences.push(Difference {
+                test: row.test,
+                times,
             });
         }
     }
 }
 
-/// The typical change from one run to the next, scaled to a standard deviation. One lasting step hardly moves it.
+fn is_one_sided_failure(row: &Row) -> bool {
+    let fails_on_target = row.baseline.passed() && row.target.status.is_failure();
+    let fails_on_baseline = row.target.passed() && row.baseline.status.is_failure();
+    fails_on_target || fails_on_baseline
+}
+
+fn most_time_lost_first(left: &Times, right: &Times) -> Ordering {
+    right.seconds_lost.total_cmp(&left.seconds_lost)
+}
+
+/// Sorts the tests by time lost, most first, and keeps only [`MAX_LISTED`] at each end.
+fn keep_largest_differences(differences: &mut Vec<Difference>, names: &Catalog<RenamedId>) {
+    let order = |left: &Difference, right: &Difference| {
+        most_time_lost_first(&left.times, &right.times)
+            .then_with(|| names.test(left.test).cmp(&names.test(right.test)))
+    };
+
+    // The middle is dropped before sorting, since it may hold most of a run's tests.
+    let middle_len = differences.len().saturating_sub(2 * MAX_LISTED);
+    if middle_len > 0 {
+        differences.select_nth_unstable_by(MAX_LISTED, order);
+        differences[MAX_LISTED..].select_nth_unstable_by(middle_len, order);
+        differences.drain(MAX_LISTED..MAX_LISTED + middle_len);
+    }
+    differences.sort_unstable_by(order);
+}
+
+fn list_tests<'a>(
+    differences: impl Iterator<Item = &'a Difference>,
+    names: &Catalog<RenamedId>,
+) -> Vec<TestTime> {
+    differences
+        .take(MAX_LISTED)
+        .map(|difference| TestTime {
+            id: difference.test,
+            test: names.test(difference.test).into(),
+            times: difference.times,
+            spread_seconds: None,
+        })
+        .collect()
+}
+
+/// Lists the suites that lost the most time, down to those that gained the most.
+fn list_suites(by_group: &[Millis], names: &Catalog<RenamedId>) -> Vec<SuiteTime> {
+    let mut by_area = BTreeMap::<_, Millis>::new();
+    for (group, millis) in names.groups().iter().zip(by_group) {
+        *by_area.entry((&group.config, group.area())).or_default() += *millis;
+    }
+
+    let mut suites = Vec::new();
+    for ((config, area), millis) in by_area {
+        let times = Times::new(millis);
+        if times.is_significant() && !area.is_empty() {
+            suites.push(SuiteTime {
+                config: config.clone(),
+                suite: area.into(),
+                times,
+            });
+        }
+    }
+
+    suites.sort_by(|left, right| most_time_lost_first(&left.times, &right.times));
+    if suites.len() > 2 * MAX_LISTED {
+        suites.drain(MAX_LISTED..suites.len() - MAX_LISTED);
+    }
+    suites
+}
+
+/// Lists the target's first failures by name, and then the baseline's.
+fn list_one_sided(mut rows: Vec<Row>, names: &Catalog<RenamedId>) -> Vec<OneSided> {
+    rows.sort_by_key(|row| (row.target.passed(), names.test(row.test)));
+
+    let mut listed = Vec::new();
+    for side in rows.chunk_by(|row, next| row.target.passed() == next.target.passed()) {
+        for row in side.iter().take(MAX_LISTED) {
+            listed.push(OneSided {
+                test: names.test(row.test).into(),
+                baseline: row.baseline.status,
+                target: row.target.status,
+                cause: row.target.cause.or(row.baseline.cause),
+            });
+        }
+    }
+    listed
+}
+
+/// Estimates the standard deviation of a test's times, or returns None for too few of them.
+///
+/// It uses the median change from one run to the next, which one lasting step hardly moves.
 fn spread(seconds: Vec<f64>) -> Option<f64> {
-    let steps = seconds
-        .windows(2)
-        .map(|pair| (pair[1] - pair[0]).abs())
+    if seconds.len() < MIN_HISTORY {
+        return None;
+    }
+    let changes = seconds
+        .iter()
+        .tuple_windows()
+        .map(|(earlier, later)| (later - earlier).abs())
         .sorted_by(f64::total_cmp)
         .collect_vec();
-    (seconds.len() >= LEAST_HISTORY).then(|| 1.05 * steps[steps.len() / 2])
+    let median = changes[changes.len() / 2];
+    Some(SPREAD_SCALE * median)
+}
+
+/// The number and the summed time of some of one run's tests.
+#[derive(Clone, Copy, Default, derive_more::AddAssign)]
+struct TestTotal {
+    tests: u32,
+    millis: u64,
+}
+
+/// The longest tests seen so far, longest first, each with its milliseconds.
+#[derive(Default)]
+struct LongestTests(Vec<(RenamedId, u32)>);
+
+impl LongestTests {
+    /// Keeps the test if it is among the longest.
+    #[inline]
+    fn offer(&mut self, test: RenamedId, millis: u32) {
+        let millis_to_beat = match self.0.get(MAX_LONGEST_TESTS - 1) {
+            Some(&(_, last_millis)) => last_millis,
+            None => 0,
+        };
+        if millis > millis_to_beat {
+            let position = self
+                .0
+                .partition_point(|&(_, kept_millis)| kept_millis >= millis);
+            self.0.insert(position, (test, millis));
+            self.0.truncate(MAX_LONGEST_TESTS);
+        }
+    }
+
+    fn list(&self, names: &Catalog<RenamedId>) -> Vec<LongTest> {
+        self.0
+            .iter()
+            .map(|&(test, millis)| LongTest {
+                test: names.test(test).into(),
+                seconds: f64::from(millis) / MILLIS_PER_SECOND,
+            })
+            .collect()
+    }
 }
 
 impl SideTime {
     fn of(results: &Results<RenamedId>, summary: &RunSummary, names: &Catalog<RenamedId>) -> Self {
-        let mut by_part = vec![(0, 0); results.parts().len()];
-        let mut longest = Vec::<(u32, RenamedId)>::new();
+        let mut by_part = vec![TestTotal::default(); results.parts().len()];
+        let mut longest = LongestTests::default();
         for (test, outcome) in results.present() {
-            let part = &mut by_part[results.origin_index(test).unwrap_or_default()];
-            *part = (part.0 + 1, part.1 + u64::from(outcome.millis));
-            if outcome.millis > longest.get(LONGEST_LISTED - 1).map_or(0, |last| last.0) {
-                longest.insert(
-                    longest.partition_point(|kept| kept.0 >= outcome.millis),
-                    (outcome.millis, test),
-                );
-                longest.truncate(LONGEST_LISTED);
-            }
+            let part = results.origin_index(test).unwrap_or_default();
+            by_part[part] += TestTotal {
+                tests: 1,
+                millis: outcome.millis.into(),
+            };
+            longest.offer(test, outcome.millis);
         }
-        let shard = |(slot, elapsed): (&Slot, Elapsed)| {
-            let parts = results
-                .parts()
-                .iter()
-                .zip(&by_part)
-                .filter(|(part, _)| part.key.slot == *slot);
-            let (tests, millis) =
-                parts.fold((0, 0), |sum, (_, part)| (sum.0 + part.0, sum.1 + part.1));
-            let wall_seconds = elapsed.millis().map(|millis| millis as f64 / 1000.0);
-            ShardTime {
-                slot: slot.clone(),
-                tests,
-                seconds: millis as f64 / 1000.0,
-                wall_seconds,
-            }
-        };
-        let mut shards = elapsed_by_slot(results)
-            .into_iter()
-            .map(shard)
-            .collect_vec();
-        shards.retain(|shard| shard.tests > 0);
-        if shards.len() < 2 {
-            shards.clear();
-        }
-        let long = |(millis, test)| LongTest {
-            test: names.test(test).into(),
-            seconds: f64::from(millis) / 1000.0,
-        };
+
+        let shards = list_shards(results, &by_part);
+        let by_config = shards.chunk_by(|shard, next| shard.slot.config == next.slot.config);
         Self {
             seconds: summary.seconds(),
             wall_seconds: summary.wall_seconds(),
             parallelism: ratio(Some(summary.seconds()), summary.wall_seconds()),
-            longest: longest.into_iter().map(long).collect(),
-            imbalance: shards
-                .chunk_by(|a, b| a.slot.config == b.slot.config)
-                .filter_map(imbalance)
-                .collect(),
+            longest: longest.list(names),
+            imbalance: by_config.filter_map(imbalance).collect(),
             shards,
         }
     }
 }
 
+/// Lists the shards that have tests. The list is empty for a run with only one.
+fn list_shards(results: &Results<RenamedId>, by_part: &[TestTotal]) -> Vec<ShardTime> {
+    let mut shards = Vec::new();
+    for (slot, elapsed) in elapsed_by_slot(results) {
+        let mut total = TestTotal::default();
+        for (part, part_total) in results.parts().iter().zip(by_part) {
+            if part.key.slot == *slot {
+                total += *part_total;
+            }
+        }
+        if total.tests > 0 {
+            shards.push(ShardTime {
+                slot: slot.clone(),
+                tests: total.tests,
+                seconds: total.millis as f64 / MILLIS_PER_SECOND,
+                wall_seconds: elapsed
+                    .millis()
+                    .map(|millis| millis as f64 / MILLIS_PER_SECOND),
+            });
+        }
+    }
+
+    if shards.len() < 2 {
+        return Vec::new();
+    }
+    shards
+}
+
+/// Measures the imbalance of one config's shards. Returns None if it has only one.
 fn imbalance(shards: &[ShardTime]) -> Option<Imbalance> {
-    let by_wall = shards.iter().all(|shard| shard.wall_seconds.is_some());
-    let time = |shard: &ShardTime| {
-        shard
-            .wall_seconds
-            .filter(|_| by_wall)
-            .unwrap_or(shard.seconds)
+    if shards.len() < 2 {
+        return None;
+    }
+
+    // Elapsed times are used only if every shard has one.
+    let wall_seconds: Option<Vec<f64>> = shards.iter().map(|shard| shard.wall_seconds).collect();
+    let seconds = match wall_seconds {
+        Some(wall_seconds) => wall_seconds,
+        None => shards.iter().map(|shard| shard.seconds).collect(),
     };
-    let longest = shards
-        .iter()
-        .max_by(|a, b| time(a).total_cmp(&time(b)))
-        .filter(|_| shards.len() > 1)?;
-    let ratio = ratio(
-        Some(time(longest)),
-        Some(shards.iter().map(time).sum::<f64>() / shards.len() as f64),
-    )?;
+
+    let longest = seconds.iter().copied().position_max_by(f64::total_cmp)?;
+    let mean = seconds.iter().sum::<f64>() / seconds.len() as f64;
     Some(Imbalance {
-        config: longest.slot.config.clone(),
-        longest: longest.clone(),
-        ratio,
+        config: shards[longest].slot.config.clone(),
+        longest: shards[longest].clone(),
+        ratio: ratio(Some(seconds[longest]), Some(mean))?,
     })
 }

@@ -3,276 +3,348 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use itertools::Itertools;
 use time::{Duration, OffsetDateTime};
 
 use super::timeline::resolve_backend;
 use crate::parity::display::{plural, short_commit};
+use crate::parity::ingest::run::Order;
 use crate::parity::rules::PairBy;
 use crate::parity::{Pairing, Platform, Role, Run, Timeline};
 
 impl Timeline {
-    pub fn project_baseline(&self, at: OffsetDateTime) -> Option<&Platform> {
-        let change = self
+    /// Returns the project's baseline at that time.
+    pub fn project_baseline(&self, time: OffsetDateTime) -> Option<&Platform> {
+        let in_force = self
             .baselines
             .iter()
-            .rfind(|change| change.from.is_none_or(|from| from <= at));
-        change.map(|change| &change.platform)
+            .rfind(|change| change.from.is_none_or(|from| from <= time))?;
+        Some(&in_force.platform)
     }
 
-    /// None for a platform that is itself the baseline.
-    pub fn baseline_for(&self, platform: &Platform, at: OffsetDateTime) -> Option<Platform> {
-        let own = self
-            .rules
-            .baseline(platform)
-            .map(|named| resolve_backend(named, &self.platforms));
-        own.or_else(|| self.project_baseline(at).cloned())
-            .filter(|baseline| baseline != platform)
+    /// Returns the platform's baseline at that time, or None if it is its own baseline.
+    pub fn baseline_for(&self, platform: &Platform, time: OffsetDateTime) -> Option<Platform> {
+        let baseline = match self.rules.baseline(platform) {
+            Some(named) => resolve_backend(named, &self.platforms),
+            None => self.project_baseline(time)?.clone(),
+        };
+        (baseline != *platform).then_some(baseline)
     }
 
-    /// The platforms whose baseline it is at that time.
+    /// Returns the platforms that have this baseline at that time.
     pub fn targets_of(
         &self,
         baseline: &Platform,
-        at: OffsetDateTime,
+        time: OffsetDateTime,
     ) -> impl Iterator<Item = &Platform> {
         self.platforms
             .iter()
-            .filter(move |other| self.baseline_for(other, at).as_ref() == Some(baseline))
+            .filter(move |platform| self.baseline_for(platform, time).as_ref() == Some(baseline))
     }
 
-    /// The role used to check a run's completeness when it is shown outside a comparison.
+    /// Returns the role in which to check a run's completeness outside a comparison.
     pub fn role(&self, run: &Run) -> Role {
-        let serves = || self.targets_of(&run.platform, run.time).next().is_some();
-        if self.baseline_for(&run.platform, run.time).is_none() || serves() {
+        if self.baseline_for(&run.platform, run.time).is_none() {
+            return Role::Baseline;
+        }
+        let has_targets = self.targets_of(&run.platform, run.time).next().is_some();
+        if has_targets {
             Role::Baseline
         } else {
             Role::Target
         }
     }
 
+    /// Pairs a run with its baseline run, if it has one.
     pub fn pair(&self, target: &Arc<Run>) -> Option<Pairing> {
-        let baseline = if target.pruned {
-            self.run(target.pruned_against?)?
-        } else {
-            let platform = self.baseline_for(&target.platform, target.time)?;
-            match self.rules.pair_by(&target.platform) {
-                Some(PairBy::Commit(commit)) => self.whole_run_at(&platform, commit, target)?,
-                Some(PairBy::Labels(keys)) => self.with_same_labels(&platform, keys, target)?,
-                None => self.of_nearest_commit(&platform, target)?,
-            }
-        };
+        let baseline = self.baseline_run(target)?;
         Some(Pairing {
             baseline: Arc::clone(baseline),
             target: Arc::clone(target),
         })
     }
 
+    fn baseline_run(&self, target: &Run) -> Option<&Arc<Run>> {
+        if target.pruned {
+            return self.run(target.pruned_against?);
+        }
+        let baseline = self.baseline_for(&target.platform, target.time)?;
+        match self.rules.pair_by(&target.platform) {
+            Some(PairBy::Commit(commit)) => self.whole_run_at(&baseline, commit, target),
+            Some(PairBy::Labels(keys)) => self.run_with_same_labels(&baseline, keys, target),
+            None => self.run_of_nearest_commit(&baseline, target),
+        }
+    }
+
     /// Prefers the target's own commit, then its merge base, then the nearest earlier complete run.
-    fn of_nearest_commit<'a>(&'a self, platform: &Platform, target: &Run) -> Option<&'a Arc<Run>> {
-        // A partial run can be the baseline only of a partial run of the same build or pull request.
-        let is_same_request =
-            |run: &Run| target.is_pull_request() && run.pull_request() == target.pull_request();
-        let is_counterpart = |run: &&Arc<Run>| {
-            target.tags.partial && (run.build == target.build || is_same_request(run))
-        };
-        let counterpart = best_for(
-            target,
-            self.runs_at(platform, &target.commit)
-                .filter(is_counterpart),
-        );
-        let is_large_enough = |run: &&Arc<Run>| {
-            !run.tags.partial || run.summary.counts().tests() >= target.summary.counts().tests()
-        };
-        let runs = self.runs_of(platform);
-        let earlier = &runs[..runs.partition_point(|run| run.time <= target.time)];
-        let reach = self.baseline_reach(&target.platform);
-        let nearest_on = |branch: &String| {
-            let recent = earlier
-                .iter()
-                .rev()
-                .take_while(|run| target.time - run.time <= reach);
-            best_of_first_commit(
-                target,
-                recent.filter(|run| run.is_on(branch) && self.is_complete(run, Role::Baseline)),
-            )
-        };
-        (counterpart.filter(is_large_enough))
-            .or_else(|| self.whole_run_at(platform, &target.commit, target))
-            .or_else(|| self.whole_run_at(platform, target.tags.base_commit.as_ref()?, target))
-            .or_else(|| {
-                target
-                    .tags
-                    .branches
-                    .iter()
-                    .filter_map(nearest_on)
-                    .max_by_key(|run| run.order())
-            })
-            .or_else(|| nearest_on(&self.default_branch))
-            .or(counterpart)
+    fn run_of_nearest_commit(&self, baseline: &Platform, target: &Run) -> Option<&Arc<Run>> {
+        let counterpart = self.counterpart_of_partial_run(baseline, target);
+        if let Some(run) = counterpart
+            && (!run.tags.partial || test_count(run) >= test_count(target))
+        {
+            return Some(run);
+        }
+
+        if let Some(run) = self.whole_run_at(baseline, &target.commit, target) {
+            return Some(run);
+        }
+        if let Some(base_commit) = &target.tags.base_commit
+            && let Some(run) = self.whole_run_at(baseline, base_commit, target)
+        {
+            return Some(run);
+        }
+
+        let on_its_branches = target
+            .tags
+            .branches
+            .iter()
+            .filter_map(|branch| self.nearest_earlier_run(baseline, branch, target))
+            .max_by_key(|run| run.order());
+        if let Some(run) = on_its_branches {
+            return Some(run);
+        }
+        if let Some(run) = self.nearest_earlier_run(baseline, &self.default_branch, target) {
+            return Some(run);
+        }
+
+        // A partial run with fewer tests than the target is better than none.
+        counterpart
     }
 
-    fn whole_run_at<'a>(
-        &'a self,
-        platform: &Platform,
-        commit: &str,
+    /// For a partial target, returns the baseline's run of the same commit and the same build or
+    /// pull request. This is the only way in which a partial run can be a baseline run.
+    fn counterpart_of_partial_run(&self, baseline: &Platform, target: &Run) -> Option<&Arc<Run>> {
+        if !target.tags.partial {
+            return None;
+        }
+        let candidates = self.runs_at(baseline, &target.commit).filter(|run| {
+            let same_pull_request =
+                target.is_pull_request() && run.pull_request() == target.pull_request();
+            run.build == target.build || same_pull_request
+        });
+        best_for(target, candidates)
+    }
+
+    fn whole_run_at(&self, baseline: &Platform, commit: &str, target: &Run) -> Option<&Arc<Run>> {
+        let whole_runs = self
+            .runs_at(baseline, commit)
+            .filter(|run| !run.tags.partial);
+        best_for(target, whole_runs)
+    }
+
+    /// Returns the branch's last complete run up to the target's time, unless it is too old.
+    fn nearest_earlier_run(
+        &self,
+        baseline: &Platform,
+        branch: &str,
         target: &Run,
-    ) -> Option<&'a Arc<Run>> {
-        best_for(
-            target,
-            self.runs_at(platform, commit)
-                .filter(|run| !run.tags.partial),
-        )
+    ) -> Option<&Arc<Run>> {
+        let max_age = self.max_baseline_age(&target.platform);
+        let (earlier, _) = split_at_time(self.runs_of(baseline), target.time);
+        let candidates = earlier
+            .iter()
+            .rev()
+            .take_while(|run| target.time - run.time <= max_age)
+            .filter(|run| run.is_on(branch) && self.is_complete(run, Role::Baseline));
+        best_of_first_commit(target, candidates)
     }
 
-    /// The newest complete run with the target's value of each key, up to the target's time; else the first after it.
-    fn with_same_labels<'a>(
-        &'a self,
-        platform: &Platform,
+    /// Returns a complete run that has the target's value for each of the label keys.
+    ///
+    /// It is the newest one up to the target's time, or else the first one after it.
+    fn run_with_same_labels(
+        &self,
+        baseline: &Platform,
         keys: &[String],
         target: &Run,
-    ) -> Option<&'a Arc<Run>> {
-        let fits = |run: &&Arc<Run>| {
-            keys.iter().all(|key| {
-                target
-                    .label(key)
-                    .is_some_and(|value| run.label(key) == Some(value))
-            }) && !(run.tags.partial || run.is_pull_request())
+    ) -> Option<&Arc<Run>> {
+        let (earlier, later) = split_at_time(self.runs_of(baseline), target.time);
+        let candidates = earlier.iter().rev().chain(later).filter(|run| {
+            keys.iter().all(|key| share_label(target, run, key))
+                && !run.tags.partial
+                && !run.is_pull_request()
                 && self.is_complete(run, Role::Baseline)
-        };
-        let runs = self.runs_of(platform);
-        let (earlier, later) = runs.split_at(runs.partition_point(|run| run.time <= target.time));
-        best_of_first_commit(target, earlier.iter().rev().chain(later).filter(fits))
+        });
+        best_of_first_commit(target, candidates)
     }
 
-    fn baseline_reach(&self, platform: &Platform) -> Duration {
+    /// Returns how far in time a baseline run of another commit may be from the platform's run.
+    fn max_baseline_age(&self, platform: &Platform) -> Duration {
         Duration::days(self.rules.baseline_days(platform).into())
     }
 
-    /// What [`Self::pair`] looked for in vain, and which rule would help. None for a run of the baseline itself.
+    /// Explains why [`Self::pair`] found no baseline run, and which rule would help.
+    ///
+    /// Returns None for a run of the baseline itself.
     pub fn why_unpaired(&self, target: &Run) -> Option<String> {
         let baseline = self.baseline_for(&target.platform, target.time)?;
-        Some(match self.rules.pair_by(&target.platform) {
-            Some(PairBy::Commit(commit)) => {
-                format!(
-                    "the baseline {baseline} has no whole run of commit {commit}, which `baseline_commit` names"
-                )
-            }
-            Some(PairBy::Labels(keys)) => match keys.iter().find(|key| target.label(key).is_none())
-            {
-                Some(key) => format!(
-                    "the run has no label `{key}`, which `pair_by` names; upload it with that label"
-                ),
-                None => {
-                    let labels = keys
-                        .iter()
-                        .filter_map(|key| Some(format!("{key}={}", target.label(key)?)))
-                        .join(",");
-                    format!(
-                        "the baseline {baseline} has no complete run with {labels}, which `pair_by` looks for"
-                    )
-                }
-            },
-            None => {
-                let commit = short_commit(&target.commit);
-                let days = self.rules.baseline_days(&target.platform);
-                let span = if days == 7 {
-                    "week".into()
-                } else {
-                    plural(days, "day")
-                };
-                format!(
-                    "the baseline {baseline} has no run of commit {commit} yet, and no complete one in the {span} before; \
-                     the comparison appears when it arrives, or with `pair_by`, `baseline_commit` or `baseline_days` in \
-                     the rules"
-                )
-            }
-        })
-    }
-
-    /// True if both runs are of one commit, or a rule pairs them.
-    pub fn is_aligned(&self, pairing: &Pairing) -> bool {
-        pairing.baseline.is_at(&pairing.target.commit)
-            || self.rules.pair_by(&pairing.target.platform).is_some() && self.is_own(pairing)
-    }
-
-    /// The baseline runs that a `baseline_commit` names, now or at any earlier time.
-    pub fn pinned_runs(&self) -> impl Iterator<Item = &Arc<Run>> {
-        let pinned = |platform| match self.rules.pair_by(platform) {
-            Some(PairBy::Commit(commit)) => Some((platform, commit)),
-            _ => None,
+        let reason = match self.rules.pair_by(&target.platform) {
+            Some(PairBy::Commit(commit)) => format!(
+                "the baseline {baseline} has no whole run of commit {commit}, \
+                 which `baseline_commit` names"
+            ),
+            Some(PairBy::Labels(keys)) => why_no_run_with_same_labels(&baseline, keys, target),
+            None => self.why_no_run_of_near_commit(&baseline, target),
         };
-        self.platforms
-            .iter()
-            .filter_map(pinned)
-            .flat_map(move |(target, commit)| {
-                let starts = self
-                    .baselines
-                    .iter()
-                    .map(|change| change.from.unwrap_or(OffsetDateTime::UNIX_EPOCH));
-                starts
-                    .filter_map(move |at| self.baseline_for(target, at))
-                    .flat_map(move |baseline| self.runs_at(&baseline, commit))
-            })
+        Some(reason)
     }
 
-    /// True if [`Self::pair`] would choose this baseline run for the target.
+    fn why_no_run_of_near_commit(&self, baseline: &Platform, target: &Run) -> String {
+        let commit = short_commit(&target.commit);
+        let period = match self.rules.baseline_days(&target.platform) {
+            7 => "week".into(),
+            days => plural(days, "day"),
+        };
+        format!(
+            "the baseline {baseline} has no run of commit {commit} yet, and no complete one in \
+             the {period} before; the comparison appears when it arrives, or with `pair_by`, \
+             `baseline_commit` or `baseline_days` in the rules"
+        )
+    }
+
+    /// Returns true if both runs are of one commit, or a rule pairs them.
+    pub fn is_aligned(&self, pairing: &Pairing) -> bool {
+        if pairing.baseline.is_at(&pairing.target.commit) {
+            return true;
+        }
+        let has_pairing_rule = self.rules.pair_by(&pairing.target.platform).is_some();
+        has_pairing_rule && self.is_own(pairing)
+    }
+
+    /// Returns the runs that a `baseline_commit` names, on today's baseline or any earlier one.
+    pub fn pinned_runs(&self) -> impl Iterator<Item = &Arc<Run>> {
+        let mut pinned = Vec::new();
+        for target in &self.platforms {
+            let Some(PairBy::Commit(commit)) = self.rules.pair_by(target) else {
+                continue;
+            };
+            for change in &self.baselines {
+                let start = change.from.unwrap_or(OffsetDateTime::UNIX_EPOCH);
+                if let Some(baseline) = self.baseline_for(target, start) {
+                    pinned.extend(self.runs_at(&baseline, commit));
+                }
+            }
+        }
+        pinned.into_iter()
+    }
+
+    /// Returns true if [`Self::pair`] would choose this baseline run for the target.
     pub fn is_own(&self, pairing: &Pairing) -> bool {
-        self.pair(&pairing.target)
-            .is_some_and(|own| own.baseline.id == pairing.baseline.id)
+        self.baseline_run(&pairing.target)
+            .is_some_and(|chosen| chosen.id == pairing.baseline.id)
     }
 
-    /// The platform's newest run that has a baseline run. Two pull requests of one experiment share no commit and no
-    /// branch, so the baseline run that is nearest in time will do. A partial run is taken only if no whole one
-    /// has a baseline run.
+    /// Pairs the platform's newest run that has a baseline run, for the table of experiments.
+    ///
+    /// A partial run is taken only if no whole run has a baseline run.
     pub fn newest_experiment(&self, platform: &Platform) -> Option<Pairing> {
-        let nearest_in_time = |target: &Arc<Run>| {
-            let runs = self
-                .runs_of(&self.baseline_for(platform, target.time)?)
-                .iter();
-            let recent =
-                runs.filter(|run| (run.time - target.time).abs() <= self.baseline_reach(platform));
-            let baseline =
-                recent.min_by_key(|run| (run.tags.partial, (run.time - target.time).abs()))?;
-            Some(Pairing {
+        let mut newest_partial = None;
+        for target in self.runs_of(platform).iter().rev() {
+            // Two pull requests of one experiment share no commit and no branch, so the baseline
+            // run that is nearest in time will do.
+            let baseline = self
+                .baseline_run(target)
+                .or_else(|| self.baseline_run_nearest_in_time(target));
+            let Some(baseline) = baseline else {
+                continue;
+            };
+
+            let pairing = Pairing {
                 baseline: Arc::clone(baseline),
                 target: Arc::clone(target),
-            })
-        };
-        let runs = self.runs_of(platform).iter().rev();
-        let pairings = runs.filter_map(|run| self.pair(run).or_else(|| nearest_in_time(run)));
-        let mut kept = pairings.filter(|pairing| !pairing.has_pruned_side());
-        kept.clone()
-            .find(|pairing| !pairing.target.tags.partial)
-            .or_else(|| kept.next())
+            };
+            if pairing.has_pruned_side() {
+                continue;
+            }
+            if !target.tags.partial {
+                return Some(pairing);
+            }
+            newest_partial.get_or_insert(pairing);
+        }
+        newest_partial
+    }
+
+    /// Looks both before and after the target, and prefers whole runs.
+    fn baseline_run_nearest_in_time(&self, target: &Run) -> Option<&Arc<Run>> {
+        let baseline = self.baseline_for(&target.platform, target.time)?;
+        let max_distance = self.max_baseline_age(&target.platform);
+        let distance = |run: &Run| (run.time - target.time).abs();
+        self.runs_of(&baseline)
+            .iter()
+            .filter(|run| distance(run) <= max_distance)
+            .min_by_key(|run| (run.tags.partial, distance(run)))
     }
 }
 
-/// Among runs of one commit: those of the target's pull request, else of a branch; then the most labels in common.
+fn why_no_run_with_same_labels(baseline: &Platform, keys: &[String], target: &Run) -> String {
+    let mut labels = Vec::new();
+    for key in keys {
+        let Some(value) = target.label(key) else {
+            return format!(
+                "the run has no label `{key}`, which `pair_by` names; upload it with that label"
+            );
+        };
+        labels.push(format!("{key}={value}"));
+    }
+    let labels = labels.join(",");
+    format!("the baseline {baseline} has no complete run with {labels}, which `pair_by` looks for")
+}
+
+fn test_count(run: &Run) -> u32 {
+    run.summary.counts().tests()
+}
+
+/// Returns true if both runs have the label, with the same value.
+fn share_label(target: &Run, run: &Run, key: &str) -> bool {
+    target
+        .label(key)
+        .is_some_and(|value| run.label(key) == Some(value))
+}
+
+/// Splits runs that are oldest first into those up to the time, and those after it.
+fn split_at_time(runs: &[Arc<Run>], time: OffsetDateTime) -> (&[Arc<Run>], &[Arc<Run>]) {
+    runs.split_at(runs.partition_point(|run| run.time <= time))
+}
+
+/// How well a run suits a target as its baseline run. The greater value is the better one, and an
+/// earlier field outweighs all later ones.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Suitability<'a> {
+    same_pull_request: bool,
+    is_branch_run: bool,
+    shared_labels: usize,
+    same_build: bool,
+    conflicting_labels: Reverse<usize>,
+    order: Order<'a>,
+}
+
+impl<'a> Suitability<'a> {
+    fn of(run: &'a Run, target: &Run) -> Self {
+        let conflicts = run
+            .label_keys()
+            .filter(|key| match (run.label(key), target.label(key)) {
+                (Some(value), Some(target_value)) => value != target_value,
+                _ => false,
+            });
+        Self {
+            same_pull_request: run.pull_request() == target.pull_request(),
+            is_branch_run: !run.is_pull_request(),
+            shared_labels: target.labels_shared_with(run),
+            same_build: run.build == target.build,
+            conflicting_labels: Reverse(conflicts.count()),
+            order: run.order(),
+        }
+    }
+}
+
+/// Returns the run that suits the target best, among runs of one commit.
 pub fn best_for<'a>(
     target: &Run,
     runs: impl Iterator<Item = &'a Arc<Run>>,
 ) -> Option<&'a Arc<Run>> {
-    runs.max_by_key(|&run| {
-        let place = (
-            run.pull_request() == target.pull_request(),
-            !run.is_pull_request(),
-        );
-        let conflicts = run.label_keys().filter(|key| {
-            run.label(key)
-                .zip(target.label(key))
-                .is_some_and(|(a, b)| a != b)
-        });
-        (
-            place,
-            target.labels_shared_with(run),
-            run.build == target.build,
-            Reverse(conflicts.count()),
-            run.order(),
-        )
-    })
+    runs.max_by_key(|&run| Suitability::of(run, target))
 }
 
+/// Returns the run that suits the target best, among those that have the first run's commit.
 fn best_of_first_commit<'a>(
     target: &Run,
     runs: impl Iterator<Item = &'a Arc<Run>>,

@@ -1,7 +1,11 @@
-//! Decides which runs are complete: none of their files is missing, tests ran, and they have not just shrunk.
+//! Decides which runs are complete.
+//!
+//! A run is complete if none of its files is missing, its tests ran, and it is not much smaller
+//! than the complete run before it. A smaller size counts once it has settled, which means that
+//! several runs in a row have it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
 use itertools::Itertools;
@@ -14,10 +18,11 @@ use crate::parity::rules::ShrinkBounds;
 use crate::parity::rules::renames::renamed_configs;
 use crate::parity::{Counts, Pairing, Platform, Role, Run, RunId, Scores, Timeline};
 
-/// A loss of more than this share of all tests, in percent, may be a large share of those that count.
-const WORTH_COUNTING: f64 = 0.05;
+/// A run that loses over this percentage of all its tests is counted again without the excluded
+/// ones, since the loss may be a large share of those that count.
+const RECOUNT_PERCENT: f64 = 0.05;
 
-/// A run from which on a series is smaller, and counts all the same.
+/// A run that is smaller than the one before, and counts because it settled or was accepted.
 pub struct Step {
     pub run: Arc<Run>,
     pub role: Role,
@@ -25,18 +30,21 @@ pub struct Step {
     pub after: Counts,
 }
 
+/// Why a run is incomplete, and what would make it count.
 struct Incomplete {
     because: Vec<String>,
     what_to_do: String,
 }
 
-/// Of one platform's runs.
+/// The completeness of one platform's runs, both as a baseline and as a target.
 #[derive(Default)]
 pub(super) struct Verdicts {
     incomplete: HashMap<(RunId, Role), Incomplete>,
     pub steps: Vec<Step>,
-    /// True if some verdict rests on counts without excluded tests, which depend on the date and the baselines.
+    /// Whether some verdict uses counts without the excluded tests. Those counts depend on the date
+    /// and the baselines, so a later timeline cannot reuse these verdicts.
     pub needs_counts: bool,
+    /// The runs for which those counts are not known yet.
     to_count: BTreeSet<(RunId, Role)>,
     /// The runs without whose results some verdict would differ.
     decisive: BTreeSet<RunId>,
@@ -45,251 +53,329 @@ pub(super) struct Verdicts {
 impl Verdicts {
     fn of(timeline: &Timeline, platform: &Platform) -> Self {
         let mut verdicts = Self::default();
+        let bounds = timeline.rules.shrink_bounds(platform);
         for role in [Role::Baseline, Role::Target] {
-            let bounds = timeline.rules.shrink_bounds(platform);
             for series in timeline.all_series(platform) {
-                let complete = HashMap::default();
-                let shrunk = HashMap::default();
-                let mut judge = Judge {
+                let mut judge = SeriesJudge {
                     timeline,
                     role,
                     bounds,
                     verdicts: &mut verdicts,
-                    complete,
-                    shrunk,
+                    complete: HashMap::default(),
+                    unsettled: HashMap::default(),
                 };
-                // The default branch goes first, since a later run there may settle the one that a branch began at.
+
+                // The default branch goes first, since a later run there may settle the run that
+                // another branch began at.
                 let runs = timeline.runs_of_series(platform, series).iter();
-                runs.sorted_by_key(|run| !run.is_on(&timeline.default_branch))
-                    .for_each(|run| judge.judge(run));
+                for run in runs.sorted_by_key(|run| !run.is_on(&timeline.default_branch)) {
+                    judge.judge(run);
+                }
             }
         }
         verdicts
     }
 }
 
-/// Judges one series in one role.
-struct Judge<'a> {
+/// Judges the runs of one series in one role. Each branch's runs must come oldest first.
+struct SeriesJudge<'a> {
     timeline: &'a Timeline,
     role: Role,
     bounds: ShrinkBounds,
     verdicts: &'a mut Verdicts,
-    /// By branch.
+    /// The complete runs so far, by branch.
     complete: HashMap<&'a str, BTreeMap<Order<'a>, &'a Run>>,
-    /// By branch: the latest runs, if they have shrunk and agree with each other.
-    shrunk: HashMap<&'a str, Vec<(&'a Arc<Run>, Loss)>>,
+    /// By branch, the latest runs if they have all shrunk to about the same size.
+    unsettled: HashMap<&'a str, Vec<ShrunkRun<'a>>>,
 }
 
+struct ShrunkRun<'a> {
+    run: &'a Arc<Run>,
+    loss: Loss,
+}
+
+/// How a run has shrunk since an earlier one.
 struct Loss {
     reasons: Vec<String>,
     before: Counts,
     after: Counts,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> SeriesJudge<'a> {
     fn judge(&mut self, run: &'a Arc<Run>) {
-        let branch = Some(self.timeline.home_branch(run)).filter(|branch| run.is_on(branch));
-        let mut shrunk = branch
-            .and_then(|branch| self.shrunk.remove(branch))
-            .unwrap_or_default();
-        let because = run.summary.incomplete_because(self.role, run.tags.partial);
-        // If a shard is missing, a lower test count adds nothing.
-        let previous = self
-            .previous(run)
-            .filter(|_| because.is_empty() && !run.tags.partial);
-        let loss = previous.and_then(|previous| self.loss(run, previous));
-        if run.accepted.is_some() || because.is_empty() && loss.is_none() {
-            self.verdicts
-                .steps
-                .extend(loss.map(|loss| step(run, self.role, &loss)));
-            return self.count(run);
+        // Any run ends its branch's streak of smaller runs, unless `judge_loss` puts it back.
+        let streak = match self.trend_branch(run) {
+            Some(branch) => self.unsettled.remove(branch).unwrap_or_default(),
+            None => Vec::new(),
+        };
+
+        // If the run has a fault such as a missing shard, a lower test count says nothing new.
+        let faults = run.summary.incomplete_because(self.role, run.tags.partial);
+        let mut loss = None;
+        if faults.is_empty()
+            && !run.tags.partial
+            && let Some(previous) = self.previous_complete_run(run)
+        {
+            loss = self.loss(run, previous);
         }
-        let Some(loss) = loss else {
-            let what_to_do = match run.summary.missing.is_empty() {
-                true => "Mend the job, and the next run will count".into(),
-                false => "Upload what is missing, or let an editor accept the run".into(),
-            };
-            self.verdicts.incomplete.insert(
-                (run.id, self.role),
-                Incomplete {
-                    because,
-                    what_to_do,
-                },
-            );
-            return;
-        };
-        let needed = usize::from(self.bounds.settle_runs);
-        let settles_on =
-            branch.filter(|_| needed > 0 && !is_collapse(loss.after, loss.before, self.role));
-        let what_to_do = match settles_on {
-            Some(_) => {
-                format!(
-                    "It counts once {} in a row have this size, or an editor accepts it",
-                    plural(needed, "run")
-                )
+
+        if run.accepted.is_some() {
+            if let Some(loss) = &loss {
+                self.record_step(run, loss);
             }
-            None => "If the loss is meant, an editor can accept the run".into(),
+            self.mark_complete(run);
+        } else if let Some(loss) = loss {
+            self.judge_loss(ShrunkRun { run, loss }, streak);
+        } else if faults.is_empty() {
+            self.mark_complete(run);
+        } else {
+            let what_to_do = if run.summary.missing.is_empty() {
+                "Mend the job, and the next run will count"
+            } else {
+                "Upload what is missing, or let an editor accept the run"
+            };
+            self.mark_incomplete(run, faults, what_to_do.into());
+        }
+    }
+
+    /// Marks a smaller run as incomplete, unless its size settles with this run.
+    ///
+    /// `streak` has the smaller runs directly before it on its branch.
+    fn judge_loss(&mut self, shrunk: ShrunkRun<'a>, mut streak: Vec<ShrunkRun<'a>>) {
+        let run = shrunk.run;
+        let reasons = shrunk.loss.reasons.clone();
+        let runs_to_settle = usize::from(self.bounds.settle_runs);
+        let has_collapsed = is_collapse(shrunk.loss.after, shrunk.loss.before, self.role);
+
+        let branch = match self.trend_branch(run) {
+            Some(branch) if runs_to_settle > 0 && !has_collapsed => branch,
+            _ => {
+                let what_to_do = "If the loss is meant, an editor can accept the run";
+                self.mark_incomplete(run, reasons, what_to_do.into());
+                return;
+            }
         };
-        let incomplete = Incomplete {
-            because: loss.reasons.clone(),
+        let what_to_do = format!(
+            "It counts once {} in a row have this size, or an editor accepts it",
+            plural(runs_to_settle, "run")
+        );
+        self.mark_incomplete(run, reasons, what_to_do);
+
+        // The streak starts again after the last run of a different size.
+        let last_different = streak
+            .iter()
+            .rposition(|earlier| self.differ_in_size(run, earlier.run));
+        if let Some(index) = last_different {
+            streak.drain(..=index);
+        }
+        streak.push(shrunk);
+        if streak.len() < runs_to_settle {
+            self.unsettled.insert(branch, streak);
+            return;
+        }
+
+        // The size has settled, so the whole streak counts.
+        self.record_step(streak[0].run, &streak[0].loss);
+        for settled in streak {
+            self.mark_complete(settled.run);
+        }
+    }
+
+    /// Returns the branch on whose trend the run is. A pull request or a partial run has none.
+    fn trend_branch(&self, run: &'a Run) -> Option<&'a str> {
+        let branch = self.timeline.home_branch(run);
+        run.is_on(branch).then_some(branch)
+    }
+
+    fn mark_complete(&mut self, run: &'a Run) {
+        self.verdicts.incomplete.remove(&(run.id, self.role));
+        for branch in &run.tags.branches {
+            if run.is_on(branch) {
+                let complete_runs = self.complete.entry(branch).or_default();
+                complete_runs.insert(run.order(), run);
+            }
+        }
+    }
+
+    fn mark_incomplete(&mut self, run: &Run, because: Vec<String>, what_to_do: String) {
+        let verdict = Incomplete {
+            because,
             what_to_do,
         };
         self.verdicts
             .incomplete
-            .insert((run.id, self.role), incomplete);
-        let Some(branch) = settles_on else { return };
-
-        let differs =
-            |(other, _): &(&Arc<Run>, _)| self.loss(run, other).or(self.loss(other, run)).is_some();
-        let agree_from = shrunk.iter().rposition(differs).map_or(0, |at| at + 1);
-        shrunk.drain(..agree_from);
-        shrunk.push((run, loss));
-        if shrunk.len() < needed {
-            self.shrunk.insert(branch, shrunk);
-        } else {
-            self.verdicts.steps.extend(
-                shrunk
-                    .first()
-                    .map(|(first, loss)| step(first, self.role, loss)),
-            );
-            shrunk.into_iter().for_each(|(run, _)| self.count(run));
-        }
+            .insert((run.id, self.role), verdict);
     }
 
-    fn count(&mut self, run: &'a Run) {
-        self.verdicts.incomplete.remove(&(run.id, self.role));
-        for branch in run.tags.branches.iter().filter(|branch| run.is_on(branch)) {
-            self.complete
-                .entry(branch)
-                .or_default()
-                .insert(run.order(), run);
-        }
+    fn record_step(&mut self, run: &Arc<Run>, loss: &Loss) {
+        self.verdicts.steps.push(Step {
+            run: Arc::clone(run),
+            role: self.role,
+            before: loss.before,
+            after: loss.after,
+        });
     }
 
-    /// The complete run at its merge base, else the last one on its branch, else that on the default branch.
-    fn previous(&self, run: &'a Run) -> Option<&'a Run> {
-        let at_base = run
-            .tags
-            .base_commit
-            .iter()
-            .flat_map(|commit| self.timeline.runs_at(&run.platform, commit));
-        let was_counted = |base: &&Arc<Run>| {
-            base.id != run.id
-                && self
-                    .complete
-                    .values()
-                    .any(|runs| runs.contains_key(&base.order()))
-        };
-        let last_on = |branch: &String| {
-            self.complete
-                .get(branch.as_str())?
-                .range(..run.order())
-                .next_back()
-                .map(|(_, earlier)| *earlier)
-        };
-        (at_base.filter(was_counted).last().map(Arc::as_ref))
-            .or_else(|| {
-                run.tags
-                    .branches
-                    .iter()
-                    .filter_map(last_on)
-                    .max_by_key(|earlier| earlier.order())
-            })
-            .or_else(|| last_on(&self.timeline.default_branch))
-    }
-
-    /// Judged by the tests that count, if rules could make a difference and both runs still have their results.
-    fn loss(&mut self, run: &Run, previous: &Run) -> Option<Loss> {
-        let Self {
-            timeline,
-            role,
-            bounds,
-            ..
-        } = *self;
-        let rules = &timeline.rules;
-        let configs = rules.configs(&run.platform);
-        let between = |mut counts: [ConfigCounts; 2], bounds| {
-            for counts in &mut counts {
-                counts.retain(|config, _| configs.is_none_or(|configs| configs.contains(config)));
+    /// Returns the run to measure losses against: the complete run at the merge base, else the last
+    /// one on the run's branches, else the last one on the default branch.
+    fn previous_complete_run(&self, run: &'a Run) -> Option<&'a Run> {
+        if let Some(base_commit) = &run.tags.base_commit {
+            let at_base = self
+                .timeline
+                .runs_at(&run.platform, base_commit)
+                .filter(|base| base.id != run.id && self.is_marked_complete(base))
+                .last();
+            if let Some(base) = at_base {
+                return Some(base);
             }
-            let [now, before] = &counts;
-            let reasons = losses(now, before, short_commit(&previous.commit), role, bounds);
-            (!reasons.is_empty()).then(|| Loss {
-                reasons,
-                before: total(before),
-                after: total(now),
-            })
-        };
-        let all_tests = || [run, previous].map(|run| renamed_configs(&run.summary, &rules.renames));
-        let loss = between(all_tests(), bounds);
-        let tight = ShrinkBounds {
-            percent: bounds.percent.min(WORTH_COUNTING),
-            ..bounds
-        };
-        let rules_matter = !rules.excludes.is_empty() || !rules.renames.is_empty();
-        if !rules_matter || run.pruned || previous.pruned || between(all_tests(), tight).is_none() {
-            return loss;
         }
-        self.verdicts.needs_counts = true;
-        let keys = [(run.id, role), (previous.id, role)];
-        let [Some(now), Some(before)] = keys.map(|key| timeline.counted.get(&key)) else {
-            self.verdicts.to_count.extend(
-                keys.into_iter()
-                    .filter(|key| !timeline.counted.contains_key(key)),
-            );
-            return loss;
+
+        let on_its_branches = run
+            .tags
+            .branches
+            .iter()
+            .filter_map(|branch| self.last_complete_before(run, branch))
+            .max_by_key(|earlier| earlier.order());
+        on_its_branches.or_else(|| self.last_complete_before(run, &self.timeline.default_branch))
+    }
+
+    fn is_marked_complete(&self, run: &'a Run) -> bool {
+        self.complete
+            .values()
+            .any(|runs| runs.contains_key(&run.order()))
+    }
+
+    fn last_complete_before(&self, run: &'a Run, branch: &str) -> Option<&'a Run> {
+        let complete_runs = self.complete.get(branch)?;
+        let (_, earlier) = complete_runs.range(..run.order()).next_back()?;
+        Some(*earlier)
+    }
+
+    /// Returns true if either run has lost tests when measured against the other.
+    fn differ_in_size(&mut self, run: &Run, earlier: &Run) -> bool {
+        // Both are measured, since each may ask for counts or find the runs decisive.
+        let has_shrunk = self.loss(run, earlier).is_some();
+        let has_grown = self.loss(earlier, run).is_some();
+        has_shrunk || has_grown
+    }
+
+    /// Returns what `run` has lost since `previous`, if that is more than the bounds allow.
+    ///
+    /// Runs' summaries include the excluded tests. So if rules could make a difference, and both
+    /// runs still have their results, the counts without those tests decide.
+    fn loss(&mut self, run: &Run, previous: &Run) -> Option<Loss> {
+        let timeline = self.timeline;
+        let rules = &timeline.rules;
+        let summaries = Sizes {
+            now: self.compared_configs(run, renamed_configs(&run.summary, &rules.renames)),
+            before: self.compared_configs(run, renamed_configs(&previous.summary, &rules.renames)),
+            previous_commit: short_commit(&previous.commit),
         };
-        let counted_loss = between(
-            [now, before].map(|counts| ConfigCounts::clone(counts)),
-            bounds,
-        );
-        if counted_loss.is_some() != loss.is_some() {
+        let summary_loss = summaries.loss(self.role, self.bounds);
+
+        let rules_matter = !rules.excludes.is_empty() || !rules.renames.is_empty();
+        if !rules_matter || run.pruned || previous.pruned {
+            return summary_loss;
+        }
+        let recount_bounds = ShrinkBounds {
+            percent: self.bounds.percent.min(RECOUNT_PERCENT),
+            ..self.bounds
+        };
+        if summaries.loss(self.role, recount_bounds).is_none() {
+            return summary_loss;
+        }
+
+        let now = self.request_counts(run);
+        let before = self.request_counts(previous);
+        let (Some(now), Some(before)) = (now, before) else {
+            return summary_loss;
+        };
+        let counted = Sizes {
+            now: self.compared_configs(run, now.clone()),
+            before: self.compared_configs(run, before.clone()),
+            previous_commit: summaries.previous_commit,
+        };
+        let counted_loss = counted.loss(self.role, self.bounds);
+        if counted_loss.is_some() != summary_loss.is_some() {
             self.verdicts.decisive.extend([run.id, previous.id]);
         }
         counted_loss
     }
+
+    /// Returns the run's counts without its excluded tests. If they are not known yet, it adds the
+    /// run to [`Timeline::runs_to_count`].
+    fn request_counts(&mut self, run: &Run) -> Option<&'a ConfigCounts> {
+        self.verdicts.needs_counts = true;
+        let key = (run.id, self.role);
+        let counts = self.timeline.counted.get(&key);
+        if counts.is_none() {
+            self.verdicts.to_count.insert(key);
+        }
+        counts.map(Arc::as_ref)
+    }
+
+    /// Drops the configs that the rules do not compare on the run's platform.
+    fn compared_configs(&self, run: &Run, mut counts: ConfigCounts) -> ConfigCounts {
+        if let Some(configs) = self.timeline.rules.configs(&run.platform) {
+            counts.retain(|config, _| configs.contains(config));
+        }
+        counts
+    }
 }
 
-fn step(run: &Arc<Run>, role: Role, loss: &Loss) -> Step {
-    Step {
-        run: Arc::clone(run),
-        role,
-        before: loss.before,
-        after: loss.after,
+/// The sizes of a run and of the run that it is measured against.
+struct Sizes<'a> {
+    now: ConfigCounts,
+    before: ConfigCounts,
+    previous_commit: &'a str,
+}
+
+impl Sizes<'_> {
+    fn loss(&self, role: Role, bounds: ShrinkBounds) -> Option<Loss> {
+        let reasons = losses(&self.now, &self.before, self.previous_commit, role, bounds);
+        if reasons.is_empty() {
+            return None;
+        }
+        Some(Loss {
+            reasons,
+            before: total(&self.before),
+            after: total(&self.now),
+        })
     }
 }
 
 impl Timeline {
-    /// Those that have no verdicts yet.
+    /// Judges the runs of each platform that has no verdicts yet.
     pub(super) fn judge_platforms(&mut self) {
-        let unjudged = self
-            .platforms
-            .iter()
-            .filter(|platform| !self.verdicts.contains_key(platform));
-        let judged = unjudged
-            .map(|platform| (platform.clone(), Arc::new(Verdicts::of(self, platform))))
-            .collect_vec();
-        self.verdicts.extend(judged);
+        for platform in &self.platforms {
+            if !self.verdicts.contains_key(platform) {
+                let verdicts = Verdicts::of(self, platform);
+                self.verdicts.insert(platform.clone(), Arc::new(verdicts));
+            }
+        }
     }
 
     fn why_incomplete(&self, run: &Run, role: Role) -> Option<&Incomplete> {
-        self.verdicts
-            .get(&run.platform)?
-            .incomplete
-            .get(&(run.id, role))
+        let verdicts = self.verdicts.get(&run.platform)?;
+        verdicts.incomplete.get(&(run.id, role))
     }
 
-    /// A summary counts excluded tests too. These runs' verdicts are provisional until [`Self::add_counted`] gives the
-    /// counts without them.
+    /// Returns the runs whose tests must be counted again without the excluded ones.
+    ///
+    /// Their verdicts are provisional until [`Self::add_counted`] supplies those counts.
     pub fn runs_to_count(&self) -> Vec<(Arc<Run>, Role)> {
-        let all = self
-            .verdicts
-            .values()
-            .flat_map(|verdicts| &verdicts.to_count);
-        all.filter_map(|&(id, role)| Some((Arc::clone(self.run(id)?), role)))
-            .collect()
+        let mut runs = Vec::new();
+        for verdicts in self.verdicts.values() {
+            for &(id, role) in &verdicts.to_count {
+                if let Some(run) = self.run(id) {
+                    runs.push((Arc::clone(run), role));
+                }
+            }
+        }
+        runs
     }
 
+    /// Adds the counts that [`Self::runs_to_count`] asked for, and judges those platforms again.
     pub fn add_counted(
         &mut self,
         counted: impl IntoIterator<Item = ((RunId, Role), Arc<ConfigCounts>)>,
@@ -300,7 +386,7 @@ impl Timeline {
         self.judge_platforms();
     }
 
-    /// Pruning one of these would change which runs are complete.
+    /// Returns the runs that must not be pruned, since that would change which runs are complete.
     pub fn runs_that_decide_completeness(&self) -> impl Iterator<Item = RunId> {
         self.verdicts
             .values()
@@ -308,18 +394,19 @@ impl Timeline {
             .copied()
     }
 
+    /// Returns the reasons why the run is incomplete in this role. A complete run has none.
     pub fn incomplete_because(&self, run: &Run, role: Role) -> &[String] {
-        static VOID: std::sync::LazyLock<[String; 1]> =
-            std::sync::LazyLock::new(|| ["every upload was voided".into()]);
-        let verdict = self.why_incomplete(run, role);
+        static VOIDED: LazyLock<String> = LazyLock::new(|| "every upload was voided".into());
         if run.is_void() {
-            &*VOID
-        } else {
-            verdict.map_or(&[], |verdict| &verdict.because)
+            return std::slice::from_ref(&*VOIDED);
+        }
+        match self.why_incomplete(run, role) {
+            Some(verdict) => &verdict.because,
+            None => &[],
         }
     }
 
-    /// What would make an incomplete run count.
+    /// Returns advice on what would make an incomplete run count.
     pub fn what_to_do(&self, run: &Run, role: Role) -> Option<&str> {
         self.why_incomplete(run, role)
             .map(|verdict| verdict.what_to_do.as_str())
@@ -334,9 +421,10 @@ impl Timeline {
             && self.is_complete(&pairing.target, Role::Target)
     }
 
-    /// Whether the comparison is complete, and so may feed a badge, a gate, a release or the trend line.
+    /// Returns true if the comparison is complete, and so may feed a badge, a gate, a release or
+    /// the trend line.
     pub fn is_comparable(&self, pairing: &Pairing, scores: &Scores) -> bool {
-        self.sides_are_complete(pairing)
-            && one_sided_configs(scores, |role| pairing.side(role).accepted.is_some()).is_empty()
+        let is_accepted = |role| pairing.side(role).accepted.is_some();
+        self.sides_are_complete(pairing) && one_sided_configs(scores, is_accepted).is_empty()
     }
 }

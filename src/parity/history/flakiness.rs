@@ -14,7 +14,13 @@ use crate::parity::{RenamedId, Results, Run, RunId, TestId, Timeline};
 pub const RECENT_RUNS: usize = 20;
 /// A test that fails for more runs in a row than this was broken, not unlucky.
 const LONGEST_FLAKE: usize = 2;
+/// A test is flaky if it had this many short streaks of failure.
+const MIN_SHORT_STREAKS: usize = 2;
+/// A test that has failed this many of the latest runs in a row is broken, not flaky.
+const BROKEN_AFTER_FAILURES: u32 = 4;
+const BITS_PER_WORD: usize = u64::BITS as usize;
 
+/// How a test did in one run, over all of its tries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunResult {
     Passed,
@@ -25,18 +31,25 @@ pub enum RunResult {
 }
 
 impl RunResult {
-    /// None where the test did not run.
+    /// Returns None if the test neither passed nor failed.
     pub fn of<Id: TestId>(results: &Results<Id>, test: Id) -> Option<Self> {
-        match results.get(test) {
-            outcome if outcome.is_flaky() => Some(Self::PassedOnRetry),
-            outcome if outcome.passed() => Some(Self::Passed),
-            outcome if !outcome.status.is_failure() => None,
-            _ => Some(if results.failed_after_pass(test) {
-                Self::FailedAfterPass
-            } else {
-                Self::Failed
-            }),
+        let outcome = results.get(test);
+        if outcome.is_flaky() {
+            Some(Self::PassedOnRetry)
+        } else if outcome.passed() {
+            Some(Self::Passed)
+        } else if !outcome.status.is_failure() {
+            None
+        } else if results.failed_after_pass(test) {
+            Some(Self::FailedAfterPass)
+        } else {
+            Some(Self::Failed)
         }
+    }
+
+    /// Returns true if the test both passed and failed within the run.
+    fn is_mixed(self) -> bool {
+        matches!(self, Self::PassedOnRetry | Self::FailedAfterPass)
     }
 
     pub fn is_failure(self) -> bool {
@@ -44,90 +57,130 @@ impl RunResult {
     }
 }
 
-/// What flakiness needs to know of some recent runs of one series, oldest first.
+/// The recent runs of one series over which flakiness is judged, oldest first.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Window(Vec<WindowRun>);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct WindowRun {
+    /// Whether the run may show that a test is flaky.
     is_evidence: bool,
     is_complete: bool,
-    /// Equal for runs of the same commit and labels.
-    code: usize,
+    /// A number that is equal for runs of the same commit and labels.
+    code_version: usize,
+}
+
+/// One test's result in a run that is evidence.
+struct Evidence {
+    code_version: usize,
+    result: RunResult,
 }
 
 impl Window {
     /// Only runs on the default branch are evidence, and never the `judged` one.
     pub fn new(timeline: &Timeline, runs: &[Arc<Run>], judged: Option<RunId>) -> Self {
-        let describe = |run: &Arc<Run>| WindowRun {
-            is_evidence: run.is_on(&timeline.default_branch) && Some(run.id) != judged,
-            is_complete: timeline.is_complete(run, timeline.role(run)),
-            code: runs
-                .iter()
-                .take_while(|other| {
-                    other.commit != run.commit || other.tags.labels != run.tags.labels
-                })
-                .count(),
-        };
-        Self(runs.iter().map(describe).collect())
+        let mut window = Vec::new();
+        for (index, run) in runs.iter().enumerate() {
+            let first_of_same_code = runs.iter().position(|other| {
+                other.commit == run.commit && other.tags.labels == run.tags.labels
+            });
+            window.push(WindowRun {
+                is_evidence: run.is_on(&timeline.default_branch) && Some(run.id) != judged,
+                is_complete: timeline.is_complete(run, timeline.role(run)),
+                code_version: first_of_same_code.unwrap_or(index),
+            });
+        }
+        Self(window)
     }
 
-    /// `results` has one test's result in each run.
+    /// Sums up one test. `results` has its result in each run of the window.
     pub fn record(&self, results: &[Option<RunResult>]) -> Record {
         let mut record = Record::counted(results.iter().flatten().copied());
-        record.flaky = record.failing_for < Record::STREAK && self.shows_flakiness(results);
+        record.flaky = record.failing_for < BROKEN_AFTER_FAILURES && self.shows_flakiness(results);
         record
     }
 
     fn shows_flakiness(&self, results: &[Option<RunResult>]) -> bool {
-        let evidence = self
-            .0
-            .iter()
-            .zip(results)
-            .filter(|(run, _)| run.is_evidence);
-        let evidence = evidence
-            .filter_map(|(run, result)| Some((run.code, (*result)?)))
-            .collect_vec();
-        let varied_in_a_run = evidence.iter().any(|(_, result)| {
-            matches!(
-                result,
-                RunResult::PassedOnRetry | RunResult::FailedAfterPass
-            )
-        });
-        let varied_between_runs = (evidence.iter().tuple_combinations())
-            .any(|(one, other)| one.0 == other.0 && one.1.is_failure() != other.1.is_failure());
-        let mut spells = evidence.chunk_by(|one, next| one.1.is_failure() == next.1.is_failure());
-        // The last has not ended, and the first may have begun before the window.
-        spells.next_back();
-        let spells = spells.skip(usize::from(self.0.len() >= RECENT_RUNS));
-        let short = spells.filter(|spell| spell[0].1.is_failure() && spell.len() <= LONGEST_FLAKE);
-        varied_in_a_run || varied_between_runs || short.count() >= 2
+        let mut evidence = Vec::new();
+        for (run, result) in self.0.iter().zip(results) {
+            if run.is_evidence
+                && let Some(result) = *result
+            {
+                evidence.push(Evidence {
+                    code_version: run.code_version,
+                    result,
+                });
+            }
+        }
+
+        evidence.iter().any(|run| run.result.is_mixed())
+            || varies_with_same_code(&evidence)
+            || self.count_short_failure_streaks(&evidence) >= MIN_SHORT_STREAKS
     }
 
-    /// A test that an incomplete run lacks may still be failing.
+    /// Counts the short streaks of failure whose start and end are both known.
+    fn count_short_failure_streaks(&self, evidence: &[Evidence]) -> usize {
+        let mut streaks =
+            evidence.chunk_by(|run, next| run.result.is_failure() == next.result.is_failure());
+
+        // The last streak has not ended.
+        streaks.next_back();
+        // If the window is full, the first streak may have begun before it.
+        if self.0.len() >= RECENT_RUNS {
+            streaks.next();
+        }
+
+        streaks
+            .filter(|streak| streak[0].result.is_failure() && streak.len() <= LONGEST_FLAKE)
+            .count()
+    }
+
+    /// Returns true if the test failed in the latest run.
     fn fails_now(&self, results: &[Option<RunResult>]) -> bool {
-        let latest = self
-            .0
-            .iter()
-            .zip(results)
-            .rfind(|(run, result)| run.is_complete || result.is_some());
-        latest.is_some_and(|(_, result)| result.is_some_and(RunResult::is_failure))
+        for (run, result) in self.0.iter().zip(results).rev() {
+            match result {
+                Some(result) => return result.is_failure(),
+                None if run.is_complete => return false,
+                // A test that an incomplete run lacks may still be failing.
+                None => {}
+            }
+        }
+        false
     }
 
-    /// None unless the test is flaky, or failing now.
+    /// Returns the test's record if it is flaky, or failing now.
     pub fn record_if_troubled(&self, results: &[Option<RunResult>]) -> Option<Record> {
-        Some(self.record(results)).filter(|record| record.flaky || self.fails_now(results))
+        let record = self.record(results);
+        (record.flaky || self.fails_now(results)).then_some(record)
     }
 
-    /// The tests that are flaky, or failing now. `runs` has the results of each run of the window.
+    /// Returns the records of all tests that are flaky, or failing now.
+    ///
+    /// `runs` has the results of each run of the window.
     pub fn records(&self, runs: &[Arc<PassesAndFailures>]) -> Records {
-        let record = |&test: &RenamedId| {
+        let ever_failed: foldhash::HashSet<_> =
+            runs.iter().flat_map(|run| run.failed.keys()).collect();
+
+        let mut records = Records::default();
+        for &test in ever_failed {
             let results = runs.iter().map(|run| run.result(test)).collect_vec();
-            Some((test, self.record_if_troubled(&results)?))
-        };
-        let tests: foldhash::HashSet<_> = runs.iter().flat_map(|run| run.failed.keys()).collect();
-        tests.into_iter().filter_map(record).collect()
+            if let Some(record) = self.record_if_troubled(&results) {
+                records.insert(test, record);
+            }
+        }
+        records
     }
+}
+
+/// Returns true if the test both passed and failed with the same commit and labels.
+fn varies_with_same_code(evidence: &[Evidence]) -> bool {
+    evidence
+        .iter()
+        .tuple_combinations()
+        .any(|(earlier, later)| {
+            earlier.code_version == later.code_version
+                && earlier.result.is_failure() != later.result.is_failure()
+        })
 }
 
 /// The part of a run's results that flakiness depends on.
@@ -140,38 +193,47 @@ pub struct PassesAndFailures {
 
 impl PassesAndFailures {
     pub fn of(results: &Results<RenamedId>) -> Self {
-        let mut run = Self {
-            passed: Vec::new(),
-            failed: HashMap::default(),
-        };
+        let mut passed = Vec::new();
+        let mut failed = HashMap::default();
         for (test, _) in results.present() {
             match RunResult::of(results, test) {
                 Some(RunResult::Passed) => {
-                    run.passed.resize(test.index() / 64 + 1, 0);
-                    run.passed[test.index() / 64] |= 1 << (test.index() % 64);
+                    // The tests come in the order of their ids, so this never shrinks the list.
+                    let (word, mask) = word_and_mask(test);
+                    passed.resize(word + 1, 0);
+                    passed[word] |= mask;
                 }
-                failed => run.failed.extend(failed.map(|result| (test, result))),
+                Some(result) => {
+                    failed.insert(test, result);
+                }
+                None => {}
             }
         }
-        run
+        Self { passed, failed }
     }
 
-    /// None where the test did not run.
+    /// Returns None if the test neither passed nor failed.
     fn result(&self, test: RenamedId) -> Option<RunResult> {
-        let passed = self
-            .passed
-            .get(test.index() / 64)
-            .is_some_and(|bits| bits >> (test.index() % 64) & 1 == 1);
-        if passed {
-            Some(RunResult::Passed)
-        } else {
-            self.failed.get(&test).copied()
+        let (word, mask) = word_and_mask(test);
+        if self.passed.get(word).is_some_and(|bits| bits & mask != 0) {
+            return Some(RunResult::Passed);
         }
+        self.failed.get(&test).copied()
     }
 
+    /// Estimates the memory that this takes in a cache.
     pub fn bytes(&self) -> usize {
-        self.passed.len() * 8 + self.failed.len() * 16
+        const BYTES_PER_FAILURE: usize = 16;
+        self.passed.len() * size_of::<u64>() + self.failed.len() * BYTES_PER_FAILURE
     }
+}
+
+/// Locates a test in a set of bits: the index of its word, and a mask for its bit in that word.
+#[inline]
+fn word_and_mask(test: RenamedId) -> (usize, u64) {
+    let word = test.index() / BITS_PER_WORD;
+    let bit = test.index() % BITS_PER_WORD;
+    (word, 1 << bit)
 }
 
 /// How a test has fared in the recent runs in which it ran.
@@ -188,65 +250,56 @@ pub struct Record {
 }
 
 impl Record {
-    /// After this many failures in a row a test is broken, not flaky.
-    const STREAK: u32 = 4;
-
-    /// Oldest first.
+    /// Counts the results, which are oldest first. It does not decide `flaky`.
     fn counted(results: impl IntoIterator<Item = RunResult>) -> Self {
         let mut record = Self::default();
         for result in results {
-            let fails = result.is_failure();
-            let failed_before = record.failing_for > 0;
-            record.flips += u32::from(record.runs > 0 && fails != failed_before);
-            record.failing_for = if fails { record.failing_for + 1 } else { 0 };
+            let previous_failed = record.failing_for > 0;
+            if record.runs > 0 && result.is_failure() != previous_failed {
+                record.flips += 1;
+            }
+
+            if result.is_failure() {
+                record.failures += 1;
+                record.failing_for += 1;
+            } else {
+                record.failing_for = 0;
+            }
+            if result == RunResult::PassedOnRetry {
+                record.passes_on_retry += 1;
+            }
             record.runs += 1;
-            record.failures += u32::from(fails);
-            record.passes_on_retry += u32::from(result == RunResult::PassedOnRetry);
         }
         record
     }
 
-    /// The share of runs in which it failed at least once.
+    /// Returns the fraction of runs in which the test failed at least once.
     pub fn failure_rate(&self) -> f64 {
         f64::from(self.failures + self.passes_on_retry) / f64::from(self.runs.max(1))
     }
 
+    /// Describes the record in a few words, such as `fails one run in 5`.
     pub fn summary(&self) -> String {
-        let retries = format!(
-            "passes only on retry in {} of {}",
-            self.passes_on_retry,
-            plural(self.runs, "run")
-        );
-        match self {
-            Self {
-                flaky: true,
-                failures: 0,
-                ..
-            } => retries,
-            Self {
-                flaky: true,
-                failures,
-                runs,
-                ..
-            } if failures * 2 <= *runs => {
-                format!(
-                    "fails one run in {:.0}",
-                    f64::from(*runs) / f64::from(*failures)
-                )
-            }
-            Self {
-                flaky: true,
-                failures,
-                runs,
-                ..
-            } => format!("fails {failures} runs of {runs}"),
-            Self { failing_for: 0, .. } => "steady".into(),
-            Self {
-                failing_for, runs, ..
-            } if failing_for == runs && *runs > 1 => {
-                format!("failing for all of the last {runs} runs")
-            }
-            Self { failing_for, .. } => format!("failing for {}", plural(*failing_for, "run")),
+        if self.flaky {
+            self.describe_flakiness()
+        } else if self.failing_for == 0 {
+            "steady".into()
+        } else if self.failing_for == self.runs && self.runs > 1 {
+            format!("failing for all of the last {} runs", self.runs)
+        } else {
+            format!("failing for {}", plural(self.failing_for, "run"))
+        }
+    }
+
+    fn describe_flakiness(&self) -> String {
+        if self.failures == 0 {
+            let runs = plural(self.runs, "run");
+            format!("passes only on retry in {} of {runs}", self.passes_on_retry)
+        } else if self.failures * 2 <= self.runs {
+            let runs_per_failure = f64::from(self.runs) / f64::from(self.failures);
+            format!("fails one run in {runs_per_failure:.0}")
+        } else {
+            format!("fails {} runs of {}", self.failures, self.runs)
         }
     }
 }
@@ -257,23 +310,28 @@ pub type Records = HashMap<RenamedId, Record>;
 mod tests {
     use super::*;
 
-    fn record(runs: &str, judges_last: bool) -> Record {
-        let result = |letter| match letter {
-            '.' => RunResult::Passed,
-            'r' => RunResult::PassedOnRetry,
-            _ => RunResult::Failed,
-        };
-        let run = |code| WindowRun {
-            is_evidence: !judges_last || code + 1 < runs.len(),
-            is_complete: true,
-            code,
-        };
-        Window((0..runs.len()).map(run).collect())
-            .record(&runs.chars().map(result).map(Some).collect_vec())
+    /// Each letter is one run: `.` passed, `r` passed on a retry, and `F` failed.
+    /// The run at the index `judged` is not evidence.
+    fn record(runs: &str, judged: Option<usize>) -> Record {
+        let mut window = Vec::new();
+        let mut results = Vec::new();
+        for (index, letter) in runs.chars().enumerate() {
+            window.push(WindowRun {
+                is_evidence: Some(index) != judged,
+                is_complete: true,
+                code_version: index,
+            });
+            results.push(Some(match letter {
+                '.' => RunResult::Passed,
+                'r' => RunResult::PassedOnRetry,
+                _ => RunResult::Failed,
+            }));
+        }
+        Window(window).record(&results)
     }
 
-    fn words(runs: &str) -> String {
-        record(runs, false).summary()
+    fn summary(runs: &str) -> String {
+        record(runs, None).summary()
     }
 
     #[test]
@@ -287,22 +345,23 @@ mod tests {
             ("F.F.................", false),
         ];
         for (runs, flaky) in cases {
-            assert_eq!(record(runs, false).flaky, flaky, "{runs}");
+            assert_eq!(record(runs, None).flaky, flaky, "{runs}");
         }
     }
 
     #[test]
     fn the_judged_run_is_no_evidence() {
-        assert!(!record("...r", true).flaky && !record(".F.F.", true).flaky);
-        assert!(record(".F.F.F", true).flaky);
+        assert!(!record("...r", Some(3)).flaky);
+        assert!(!record(".F.F.", Some(4)).flaky);
+        assert!(record(".F.F.F", Some(5)).flaky);
     }
 
     #[test]
     fn a_streak_is_told_from_a_flake() {
-        assert_eq!(words(".r.FFFFFFFFFFFF"), "failing for 12 runs");
-        assert_eq!(words("....F....F....F"), "fails one run in 5");
-        assert_eq!(words("..r..r"), "passes only on retry in 2 of 6 runs");
-        assert_eq!(words("..FFF.."), "steady");
-        assert_eq!(words("......F"), "failing for 1 run");
+        assert_eq!(summary(".r.FFFFFFFFFFFF"), "failing for 12 runs");
+        assert_eq!(summary("....F....F....F"), "fails one run in 5");
+        assert_eq!(summary("..r..r"), "passes only on retry in 2 of 6 runs");
+        assert_eq!(summary("..FFF.."), "steady");
+        assert_eq!(summary("......F"), "failing for 1 run");
     }
 }

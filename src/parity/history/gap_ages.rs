@@ -1,4 +1,6 @@
-//! Since when each gap has been open: a fold over a platform's complete comparisons, oldest first.
+//! Tracks since when each gap has been open.
+//!
+//! The ages are built from a platform's complete comparisons, one at a time and oldest first.
 
 use std::sync::Arc;
 
@@ -31,6 +33,7 @@ impl Since {
     }
 }
 
+/// The ages of the gaps as of one run.
 #[derive(Clone, Default)]
 pub struct GapAges {
     /// The run in which each open gap began.
@@ -42,52 +45,61 @@ pub struct GapAges {
 }
 
 impl GapAges {
+    /// Returns the ages as of `run`, which is the next complete run.
     pub fn after(
         mut self,
         run: &Arc<Run>,
         breakdown: &Breakdown,
         catalog: &RenamedCatalog,
     ) -> Self {
-        let before = std::mem::take(&mut self.began);
-        let gaps = breakdown
-            .gaps
-            .iter()
-            .map(|gap| catalog.renamed_id(gap.test));
-        self.began = gaps
-            .map(|test| (test, Arc::clone(before.get(&test).unwrap_or(run))))
-            .collect();
+        let began_before = std::mem::take(&mut self.began);
+
+        self.began.reserve(breakdown.gaps.len());
+        for gap in &breakdown.gaps {
+            let test = catalog.renamed_id(gap.test);
+            let began = began_before.get(&test).unwrap_or(run);
+            self.began.insert(test, Arc::clone(began));
+        }
+
         // One failure on the baseline must not reset a gap's age.
-        let failing_on_baseline = breakdown
-            .failing_on_baseline
-            .iter()
-            .map(|&test| catalog.renamed_id(test));
-        self.began.extend(
-            failing_on_baseline.filter_map(|test| Some((test, Arc::clone(before.get(&test)?)))),
-        );
-        let ran = breakdown
-            .areas
-            .iter()
-            .filter(|area| area.matrix.present_on_target() > 0);
-        self.last_ran
-            .extend(ran.map(|area| ((area.config.clone(), area.area.clone()), Arc::clone(run))));
+        for &test in &breakdown.failing_on_baseline {
+            let test = catalog.renamed_id(test);
+            if let Some(began) = began_before.get(&test) {
+                self.began.insert(test, Arc::clone(began));
+            }
+        }
+
+        for tally in &breakdown.areas {
+            if tally.matrix.present_on_target() > 0 {
+                let suite = (tally.config.clone(), tally.area.clone());
+                self.last_ran.insert(suite, Arc::clone(run));
+            }
+        }
+
         self.first.get_or_insert(run.id);
         self
     }
 
+    /// Returns the run in which the test became a gap.
     pub fn began(&self, test: RenamedId) -> Option<&Arc<Run>> {
         self.began.get(&test)
     }
 
     pub fn since(&self, test: RenamedId) -> Option<Since> {
-        self.began(test)
-            .map(|run| Since::of(run, self.first == Some(run.id)))
+        let run = self.began(test)?;
+        let from_the_start = self.first == Some(run.id);
+        Some(Since::of(run, from_the_start))
     }
 
+    /// Returns the last run that had any of the suite's tests.
     pub fn last_ran(&self, config: &str, area: &str) -> Option<&Arc<Run>> {
         self.last_ran.get(&(config.to_owned(), area.to_owned()))
     }
 
+    /// Estimates the memory that this takes in a cache.
     pub fn bytes(&self) -> usize {
-        self.began.len() * 32 + self.last_ran.len() * 128
+        const BYTES_PER_GAP: usize = 32;
+        const BYTES_PER_SUITE: usize = 128;
+        self.began.len() * BYTES_PER_GAP + self.last_ran.len() * BYTES_PER_SUITE
     }
 }

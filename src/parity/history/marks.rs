@@ -1,4 +1,6 @@
-//! What changed between two comparisons besides the code, so that a step in a trend is not taken for progress.
+//! Finds what changed between two comparisons besides the code.
+//!
+//! A trend shows these marks, so that a step in it is not mistaken for progress.
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -6,18 +8,21 @@ use utoipa::ToSchema;
 
 use super::completeness::Step;
 use crate::parity::display::thousands;
-use crate::parity::{Pairing, Role, Run, Timeline};
+use crate::parity::{Counts, Pairing, Role, Run, Timeline};
 
+/// What kind of change a mark stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum MarkKind {
     /// Another platform became the baseline.
     Baseline,
+    /// A label was added, changed or removed.
     Label,
     /// A smaller suite settled, or an editor accepted it.
     Settled,
 }
 
+/// A change between two comparisons that is not a change in the code.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Mark {
     pub kind: MarkKind,
@@ -28,108 +33,105 @@ pub struct Mark {
 }
 
 impl Timeline {
+    /// Returns the marks between two comparisons, the target's before the baseline's.
     pub fn marks(&self, before: &Pairing, after: &Pairing) -> Vec<Mark> {
         let mut marks = Vec::new();
         for role in [Role::Target, Role::Baseline] {
-            let [from, to] = [before, after].map(|pairing| pairing.side(role));
+            let from = before.side(role);
+            let to = after.side(role);
             if from.platform == to.platform {
-                marks.extend(self.steps_between(from, to, role).map(step_mark));
+                marks.extend(self.step_marks(from, to, role));
                 marks.extend(label_marks(from, to));
             } else if role == Role::Baseline {
-                let text = format!(
-                    "The baseline changed from {} to {}",
-                    from.platform, to.platform
-                );
-                marks.push(Mark {
-                    kind: MarkKind::Baseline,
-                    text,
-                    caption: format!("baseline {}", to.platform),
-                });
+                marks.push(baseline_mark(from, to));
             }
         }
         marks
     }
 
-    fn steps_between<'a>(
-        &'a self,
-        from: &'a Run,
-        to: &'a Run,
-        role: Role,
-    ) -> impl Iterator<Item = &'a Step> {
-        let is_on_its_line =
-            move |run: &Run| run.series == to.series && run.is_on(self.home_branch(to));
-        let steps = self
-            .verdicts
-            .get(&to.platform)
-            .into_iter()
-            .flat_map(|verdicts| &verdicts.steps)
-            .filter(move |step| step.role == role && is_on_its_line(&step.run));
-        steps.filter(move |step| from.order() < step.run.order() && step.run.order() <= to.order())
+    /// Returns a mark for each time that the suite became smaller, after `from` and up to `to`.
+    fn step_marks(&self, from: &Run, to: &Run, role: Role) -> Vec<Mark> {
+        let Some(verdicts) = self.verdicts.get(&to.platform) else {
+            return Vec::new();
+        };
+        let mut marks = Vec::new();
+        for step in &verdicts.steps {
+            let run = &step.run;
+            let is_between = from.order() < run.order() && run.order() <= to.order();
+            let is_on_same_trend = run.series == to.series && run.is_on(self.home_branch(to));
+            if step.role == role && is_between && is_on_same_trend {
+                marks.push(step_mark(step));
+            }
+        }
+        marks
     }
 }
 
-fn step_mark(
-    Step {
-        run,
-        role,
-        before,
-        after,
-    }: &Step,
-) -> Mark {
-    let lost_passes = *role == Role::Baseline
-        && before.passed.saturating_sub(after.passed)
-            > before.tests().saturating_sub(after.tests());
-    let (what, sizes) = match lost_passes {
-        true => ("passes", [before.passed, after.passed]),
-        false => ("tests", [before.tests(), after.tests()]),
+fn baseline_mark(from: &Run, to: &Run) -> Mark {
+    Mark {
+        kind: MarkKind::Baseline,
+        text: format!(
+            "The baseline changed from {} to {}",
+            from.platform, to.platform
+        ),
+        caption: format!("baseline {}", to.platform),
+    }
+}
+
+fn step_mark(step: &Step) -> Mark {
+    let lost_passes = step.before.passed.saturating_sub(step.after.passed);
+    let lost_tests = step.before.tests().saturating_sub(step.after.tests());
+    let counts_passes = step.role == Role::Baseline && lost_passes > lost_tests;
+    let noun = if counts_passes { "passes" } else { "tests" };
+    let size = |counts: Counts| {
+        if counts_passes {
+            counts.passed
+        } else {
+            counts.tests()
+        }
     };
-    let [before, after] = sizes.map(thousands);
-    let how = if run.accepted.is_some() {
+    let before = thousands(size(step.before));
+    let after = thousands(size(step.after));
+
+    let platform = &step.run.platform;
+    let day = step.run.time.date();
+    let why = if step.run.accepted.is_some() {
         "an editor accepted"
     } else {
         "has settled"
     };
-    let text = format!(
-        "{} went from {before} to {after} {what} on {}, which {how}",
-        run.platform,
-        run.time.date()
-    );
     Mark {
         kind: MarkKind::Settled,
-        text,
-        caption: format!("{before} → {after} {what}"),
+        text: format!("{platform} went from {before} to {after} {noun} on {day}, which {why}"),
+        caption: format!("{before} → {after} {noun}"),
     }
 }
 
+/// Returns a mark for each label that differs between the two runs.
 fn label_marks(from: &Run, to: &Run) -> Vec<Mark> {
-    let mark = |key: &String| {
-        let platform = &to.platform;
-        let (text, caption) = match [from, to].map(|run| run.tags.labels.get(key)) {
-            [Some(old), Some(new)] if old != new => (
-                format!("{platform} changed {key} from {old} to {new}"),
-                format!("{key} {new}"),
-            ),
-            [None, Some(new)] => (
-                format!("{platform} gained the label {key}={new}"),
-                format!("{key} {new}"),
-            ),
-            [Some(old), None] => (
-                format!("{platform} lost the label {key}={old}"),
-                format!("no {key}"),
-            ),
-            _ => return None,
+    let platform = &to.platform;
+    let old_labels = &from.tags.labels;
+    let new_labels = &to.tags.labels;
+
+    let mut marks = Vec::new();
+    for key in old_labels.keys().merge(new_labels.keys()).dedup() {
+        let text = match (old_labels.get(key), new_labels.get(key)) {
+            (Some(old), Some(new)) if old != new => {
+                format!("{platform} changed {key} from {old} to {new}")
+            }
+            (None, Some(new)) => format!("{platform} gained the label {key}={new}"),
+            (Some(old), None) => format!("{platform} lost the label {key}={old}"),
+            _ => continue,
         };
-        Some(Mark {
+        let caption = match new_labels.get(key) {
+            Some(new) => format!("{key} {new}"),
+            None => format!("no {key}"),
+        };
+        marks.push(Mark {
             kind: MarkKind::Label,
             text,
             caption,
-        })
-    };
-    from.tags
-        .labels
-        .keys()
-        .merge(to.tags.labels.keys())
-        .dedup()
-        .filter_map(mark)
-        .collect()
+        });
+    }
+    marks
 }

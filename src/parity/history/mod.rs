@@ -1,4 +1,5 @@
-//! Runs over time: their series, which are complete, their baseline runs, flakiness and the age of gaps.
+//! Runs over time: their series, their completeness, their baseline runs, flakiness and the age of
+//! gaps.
 
 pub mod baseline_run;
 pub mod completeness;

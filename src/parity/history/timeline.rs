@@ -33,10 +33,9 @@ pub struct Pairing {
 
 impl Pairing {
     pub fn side(&self, role: Role) -> &Run {
-        if role == Role::Baseline {
-            &self.baseline
-        } else {
-            &self.target
+        match role {
+            Role::Baseline => &self.baseline,
+            Role::Target => &self.target,
         }
     }
 
@@ -52,6 +51,7 @@ impl Pairing {
     }
 }
 
+/// All of a project's runs without their results, and what follows from their order.
 pub struct Timeline {
     pub default_branch: String,
     pub rules: Arc<Rules>,
@@ -66,7 +66,7 @@ pub struct Timeline {
     pub(super) verdicts: HashMap<Platform, Arc<Verdicts>>,
 }
 
-/// Each list is oldest first, and has no void run.
+/// One platform's runs. Each list is oldest first, and has no void run.
 #[derive(Default)]
 struct PlatformRuns {
     all: Vec<Arc<Run>>,
@@ -75,124 +75,141 @@ struct PlatformRuns {
 }
 
 impl PlatformRuns {
-    /// Gives each run its series.
+    /// Sorts and indexes the runs, and gives each its series.
     fn new(
         platform: &Platform,
         mut runs: Vec<Arc<Run>>,
         default_branch: &str,
         rules: &Rules,
     ) -> Self {
-        runs.sort_by(|one, other| one.order().cmp(&other.order()));
-        let found = || {
-            split_keys(
-                runs.iter()
-                    .map(Arc::as_ref)
-                    .filter(|run| run.is_on(default_branch)),
-            )
+        runs.sort_by(|left, right| left.order().cmp(&right.order()));
+
+        let series_keys = match rules.series_keys(platform) {
+            Some(keys) => keys.to_vec(),
+            None => {
+                let on_default_branch = runs.iter().filter(|run| run.is_on(default_branch));
+                split_keys(on_default_branch.map(Arc::as_ref))
+            }
         };
-        let keys = rules
-            .series_keys(platform)
-            .map_or_else(found, <[String]>::to_vec);
-        let mut sorted = Self::default();
+
+        let mut indexed = Self::default();
         for mut run in runs {
-            let series = Series::of(&run, &keys);
+            let series = Series::of(&run, &series_keys);
             if run.series != series {
                 Arc::make_mut(&mut run).series = series.clone();
             }
-            sorted
-                .by_series
-                .entry(series)
-                .or_default()
-                .push(Arc::clone(&run));
-            sorted
-                .by_commit
-                .entry(commit_key(&run.commit))
-                .or_default()
-                .push(Arc::clone(&run));
-            sorted.all.push(run);
+            indexed.push(run, series);
         }
-        sorted
+        indexed
+    }
+
+    fn push(&mut self, run: Arc<Run>, series: Series) {
+        let of_series = self.by_series.entry(series).or_default();
+        of_series.push(Arc::clone(&run));
+        let of_commit = self.by_commit.entry(commit_key(&run.commit)).or_default();
+        of_commit.push(Arc::clone(&run));
+        self.all.push(run);
     }
 }
 
 impl Timeline {
-    /// The runs of `older`, and those that have `changed` since. Only their platforms are sorted and judged again.
+    /// Builds a timeline from the runs of `older` and those that have `changed` since.
+    ///
+    /// It reuses the work of `older` for each platform that has no changed run.
     pub fn new(
         older: Option<&Self>,
         changed: Vec<Run>,
-        mut platforms: Vec<Platform>,
-        mut baselines: Vec<BaselineChange>,
+        platforms: Vec<Platform>,
+        baselines: Vec<BaselineChange>,
         default_branch: String,
         rules: Arc<Rules>,
     ) -> Self {
-        let mut by_id = older.map(|older| older.by_id.clone()).unwrap_or_default();
-        let older = older.filter(|older| {
-            Arc::ptr_eq(&older.rules, &rules) && older.default_branch == default_branch
-        });
-        let mut by_platform = older
-            .map(|older| older.by_platform.clone())
-            .unwrap_or_default();
-        for run in changed {
-            by_platform.remove(&run.platform);
-            by_id.insert(run.id, Arc::new(run));
-        }
-        let mut verdicts = older
-            .map(|older| older.verdicts.clone())
-            .unwrap_or_default();
-        verdicts.retain(|platform, verdicts| {
-            by_platform.contains_key(platform) && !verdicts.needs_counts
-        });
-
-        let mut unsorted = HashMap::<_, Vec<_>>::default();
-        for run in by_id
-            .values()
-            .filter(|run| !by_platform.contains_key(&run.platform) && !run.is_void())
-        {
-            unsorted
-                .entry(run.platform.clone())
-                .or_default()
-                .push(Arc::clone(run));
-        }
-        for (platform, runs) in unsorted {
-            let sorted = PlatformRuns::new(&platform, runs, &default_branch, &rules);
-            by_id.extend(sorted.all.iter().map(|run| (run.id, Arc::clone(run))));
-            by_platform.insert(platform, Arc::new(sorted));
-        }
-        // A bare backend must not resolve to a misspelt platform whose uploads were all voided.
-        platforms.sort_by_key(|platform| !by_platform.contains_key(platform));
-        for change in &mut baselines {
-            change.platform = resolve_backend(change.platform.clone(), &platforms);
-        }
-        let counted = HashMap::default();
         let mut timeline = Self {
             default_branch,
             rules,
             baselines,
             platforms,
-            by_platform,
-            by_id,
-            counted,
-            verdicts,
+            by_platform: HashMap::default(),
+            by_id: HashMap::default(),
+            counted: HashMap::default(),
+            verdicts: HashMap::default(),
         };
+        if let Some(older) = older {
+            timeline.copy_from(older);
+        }
+        timeline.add_changed_runs(changed);
+        timeline.index_platforms();
+        timeline.resolve_baselines();
         timeline.judge_platforms();
         timeline
+    }
+
+    /// Copies the runs of `older`, and its indexes and verdicts if they still hold.
+    fn copy_from(&mut self, older: &Self) {
+        self.by_id = older.by_id.clone();
+        if Arc::ptr_eq(&older.rules, &self.rules) && older.default_branch == self.default_branch {
+            self.by_platform = older.by_platform.clone();
+            self.verdicts = older.verdicts.clone();
+        }
+    }
+
+    /// Adds or replaces these runs, and drops the indexes and verdicts that may be out of date.
+    fn add_changed_runs(&mut self, changed: Vec<Run>) {
+        for run in changed {
+            self.by_platform.remove(&run.platform);
+            self.by_id.insert(run.id, Arc::new(run));
+        }
+        self.verdicts.retain(|platform, verdicts| {
+            self.by_platform.contains_key(platform) && !verdicts.needs_counts
+        });
+    }
+
+    /// Indexes the runs of each platform that has no index yet.
+    fn index_platforms(&mut self) {
+        let mut unindexed = HashMap::<Platform, Vec<Arc<Run>>>::default();
+        for run in self.by_id.values() {
+            if !self.by_platform.contains_key(&run.platform) && !run.is_void() {
+                let runs = unindexed.entry(run.platform.clone()).or_default();
+                runs.push(Arc::clone(run));
+            }
+        }
+
+        for (platform, runs) in unindexed {
+            let indexed = PlatformRuns::new(&platform, runs, &self.default_branch, &self.rules);
+            // Giving a run its series may have made a copy of it.
+            for run in &indexed.all {
+                self.by_id.insert(run.id, Arc::clone(run));
+            }
+            self.by_platform.insert(platform, Arc::new(indexed));
+        }
+    }
+
+    /// Replaces each baseline that is a bare backend with that backend's first platform.
+    fn resolve_baselines(&mut self) {
+        // Platforms without runs go last, so that a backend does not resolve to a misspelt
+        // platform whose uploads were all voided.
+        self.platforms
+            .sort_by_key(|platform| !self.by_platform.contains_key(platform));
+        for change in &mut self.baselines {
+            change.platform = resolve_backend(change.platform.clone(), &self.platforms);
+        }
     }
 
     pub fn run(&self, id: RunId) -> Option<&Arc<Run>> {
         self.by_id.get(&id)
     }
 
-    /// In no order, and including void runs.
+    /// Returns every run, including the void ones, in no order.
     pub fn all_runs(&self) -> impl Iterator<Item = &Arc<Run>> {
         self.by_id.values()
     }
 
-    /// Oldest first.
+    /// Returns the platform's runs, oldest first.
     pub fn runs_of(&self, platform: &Platform) -> &[Arc<Run>] {
         self.by_platform.get(platform).map_or(&[], |runs| &runs.all)
     }
 
-    /// Oldest first.
+    /// Returns the platform's runs on the branch, oldest first.
     pub fn runs_on<'a>(
         &'a self,
         platform: &Platform,
@@ -203,7 +220,7 @@ impl Timeline {
             .filter(move |run| run.is_on(branch))
     }
 
-    /// On any branch or pull request.
+    /// Returns every series that the platform has had, on any branch or pull request.
     pub fn all_series(&self, platform: &Platform) -> impl Iterator<Item = &Series> + use<'_> {
         self.by_platform
             .get(platform)
@@ -211,15 +228,15 @@ impl Timeline {
             .flat_map(|runs| runs.by_series.keys())
     }
 
-    /// Oldest first.
+    /// Returns the series' runs, oldest first.
     pub fn runs_of_series(&self, platform: &Platform, series: &Series) -> &[Arc<Run>] {
-        self.by_platform
-            .get(platform)
-            .and_then(|runs| runs.by_series.get(series))
-            .map_or(&[], Vec::as_slice)
+        let Some(runs) = self.by_platform.get(platform) else {
+            return &[];
+        };
+        runs.by_series.get(series).map_or(&[], Vec::as_slice)
     }
 
-    /// Oldest first.
+    /// Returns the series' runs on the branch, oldest first.
     pub fn runs_in<'a>(
         &'a self,
         platform: &Platform,
@@ -231,7 +248,7 @@ impl Timeline {
             .filter(move |run| run.is_on(branch))
     }
 
-    /// Oldest first.
+    /// Returns the platform's runs of the commit, oldest first. The commit may be a short hash.
     pub fn runs_at<'a>(
         &'a self,
         platform: &Platform,
@@ -247,7 +264,8 @@ impl Timeline {
             .filter(move |run| run.is_at(&commit))
     }
 
-    /// One of the commit's runs that are wanted. Prefers whole runs, then branch runs, then the last in order.
+    /// Returns the best of the commit's wanted runs. It prefers whole runs, then runs of a branch,
+    /// and then the last in order.
     pub fn run_at(
         &self,
         platform: &Platform,
@@ -258,17 +276,17 @@ impl Timeline {
         runs.max_by_key(|run| (!run.tags.partial, !run.is_pull_request(), run.order()))
     }
 
-    /// The branch whose history a run continues.
+    /// Returns the branch whose history the run continues. That is the default branch, unless the
+    /// run is on another branch and not on the default one.
     pub fn home_branch<'a>(&'a self, run: &'a Run) -> &'a str {
-        let default = &self.default_branch;
-        run.tags
-            .branches
-            .iter()
-            .find(|branch| run.is_on(branch) && !run.is_on(default))
-            .unwrap_or(default)
+        if run.is_on(&self.default_branch) {
+            return &self.default_branch;
+        }
+        let other_branch = run.tags.branches.iter().find(|branch| run.is_on(branch));
+        other_branch.unwrap_or(&self.default_branch)
     }
 
-    /// The series' runs on the branch before this one, newest first.
+    /// Returns the runs of the same series that come before `run` on the branch, newest first.
     pub fn runs_before<'a>(
         &'a self,
         run: &'a Run,
@@ -279,24 +297,29 @@ impl Timeline {
             .filter(|earlier| earlier.order() < run.order())
     }
 
-    /// A warning that the commit has other builds, for a reader who did not choose one.
+    /// Returns a warning if the commit has other builds, for a user who did not choose one.
     pub fn other_builds(&self, run: &Run) -> Option<String> {
-        let others = self
-            .runs_at(&run.platform, &run.commit)
-            .filter(|other| other.series == run.series);
-        let others =
-            others.filter(|other| other.id != run.id && other.pull_request() == run.pull_request());
-        let others: Vec<_> = others.map(|other| format!("{:?}", other.build)).collect();
-        (!others.is_empty()).then(|| {
-            format!(
-                "this is build {:?} alone; the commit also has {}",
-                run.build,
-                first_few(others, 5)
-            )
-        })
+        const MAX_LISTED: usize = 5;
+        let mut builds = Vec::new();
+        for other in self.runs_at(&run.platform, &run.commit) {
+            let is_alternative =
+                other.series == run.series && other.pull_request() == run.pull_request();
+            if is_alternative && other.id != run.id {
+                builds.push(format!("{:?}", other.build));
+            }
+        }
+
+        if builds.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "this is build {:?} alone; the commit also has {}",
+            run.build,
+            first_few(builds, MAX_LISTED)
+        ))
     }
 
-    /// The same runs under other rules.
+    /// Returns a timeline of the same runs under other rules.
     pub fn with_rules(&self, rules: Arc<Rules>) -> Self {
         Self::new(
             Some(self),
@@ -309,17 +332,21 @@ impl Timeline {
     }
 }
 
-/// Short and long forms of a hash share their first seven digits. Names such as `nightly-12` share more, and stay whole.
+/// Returns the key under which a commit's runs are indexed.
+///
+/// A hash is cut to the digits that its short and long forms share. Other names stay whole, since
+/// many of them start alike, as `nightly-12` and `nightly-13` do.
 fn commit_key(commit: &str) -> String {
+    const SHORTEST_HASH: usize = 7;
     let may_be_hash = commit.bytes().all(|byte| byte.is_ascii_hexdigit());
-    commit
-        .get(..7)
-        .filter(|_| may_be_hash)
-        .unwrap_or(commit)
-        .to_ascii_lowercase()
+    if may_be_hash && commit.len() > SHORTEST_HASH {
+        commit[..SHORTEST_HASH].to_ascii_lowercase()
+    } else {
+        commit.to_ascii_lowercase()
+    }
 }
 
-/// A bare backend, such as `cuda`, means the first of its platforms to upload.
+/// Turns a bare backend, such as `cuda`, into the first of its platforms to upload.
 pub(super) fn resolve_backend(named: Platform, platforms: &[Platform]) -> Platform {
     platforms
         .iter()

@@ -6,6 +6,7 @@ use super::marks::Mark;
 use crate::parity::compare::key::PairKey;
 use crate::parity::{Pairing, Scores, Series, Tally, Timeline};
 
+/// One comparison on a trend line.
 #[derive(Clone)]
 pub struct Point {
     pub pairing: Pairing,
@@ -13,14 +14,14 @@ pub struct Point {
     pub total: Tally,
     pub complete: bool,
     pub aligned: bool,
-    /// Since the last complete point.
+    /// What changed besides the code since the last complete point.
     pub marks: Vec<Mark>,
-    /// Of a complete point: a hash of the key and the time of each complete one so far.
+    /// For a complete point, a hash of the key and the time of every complete point up to it.
     pub history: blake3::Hash,
 }
 
 impl Point {
-    /// [`TrendLine::link_points`] finishes it.
+    /// Returns an unlinked point. [`TrendLine::link_points`] then sets its marks and history.
     pub fn new(timeline: &Timeline, pairing: Pairing, scores: Arc<Scores>, key: &PairKey) -> Self {
         let complete = timeline.is_comparable(&pairing, &scores);
         let aligned = timeline.is_aligned(&pairing);
@@ -38,29 +39,31 @@ impl Point {
     }
 }
 
+/// The comparisons of one series on one branch.
 #[derive(Default)]
 pub struct TrendLine {
     pub series: Series,
     /// Oldest first.
     pub points: Vec<Point>,
-    /// Runs whose scores are still being computed.
+    /// The number of runs whose scores are still being computed.
     pub pending: usize,
 }
 
 impl TrendLine {
-    /// Gives each complete point what follows from those before it.
+    /// Sets each complete point's marks and history, which depend on the complete point before it.
     pub fn link_points(&mut self, timeline: &Timeline) {
-        let mut before: Option<&Point> = None;
+        let mut previous: Option<&Point> = None;
         for point in self.points.iter_mut().filter(|point| point.complete) {
-            if let Some(before) = before {
-                point.marks = timeline.marks(&before.pairing, &point.pairing);
+            if let Some(previous) = previous {
+                point.marks = timeline.marks(&previous.pairing, &point.pairing);
                 point.history =
-                    blake3::keyed_hash(before.history.as_bytes(), point.history.as_bytes());
+                    blake3::keyed_hash(previous.history.as_bytes(), point.history.as_bytes());
             }
-            before = Some(point);
+            previous = Some(point);
         }
     }
 
+    /// Returns the complete points, oldest first.
     pub fn complete(&self) -> impl DoubleEndedIterator<Item = &Point> {
         self.points.iter().filter(|point| point.complete)
     }
@@ -74,12 +77,12 @@ impl TrendLine {
     }
 }
 
-/// Sorts the lowest parity first, and what has none last.
-pub fn lowest_first(one: Option<&Tally>, other: Option<&Tally>) -> std::cmp::Ordering {
-    let parity = |tally: Option<&Tally>| {
-        tally
-            .and_then(|tally| tally.counted.parity())
-            .unwrap_or(f64::INFINITY)
-    };
-    parity(one).total_cmp(&parity(other))
+/// Orders tallies by parity, lowest first. Those without a parity come last.
+pub fn lowest_first(left: Option<&Tally>, right: Option<&Tally>) -> std::cmp::Ordering {
+    parity_or_infinity(left).total_cmp(&parity_or_infinity(right))
+}
+
+fn parity_or_infinity(tally: Option<&Tally>) -> f64 {
+    let parity = tally.and_then(|tally| tally.counted.parity());
+    parity.unwrap_or(f64::INFINITY)
 }
