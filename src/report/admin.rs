@@ -44,7 +44,7 @@ impl Settings {
     }
 }
 
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[schema(as = PlatformRow)]
 pub struct PlatformInfo {
     #[serde(skip)]
@@ -88,7 +88,7 @@ pub enum Scope {
     Admin,
 }
 
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Token {
     pub token_id: i32,
     #[serde(skip)]
@@ -107,4 +107,21 @@ impl PlatformInfo {
     pub fn is_or_was(&self, name: &Platform) -> bool {
         self.platform == *name || self.former_names.iter().any(|was| was == name.as_str())
     }
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TokenRequest {
+    #[schema(min_length = 1, max_length = 100)]
+    pub name: String,
+    /// `read`, `upload` or `edit`.
+    pub scope: Scope,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct NewToken {
+    /// Shown this once.
+    pub token: String,
+    #[serde(flatten)]
+    pub about: Token,
 }

@@ -85,7 +85,7 @@ pub struct SubscriptionSettings {
     pub created: Stamp,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Delivery {
     pub event: i64,
     pub title: String,

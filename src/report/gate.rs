@@ -40,16 +40,13 @@ pub struct Gate {
     /// The comparison's page.
     pub url: Option<String>,
     /// Under `strict`: the gaps that passed in the reference run.
-    #[serde(default)]
     #[schema(inline)]
     pub regressions: Top<GapEntry>,
     /// The gaps of the reference run that now pass.
-    #[serde(default)]
     #[schema(inline)]
     pub fixed: Top<TestName>,
     /// If several platforms or series were judged, each one's verdict. `passed`, `settled` and `objections` are then of
     /// them all, and the other keys are those of the first that failed.
-    #[serde(default)]
     #[schema(no_recursion)]
     pub gates: Vec<Gate>,
 }

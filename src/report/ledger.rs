@@ -2,8 +2,12 @@
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use time::OffsetDateTime;
 use utoipa::ToSchema;
 
+use super::comparison::HeldBack;
+use super::facet::Facet;
+use super::{Page, Top};
 use crate::parity::compare::parameter_sets::ParameterSets;
 use crate::parity::display::{first_few, plural};
 use crate::parity::history::flakiness::Record;
@@ -13,7 +17,7 @@ use crate::parity::ledger::suspects::{self, Suspect};
 use crate::parity::support::patterns::Pattern;
 use crate::parity::{
     Breakdown, Cause, Explained, ExplainedGap, GapDetails, GapSources, Inclusion, Pair, Platform,
-    ReasonGroup, RenamedCatalog, Rules, ScoringRules, Status, TestName, Why,
+    ReasonGroup, RenamedCatalog, Rules, ScoringRules, Stamp, Status, TestName, Why,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -263,4 +267,58 @@ fn collisions(pair: &Pair) -> Vec<Collision> {
         .k_smallest_by_key(100, |&test| pair.catalog.test(test))
         .map(collision)
         .collect()
+}
+
+/// A gap counts once for each platform that has it.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Ledger {
+    /// The chosen platforms that have a complete comparison. Of the others nothing is known.
+    pub platforms: Vec<Platform>,
+    /// The chosen series whose newest runs do not count, so that their gaps are those of an older run.
+    pub held_back: Vec<HeldBack>,
+    pub explained_gaps: usize,
+    pub unexplained_gaps: usize,
+    pub gaps_with_ticket: usize,
+    /// The largest first; `parity_cost` is of the chosen platforms together.
+    #[schema(inline)]
+    pub reasons: Top<LedgerReason>,
+    /// Of the three chosen platforms with the most unexplained gaps. Empty if gaps are filtered in another way.
+    pub patterns: Vec<PlatformPatterns>,
+    pub categories: Vec<Facet>,
+    pub owners: Vec<Facet>,
+    pub suites: Vec<Facet>,
+    #[schema(inline)]
+    pub gaps: Page<GapEntry>,
+    /// True while older runs are being scored. Until then, some gaps lack their `since`.
+    pub pending: bool,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct LedgerReason {
+    #[serde(flatten)]
+    pub group: ReasonGroup,
+    pub platforms: Vec<Platform>,
+    /// When its oldest gap began.
+    #[serde(with = "time::serde::rfc3339::option")]
+    pub oldest: Option<OffsetDateTime>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct PlatformPatterns {
+    pub platform: Platform,
+    /// Null on a platform that is not split.
+    pub series: Option<String>,
+    pub patterns: Vec<Pattern>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct ListInfo {
+    pub name: String,
+    pub entry_count: usize,
+    /// Globs that narrow the list; none for no narrowing.
+    pub platforms: Vec<String>,
+    pub pushed: Stamp,
+    pub warnings: Vec<String>,
+    /// The list's words for platforms that reach none of the project's.
+    pub unmapped: Vec<String>,
 }

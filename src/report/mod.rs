@@ -9,16 +9,20 @@ pub mod csv;
 pub mod document;
 pub mod events;
 pub mod excerpt;
+pub mod facet;
 pub mod gate;
 pub mod ingest;
 pub mod ledger;
 pub mod movement;
+mod page;
 pub mod period;
 pub mod problem;
+pub mod projects;
 mod release_notes;
 pub mod releases;
 pub mod rerun;
 pub mod rules;
+pub mod subscriptions;
 pub mod summary;
 pub mod support;
 pub mod table;
@@ -28,6 +32,7 @@ mod top;
 use std::sync::Arc;
 
 pub use self::comparison::{Comparison, RunRef, Score, Side};
+pub use self::page::Page;
 pub use self::top::Top;
 use crate::parity::{Explained, Findings, Messages, Pair, RenamedId, Results};
 

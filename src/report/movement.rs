@@ -1,19 +1,21 @@
 //! Tests that became gaps, or ceased to be, between two comparisons.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{RunRef, Top};
+use super::releases::ChangeCount;
+use super::{Comparison, Page, RunRef, Top};
 use crate::parity::compare::movement::Change;
+use crate::parity::history::marks::Mark;
 use crate::parity::{Platform, Status, TestName};
 
-#[derive(Clone, Copy, Serialize, ToSchema)]
+#[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
 pub struct Statuses {
     pub baseline: Status,
     pub target: Status,
 }
 
-#[derive(Clone, Serialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct MovedTest {
     #[serde(flatten)]
     pub test: TestName,
@@ -33,4 +35,16 @@ pub struct Regressions {
     pub to: RunRef,
     #[schema(inline)]
     pub tests: Top<MovedTest>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Movement {
+    pub before: Comparison,
+    pub after: Comparison,
+    /// The parts that open gaps, less those that close them, are the change in gaps.
+    pub changes: Vec<ChangeCount>,
+    /// What changed in between, besides the code.
+    pub marks: Vec<Mark>,
+    #[schema(inline)]
+    pub tests: Page<MovedTest>,
 }

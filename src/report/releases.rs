@@ -19,7 +19,7 @@ use crate::parity::history::gap_ages::Since;
 use crate::parity::history::series::title;
 use crate::parity::support::changes::SupportChange;
 use crate::parity::support::patterns::Pattern;
-use crate::parity::{Platform, ReasonGroup, Stamp, Status, TestName};
+use crate::parity::{Platform, ReasonGroup, RunId, Stamp, Status, TestName};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ChangeCount {
@@ -375,7 +375,7 @@ pub struct ReleaseHead {
     pub scores: BTreeMap<Platform, Headline>,
     /// Its baseline and target runs. Releases of onpar's first version lack them.
     #[serde(skip)]
-    pub runs: Vec<crate::parity::RunId>,
+    pub runs: Vec<RunId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -386,7 +386,7 @@ pub struct Superseded {
     pub stamp: Stamp,
 }
 
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[schema(as = ReleaseRow)]
 pub struct ReleaseSummary {
     #[serde(skip)]
@@ -411,4 +411,41 @@ impl Superseded {
         );
         notice.trim_end().to_owned()
     }
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewRelease {
+    #[schema(pattern = "^[A-Za-z0-9][A-Za-z0-9._+-]{0,99}$")]
+    pub name: String,
+    #[schema(min_length = 1, max_length = 128)]
+    pub commit: String,
+    /// Every platform with a run of the commit, unless this or `runs` is given.
+    #[serde(default)]
+    pub platforms: Vec<Platform>,
+    /// Target runs to take instead of their platforms' runs of the commit.
+    #[serde(default)]
+    pub runs: Vec<RunId>,
+    /// Allows a run whose baseline ran another commit, or that is of another commit itself.
+    #[serde(default)]
+    pub allow_unaligned: bool,
+    /// The release to measure changes against. Default: the last earlier one of its branch, else of the default branch.
+    pub previous: Option<String>,
+    /// A mistaken release that this one replaces. It is marked as superseded, and so is not the predecessor.
+    pub supersedes: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Supersession {
+    /// The release to read instead.
+    pub successor: Option<String>,
+    pub reason: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct ReleaseInfo {
+    #[serde(flatten)]
+    pub release: Release,
+    pub superseded: Option<Superseded>,
 }

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::parity::Platform;
 use crate::parity::ledger::rule_effects::{Effect, RuleUse};
 use crate::parity::support::tag_use::TagUse;
+use crate::parity::{Platform, Stamp};
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct PlatformEffect {
@@ -22,7 +22,6 @@ pub struct Preview {
     pub platforms: Vec<PlatformEffect>,
     pub rules: Vec<RuleUse>,
     /// One for each key that `[[tag]]` rules give.
-    #[serde(default)]
     pub tags: Vec<TagUse>,
     pub warnings: Vec<String>,
     /// From today's rules.
@@ -37,4 +36,16 @@ impl PlatformEffect {
             effect,
         }
     }
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct RulesVersion {
+    /// Counted from 1; 0 for a project without rules.
+    pub version: i32,
+    pub text: String,
+    pub changed: Option<Stamp>,
+    /// From the version before, as a unified diff.
+    pub diff: String,
+    /// What is wrong with the newest version today. Empty for older ones.
+    pub warnings: Vec<String>,
 }

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use itertools::Itertools;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::csv;
 use super::document::Document;
 use super::table::{Cell, Table};
+use super::{Page, csv};
 use crate::parity::display::{percent, plural, thousands};
 use crate::parity::rules::tag_index::ValueId;
 use crate::parity::support::table::{Count, Support, SupportTable};
 
-#[derive(Clone, Copy, Serialize, ToSchema)]
+#[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
 pub struct SupportCell {
     pub support: Support,
     pub passed_on_baseline: u32,
@@ -23,7 +23,7 @@ pub struct SupportCell {
     pub parity: Option<f64>,
 }
 
-#[derive(Clone, Serialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct SupportRow {
     /// Null for the tests that lack the key.
     pub value: Option<String>,
@@ -32,7 +32,7 @@ pub struct SupportRow {
     pub total: SupportCell,
     pub platforms: BTreeMap<String, SupportCell>,
     /// With a second key: a cell for each of its values, on all the platforms together.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<SupportCell>,
 }
 
@@ -237,4 +237,15 @@ impl SupportMatrix {
 
 pub fn shown(key: &str, value: Option<&str>) -> String {
     value.map_or_else(|| format!("(no {key})"), str::to_owned)
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct SupportPage {
+    pub by: String,
+    /// With a second key: its values, in the order of each row's `columns`. Null stands for lacking it.
+    pub columns: Vec<Option<String>>,
+    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    #[schema(inline)]
+    pub rows: Page<SupportRow>,
 }

@@ -3,16 +3,10 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
-use serde::Serialize;
-use utoipa::ToSchema;
+
+pub use crate::report::facet::Facet;
 
 pub const MOST_FACETS: usize = 200;
-
-#[derive(Serialize, ToSchema)]
-pub struct Facet {
-    pub value: String,
-    pub tests: u32,
-}
 
 /// The largest first.
 pub fn facets<'a>(counts: impl IntoIterator<Item = (&'a str, u32)>) -> Vec<Facet> {

@@ -1,9 +1,9 @@
 //! Lists, a page at a time.
 
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
-use crate::report::Top;
+pub use crate::report::Page;
 
 const DEFAULT: usize = 50;
 const MOST: usize = 1000;
@@ -17,15 +17,6 @@ pub struct Paging {
     /// 50 unless given; at most 1,000.
     #[param(nullable = false, format = Int64, maximum = 4294967295_u32)]
     pub per_page: Option<u32>,
-}
-
-#[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct Page<T> {
-    pub items: Vec<T>,
-    /// On all pages.
-    pub total: usize,
-    pub page: usize,
-    pub per_page: usize,
 }
 
 impl Paging {
@@ -78,35 +69,5 @@ impl Paging {
             all.iter().skip(skipped).take(most).map(show).collect(),
             all.len(),
         )
-    }
-}
-
-impl<T> From<Page<T>> for Top<T> {
-    fn from(first: Page<T>) -> Self {
-        Self {
-            items: first.items,
-            total: first.total,
-        }
-    }
-}
-
-impl<T> Page<T> {
-    pub fn pages(&self) -> usize {
-        self.total.div_ceil(self.per_page).max(1)
-    }
-
-    pub fn map<U>(self, show: impl FnMut(T) -> U) -> Page<U> {
-        let Self {
-            items,
-            total,
-            page,
-            per_page,
-        } = self;
-        Page {
-            items: items.into_iter().map(show).collect(),
-            total,
-            page,
-            per_page,
-        }
     }
 }

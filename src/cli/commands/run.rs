@@ -10,6 +10,7 @@ use crate::cli::output::{items, json_table, plain, print};
 use crate::cli::remote::Remote;
 use crate::parity::display::{first_few, percent, plural, short_commit, signed};
 use crate::parity::{Platform, Slot};
+use crate::report::movement::Movement;
 use crate::report::releases::ChangeCount;
 use crate::report::table::{Table, cells};
 
@@ -171,8 +172,10 @@ impl Command {
                     ),
                 )?;
                 let movement = remote.get_all_pages(&path, "/tests")?;
-                let changes: Vec<ChangeCount> =
-                    serde_json::from_value(movement["changes"].clone())?;
+                let mut as_one_page = movement.clone();
+                as_one_page["tests"]["page"] = 1.into();
+                as_one_page["tests"]["per_page"] = movement["tests"]["total"].clone();
+                let changes = Movement::deserialize(as_one_page)?.changes;
                 remote
                     .output
                     .show(&movement, |movement| movement_text(movement, &changes))

@@ -9,6 +9,7 @@ use crate::cli::output::{items, plain, print, print_json, warn, write_out};
 use crate::cli::remote::Remote;
 use crate::parity::Platform;
 use crate::parity::support::table::SupportSort;
+use crate::report::support::SupportPage;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -70,7 +71,8 @@ impl Support {
                 print_json(&self.remote.get_all_pages(&path("")?, "").inspect(warn_of)?)
             }
             Format::Csv => {
-                warn_of(&self.remote.get(&path("")?)?);
+                let page: SupportPage = serde_json::from_value(self.remote.get(&path("")?)?)?;
+                page.warnings.iter().for_each(warn);
                 let text = self.remote.get_text(&path(".csv")?)?;
                 write_out(|out| out.write_all(text.as_bytes()))
             }

@@ -50,7 +50,7 @@ pub enum Concern {
     NoTicket,
 }
 
-#[derive(Clone, Serialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct Attention {
     pub concern: Concern,
     /// The reason, or the entry as its list spells it.

@@ -1,74 +1,18 @@
 //! Creating a project, and changing its settings, baseline and platforms.
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use crate::formats::fields;
 use crate::parity::ledger::annotations::covers_platform;
 use crate::parity::{BaselineChange, Platform};
-use crate::report::admin::{PlatformInfo, ProjectId, Scope, Settings};
+use crate::report::admin::{ProjectId, Scope, Settings};
+use crate::report::projects::{
+    NewBaseline, NewProject, PlatformChange, ProjectChange, ProjectInfo,
+};
 use crate::service::access::Writer;
 use crate::service::ledger::rules;
 use crate::service::{Access, Caller, Error, KeyedWrite, ProjectState, Result, Service};
 use crate::store::{self, Connection};
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewProject {
-    #[schema(pattern = "^[A-Za-z0-9][A-Za-z0-9._+-]{0,99}$")]
-    pub name: String,
-    /// A platform, or a bare backend that binds to its first platform.
-    pub baseline: Platform,
-    pub private: Option<bool>,
-    /// `main` unless given.
-    pub default_branch: Option<String>,
-    pub description: Option<String>,
-    /// The repository's web address, to which commits link.
-    pub repository: Option<String>,
-}
-
-/// What is left out stays as it is. `private` and `github_repositories` need the admin token.
-#[derive(Default, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ProjectChange {
-    pub private: Option<bool>,
-    pub default_branch: Option<String>,
-    pub description: Option<String>,
-    pub repository: Option<String>,
-    /// Repositories, as `owner/name`, whose workflows may upload with their OIDC token.
-    pub github_repositories: Option<Vec<String>>,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewBaseline {
-    pub platform: Platform,
-    /// A date or a time; now unless given. Earlier runs keep their baseline, and later changes are dropped.
-    pub from: Option<String>,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct PlatformChange {
-    pub platform: Platform,
-    /// Its new name.
-    pub name: Option<Platform>,
-    /// A retired platform keeps its history, and leaves the overview, the ledger and new releases.
-    pub retired: Option<bool>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct ProjectInfo {
-    pub name: String,
-    /// Today's.
-    pub baseline: Option<Platform>,
-    #[serde(flatten)]
-    pub settings: Settings,
-    pub platforms: Vec<PlatformInfo>,
-    /// Rules that a platform's new name has left behind.
-    pub warnings: Vec<String>,
-}
 
 impl ProjectChange {
     fn apply(self, settings: &mut Settings) -> Result<()> {

@@ -3,40 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use time::Duration;
-use utoipa::ToSchema;
 
 use crate::parity::{Globs, Run, RunId};
 use crate::report::admin::Scope;
+use crate::report::projects::{PruneRequest, Pruned};
 use crate::service::{Access, Error, History, Result};
 use crate::store;
 use crate::store::unused_messages::InUse;
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct PruneRequest {
-    /// In days, by the commit's time.
-    #[schema(maximum = 65535)]
-    pub older_than: u16,
-    /// Globs; a run is pruned only if all its branches match. A pull request's run matches `pr/N`. Any, unless given.
-    #[serde(default)]
-    pub branches: Vec<String>,
-    /// Only says what would go.
-    #[serde(default)]
-    pub dry_run: bool,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct Pruned {
-    pub runs: Vec<RunId>,
-    pub bytes: i64,
-    /// Old enough, and kept as a series' latest run or a baseline that is needed, or to show that a loss is excluded.
-    pub spared: Vec<RunId>,
-    pub dry_run: bool,
-    /// How many messages were deleted, because nothing refers to them any more.
-    pub messages: u64,
-}
 
 pub async fn prune(access: &Access, request: PruneRequest) -> Result<Pruned> {
     let writer = access.require(Scope::Admin)?;

@@ -1,32 +1,12 @@
 //! Making, checking and revoking tokens.
 
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-
 use crate::formats::fields;
-use crate::report::admin::{Scope, Token};
+use crate::report::admin::{NewToken, Scope, Token, TokenRequest};
 use crate::service::{Access, Caller, Error, Page, Paging, Result, Service};
 use crate::store;
 
 /// Makes a token recognisable to people and to secret scanners.
 const PREFIX: &str = "onpar_";
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct TokenRequest {
-    #[schema(min_length = 1, max_length = 100)]
-    pub name: String,
-    /// `read`, `upload` or `edit`.
-    pub scope: Scope,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct NewToken {
-    /// Shown this once.
-    pub token: String,
-    #[serde(flatten)]
-    pub about: Token,
-}
 
 pub async fn identify(service: &Service, token: &str) -> Result<Caller> {
     // Hashes compare in constant time.

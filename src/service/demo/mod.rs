@@ -10,12 +10,13 @@ use std::sync::Arc;
 use time::Duration;
 use time::format_description::well_known::Rfc3339;
 
-use super::admin::projects::{self, NewProject};
+use super::admin::projects;
 use super::ingest::upload;
 use super::{Access, Caller, Error, Result, Service};
 use crate::formats::input::{Content, FileRange, Input};
 use crate::formats::upload_request::{UploadQuery, UploadRequest};
 use crate::parity::stable_hash;
+use crate::report::projects::NewProject;
 
 /// Does nothing to a database that has a project.
 pub async fn fill(service: &Service) -> Result<()> {

@@ -6,11 +6,12 @@ use futures_util::future::try_join_all;
 use time::Duration;
 
 use super::{chance, commit, inputs, upload_night};
+use crate::report::releases::NewRelease;
 use crate::service::ledger::list::{self, LedgerFilter};
 use crate::service::ledger::notes::{self, NewNote};
 use crate::service::ledger::rules::{self, RulesPush};
 use crate::service::ledger::skip_lists::{self, ListPush};
-use crate::service::releases::create::{self, NewRelease};
+use crate::service::releases::create;
 use crate::service::{Access, Gaps, Paging, Result};
 
 const DAYS: u32 = 60;

@@ -6,55 +6,20 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::ValueEnum;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use super::deliver;
 use crate::formats::fields;
 use crate::notify::shown_address;
-use crate::parity::Stamp;
 use crate::parity::query::Facts;
 use crate::report::admin::Scope;
-use crate::report::events::{Channel, Delivery, Event, EventType, SubscriptionSettings};
+use crate::report::events::{Channel, Event, EventType, SubscriptionSettings};
+use crate::report::subscriptions::{NewSubscription, Subscription};
 use crate::service::shared::blocking;
 use crate::service::{Access, Error, Page, Paging, Result};
 use crate::store;
 
 const MOST: usize = 100;
 const DELIVERIES_SHOWN: i64 = 10;
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewSubscription {
-    pub kind: Channel,
-    /// A URL, or email addresses with commas between.
-    pub to: String,
-    /// Every type unless given.
-    #[serde(default)]
-    pub events: Vec<EventType>,
-    /// Globs. Every platform unless given.
-    #[serde(default)]
-    pub platforms: Vec<String>,
-    /// A query that narrows regressions, recoveries and expiring reasons to some tests.
-    pub r#where: Option<String>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Subscription {
-    pub subscription: i64,
-    pub kind: Channel,
-    /// Of a URL, only the host.
-    pub to: String,
-    pub events: Vec<EventType>,
-    pub platforms: Vec<String>,
-    pub r#where: Option<String>,
-    pub created: Stamp,
-    /// The last ten, newest first.
-    pub deliveries: Vec<Delivery>,
-    /// A webhook's, in the first answer only.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub secret: Option<String>,
-}
 
 async fn all(access: &Access) -> Result<Vec<(i64, SubscriptionSettings)>> {
     access.require(Scope::Admin)?;

@@ -1,17 +1,16 @@
 //! Runs and their uploads: what arrived, and an editor's corrections.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::merge::refresh_summary;
-use crate::parity::{Counts, Platform, Run, RunId, Slot, Stamp, SuiteFact, UploadId};
+use crate::parity::{Platform, Run, RunId, UploadId};
 use crate::report::admin::Scope;
-use crate::report::ingest::Receipt;
-use crate::report::{RunRef, Side, job_url};
+use crate::report::ingest::{Because, PartEntry, RunDetail, RunEntry, UploadEntry};
+use crate::report::{Side, job_url};
 use crate::service::{Access, Error, Page, Paging, ProjectState, Result, StoredResults};
 use crate::store;
 use crate::store::uploads::UploadRow;
@@ -27,60 +26,6 @@ pub struct RunsQuery {
     pub commit: Option<String>,
     /// Only incomplete runs.
     pub incomplete: Option<bool>,
-}
-
-#[derive(Default, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Because {
-    pub reason: Option<String>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct RunEntry {
-    #[serde(flatten)]
-    pub side: Side,
-    /// Null on a platform that is not split.
-    pub series: Option<String>,
-    pub branches: Vec<String>,
-    pub base_commit: Option<String>,
-    /// Who accepted it as it is.
-    pub accepted: Option<Stamp>,
-    pub pruned: bool,
-    /// Its baseline run.
-    pub held_against: Option<RunRef>,
-    /// Why a target's run has no baseline run.
-    pub unpaired_because: Option<String>,
-    /// What would make an incomplete run count.
-    pub what_to_do: Option<String>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct RunDetail {
-    #[serde(flatten)]
-    pub entry: RunEntry,
-    /// What the files themselves lack, whether or not the run was accepted.
-    pub lacks: Vec<String>,
-    pub configs: BTreeMap<String, Counts>,
-    pub uploads: Vec<UploadEntry>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct UploadEntry {
-    pub upload: UploadId,
-    #[serde(flatten)]
-    pub receipt: Receipt,
-    pub voided: Option<Stamp>,
-    pub parts: Vec<PartEntry>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct PartEntry {
-    #[serde(flatten)]
-    pub slot: Slot,
-    pub attempt: i64,
-    pub tests: u32,
-    pub job_url: Option<String>,
-    pub facts: Vec<SuiteFact>,
 }
 
 fn entry(project: &ProjectState, run: &Arc<Run>) -> RunEntry {

@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use rayon::prelude::*;
-use serde::Serialize;
 use time::OffsetDateTime;
-use utoipa::ToSchema;
 
 use super::catalog;
 use super::merge::{Merged, refresh_summary};
@@ -18,37 +16,14 @@ use crate::formats::{self, Placement, Reading};
 use crate::parity::display::short_commit;
 use crate::parity::ingest::build;
 use crate::parity::ingest::part::UNNAMED_FILE;
-use crate::parity::{
-    Catalog, Counts, MessageKey, Outcome, Part, Results, RunId, RunTags, UploadId,
-};
+use crate::parity::{Catalog, MessageKey, Outcome, Part, Results, RunId, RunTags, UploadId};
 use crate::report::admin::Scope;
-use crate::report::ingest::Receipt;
+use crate::report::ingest::{Receipt, Uploaded};
 use crate::service::shared::blocking;
 use crate::service::{Access, Error, ProjectState, Result};
 use crate::store::results::PackedPart;
 use crate::store::uploads::UploadRow;
 use crate::store::{self, Connection, block};
-
-#[derive(Serialize, ToSchema)]
-pub struct Uploaded {
-    pub upload: UploadId,
-    pub run: RunId,
-    /// The run's page.
-    pub url: String,
-    /// Whether the same upload was there already.
-    pub duplicate: bool,
-    /// Of this upload alone.
-    pub counts: Counts,
-    /// Of the whole run, as are the next two.
-    pub run_counts: Counts,
-    pub complete: bool,
-    pub incomplete_because: Vec<String>,
-    pub warnings: Vec<String>,
-    /// Result files, readable or not.
-    pub file_count: u64,
-    /// Files that hold no test results.
-    pub passed_over: u64,
-}
 
 /// An upload that is ready to be written.
 struct Packed {

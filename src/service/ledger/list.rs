@@ -7,12 +7,11 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use time::{Duration, OffsetDateTime};
 use utoipa::{IntoParams, ToSchema};
 
 use super::gaps::SIDE_BY_SIDE;
-use super::patterns::PlatformPatterns;
 use crate::parity::compare::parameter_sets::Family;
 use crate::parity::ledger::reasons::group_by_reason;
 use crate::parity::query::{Evidence, Facts, Filter, Here, Reads, TestQuery, Value};
@@ -23,10 +22,10 @@ use crate::parity::{
 use crate::report::Top;
 use crate::report::comparison::HeldBack;
 use crate::report::csv::{self, Export};
-use crate::report::ledger::{GapContext, GapEntry};
-use crate::service::facets::{Facet, facets};
+use crate::report::ledger::{GapContext, GapEntry, Ledger, LedgerReason};
+use crate::service::facets::facets;
 use crate::service::history::cards::all_held_back;
-use crate::service::{Gaps, Page, Paging, ProjectState, Result, Wait};
+use crate::service::{Gaps, Paging, ProjectState, Result, Wait};
 
 const MOST_REASONS: usize = 100;
 
@@ -75,40 +74,6 @@ pub struct LedgerFilter {
     pub sort: Option<LedgerSort>,
     /// Lists one gap for all the parameter sets of a test that share a platform, a status and a reason. Not in a CSV.
     pub fold: Option<bool>,
-}
-
-/// A gap counts once for each platform that has it.
-#[derive(Serialize, ToSchema)]
-pub struct Ledger {
-    /// The chosen platforms that have a complete comparison. Of the others nothing is known.
-    pub platforms: Vec<Platform>,
-    /// The chosen series whose newest runs do not count, so that their gaps are those of an older run.
-    pub held_back: Vec<HeldBack>,
-    pub explained_gaps: usize,
-    pub unexplained_gaps: usize,
-    pub gaps_with_ticket: usize,
-    /// The largest first; `parity_cost` is of the chosen platforms together.
-    #[schema(inline)]
-    pub reasons: Top<LedgerReason>,
-    /// Of the three chosen platforms with the most unexplained gaps. Empty if gaps are filtered in another way.
-    pub patterns: Vec<PlatformPatterns>,
-    pub categories: Vec<Facet>,
-    pub owners: Vec<Facet>,
-    pub suites: Vec<Facet>,
-    #[schema(inline)]
-    pub gaps: Page<GapEntry>,
-    /// True while older runs are being scored. Until then, some gaps lack their `since`.
-    pub pending: bool,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct LedgerReason {
-    #[serde(flatten)]
-    pub group: ReasonGroup,
-    pub platforms: Vec<Platform>,
-    /// When its oldest gap began.
-    #[serde(with = "time::serde::rfc3339::option")]
-    pub oldest: Option<OffsetDateTime>,
 }
 
 /// One gap of one platform.

@@ -4,24 +4,15 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use serde::Serialize;
-use utoipa::ToSchema;
 
 use crate::parity::support::patterns::{self, Pattern};
-use crate::parity::{GapSources, Pairing, Platform};
+use crate::parity::{GapSources, Pairing};
+use crate::report::ledger::PlatformPatterns;
 use crate::service::cache::PatternsOf;
 use crate::service::{Gaps, Result};
 
 /// The ledger looks for patterns on so many platforms.
 const MOST_PLATFORMS: usize = 3;
-
-#[derive(Serialize, ToSchema)]
-pub struct PlatformPatterns {
-    pub platform: Platform,
-    /// Null on a platform that is not split.
-    pub series: Option<String>,
-    pub patterns: Vec<Pattern>,
-}
 
 impl Gaps {
     pub async fn patterns(&self, pairing: &Pairing) -> Result<Arc<Vec<Pattern>>> {

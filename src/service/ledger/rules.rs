@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use crate::parity::compare::completeness;
 use crate::parity::ledger::rule_effects::{Effect, RuleUse, Sample, rule_uses};
 use crate::parity::support::tag_use::{TagUse, tag_uses};
-use crate::parity::{Pair, Pairing, Platform, Rules, ScoringRules, Stamp, Tally};
+use crate::parity::{Pair, Pairing, Platform, Rules, ScoringRules, Tally};
 use crate::report::admin::Scope;
-use crate::report::rules::{PlatformEffect, Preview};
+use crate::report::rules::{PlatformEffect, Preview, RulesVersion};
 use crate::service::cache::{RuleUsesOf, TagUsesOf};
 use crate::service::{Access, Error, Gaps, History, Page, Paging, ProjectState, Result};
 use crate::store;
@@ -24,18 +24,6 @@ pub struct RulesPush {
     pub based_on: Option<i32>,
     /// Why the rules change.
     pub reason: Option<String>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct RulesVersion {
-    /// Counted from 1; 0 for a project without rules.
-    pub version: i32,
-    pub text: String,
-    pub changed: Option<Stamp>,
-    /// From the version before, as a unified diff.
-    pub diff: String,
-    /// What is wrong with the newest version today. Empty for older ones.
-    pub warnings: Vec<String>,
 }
 
 /// The rules that name a platform only by a name that it no longer has.

@@ -7,11 +7,12 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::formats::input::Input;
 use crate::formats::{fields, skips};
+use crate::parity::Platform;
 use crate::parity::ledger::annotations::{PushedList, covers_platform};
 use crate::parity::ledger::skip_lists::verdicts::{Judge, ListVerdicts};
 use crate::parity::ledger::skip_lists::{EntryFilter, Listing, unmapped_words};
-use crate::parity::{Platform, Stamp};
 use crate::report::admin::Scope;
+use crate::report::ledger::ListInfo;
 use crate::service::{Access, Error, Gaps, Page, Paging, ProjectState, Result};
 use crate::store;
 
@@ -24,18 +25,6 @@ pub struct ListPush {
     pub platform: Vec<String>,
     /// The day on which the list said this, for an old revision; today unless given.
     pub date: Option<Date>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct ListInfo {
-    pub name: String,
-    pub entry_count: usize,
-    /// Globs that narrow the list; none for no narrowing.
-    pub platforms: Vec<String>,
-    pub pushed: Stamp,
-    pub warnings: Vec<String>,
-    /// The list's words for platforms that reach none of the project's.
-    pub unmapped: Vec<String>,
 }
 
 #[derive(Serialize, ToSchema)]

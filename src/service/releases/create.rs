@@ -4,48 +4,24 @@ use std::collections::{BTreeMap, btree_map};
 use std::sync::Arc;
 
 use itertools::Itertools;
-use serde::Deserialize;
 use time::OffsetDateTime;
-use utoipa::ToSchema;
 
 use super::changes::{moves_since, progress, support_since};
-use super::read::{self, ReleaseInfo, counterpart};
+use super::read::{self, counterpart};
 use crate::formats::fields;
 use crate::parity::display::{first_few, short_commit};
 use crate::parity::history::series::title;
-use crate::parity::{GapDetails, Pairing, Platform, Run, RunId, Timeline};
+use crate::parity::{GapDetails, Pairing, Platform, Run, Timeline};
 use crate::report::admin::Scope;
 use crate::report::ledger::GapEntry;
 use crate::report::releases::{
-    Entry, EntryName, FrozenGap, FrozenRelease, Headline, Release, ReleaseHead, ReleaseSummary,
-    ReleasedPlatform, ReleasedSeries, Superseded,
+    Entry, EntryName, FrozenGap, FrozenRelease, Headline, NewRelease, Release, ReleaseHead,
+    ReleaseInfo, ReleaseSummary, ReleasedPlatform, ReleasedSeries, Superseded,
 };
 use crate::report::{Comparison, Side};
 use crate::service::compare::choose;
 use crate::service::{Access, Error, Gaps, ProjectState, Result, StoredResults, Wait};
 use crate::store;
-
-#[derive(Default, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewRelease {
-    #[schema(pattern = "^[A-Za-z0-9][A-Za-z0-9._+-]{0,99}$")]
-    pub name: String,
-    #[schema(min_length = 1, max_length = 128)]
-    pub commit: String,
-    /// Every platform with a run of the commit, unless this or `runs` is given.
-    #[serde(default)]
-    pub platforms: Vec<Platform>,
-    /// Target runs to take instead of their platforms' runs of the commit.
-    #[serde(default)]
-    pub runs: Vec<RunId>,
-    /// Allows a run whose baseline ran another commit, or that is of another commit itself.
-    #[serde(default)]
-    pub allow_unaligned: bool,
-    /// The release to measure changes against. Default: the last earlier one of its branch, else of the default branch.
-    pub previous: Option<String>,
-    /// A mistaken release that this one replaces. It is marked as superseded, and so is not the predecessor.
-    pub supersedes: Option<String>,
-}
 
 pub async fn create(access: &Access, new: NewRelease) -> Result<ReleaseInfo> {
     let writer = access.require(Scope::Edit)?;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::frozen::{self, FrozenTests};
 use crate::formats::fields;
@@ -11,19 +11,12 @@ use crate::parity::display::first_few;
 use crate::parity::{Platform, TestName};
 use crate::report::admin::Scope;
 use crate::report::releases::{
-    Entry, FrozenGap, FrozenRelease, Headline, Release, ReleaseSummary, Superseded,
+    Entry, FrozenGap, FrozenRelease, Headline, Release, ReleaseInfo, ReleaseSummary, Superseded,
+    Supersession,
 };
 use crate::service::cache::ReleaseOf;
 use crate::service::{Access, Error, Page, Paging, ProjectState, Result, StoredResults};
 use crate::store;
-
-#[derive(Default, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Supersession {
-    /// The release to read instead.
-    pub successor: Option<String>,
-    pub reason: Option<String>,
-}
 
 #[derive(Clone, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -35,13 +28,6 @@ pub struct GapsQuery {
     pub group: Option<String>,
     /// A query, under the release's own rules.
     pub r#where: Option<String>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct ReleaseInfo {
-    #[serde(flatten)]
-    pub release: Release,
-    pub superseded: Option<Superseded>,
 }
 
 pub async fn document(results: &StoredResults, name: &str) -> Result<Arc<FrozenRelease>> {

@@ -8,13 +8,14 @@ use axum::{Extension, Json};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::report::admin::Token;
-use crate::service::admin::projects::{
-    self, NewBaseline, NewProject, PlatformChange, ProjectChange, ProjectInfo,
+use crate::report::admin::{NewToken, Token, TokenRequest};
+use crate::report::projects::{
+    NewBaseline, NewProject, PlatformChange, ProjectChange, ProjectInfo, PruneRequest, Pruned,
 };
-use crate::service::admin::prune::{self, PruneRequest, Pruned};
+use crate::service::admin::projects;
+use crate::service::admin::prune;
 use crate::service::admin::roles::{self, Roles};
-use crate::service::admin::tokens::{self, NewToken, TokenRequest};
+use crate::service::admin::tokens;
 use crate::service::{Access, Caller, KeyedWrite, Page, Paging};
 use crate::web::App;
 use crate::web::extract::{Body, Item, Query};

@@ -8,10 +8,12 @@ use utoipa_axum::routes;
 
 use super::{download, markdown};
 use crate::report::movement::MovedTest;
-use crate::report::releases::{FrozenGap, ReleaseComparison, ReleaseSummary};
+use crate::report::releases::{
+    FrozenGap, NewRelease, ReleaseComparison, ReleaseInfo, ReleaseSummary, Supersession,
+};
 use crate::service::releases::changes::{self, ChangesQuery, Earlier};
-use crate::service::releases::create::{self, NewRelease};
-use crate::service::releases::read::{self, GapsQuery, ReleaseInfo, Supersession};
+use crate::service::releases::create;
+use crate::service::releases::read::{self, GapsQuery};
 use crate::service::{Access, Page, Paging, StoredResults};
 use crate::web::App;
 use crate::web::extract::{Body, Item, Query};

@@ -6,8 +6,8 @@ use utoipa_axum::routes;
 
 use crate::parity::ledger::rule_effects::RuleUse;
 use crate::parity::support::tag_use::TagUse;
-use crate::report::rules::Preview;
-use crate::service::ledger::rules::{self, RulesPush, RulesVersion};
+use crate::report::rules::{Preview, RulesVersion};
+use crate::service::ledger::rules::{self, RulesPush};
 use crate::service::{Access, Gaps, Page, Paging};
 use crate::web::App;
 use crate::web::extract::{Item, Query, Text};

@@ -12,11 +12,12 @@ use crate::parity::compare::movement::Change;
 use crate::parity::{Platform, ReasonGroup};
 use crate::report::movement::MovedTest;
 use crate::report::releases::{
-    Entry, EntryName, FrozenGap, Release, ReleaseComparison, ReleaseSummary, Superseded,
+    Entry, EntryName, FrozenGap, NewRelease, Release, ReleaseComparison, ReleaseInfo,
+    ReleaseSummary, Superseded, Supersession,
 };
 use crate::service::releases::changes::{self, ChangesQuery, Earlier};
-use crate::service::releases::create::{self, NewRelease};
-use crate::service::releases::read::{self, GapsQuery, ReleaseInfo, Supersession};
+use crate::service::releases::create;
+use crate::service::releases::read::{self, GapsQuery};
 use crate::service::{Page, Paging};
 use crate::web::extract::{Form, Item, Query};
 use crate::web::problem::Result;

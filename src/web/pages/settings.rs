@@ -7,12 +7,11 @@ use serde::Deserialize;
 
 use super::frame::{Frame, redirect, render};
 use super::show::ShowTime;
-use crate::report::admin::{PersonRole, Scope, Token};
-use crate::service::admin::projects::{
-    self, NewBaseline, PlatformChange, ProjectChange, ProjectInfo,
-};
+use crate::report::admin::{PersonRole, Scope, Token, TokenRequest};
+use crate::report::projects::{NewBaseline, PlatformChange, ProjectChange, ProjectInfo};
+use crate::service::admin::projects;
 use crate::service::admin::roles::{self, Roles};
-use crate::service::admin::tokens::{self, TokenRequest};
+use crate::service::admin::tokens;
 use crate::service::{Error, Paging};
 use crate::web::extract::{Form, Item, Typed};
 use crate::web::problem::Result;
