@@ -42,4 +42,27 @@ impl FromStr for RunId {
 }
 
 /// An upload's id.
-pub type UploadId = i64;
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Display,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+)]
+#[cfg_attr(feature = "server", derive(sqlx::Type), sqlx(transparent))]
+pub struct UploadId(pub i64);
+
+impl FromStr for UploadId {
+    type Err = ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().map(Self)
+    }
+}

@@ -119,8 +119,13 @@ mod tests {
             first.0
         };
         let keys = [
-            key("", [&[1], &[]], false, true),
-            key(RULES, [&[1, 20], &[3, 4, 5]], true, false),
+            key("", [&[UploadId(1)], &[]], false, true),
+            key(
+                RULES,
+                [&[1, 20].map(UploadId), &[3, 4, 5].map(UploadId)],
+                true,
+                false,
+            ),
         ];
         assert_eq!(
             keys,

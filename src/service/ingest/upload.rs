@@ -262,7 +262,7 @@ fn pack(
             }
         }
         Ok(PackedPart {
-            upload: 0,
+            upload: UploadId(0),
             info: part.into(),
             blocks: block::encode(&results, &part.details)?,
         })

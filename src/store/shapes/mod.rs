@@ -100,7 +100,8 @@ stored_as!(
     Source,
     Status,
     StoredId,
-    RunId
+    RunId,
+    UploadId
 );
 stored_as!([T: Stored] Option<T> => Option<T::Shape>, |it| it.map(T::into_shape), it.map(T::from_shape));
 stored_as!([T: Stored] Box<T> => T::Shape, |it| T::into_shape(*it), Box::new(T::from_shape(it)));
