@@ -1,4 +1,4 @@
-//! The style sheets, the script and the icon, from inside the binary.
+//! Serves the style sheets, the script and the icon, which are compiled into the binary.
 
 use std::sync::LazyLock;
 
@@ -11,33 +11,42 @@ use super::App;
 use super::extract::Item;
 use super::problem::{Problem, Result};
 
-/// Name, media type and content.
-const ASSETS: [(&str, &str, &str); 4] = [
-    (
-        "chart.css",
-        "text/css",
-        include_str!("../../static/chart.css"),
-    ),
-    (
-        "icon.svg",
-        "image/svg+xml",
-        include_str!("../../static/icon.svg"),
-    ),
-    (
-        "onpar.css",
-        "text/css",
-        include_str!("../../static/onpar.css"),
-    ),
-    (
-        "onpar.js",
-        "text/javascript",
-        include_str!("../../static/onpar.js"),
-    ),
+struct Asset {
+    name: &'static str,
+    media_type: &'static str,
+    content: &'static str,
+}
+
+const ASSETS: [Asset; 4] = [
+    Asset {
+        name: "chart.css",
+        media_type: "text/css",
+        content: include_str!("../../static/chart.css"),
+    },
+    Asset {
+        name: "icon.svg",
+        media_type: "image/svg+xml",
+        content: include_str!("../../static/icon.svg"),
+    },
+    Asset {
+        name: "onpar.css",
+        media_type: "text/css",
+        content: include_str!("../../static/onpar.css"),
+    },
+    Asset {
+        name: "onpar.js",
+        media_type: "text/javascript",
+        content: include_str!("../../static/onpar.js"),
+    },
 ];
 
-/// Pages put it into the assets' addresses, so browsers may cache those for ever.
+/// A short hash of all assets. Pages put it in the assets' URLs, so browsers may cache them forever.
 pub static VERSION: LazyLock<String> = LazyLock::new(|| {
-    blake3::hash(ASSETS.map(|(.., content)| content).concat().as_bytes()).to_hex()[..10].to_owned()
+    let mut hasher = blake3::Hasher::new();
+    for asset in &ASSETS {
+        hasher.update(asset.content.as_bytes());
+    }
+    hasher.finalize().to_hex()[..10].to_owned()
 });
 
 pub fn routes() -> Router<App> {
@@ -45,12 +54,12 @@ pub fn routes() -> Router<App> {
 }
 
 async fn asset(Item(name): Item<String>) -> Result<Response> {
-    let found = ASSETS.into_iter().find(|(known, ..)| *known == name);
-    let (_, media_type, content) =
-        found.ok_or_else(|| Problem::not_found("there is no such file"))?;
+    let Some(asset) = ASSETS.iter().find(|asset| asset.name == name) else {
+        return Err(Problem::not_found("there is no such file"));
+    };
     let headers = [
-        (header::CONTENT_TYPE, media_type),
+        (header::CONTENT_TYPE, asset.media_type),
         (header::CACHE_CONTROL, "public, max-age=31536000, immutable"),
     ];
-    Ok((headers, content).into_response())
+    Ok((headers, asset.content).into_response())
 }

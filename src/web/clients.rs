@@ -1,4 +1,4 @@
-//! Hands out the client of this server's version, so that a CI job needs one `curl`.
+//! Serves the client of this server's version, so that a CI job can install it with one `curl`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -17,45 +17,74 @@ use super::extract::Item;
 use super::problem::{Problem, Result};
 use crate::service::Error;
 
-/// Around the processor in the name of an archive that `scripts/package` writes.
-const NAME_START: &str = concat!("onpar-client-", env!("CARGO_PKG_VERSION"), "-");
-const NAME_END: &str = "-linux.tar.gz";
+/// `scripts/package` names an archive with this prefix, the processor, and the suffix below.
+const ARCHIVE_PREFIX: &str = concat!("onpar-client-", env!("CARGO_PKG_VERSION"), "-");
+const ARCHIVE_SUFFIX: &str = "-linux.tar.gz";
+const READ_BUFFER_BYTES: usize = 64 * 1024;
 
-/// The archives by processor, as `uname -m` spells it.
+/// The client archives that the server has.
 #[derive(Default)]
-pub struct Clients(BTreeMap<String, PathBuf>);
+pub struct Clients {
+    /// By processor, as `uname -m` spells it.
+    archives: BTreeMap<String, PathBuf>,
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum BadFolder {
     #[error(transparent)]
     Unreadable(#[from] std::io::Error),
-    #[error("it holds no {NAME_START}*{NAME_END}; scripts/package builds one")]
+    #[error("it holds no {ARCHIVE_PREFIX}*{ARCHIVE_SUFFIX}; scripts/package builds one")]
     NoClient,
 }
 
 impl Clients {
+    /// Finds the archives of this version in a folder.
     pub fn in_folder(folder: &Path) -> std::result::Result<Self, BadFolder> {
         let mut archives = BTreeMap::new();
         for entry in folder.read_dir()? {
             let path = entry?.path();
-            let processor = || {
-                path.file_name()?
-                    .to_str()?
-                    .strip_prefix(NAME_START)?
-                    .strip_suffix(NAME_END)
-            };
-            archives.extend(processor().map(|processor| (processor.to_owned(), path.clone())));
+            if let Some(processor) = processor_of(&path) {
+                archives.insert(processor.to_owned(), path);
+            }
         }
         if archives.is_empty() {
-            Err(BadFolder::NoClient)
-        } else {
-            Ok(Self(archives))
+            return Err(BadFolder::NoClient);
         }
+        Ok(Self { archives })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.archives.is_empty()
     }
+
+    /// Returns the archive for a name such as `x86_64.tar.gz`, or says which names there are.
+    fn find(&self, name: &str) -> Result<&Path> {
+        if let Some(processor) = name.strip_suffix(".tar.gz")
+            && let Some(path) = self.archives.get(processor)
+        {
+            return Ok(path);
+        }
+        if self.is_empty() {
+            return Err(Problem::not_found(
+                "this server hands out no client; start it with --client-dir",
+            ));
+        }
+        let known = self
+            .archives
+            .keys()
+            .map(|processor| format!("{processor}.tar.gz"))
+            .join(", ");
+        Err(Problem::not_found(format!(
+            "there is no client {name:?}; there are {known}"
+        )))
+    }
+}
+
+/// Returns the processor in an archive's name, or None for any other file.
+fn processor_of(path: &Path) -> Option<&str> {
+    let name = path.file_name()?.to_str()?;
+    name.strip_prefix(ARCHIVE_PREFIX)?
+        .strip_suffix(ARCHIVE_SUFFIX)
 }
 
 pub fn routes() -> Router<App> {
@@ -63,32 +92,14 @@ pub fn routes() -> Router<App> {
 }
 
 async fn archive(State(app): State<App>, Item(name): Item<String>) -> Result<Response> {
-    let Clients(archives) = &app.clients;
-    let Some(path) = name
-        .strip_suffix(".tar.gz")
-        .and_then(|processor| archives.get(processor))
-    else {
-        let detail = match archives
-            .keys()
-            .map(|processor| format!("{processor}.tar.gz"))
-            .join(", ")
-        {
-            none if none.is_empty() => {
-                "this server hands out no client; start it with --client-dir".to_owned()
-            }
-            known => format!("there is no client {name:?}; there are {known}"),
-        };
-        return Err(Problem::not_found(detail));
-    };
+    let path = app.clients.find(&name)?;
     let file = tokio::fs::File::open(path).await.map_err(Error::internal)?;
     let length = file.metadata().await.map_err(Error::internal)?.len();
+
     let headers = [
         (header::CONTENT_TYPE, "application/gzip".to_owned()),
         (header::CONTENT_LENGTH, length.to_string()),
     ];
-    Ok((
-        headers,
-        Body::from_stream(ReaderStream::with_capacity(file, 1 << 16)),
-    )
-        .into_response())
+    let body = Body::from_stream(ReaderStream::with_capacity(file, READ_BUFFER_BYTES));
+    Ok((headers, body).into_response())
 }

@@ -1,4 +1,4 @@
-//! Large answers, sent as they are written.
+//! Streams a large answer to the client while it is being written.
 
 use std::io;
 use std::sync::Arc;
@@ -11,24 +11,29 @@ use tokio_util::io::{ReaderStream, SyncIoBridge};
 use super::problem::{Problem, Result};
 use crate::report::csv::Export;
 
+/// How many exports may be under way. Each holds a thread.
 pub const AT_ONCE: usize = 8;
-const BUFFER: usize = 1 << 18;
+const BUFFER_BYTES: usize = 256 * 1024;
 
-/// A failure midway breaks the connection, so a part is never taken for the whole.
+/// Runs the export on a thread of its own, and returns what it writes as a body.
+///
+/// If the export fails midway, the connection breaks, so a part is never taken for the whole.
 pub fn stream(slots: &Arc<Semaphore>, export: Export) -> Result<Body> {
     let slot = Arc::clone(slots)
         .try_acquire_owned()
         .map_err(|_| Problem::busy())?;
-    let (writer, reader) = tokio::io::duplex(BUFFER);
+
+    let (writer, reader) = tokio::io::duplex(BUFFER_BYTES);
     let mut out = SyncIoBridge::new(writer);
-    let writing = tokio::task::spawn_blocking(move || (export(&mut out), slot).0);
-    let ending = stream::once(async {
-        writing
-            .await
-            .map_err(io::Error::other)?
-            .map(|()| Bytes::new())
+    let writing = tokio::task::spawn_blocking(move || {
+        let _slot = slot;
+        export(&mut out)
     });
-    Ok(Body::from_stream(
-        ReaderStream::with_capacity(reader, BUFFER).chain(ending),
-    ))
+
+    let content = ReaderStream::with_capacity(reader, BUFFER_BYTES);
+    let outcome = stream::once(async {
+        writing.await.map_err(io::Error::other)??;
+        Ok(Bytes::new())
+    });
+    Ok(Body::from_stream(content.chain(outcome)))
 }

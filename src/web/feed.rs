@@ -2,12 +2,12 @@
 
 use askama::Template;
 use axum::extract::Request;
-use axum::http::{HeaderValue, header};
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Router, middleware};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use headers::authorization::Basic;
+use headers::{Authorization, HeaderMapExt};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
@@ -30,7 +30,9 @@ pub fn routes() -> Router<App> {
 #[template(path = "feed.xml")]
 struct Feed<'a> {
     project: &'a str,
+    /// The absolute URL of the project's overview.
     home: String,
+    /// Each with its id, the newest first.
     events: Vec<(i64, Event)>,
 }
 
@@ -39,53 +41,47 @@ fn stamp(time: &OffsetDateTime) -> String {
 }
 
 impl Feed<'_> {
+    /// Returns the time of the newest event.
     fn updated(&self) -> String {
-        stamp(
-            self.events
-                .first()
-                .map_or(&OffsetDateTime::UNIX_EPOCH, |(_, event)| &event.time),
-        )
+        match self.events.first() {
+            Some((_, newest)) => stamp(&newest.time),
+            None => stamp(&OffsetDateTime::UNIX_EPOCH),
+        }
     }
 }
 
-/// Feed readers can send a password, and no token. Another user's name is a proxy's own business.
+/// Takes the password of the user `token` as a bearer token, since feed readers can send only that.
+///
+/// Any other user may be meant for a proxy in front of onpar, and is left alone.
 async fn password_as_token(mut request: Request) -> Request {
-    let basic = request
-        .headers()
-        .get(header::AUTHORIZATION)
-        .and_then(|value| value.as_bytes().strip_prefix(b"Basic "));
-    let credentials = basic
-        .and_then(|encoded| BASE64_STANDARD.decode(encoded).ok())
-        .unwrap_or_default();
-    let bearer = credentials
-        .strip_prefix(b"token:")
-        .and_then(|token| HeaderValue::from_bytes(&[b"Bearer ", token].concat()).ok());
-    if let Some(bearer) = bearer {
-        request.headers_mut().insert(header::AUTHORIZATION, bearer);
+    if let Some(basic) = request.headers().typed_get::<Authorization<Basic>>()
+        && basic.username() == "token"
+        && let Ok(bearer) = Authorization::bearer(basic.password())
+    {
+        request.headers_mut().typed_insert(bearer);
     }
     request
 }
 
 async fn feed(access: Access, site: Site, Query(filter): Query<EventFilter>) -> Result<Response> {
     let project = &access.project.name;
-    let events = list::events(&access, &filter, Paging::default())
-        .await?
-        .items;
-    let xml = Feed {
+    let events = list::events(&access, &filter, Paging::default()).await?;
+    let feed = Feed {
         project,
         home: site.absolute(site.project(project, "")),
-        events,
-    }
-    .render()
-    .map_err(Error::internal)?;
-    // No escape makes these legal in XML.
-    let xml = xml.replace(
-        |letter| matches!(letter, '\0'..='\u{8}' | '\u{b}'..='\u{1f}' | '\u{fffe}' | '\u{ffff}'),
-        " ",
-    );
-    Ok((
-        [(header::CONTENT_TYPE, "application/atom+xml; charset=utf-8")],
-        xml,
+        events: events.items,
+    };
+
+    let xml = feed.render().map_err(Error::internal)?;
+    let xml = xml.replace(is_forbidden_in_xml, " ");
+    let content_type = [(header::CONTENT_TYPE, "application/atom+xml; charset=utf-8")];
+    Ok((content_type, xml).into_response())
+}
+
+/// True for the characters that XML forbids even when they are escaped, and for carriage returns.
+fn is_forbidden_in_xml(character: char) -> bool {
+    matches!(
+        character,
+        '\0'..='\u{8}' | '\u{b}'..='\u{1f}' | '\u{fffe}' | '\u{ffff}'
     )
-        .into_response())
 }

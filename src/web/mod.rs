@@ -6,12 +6,14 @@ mod auth;
 mod body;
 mod clients;
 pub mod connection;
+mod cookies;
 mod embeds;
 mod exports;
 mod extract;
 mod feed;
 mod idempotency;
 mod layers;
+mod link;
 mod login;
 mod oidc;
 mod pages;
@@ -36,13 +38,15 @@ pub struct Options {
     pub oidc_issuer: String,
     pub login: Option<Login>,
     pub clients: Clients,
-    /// How long a client may send or take nothing.
+    /// How long a client may send or read nothing before its connection is closed.
     pub stall: Duration,
     pub max_uploads: usize,
     pub metrics: PrometheusHandle,
 }
 
-#[derive(Clone)]
+/// What every handler can reach.
+#[derive(Clone, derive_more::Deref)]
+#[deref(forward)]
 struct App(Arc<State>);
 
 struct State {
@@ -57,14 +61,7 @@ struct State {
     metrics: PrometheusHandle,
 }
 
-impl std::ops::Deref for App {
-    type Target = State;
-
-    fn deref(&self) -> &State {
-        &self.0
-    }
-}
-
+/// Returns all of the server's routes, with their middleware.
 pub fn router(service: Service, options: Options) -> Router {
     let intake = body::Intake::new(
         Limits::clone(&service.limits),
@@ -87,11 +84,8 @@ pub fn router(service: Service, options: Options) -> Router {
         .merge(embeds::routes())
         .merge(feed::routes())
         .merge(clients::routes())
-        .merge(assets::routes());
-    layers::around(
-        routes
-            .fallback(pages::not_found)
-            .method_not_allowed_fallback(problem::method_not_allowed),
-        app,
-    )
+        .merge(assets::routes())
+        .fallback(pages::not_found)
+        .method_not_allowed_fallback(problem::method_not_allowed);
+    layers::around(routes, app)
 }

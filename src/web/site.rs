@@ -6,17 +6,19 @@ use std::fmt;
 use std::str::FromStr;
 
 use axum::extract::FromRequestParts;
+use axum::http::Uri;
 use axum::http::request::Parts;
-use axum::http::uri::Authority;
-use axum::http::{Uri, header};
+use headers::{HeaderMapExt, Host};
 
 use super::App;
+pub use super::link::Link;
 use crate::parity::Platform;
 use crate::report::period::PeriodReport;
 
-/// Such as `https://ci.example.com/onpar`.
+/// The address under which users reach onpar, such as `https://ci.example.com/onpar`.
 #[derive(Clone, Debug)]
 pub struct PublicUrl {
+    /// The scheme and the host.
     origin: String,
     /// Empty, or a path with no slash at its end.
     pub(super) prefix: String,
@@ -30,27 +32,26 @@ impl FromStr for PublicUrl {
     type Err = BadUrl;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parts = |uri: Uri| {
-            let scheme = uri
-                .scheme_str()
-                .filter(|scheme| ["http", "https"].contains(scheme) && uri.query().is_none())?;
-            let prefix = uri.path().trim_end_matches('/').to_owned();
-            Some(Self {
-                origin: format!("{scheme}://{}", uri.authority()?),
-                prefix,
-            })
+        let uri: Uri = text.parse().map_err(|_| BadUrl)?;
+        let (Some(scheme @ ("http" | "https")), Some(authority), None) =
+            (uri.scheme_str(), uri.authority(), uri.query())
+        else {
+            return Err(BadUrl);
         };
-        text.parse().ok().and_then(parts).ok_or(BadUrl)
+        Ok(Self {
+            origin: format!("{scheme}://{authority}"),
+            prefix: uri.path().trim_end_matches('/').to_owned(),
+        })
     }
 }
 
 impl fmt::Display for PublicUrl {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.origin, self.prefix)
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}{}", self.origin, self.prefix)
     }
 }
 
-/// The configured public URL, else the host that this request named.
+/// Makes links to onpar's pages: under the configured public URL, else under the request's host.
 #[derive(Clone)]
 pub struct Site(PublicUrl);
 
@@ -58,40 +59,38 @@ impl FromRequestParts<App> for Site {
     type Rejection = Infallible;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Infallible> {
-        let host = parts
-            .headers
-            .get(header::HOST)
-            .and_then(|host| Authority::try_from(host.as_bytes()).ok());
-        let origin = format!(
-            "http://{}",
-            host.as_ref().map_or("localhost", Authority::as_str)
-        );
-        Ok(Self(app.public_url.clone().unwrap_or(PublicUrl {
+        if let Some(public_url) = &app.public_url {
+            return Ok(Self(public_url.clone()));
+        }
+        let origin = match parts.headers.typed_get::<Host>() {
+            Some(host) => format!("http://{host}"),
+            None => "http://localhost".into(),
+        };
+        Ok(Self(PublicUrl {
             origin,
             prefix: String::new(),
-        })))
+        }))
     }
 }
 
 impl Site {
-    /// A link within the site.
+    /// Returns a link to a path of the site.
     pub fn link(&self, path: &str) -> Link {
-        Link {
-            path: format!("{}{path}", self.0.prefix),
-            query: Vec::new(),
-        }
+        Link::to(format!("{}{path}", self.0.prefix))
     }
 
+    /// Returns a link to a path below a project's pages.
     pub fn project(&self, project: &str, path: &str) -> Link {
         self.link(&format!("/p/{project}{path}"))
     }
 
-    /// A link that keeps to the report's days.
+    /// Returns a link that will always show this report's days.
     pub fn report(&self, report: &PeriodReport, platforms: &[Platform]) -> Link {
         self.project(&report.project, "/report")
             .with_query(&report.pinned_query(platforms))
     }
 
+    /// Returns the link with its scheme and host, for use outside the site.
     pub fn absolute(&self, link: impl Borrow<Link>) -> String {
         format!("{}{}", self.0.origin, link.borrow())
     }
@@ -105,103 +104,6 @@ impl Site {
     }
 }
 
-/// A request's path without the public URL's prefix, and without the slashes that a careless link adds.
+/// A request's path without the public URL's prefix, and without extra slashes at its ends.
 #[derive(Clone)]
 pub struct SitePath(pub String);
-
-#[derive(Clone)]
-pub struct Link {
-    path: String,
-    query: Vec<(String, String)>,
-}
-
-impl Link {
-    /// Empty values, which forms send for fields left alone, are dropped.
-    pub fn with_query(mut self, query: &str) -> Self {
-        self.query = form_urlencoded::parse(query.as_bytes())
-            .into_owned()
-            .filter(|(_, value)| !value.is_empty())
-            .collect();
-        self
-    }
-
-    /// Without these keys, given as one text with spaces between.
-    pub fn without(&self, keys: &str) -> Self {
-        let mut link = self.clone();
-        link.query
-            .retain(|(key, _)| !keys.split(' ').any(|dropped| dropped == key));
-        link
-    }
-
-    pub fn only(&self, keys: &[&str]) -> Self {
-        let mut link = self.clone();
-        link.query.retain(|(key, _)| keys.contains(&key.as_str()));
-        link
-    }
-
-    pub fn and(mut self, key: &str, value: impl ToString) -> Self {
-        self.query.extend(
-            Some((key.to_owned(), value.to_string())).filter(|(_, value)| !value.is_empty()),
-        );
-        self
-    }
-
-    /// Any change but of the page goes back to the first page.
-    pub fn with(&self, key: &str, value: impl ToString) -> Self {
-        self.without(key).without("page").and(key, value)
-    }
-
-    pub fn below(self, step: impl std::fmt::Display) -> Self {
-        Self {
-            path: format!("{}/{step}", self.path),
-            ..self
-        }
-    }
-
-    /// The same query on another path.
-    pub fn onto(&self, other: Self) -> Self {
-        Self {
-            path: other.path,
-            query: self.query.clone(),
-        }
-    }
-
-    pub fn get(&self, key: &str) -> &str {
-        self.query
-            .iter()
-            .find(|(found, _)| found == key)
-            .map_or("", |(_, value)| value)
-    }
-
-    pub fn holds(&self, key: &str, value: impl std::fmt::Display) -> bool {
-        value.to_string().eq(self.get(key))
-    }
-
-    pub fn into_pairs(self) -> Vec<(String, String)> {
-        self.query
-    }
-
-    pub fn has_query(&self) -> bool {
-        !self.query.is_empty()
-    }
-
-    pub fn path(&self) -> &str {
-        &self.path
-    }
-}
-
-impl fmt::Display for Link {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let query = form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(&self.query)
-            .finish();
-        // A slash is safe in a query, and platforms read better with it.
-        write!(
-            f,
-            "{}{}{}",
-            self.path,
-            if query.is_empty() { "" } else { "?" },
-            query.replace("%2F", "/")
-        )
-    }
-}

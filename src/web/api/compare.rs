@@ -8,7 +8,7 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{download, markdown};
+use super::{csv_download, markdown};
 use crate::parity::compare::timing::Timing;
 use crate::parity::{Platform, TestName};
 use crate::report::Comparison;
@@ -26,10 +26,10 @@ use crate::service::history::movement::{self, Movement, MovementQuery};
 use crate::service::history::trend::{self, Trend, TrendFilter};
 use crate::service::overview::{self, Overview};
 use crate::service::{Comparisons, Gaps, History, Page, Paging};
+use crate::web::App;
 use crate::web::extract::Query;
 use crate::web::problem::Result;
 use crate::web::site::Site;
-use crate::web::{App, exports};
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -63,16 +63,18 @@ async fn overview(gaps: Gaps) -> Result<Json<Overview>> {
 }
 
 /// Compare two runs
-#[utoipa::path(get, path = "/compare", params(PairQuery), responses((status = OK, body = Comparison)))]
+#[utoipa::path(
+    get,
+    path = "/compare",
+    params(PairQuery),
+    responses((status = OK, body = Comparison))
+)]
 async fn compare(
     comparisons: Comparisons,
     Query(pair): Query<PairQuery>,
 ) -> Result<Json<Comparison>> {
-    Ok(Json(
-        comparisons
-            .compare(&comparisons.choose(&pair).await?)
-            .await?,
-    ))
+    let pairing = comparisons.choose(&pair).await?;
+    Ok(Json(comparisons.compare(&pairing).await?))
 }
 
 /// List a comparison's gaps, or any other of its tests
@@ -88,32 +90,34 @@ async fn compared_tests(
     Query(filter): Query<TestFilter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<TestList>> {
-    Ok(Json(
-        test_list::test_list(
-            &gaps,
-            &gaps.comparisons.choose(&pair).await?,
-            filter,
-            paging,
-        )
-        .await?,
-    ))
+    let pairing = gaps.comparisons.choose(&pair).await?;
+    let tests = test_list::test_list(&gaps, &pairing, filter, paging).await?;
+    Ok(Json(tests))
 }
 
 /// Get a comparison's reasons, suspect gaps, exclusions and collisions
-#[utoipa::path(get, path = "/compare/analysis", params(PairQuery), responses((status = OK, body = Analysis)))]
+#[utoipa::path(
+    get,
+    path = "/compare/analysis",
+    params(PairQuery),
+    responses((status = OK, body = Analysis))
+)]
 async fn analysis(gaps: Gaps, Query(pair): Query<PairQuery>) -> Result<Json<Analysis>> {
-    Ok(Json(
-        gaps.analysis(&gaps.comparisons.choose(&pair).await?)
-            .await?,
-    ))
+    let pairing = gaps.comparisons.choose(&pair).await?;
+    Ok(Json(gaps.analysis(&pairing).await?))
 }
 
 /// Compare two runs' time
-#[utoipa::path(get, path = "/compare/timing", params(PairQuery), responses((status = OK, body = Timing)))]
+#[utoipa::path(
+    get,
+    path = "/compare/timing",
+    params(PairQuery),
+    responses((status = OK, body = Timing))
+)]
 async fn timing(comparisons: Comparisons, Query(pair): Query<PairQuery>) -> Result<Json<Timing>> {
-    Ok(Json(Timing::clone(
-        &*timing::timing(&comparisons, &comparisons.choose(&pair).await?).await?,
-    )))
+    let pairing = comparisons.choose(&pair).await?;
+    let timing = timing::timing(&comparisons, &pairing).await?;
+    Ok(Json(Timing::clone(&timing)))
 }
 
 /// Export every test, with the columns of the ROCm status CSV
@@ -129,18 +133,9 @@ async fn status_csv(
     Query(pair): Query<PairQuery>,
     Query(names): Query<SideNames>,
 ) -> Result<Response> {
-    let (name, export) = export::csv(
-        &gaps,
-        &gaps.comparisons.choose(&pair).await?,
-        Sheet::Status,
-        &names,
-    )
-    .await?;
-    Ok(download(
-        "text/csv",
-        &name,
-        exports::stream(&app.exports, export)?,
-    ))
+    let pairing = gaps.comparisons.choose(&pair).await?;
+    let (file_name, export) = export::csv(&gaps, &pairing, Sheet::Status, &names).await?;
+    csv_download(&app, &file_name, export)
 }
 
 /// Export every suite, with the columns of the ROCm running-time CSV
@@ -156,18 +151,9 @@ async fn timing_csv(
     Query(pair): Query<PairQuery>,
     Query(names): Query<SideNames>,
 ) -> Result<Response> {
-    let (name, export) = export::csv(
-        &gaps,
-        &gaps.comparisons.choose(&pair).await?,
-        Sheet::Timing,
-        &names,
-    )
-    .await?;
-    Ok(download(
-        "text/csv",
-        &name,
-        exports::stream(&app.exports, export)?,
-    ))
+    let pairing = gaps.comparisons.choose(&pair).await?;
+    let (file_name, export) = export::csv(&gaps, &pairing, Sheet::Timing, &names).await?;
+    csv_download(&app, &file_name, export)
 }
 
 /// Get platforms side by side, as Markdown for a CI summary
@@ -182,17 +168,29 @@ async fn summary(gaps: Gaps, Query(query): Query<SummaryQuery>) -> Result<Respon
 }
 
 /// Get a platform's scores over time
-#[utoipa::path(get, path = "/trend", params(OfPlatform, TrendFilter), responses((status = OK, body = Trend)))]
+#[utoipa::path(
+    get,
+    path = "/trend",
+    params(OfPlatform, TrendFilter),
+    responses((status = OK, body = Trend))
+)]
 async fn trend(
     history: History,
-    Query(of): Query<OfPlatform>,
+    Query(chosen): Query<OfPlatform>,
     Query(filter): Query<TrendFilter>,
 ) -> Result<Json<Trend>> {
-    Ok(Json(trend::trend(&history, &of.platform, &filter).await?))
+    Ok(Json(
+        trend::trend(&history, &chosen.platform, &filter).await?,
+    ))
 }
 
 /// Split the change in gaps between two runs into its parts
-#[utoipa::path(get, path = "/movement", params(MovementQuery, Paging), responses((status = OK, body = Movement)))]
+#[utoipa::path(
+    get,
+    path = "/movement",
+    params(MovementQuery, Paging),
+    responses((status = OK, body = Movement))
+)]
 async fn movement(
     history: History,
     Query(query): Query<MovementQuery>,
@@ -206,46 +204,54 @@ async fn movement(
 async fn gate(gaps: Gaps, site: Site, Query(query): Query<GateQuery>) -> Result<Json<Gate>> {
     let mut gates = gate::judge(&gaps, &query).await?;
     for gate in &mut gates {
-        let run = gate
-            .comparison
-            .as_ref()
-            .and_then(|comparison| comparison.target.stored.as_ref());
-        gate.url = run.map(|run| {
-            site.absolute(
-                site.project(&gaps.project.name, "/compare")
-                    .and("target", run.run),
-            )
-        });
+        if let Some(comparison) = &gate.comparison
+            && let Some(target) = &comparison.target.stored
+        {
+            let page = site.project(&gaps.project.name, "/compare");
+            gate.url = Some(site.absolute(page.and("target", target.run)));
+        }
     }
     Ok(Json(Gate::of_all(gates)))
 }
 
 /// List the platforms that rules give baselines of their own, with their times
-#[utoipa::path(get, path = "/experiments", params(Paging), responses((status = OK, body = Page<Experiment>)))]
+#[utoipa::path(
+    get,
+    path = "/experiments",
+    params(Paging),
+    responses((status = OK, body = Page<Experiment>))
+)]
 async fn experiments(
     comparisons: Comparisons,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Experiment>>> {
-    Ok(Json(paging.of(
-        &timing::experiments(&comparisons).await?,
-        Experiment::clone,
-    )))
+    let experiments = timing::experiments(&comparisons).await?;
+    Ok(Json(paging.of(&experiments, Experiment::clone)))
 }
 
 /// Get one test's recent results on every platform
-#[utoipa::path(get, path = "/test", params(TestName, HistoryQuery), responses((status = OK, body = TestHistory)))]
+#[utoipa::path(
+    get,
+    path = "/test",
+    params(TestName, HistoryQuery),
+    responses((status = OK, body = TestHistory))
+)]
 async fn test_history(
     gaps: Gaps,
     Query(test): Query<TestName>,
     Query(query): Query<HistoryQuery>,
 ) -> Result<Json<TestHistory>> {
-    Ok(Json(
-        test_history::test_history(&gaps, &test, &query).await?,
-    ))
+    let history = test_history::test_history(&gaps, &test, &query).await?;
+    Ok(Json(history))
 }
 
 /// Search for tests
-#[utoipa::path(get, path = "/search", params(SearchQuery, Paging), responses((status = OK, body = Found)))]
+#[utoipa::path(
+    get,
+    path = "/search",
+    params(SearchQuery, Paging),
+    responses((status = OK, body = Found))
+)]
 async fn search_tests(
     gaps: Gaps,
     Query(query): Query<SearchQuery>,
@@ -255,7 +261,12 @@ async fn search_tests(
 }
 
 /// Rank a platform's flaky tests
-#[utoipa::path(get, path = "/flaky", params(FlakyQuery, Paging), responses((status = OK, body = Page<FlakyTest>)))]
+#[utoipa::path(
+    get,
+    path = "/flaky",
+    params(FlakyQuery, Paging),
+    responses((status = OK, body = Page<FlakyTest>))
+)]
 async fn flaky_tests(
     gaps: Gaps,
     Query(query): Query<FlakyQuery>,

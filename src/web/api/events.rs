@@ -44,7 +44,12 @@ struct Unsubscribed {
 }
 
 /// List events, newest first
-#[utoipa::path(get, path = "/events", params(EventFilter, Paging), responses((status = OK, body = Page<ListedEvent>)))]
+#[utoipa::path(
+    get,
+    path = "/events",
+    params(EventFilter, Paging),
+    responses((status = OK, body = Page<ListedEvent>))
+)]
 async fn list_events(
     access: Access,
     site: Site,
@@ -61,7 +66,12 @@ async fn list_events(
 }
 
 /// List subscriptions, each with its last deliveries (admin)
-#[utoipa::path(get, path = "/subscriptions", params(Paging), responses((status = OK, body = Page<Subscription>)))]
+#[utoipa::path(
+    get,
+    path = "/subscriptions",
+    params(Paging),
+    responses((status = OK, body = Page<Subscription>))
+)]
 async fn list_subscriptions(
     access: Access,
     Query(paging): Query<Paging>,
@@ -81,21 +91,27 @@ async fn subscribe(
     site: Site,
     Body(new): Body<NewSubscription>,
 ) -> Result<(StatusCode, Json<Subscription>)> {
-    Ok((
-        StatusCode::CREATED,
-        Json(subscriptions::add(&access, new, site.url()).await?),
-    ))
+    let subscription = subscriptions::add(&access, new, site.url()).await?;
+    Ok((StatusCode::CREATED, Json(subscription)))
 }
 
 /// Remove a subscription (admin)
-#[utoipa::path(delete, path = "/subscriptions/{subscription}", responses((status = OK, body = Unsubscribed)))]
+#[utoipa::path(
+    delete,
+    path = "/subscriptions/{subscription}",
+    responses((status = OK, body = Unsubscribed))
+)]
 async fn unsubscribe(access: Access, Item(subscription): Item<i64>) -> Result<Json<Unsubscribed>> {
     subscriptions::remove(&access, subscription).await?;
     Ok(Json(Unsubscribed { subscription }))
 }
 
 /// Send a test, whose outcome is the answer's first delivery (admin)
-#[utoipa::path(post, path = "/subscriptions/{subscription}/test", responses((status = OK, body = Subscription)))]
+#[utoipa::path(
+    post,
+    path = "/subscriptions/{subscription}/test",
+    responses((status = OK, body = Subscription))
+)]
 async fn test_subscription(
     access: Access,
     Item(subscription): Item<i64>,
@@ -104,7 +120,12 @@ async fn test_subscription(
 }
 
 /// Get the report on a week, or on any other period
-#[utoipa::path(get, path = "/report", params(PeriodQuery), responses((status = OK, body = PeriodReport)))]
+#[utoipa::path(
+    get,
+    path = "/report",
+    params(PeriodQuery),
+    responses((status = OK, body = PeriodReport))
+)]
 async fn report(gaps: Gaps, Query(query): Query<PeriodQuery>) -> Result<Json<PeriodReport>> {
     Ok(Json(period::report(&gaps, &query).await?))
 }
@@ -122,9 +143,6 @@ async fn report_markdown(
     Query(query): Query<PeriodQuery>,
 ) -> Result<Response> {
     let report = period::report(&gaps, &query).await?;
-    Ok(markdown(
-        report
-            .document(Some(site.absolute(site.report(&report, &query.platform))))
-            .markdown(),
-    ))
+    let url = site.absolute(site.report(&report, &query.platform));
+    Ok(markdown(report.document(Some(url)).markdown()))
 }

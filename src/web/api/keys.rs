@@ -1,4 +1,6 @@
-//! Refuses query keys that a route does not know. If it were ignored, a misspelt `commit` would give another run's number.
+//! Refuses query keys that a route does not know.
+//!
+//! If they were ignored, a misspelt `commit` would answer with another run's numbers.
 
 use std::sync::LazyLock;
 
@@ -11,42 +13,48 @@ use serde_json::{Value, json};
 use crate::web::body;
 use crate::web::problem::{Problem, Result};
 
-/// The keys that the OpenAPI document gives the route.
+/// Returns the query keys that the OpenAPI document lists for a route.
 pub fn of(method: &Method, route: &str) -> Vec<&'static str> {
     static DOCUMENT: LazyLock<Value> = LazyLock::new(|| json!(super::described().into_openapi()));
-    let method = if method == Method::HEAD {
-        "get".into()
-    } else {
-        method.as_str().to_lowercase()
+
+    let method = match *method {
+        Method::HEAD => "get".into(),
+        _ => method.as_str().to_lowercase(),
     };
-    let parameters = DOCUMENT["paths"][route][method]["parameters"]
-        .as_array()
-        .into_iter()
-        .flatten();
+    let Some(parameters) = DOCUMENT["paths"][route][method]["parameters"].as_array() else {
+        return Vec::new();
+    };
     parameters
-        .filter(|one| one["in"] == "query")
-        .filter_map(|one| one["name"].as_str())
+        .iter()
+        .filter(|parameter| parameter["in"] == "query")
+        .filter_map(|parameter| parameter["name"].as_str())
         .collect()
 }
 
 pub async fn refuse_unknown(route: MatchedPath, request: Request, next: Next) -> Result<Response> {
     let known = of(request.method(), route.as_str());
-    let mut pairs = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-    // Clients get past caches with a key such as `_`.
-    let unknown = pairs.find(|(key, value)| {
-        !value.is_empty() && !key.starts_with('_') && !known.contains(&&**key)
-    });
-    let Some(key) = unknown.map(|(key, _)| key.into_owned()) else {
+    let query = request.uri().query().unwrap_or_default();
+    let Some(key) = first_unknown_key(query, &known) else {
         return Ok(next.run(request).await);
     };
+
     let known = if known.is_empty() {
         "none".into()
     } else {
         known.join(", ")
     };
-    body::refuse(
-        request,
-        Problem::invalid(format!("unknown key {key:?}; this route takes {known}")),
-    )
-    .await
+    let mut problem = Problem::invalid(format!("unknown key {key:?}; this route takes {known}"));
+    problem.field = Some(key);
+    body::refuse(request, problem).await
+}
+
+fn first_unknown_key(query: &str, known: &[&str]) -> Option<String> {
+    for (key, value) in form_urlencoded::parse(query.as_bytes()) {
+        // An empty value counts as absent, and clients get past caches with a key such as `_`.
+        let is_ignored = value.is_empty() || key.starts_with('_');
+        if !is_ignored && !known.contains(&key.as_ref()) {
+            return Some(key.into_owned());
+        }
+    }
+    None
 }

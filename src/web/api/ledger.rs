@@ -9,7 +9,7 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::download;
+use super::csv_download;
 use crate::parity::Platform;
 use crate::parity::ledger::attention::Attention;
 use crate::parity::ledger::skip_lists::EntryFilter;
@@ -22,10 +22,10 @@ use crate::service::ledger::list::{self, LedgerFilter};
 use crate::service::ledger::notes::{self, NewNote, NoteEntry};
 use crate::service::ledger::skip_lists::{self, ListCheck, ListEntry, ListPush};
 use crate::service::{Access, Gaps, Page, Paging, StoredResults, Wait};
+use crate::web::App;
 use crate::web::body::Received;
 use crate::web::extract::{Body, Item, Query};
 use crate::web::problem::Result;
-use crate::web::{App, exports};
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -43,14 +43,19 @@ pub fn routes() -> OpenApiRouter<App> {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct OfPlatform {
-    /// Every platform unless given.
+    /// Default: every platform.
     platform: Option<Platform>,
     /// Such as `python=3.12`. By default, each platform's lowest.
     series: Option<String>,
 }
 
 /// List the open gaps of every platform's latest complete run
-#[utoipa::path(get, path = "/ledger", params(LedgerFilter, Paging), responses((status = OK, body = Ledger)))]
+#[utoipa::path(
+    get,
+    path = "/ledger",
+    params(LedgerFilter, Paging),
+    responses((status = OK, body = Ledger))
+)]
 async fn ledger(
     gaps: Gaps,
     Query(filter): Query<LedgerFilter>,
@@ -71,12 +76,8 @@ async fn ledger_csv(
     gaps: Gaps,
     Query(filter): Query<LedgerFilter>,
 ) -> Result<Response> {
-    let body = exports::stream(&app.exports, list::csv(&gaps, filter).await?)?;
-    Ok(download(
-        "text/csv",
-        &format!("{}-ledger.csv", gaps.project.name),
-        body,
-    ))
+    let export = list::csv(&gaps, filter).await?;
+    csv_download(&app, &format!("{}-ledger.csv", gaps.project.name), export)
 }
 
 /// Count gaps by category over time, oldest first
@@ -88,20 +89,13 @@ async fn ledger_csv(
 )]
 async fn burn_down(
     gaps: Gaps,
-    Query(of): Query<OfPlatform>,
+    Query(chosen): Query<OfPlatform>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<BurnDownPoint>>> {
-    Ok(Json(
-        paging.of(
-            &burn_down::points(
-                &gaps.waiting(Wait::Forever),
-                of.platform.as_ref(),
-                of.series.as_deref(),
-            )
-            .await?,
-            BurnDownPoint::clone,
-        ),
-    ))
+    let gaps = gaps.waiting(Wait::Forever);
+    let points =
+        burn_down::points(&gaps, chosen.platform.as_ref(), chosen.series.as_deref()).await?;
+    Ok(Json(paging.of(&points, BurnDownPoint::clone)))
 }
 
 /// List what needs attention, the most pressing first
@@ -113,14 +107,19 @@ async fn burn_down(
 )]
 async fn attention(
     gaps: Gaps,
-    Query(of): Query<OfConcern>,
+    Query(chosen): Query<OfConcern>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Attention>>> {
-    Ok(Json(attention::page(&gaps, of.concern, paging).await?))
+    Ok(Json(attention::page(&gaps, chosen.concern, paging).await?))
 }
 
 /// List triage notes, newest first
-#[utoipa::path(get, path = "/notes", params(Paging), responses((status = OK, body = Page<NoteEntry>)))]
+#[utoipa::path(
+    get,
+    path = "/notes",
+    params(Paging),
+    responses((status = OK, body = Page<NoteEntry>))
+)]
 async fn list_notes(
     results: StoredResults,
     Query(paging): Query<Paging>,
@@ -129,7 +128,12 @@ async fn list_notes(
 }
 
 /// Give some gaps a reason (edit)
-#[utoipa::path(post, path = "/notes", request_body = NewNote, responses((status = CREATED, body = NoteEntry)))]
+#[utoipa::path(
+    post,
+    path = "/notes",
+    request_body = NewNote,
+    responses((status = CREATED, body = NoteEntry))
+)]
 async fn add_note(
     access: Access,
     Body(new): Body<NewNote>,
@@ -144,7 +148,12 @@ async fn withdraw_note(access: Access, Item(note): Item<i64>) -> Result<Json<Not
 }
 
 /// List skip lists
-#[utoipa::path(get, path = "/skip-lists", params(Paging), responses((status = OK, body = Page<ListInfo>)))]
+#[utoipa::path(
+    get,
+    path = "/skip-lists",
+    params(Paging),
+    responses((status = OK, body = Page<ListInfo>))
+)]
 async fn list_skip_lists(
     access: Access,
     Query(paging): Query<Paging>,
@@ -165,12 +174,8 @@ async fn skip_list_entries(
     Query(filter): Query<EntryFilter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<ListEntry>>> {
-    Ok(Json(skip_lists::entries(
-        &access.project,
-        &name,
-        filter,
-        paging,
-    )?))
+    let entries = skip_lists::entries(&access.project, &name, filter, paging)?;
+    Ok(Json(entries))
 }
 
 /// Add or replace a skip list (edit)
@@ -193,7 +198,7 @@ async fn push_skip_list(
     access.require(Scope::Edit)?;
     let Received {
         inputs,
-        room: _room,
+        permits: _permits,
     } = app.intake.receive(request, name.clone()).await?;
     Ok(Json(skip_lists::push(&access, &name, push, inputs).await?))
 }
@@ -217,7 +222,7 @@ async fn check_skip_list(
     access.require(Scope::Upload)?;
     let Received {
         inputs,
-        room: _room,
+        permits: _permits,
     } = app.intake.receive(request, "skips".into()).await?;
     Ok(Json(skip_lists::check(&access, check, inputs).await?))
 }

@@ -21,6 +21,7 @@ use crate::web::App;
 use crate::web::extract::{Body, Item, Query};
 use crate::web::problem::Result;
 
+/// Returns the routes that are not below one project.
 pub fn top_routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(list_projects, create_project))
 }
@@ -37,17 +38,20 @@ pub fn routes() -> OpenApiRouter<App> {
 }
 
 /// List the projects that the caller may read
-#[utoipa::path(get, path = "/api/v1/projects", params(Paging), responses((status = OK, body = Page<ProjectInfo>)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/projects",
+    params(Paging),
+    responses((status = OK, body = Page<ProjectInfo>))
+)]
 async fn list_projects(
     State(app): State<App>,
     caller: Caller,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<ProjectInfo>>> {
-    Ok(Json(
-        paging.of(&Access::all(&app.service, &caller).await?, |one| {
-            projects::info(&one.project)
-        }),
-    ))
+    let readable = Access::all(&app.service, &caller).await?;
+    let page = paging.of(&readable, |access| projects::info(&access.project));
+    Ok(Json(page))
 }
 
 /// Create a project (admin)
@@ -75,7 +79,12 @@ async fn get_project(access: Access) -> Result<Json<ProjectInfo>> {
 }
 
 /// Change a project's settings (edit)
-#[utoipa::path(patch, path = "/", request_body = ProjectChange, responses((status = OK, body = ProjectInfo)))]
+#[utoipa::path(
+    patch,
+    path = "/",
+    request_body = ProjectChange,
+    responses((status = OK, body = ProjectInfo))
+)]
 async fn change_project(
     access: Access,
     Body(change): Body<ProjectChange>,
@@ -84,7 +93,12 @@ async fn change_project(
 }
 
 /// Change the baseline from a date (edit)
-#[utoipa::path(post, path = "/baselines", request_body = NewBaseline, responses((status = OK, body = ProjectInfo)))]
+#[utoipa::path(
+    post,
+    path = "/baselines",
+    request_body = NewBaseline,
+    responses((status = OK, body = ProjectInfo))
+)]
 async fn change_baseline(
     access: Access,
     Body(new): Body<NewBaseline>,
@@ -93,7 +107,12 @@ async fn change_baseline(
 }
 
 /// Rename or retire a platform (edit)
-#[utoipa::path(patch, path = "/platforms", request_body = PlatformChange, responses((status = OK, body = ProjectInfo)))]
+#[utoipa::path(
+    patch,
+    path = "/platforms",
+    request_body = PlatformChange,
+    responses((status = OK, body = ProjectInfo))
+)]
 async fn change_platform(
     access: Access,
     Body(change): Body<PlatformChange>,
@@ -108,15 +127,18 @@ async fn list_tokens(access: Access, Query(paging): Query<Paging>) -> Result<Jso
 }
 
 /// Create a token (admin)
-#[utoipa::path(post, path = "/tokens", request_body = TokenRequest, responses((status = CREATED, body = NewToken)))]
+#[utoipa::path(
+    post,
+    path = "/tokens",
+    request_body = TokenRequest,
+    responses((status = CREATED, body = NewToken))
+)]
 async fn create_token(
     access: Access,
     Body(request): Body<TokenRequest>,
 ) -> Result<(StatusCode, Json<NewToken>)> {
-    Ok((
-        StatusCode::CREATED,
-        Json(tokens::create(&access, request).await?),
-    ))
+    let token = tokens::create(&access, request).await?;
+    Ok((StatusCode::CREATED, Json(token)))
 }
 
 /// Revoke a token, by its name or id (admin)
@@ -126,7 +148,12 @@ async fn revoke_token(access: Access, Item(token): Item<String>) -> Result<Json<
 }
 
 /// Delete old runs' results (admin)
-#[utoipa::path(post, path = "/prune", request_body = PruneRequest, responses((status = OK, body = Pruned)))]
+#[utoipa::path(
+    post,
+    path = "/prune",
+    request_body = PruneRequest,
+    responses((status = OK, body = Pruned))
+)]
 async fn prune(access: Access, Body(request): Body<PruneRequest>) -> Result<Json<Pruned>> {
     Ok(Json(prune::prune(&access, request).await?))
 }

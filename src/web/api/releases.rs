@@ -33,7 +33,12 @@ pub fn routes() -> OpenApiRouter<App> {
 }
 
 /// List releases, newest first
-#[utoipa::path(get, path = "/releases", params(Paging), responses((status = OK, body = Page<ReleaseSummary>)))]
+#[utoipa::path(
+    get,
+    path = "/releases",
+    params(Paging),
+    responses((status = OK, body = Page<ReleaseSummary>))
+)]
 async fn list_releases(
     access: Access,
     Query(paging): Query<Paging>,
@@ -42,15 +47,18 @@ async fn list_releases(
 }
 
 /// Freeze a commit's runs, rules, reasons and scores (edit)
-#[utoipa::path(post, path = "/releases", request_body = NewRelease, responses((status = CREATED, body = ReleaseInfo)))]
+#[utoipa::path(
+    post,
+    path = "/releases",
+    request_body = NewRelease,
+    responses((status = CREATED, body = ReleaseInfo))
+)]
 async fn create_release(
     access: Access,
     Body(new): Body<NewRelease>,
 ) -> Result<(StatusCode, Json<ReleaseInfo>)> {
-    Ok((
-        StatusCode::CREATED,
-        Json(create::create(&access, new).await?),
-    ))
+    let release = create::create(&access, new).await?;
+    Ok((StatusCode::CREATED, Json(release)))
 }
 
 /// Get a release
@@ -100,11 +108,9 @@ async fn release_notes(
     responses((status = OK, content_type = "text/html", body = String))
 )]
 async fn export_release(results: StoredResults, Item(name): Item<String>) -> Result<Response> {
-    Ok(download(
-        "text/html",
-        &format!("{}-{name}.html", results.project.name),
-        read::html(&results, &name).await?,
-    ))
+    let html = read::html(&results, &name).await?;
+    let file_name = format!("{}-{name}.html", results.project.name);
+    Ok(download("text/html", &file_name, html))
 }
 
 /// Compare a release with another
@@ -136,9 +142,8 @@ async fn release_changes(
     Query(query): Query<ChangesQuery>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<MovedTest>>> {
-    Ok(Json(
-        changes::tests(&results, &name, &earlier, &query, paging).await?,
-    ))
+    let tests = changes::tests(&results, &name, &earlier, &query, paging).await?;
+    Ok(Json(tests))
 }
 
 /// Mark a release as superseded, leaving its numbers alone (edit)
@@ -157,7 +162,11 @@ async fn supersede_release(
 }
 
 /// Take that mark back (edit)
-#[utoipa::path(delete, path = "/releases/{name}/supersede", responses((status = OK, body = ReleaseInfo)))]
+#[utoipa::path(
+    delete,
+    path = "/releases/{name}/supersede",
+    responses((status = OK, body = ReleaseInfo))
+)]
 async fn reinstate_release(access: Access, Item(name): Item<String>) -> Result<Json<ReleaseInfo>> {
     Ok(Json(read::supersede(&access, &name, None).await?))
 }

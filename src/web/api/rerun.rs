@@ -1,4 +1,4 @@
-//! Each list of tests, in the form that reruns it.
+//! Each list of tests as text that a test runner takes, to run those tests again.
 
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -29,76 +29,97 @@ pub fn routes() -> OpenApiRouter<App> {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Form {
-    /// `names` unless given.
+struct RerunFormat {
+    /// Default: `names`.
     #[param(inline)]
     format: Option<Rerun>,
 }
 
-impl Form {
+impl RerunFormat {
     fn text(&self, tests: &[TestName]) -> String {
         self.format.unwrap_or_default().text(tests)
     }
 }
 
 /// Get the ledger's tests, to rerun them
-#[utoipa::path(get, path = "/ledger.txt", params(LedgerFilter, Form), responses((status = OK, body = String)))]
+#[utoipa::path(
+    get,
+    path = "/ledger.txt",
+    params(LedgerFilter, RerunFormat),
+    responses((status = OK, body = String))
+)]
 async fn rerun_ledger(
     gaps: Gaps,
     Query(filter): Query<LedgerFilter>,
-    Query(form): Query<Form>,
+    Query(format): Query<RerunFormat>,
 ) -> Result<String> {
-    Ok(form.text(&list::tests(&gaps, filter).await?))
+    let tests = list::tests(&gaps, filter).await?;
+    Ok(format.text(&tests))
 }
 
 /// Get a comparison's tests, to rerun them
 #[utoipa::path(
     get,
     path = "/compare/tests.txt",
-    params(PairQuery, TestFilter, Form),
+    params(PairQuery, TestFilter, RerunFormat),
     responses((status = OK, body = String))
 )]
 async fn rerun_compared(
     gaps: Gaps,
     Query(pair): Query<PairQuery>,
     Query(filter): Query<TestFilter>,
-    Query(form): Query<Form>,
+    Query(format): Query<RerunFormat>,
 ) -> Result<String> {
-    Ok(form.text(&test_list::tests(&gaps, &gaps.comparisons.choose(&pair).await?, &filter).await?))
+    let pairing = gaps.comparisons.choose(&pair).await?;
+    let tests = test_list::tests(&gaps, &pairing, &filter).await?;
+    Ok(format.text(&tests))
 }
 
 /// Get the tests that a search finds, to rerun them
-#[utoipa::path(get, path = "/search.txt", params(SearchQuery, Form), responses((status = OK, body = String)))]
+#[utoipa::path(
+    get,
+    path = "/search.txt",
+    params(SearchQuery, RerunFormat),
+    responses((status = OK, body = String))
+)]
 async fn rerun_found(
     gaps: Gaps,
     Query(query): Query<SearchQuery>,
-    Query(form): Query<Form>,
+    Query(format): Query<RerunFormat>,
 ) -> Result<String> {
-    Ok(form.text(&search::tests(&gaps, &query).await?))
+    let tests = search::tests(&gaps, &query).await?;
+    Ok(format.text(&tests))
 }
 
 /// Get a platform's flaky tests, to rerun them
-#[utoipa::path(get, path = "/flaky.txt", params(FlakyQuery, Form), responses((status = OK, body = String)))]
+#[utoipa::path(
+    get,
+    path = "/flaky.txt",
+    params(FlakyQuery, RerunFormat),
+    responses((status = OK, body = String))
+)]
 async fn rerun_flaky(
     gaps: Gaps,
     Query(query): Query<FlakyQuery>,
-    Query(form): Query<Form>,
+    Query(format): Query<RerunFormat>,
 ) -> Result<String> {
-    Ok(form.text(&flaky::tests(&gaps, &query).await?))
+    let tests = flaky::tests(&gaps, &query).await?;
+    Ok(format.text(&tests))
 }
 
 /// Get a release's gaps on one platform, to rerun them
 #[utoipa::path(
     get,
     path = "/releases/{name}/gaps.txt",
-    params(GapsQuery, Form),
+    params(GapsQuery, RerunFormat),
     responses((status = OK, body = String))
 )]
 async fn rerun_release_gaps(
     results: StoredResults,
     Item(name): Item<String>,
     Query(query): Query<GapsQuery>,
-    Query(form): Query<Form>,
+    Query(format): Query<RerunFormat>,
 ) -> Result<String> {
-    Ok(form.text(&read::tests(&results, &name, &query).await?))
+    let tests = read::tests(&results, &name, &query).await?;
+    Ok(format.text(&tests))
 }

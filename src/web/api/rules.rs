@@ -58,19 +58,36 @@ async fn preview_rules(access: Access, Text(text): Text) -> Result<Json<Preview>
 }
 
 /// List today's rules with what each matches
-#[utoipa::path(get, path = "/rules/uses", params(Paging), responses((status = OK, body = Page<RuleUse>)))]
+#[utoipa::path(
+    get,
+    path = "/rules/uses",
+    params(Paging),
+    responses((status = OK, body = Page<RuleUse>))
+)]
 async fn rule_uses(gaps: Gaps, Query(paging): Query<Paging>) -> Result<Json<Page<RuleUse>>> {
-    Ok(Json(paging.of(&rules::uses(&gaps).await?, RuleUse::clone)))
+    let uses = rules::uses(&gaps).await?;
+    Ok(Json(paging.of(&uses, RuleUse::clone)))
 }
 
 /// List the keys that today's rules give, with how many tests get each
-#[utoipa::path(get, path = "/rules/tags", params(Paging), responses((status = OK, body = Page<TagUse>)))]
+#[utoipa::path(
+    get,
+    path = "/rules/tags",
+    params(Paging),
+    responses((status = OK, body = Page<TagUse>))
+)]
 async fn tag_uses(gaps: Gaps, Query(paging): Query<Paging>) -> Result<Json<Page<TagUse>>> {
-    Ok(Json(paging.of(&rules::tags(&gaps).await?, TagUse::clone)))
+    let uses = rules::tags(&gaps).await?;
+    Ok(Json(paging.of(&uses, TagUse::clone)))
 }
 
 /// List the versions of the rules, newest first
-#[utoipa::path(get, path = "/rules/versions", params(Paging), responses((status = OK, body = Page<RulesVersion>)))]
+#[utoipa::path(
+    get,
+    path = "/rules/versions",
+    params(Paging),
+    responses((status = OK, body = Page<RulesVersion>))
+)]
 async fn rules_versions(
     access: Access,
     Query(paging): Query<Paging>,
@@ -79,13 +96,21 @@ async fn rules_versions(
 }
 
 /// Get one version of the rules
-#[utoipa::path(get, path = "/rules/versions/{version}", responses((status = OK, body = RulesVersion)))]
+#[utoipa::path(
+    get,
+    path = "/rules/versions/{version}",
+    responses((status = OK, body = RulesVersion))
+)]
 async fn rules_version(access: Access, Item(version): Item<i32>) -> Result<Json<RulesVersion>> {
     Ok(Json(rules::version(&access, Some(version)).await?))
 }
 
 /// Make an earlier version the newest (edit)
-#[utoipa::path(post, path = "/rules/versions/{version}/restore", responses((status = OK, body = RulesVersion)))]
+#[utoipa::path(
+    post,
+    path = "/rules/versions/{version}/restore",
+    responses((status = OK, body = RulesVersion))
+)]
 async fn restore_rules(access: Access, Item(version): Item<i32>) -> Result<Json<RulesVersion>> {
     Ok(Json(rules::restore(&access, version).await?))
 }

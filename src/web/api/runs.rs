@@ -30,14 +30,17 @@ pub fn routes() -> OpenApiRouter<App> {
 
 /// Upload results (upload)
 ///
-/// The body is a result file or an archive, told by content whatever the `Content-Type`, or a multipart form of them.
-/// It is stored whole or not at all, and sending it again is harmless.
+/// The body is a result file, an archive, or a multipart form of them. A file's format is detected
+/// from its content. The upload is stored whole or not at all, and sending it again is harmless.
 #[utoipa::path(
     post,
     path = "/uploads",
     params(UploadQuery),
     request_body(content = String, content_type = "application/octet-stream"),
-    responses((status = CREATED, body = Uploaded), (status = OK, description = "A repeat", body = Uploaded))
+    responses(
+        (status = CREATED, body = Uploaded),
+        (status = OK, description = "A repeat", body = Uploaded),
+    )
 )]
 async fn upload(
     State(app): State<App>,
@@ -46,28 +49,35 @@ async fn upload(
     query: Result<Query<UploadQuery>>,
     request: Request,
 ) -> Result<(StatusCode, Json<Uploaded>)> {
-    let admitted = access.and_then(|access| {
-        access.require(Scope::Upload)?;
-        let upload = UploadRequest::new(query?.0, access.project.now()).map_err(Error::from)?;
-        Ok((access, upload))
-    });
-    let (access, upload) = match admitted {
+    let (access, upload) = match admit_upload(access, query) {
         Ok(admitted) => admitted,
         Err(problem) => return body::refuse(request, problem).await,
     };
-    let Received { inputs, room } = app.intake.receive(request, upload.filename.clone()).await?;
+
+    let Received { inputs, permits } = app.intake.receive(request, upload.filename.clone()).await?;
     let mut uploaded = upload::ingest(&access, upload, inputs).await?;
-    drop(room);
-    uploaded.url =
-        site.absolute(site.project(&access.project.name, &format!("/runs/{}", uploaded.run)));
-    Ok((
-        if uploaded.duplicate {
-            StatusCode::OK
-        } else {
-            StatusCode::CREATED
-        },
-        Json(uploaded),
-    ))
+    drop(permits);
+
+    let page = site.project(&access.project.name, &format!("/runs/{}", uploaded.run));
+    uploaded.url = site.absolute(page);
+    let status = if uploaded.duplicate {
+        StatusCode::OK
+    } else {
+        StatusCode::CREATED
+    };
+    Ok((status, Json(uploaded)))
+}
+
+/// Checks all that can be checked before an upload's body is read.
+fn admit_upload(
+    access: Result<Access>,
+    query: Result<Query<UploadQuery>>,
+) -> Result<(Access, UploadRequest)> {
+    let access = access?;
+    access.require(Scope::Upload)?;
+    let Query(query) = query?;
+    let upload = UploadRequest::new(query, access.project.now()).map_err(Error::from)?;
+    Ok((access, upload))
 }
 
 /// Void a wrong upload (edit)
@@ -92,7 +102,12 @@ async fn unvoid_upload(access: Access, Item(upload): Item<UploadId>) -> Result<J
 }
 
 /// List runs, newest first
-#[utoipa::path(get, path = "/runs", params(RunsQuery, Paging), responses((status = OK, body = Page<RunEntry>)))]
+#[utoipa::path(
+    get,
+    path = "/runs",
+    params(RunsQuery, Paging),
+    responses((status = OK, body = Page<RunEntry>))
+)]
 async fn list_runs(
     access: Access,
     Query(query): Query<RunsQuery>,
@@ -108,7 +123,12 @@ async fn get_run(results: StoredResults, Item(run): Item<RunId>) -> Result<Json<
 }
 
 /// Accept a run as it is (edit)
-#[utoipa::path(put, path = "/runs/{run}/accept", request_body = Because, responses((status = OK, body = RunDetail)))]
+#[utoipa::path(
+    put,
+    path = "/runs/{run}/accept",
+    request_body = Because,
+    responses((status = OK, body = RunDetail))
+)]
 async fn accept_run(
     access: Access,
     Item(run): Item<RunId>,

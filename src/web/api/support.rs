@@ -6,12 +6,12 @@ use axum::response::Response;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{download, markdown};
+use super::{csv_download, markdown};
 use crate::service::support::{self, SupportPage, SupportQuery};
 use crate::service::{Gaps, Paging};
+use crate::web::App;
 use crate::web::extract::{Item, Query};
 use crate::web::problem::Result;
-use crate::web::{App, exports};
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -30,16 +30,9 @@ async fn csv(
     query: &SupportQuery,
 ) -> Result<Response> {
     let matrix = support::matrix(gaps, release, query).await?;
-    let name = format!(
-        "{}-support-{}.csv",
-        release.unwrap_or(&gaps.project.name),
-        matrix.by()
-    );
-    Ok(download(
-        "text/csv",
-        &name,
-        exports::stream(&app.exports, Box::new(move |out| matrix.csv(out)))?,
-    ))
+    let subject = release.unwrap_or(&gaps.project.name);
+    let file_name = format!("{subject}-support-{}.csv", matrix.by());
+    csv_download(app, &file_name, Box::new(move |out| matrix.csv(out)))
 }
 
 /// Get the support matrix
@@ -54,10 +47,8 @@ async fn support_rows(
     Query(query): Query<SupportQuery>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<SupportPage>> {
-    Ok(Json(SupportPage::new(
-        &*support::matrix(&gaps, None, &query).await?,
-        paging,
-    )))
+    let matrix = support::matrix(&gaps, None, &query).await?;
+    Ok(Json(SupportPage::new(&matrix, paging)))
 }
 
 /// Get the support matrix, as Markdown
@@ -68,12 +59,8 @@ async fn support_rows(
     responses((status = OK, content_type = "text/markdown", body = String))
 )]
 async fn support_markdown(gaps: Gaps, Query(query): Query<SupportQuery>) -> Result<Response> {
-    Ok(markdown(
-        support::matrix(&gaps, None, &query)
-            .await?
-            .document()
-            .markdown(),
-    ))
+    let matrix = support::matrix(&gaps, None, &query).await?;
+    Ok(markdown(matrix.document().markdown()))
 }
 
 /// Export the support matrix
@@ -104,10 +91,8 @@ async fn release_support_rows(
     Query(query): Query<SupportQuery>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<SupportPage>> {
-    Ok(Json(SupportPage::new(
-        &*support::matrix(&gaps, Some(&name), &query).await?,
-        paging,
-    )))
+    let matrix = support::matrix(&gaps, Some(&name), &query).await?;
+    Ok(Json(SupportPage::new(&matrix, paging)))
 }
 
 /// Get a release's support matrix, as Markdown
@@ -122,12 +107,8 @@ async fn release_support_markdown(
     Item(name): Item<String>,
     Query(query): Query<SupportQuery>,
 ) -> Result<Response> {
-    Ok(markdown(
-        support::matrix(&gaps, Some(&name), &query)
-            .await?
-            .document()
-            .markdown(),
-    ))
+    let matrix = support::matrix(&gaps, Some(&name), &query).await?;
+    Ok(markdown(matrix.document().markdown()))
 }
 
 /// Export a release's support matrix

@@ -15,7 +15,7 @@ use crate::web::extract::{Form, Item, Query};
 use crate::web::login::{Attempt, Login};
 use crate::web::problem::Result;
 use crate::web::site::Site;
-use crate::web::{App, auth};
+use crate::web::{App, cookies};
 
 const ATTEMPT_COOKIE: &str = "onpar-sign-in";
 const TIME_AT_THE_PROVIDER: Duration = Duration::minutes(15);
@@ -91,7 +91,7 @@ pub async fn with_token(
             .into_response());
     };
     let secret = sessions::begin_with_token(&app.service, token.trim()).await?;
-    let cookie = auth::session_cookie(&f.site, &project.name, &secret, sessions::WITH_A_TOKEN);
+    let cookie = cookies::set_session(&f.site, &project.name, &secret, sessions::WITH_A_TOKEN);
     Ok((
         [cookie],
         way_back(&f.site, &project.name, f.here.get("next")),
@@ -133,7 +133,7 @@ pub async fn to_provider(
     })
     .map_err(Error::internal)?;
     Ok((
-        [auth::cookie(
+        [cookies::set(
             &f.site,
             ATTEMPT_COOKIE,
             &hex::encode(journey),
@@ -158,7 +158,7 @@ pub async fn from_provider(
     Query(answer): Query<Answer>,
 ) -> Result<Response> {
     let (login, return_to) = provider(&app, &site)?;
-    let kept = auth::cookies(&headers, ATTEMPT_COOKIE)
+    let kept = cookies::with_prefix(&headers, ATTEMPT_COOKIE)
         .pop()
         .and_then(|(_, value)| hex::decode(value).ok());
     let journey = kept.and_then(|json| serde_json::from_slice::<Journey>(&json).ok());
@@ -195,13 +195,13 @@ pub async fn from_provider(
     let secret = sessions::begin_as(&app.service, person).await?;
     // A token's session would come before the person's.
     let mut cookies = end_sessions(&app, &site, &headers, &project).await?;
-    cookies.push(auth::session_cookie(
+    cookies.push(cookies::set_session(
         &site,
         "",
         &secret,
         sessions::AS_A_PERSON,
     ));
-    cookies.push(auth::cookie(&site, ATTEMPT_COOKIE, "", Duration::ZERO));
+    cookies.push(cookies::set(&site, ATTEMPT_COOKIE, "", Duration::ZERO));
     Ok((AppendHeaders(cookies), way_back(&site, &project, &next)).into_response())
 }
 
@@ -213,9 +213,14 @@ async fn end_sessions(
     project: &str,
 ) -> Result<Vec<(axum::http::HeaderName, String)>> {
     let mut cookies = Vec::new();
-    for (project, secret) in auth::sessions_in(headers, project) {
-        sessions::end(&app.service, &secret).await?;
-        cookies.push(auth::session_cookie(site, &project, "", Duration::ZERO));
+    for session in cookies::sessions_in(headers, project) {
+        sessions::end(&app.service, &session.secret).await?;
+        cookies.push(cookies::set_session(
+            site,
+            &session.project,
+            "",
+            Duration::ZERO,
+        ));
     }
     Ok(cookies)
 }
