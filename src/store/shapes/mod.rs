@@ -11,7 +11,9 @@ use serde::de::DeserializeOwned;
 use crate::parity::compare::movement::Change;
 use crate::parity::ledger::message_pattern::Source;
 use crate::parity::ledger::skip_lists::SkipMatcher;
-use crate::parity::{Cause, Elapsed, Matrix, Merge, Platform, RunId, Shard, Status, StoredId};
+use crate::parity::{
+    Cause, Elapsed, Matrix, Merge, Platform, RunId, Shard, Status, StoredId, UploadId,
+};
 use crate::report::admin::Scope;
 use crate::report::events::{Channel, EventType};
 
