@@ -1,10 +1,11 @@
-//! What one file of an upload changes in another file of the same run.
+//! Corrects one file of an upload with what another file of the same run shows.
 
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use super::identity::Resolved;
+use super::identity::IdentifiedFile;
+use super::tries::TestResult;
 use crate::formats::input::EntryPath;
 use crate::formats::results::{self, Cases, Format};
 use crate::formats::text::checksum;
@@ -13,110 +14,142 @@ use crate::parity::{PartKey, Status, StoredId};
 /// CTest's log rounds times to hundredths of a second.
 const ROUNDING_MILLIS: u32 = 10;
 
+/// What the files have shown so far that can correct others.
 #[derive(Default)]
 pub struct Corrections {
     /// The folders that hold deqp-runner's `results.csv`.
     deqp_folders: HashSet<String>,
-    /// The tests in CTest's XML by the checksums of their names, each with its time if it was skipped.
-    ctest: HashMap<u32, Option<u32>>,
-    lit: BTreeMap<PartKey, Lit>,
+    /// The tests in CTest's XML, by the checksums of their names.
+    ctest_xml_tests: HashMap<u32, CtestXmlTest>,
+    lit: BTreeMap<PartKey, LitResults>,
 }
 
-/// The results that lit's XML cannot spell, and whether a file has named them all.
+struct CtestXmlTest {
+    was_skipped: bool,
+    millis: u32,
+}
+
+/// What lit's JSON and console say that its XML cannot.
 #[derive(Default)]
-struct Lit {
+struct LitResults {
+    /// The expected failures and the errors.
     statuses: HashMap<StoredId, Status>,
-    shows_xfails: bool,
+    /// Some file names all the expected failures.
+    has_all_xfails: bool,
 }
 
-fn folder(path: &EntryPath) -> &str {
-    path.whole.rsplit_once('/').map_or("", |(folder, _)| folder)
-}
-
-/// True if what the file counts for depends on the other files.
-pub fn must_wait(cases: &Cases) -> bool {
-    matches!(
-        cases.format,
-        Format::CtestLog | Format::BazelLog | Format::BazelEvents | Format::LitXml
-    ) || cases.format == Format::Deqp && !cases.needed.is_empty()
+/// Whether the file must wait for all the others, because they change what it counts for.
+pub fn depends_on_other_files(cases: &Cases) -> bool {
+    match cases.format {
+        Format::CtestLog | Format::BazelLog | Format::BazelEvents | Format::LitXml => true,
+        Format::Deqp => !cases.needed.is_empty(),
+        _ => false,
+    }
 }
 
 impl Corrections {
+    /// Learns from deqp-runner's full results and from CTest's XML.
     pub fn learn(&mut self, path: &EntryPath, cases: &Cases) {
         match cases.format {
             Format::Deqp if cases.needed.is_empty() => {
-                _ = self.deqp_folders.insert(folder(path).to_owned())
+                self.deqp_folders.insert(folder_of(path).to_owned());
             }
             Format::CtestJunit | Format::CtestXml => {
-                self.ctest.extend(cases.cases.iter().map(|case| {
-                    (
-                        checksum(cases.name(case)),
-                        (case.outcome.status == Status::Skipped).then_some(case.outcome.millis),
-                    )
-                }))
+                for case in &cases.cases {
+                    let test = CtestXmlTest {
+                        was_skipped: case.outcome.status == Status::Skipped,
+                        millis: case.outcome.millis,
+                    };
+                    let name = checksum(cases.name(case));
+                    self.ctest_xml_tests.insert(name, test);
+                }
             }
             _ => {}
         }
     }
 
-    /// True for a file that says nothing more than the report beside it.
-    pub fn repeats(&self, path: &EntryPath, cases: &Cases) -> bool {
-        cases.format == Format::Deqp && self.deqp_folders.contains(folder(path))
+    /// Whether a deferred file says nothing more than the report beside it.
+    pub fn is_redundant(&self, path: &EntryPath, cases: &Cases) -> bool {
+        cases.format == Format::Deqp && self.deqp_folders.contains(folder_of(path))
     }
 
-    pub fn apply(&self, cases: &mut Cases) {
-        if cases.format == Format::CtestLog {
-            results::choose_programs_or_cases(cases, |name| {
-                self.ctest.contains_key(&checksum(name))
-            });
-            self.discard_false_passes(cases);
+    /// Makes a CTest log agree with CTest's XML. Any other file stays as it is.
+    pub fn apply_to_ctest_log(&self, cases: &mut Cases) {
+        if cases.format != Format::CtestLog {
+            return;
         }
+        let is_in_xml = |name: &str| self.ctest_xml_tests.contains_key(&checksum(name));
+        results::choose_programs_or_cases(cases, is_in_xml);
+        self.discard_false_passes(cases);
     }
 
+    /// Discards the log's passes that the XML shows as skips.
+    ///
     /// Only the XML has the output of a test that passed, which may show that it tested nothing.
     fn discard_false_passes(&self, log: &mut Cases) {
-        for entry in 0..if self.ctest.is_empty() {
-            0
-        } else {
-            log.cases.len()
-        } {
-            let case = &log.cases[entry];
-            let skipped_in = self.ctest.get(&checksum(log.name(case))).copied().flatten();
-            if case.outcome.passed()
-                && skipped_in
-                    .is_some_and(|millis| millis.abs_diff(case.outcome.millis) <= ROUNDING_MILLIS)
-            {
-                log.discard(entry);
+        if self.ctest_xml_tests.is_empty() {
+            return;
+        }
+        for case_index in 0..log.cases.len() {
+            let case = &log.cases[case_index];
+            let Some(in_xml) = self.ctest_xml_tests.get(&checksum(log.name(case))) else {
+                continue;
+            };
+            let is_same_try = in_xml.millis.abs_diff(case.outcome.millis) <= ROUNDING_MILLIS;
+            if case.outcome.passed() && in_xml.was_skipped && is_same_try {
+                log.discard(case_index);
             }
         }
     }
 
     /// Learns from lit's JSON and console, and corrects its XML, which is added after them.
-    pub fn apply_to_lit(&mut self, key: &PartKey, cases: &mut Cases, resolved: &mut [Resolved]) {
-        if !matches!(
-            cases.format,
-            Format::LitXml | Format::LitJson | Format::LitLog
-        ) {
-            return;
+    pub fn apply_to_lit(&mut self, file: &mut IdentifiedFile) {
+        let key = &file.place.key;
+        let cases = &mut file.cases;
+        match cases.format {
+            Format::LitJson | Format::LitLog => self.lit_results(key).learn(cases, &file.tests),
+            Format::LitXml => self.lit_results(key).correct_xml(cases, &mut file.tests),
+            _ => {}
         }
-        let lit = self.lit.entry(key.clone()).or_default();
-        if cases.format != Format::LitXml {
-            lit.shows_xfails |= cases.needed.is_empty();
-            let statuses = resolved.iter().map(|one| (one.test, one.outcome.status));
-            return lit.statuses.extend(
-                statuses.filter(|(_, status)| matches!(status, Status::Xfailed | Status::Error)),
-            );
-        }
-        for Resolved { test, outcome, .. } in resolved {
-            if let (Status::Passed, Some(&status @ Status::Xfailed))
-            | (Status::Failed, Some(&status @ Status::Error)) =
-                (outcome.status, lit.statuses.get(test))
-            {
-                outcome.status = status;
+    }
+
+    fn lit_results(&mut self, key: &PartKey) -> &mut LitResults {
+        self.lit.entry(key.clone()).or_default()
+    }
+}
+
+impl LitResults {
+    fn learn(&mut self, cases: &Cases, results: &[TestResult]) {
+        self.has_all_xfails |= cases.needed.is_empty();
+        for result in results {
+            let status = result.outcome.status;
+            if matches!(status, Status::Xfailed | Status::Error) {
+                self.statuses.insert(result.test, status);
             }
         }
-        if !lit.shows_xfails {
-            cases.warn("lit's XML writes an expected failure (XFAIL) as a pass; upload the JSON of `lit -o` too");
+    }
+
+    /// The XML writes an expected failure as a pass, and an error as a failure.
+    fn correct_xml(&self, cases: &mut Cases, results: &mut [TestResult]) {
+        for TestResult { test, outcome, .. } in results {
+            match (outcome.status, self.statuses.get(test)) {
+                (Status::Passed, Some(Status::Xfailed)) => outcome.status = Status::Xfailed,
+                (Status::Failed, Some(Status::Error)) => outcome.status = Status::Error,
+                _ => {}
+            }
         }
+        if !self.has_all_xfails {
+            cases.warn(
+                "lit's XML writes an expected failure (XFAIL) as a pass; \
+                 upload the JSON of `lit -o` too",
+            );
+        }
+    }
+}
+
+fn folder_of(path: &EntryPath) -> &str {
+    match path.whole.rsplit_once('/') {
+        Some((folder, _file_name)) => folder,
+        None => "",
     }
 }

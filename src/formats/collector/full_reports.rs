@@ -1,12 +1,29 @@
 //! Finds out whether a file that leaves tests unnamed has a report beside it that names them.
+//!
+//! For example, a quiet pytest log counts the tests that passed, but names only those that failed.
+//! Such a file is incomplete, unless the upload has the XML of the same run too.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 
 use foldhash::HashSet;
 
-use super::identity::Resolved;
+use super::tries::TestResult;
 use crate::formats::results::{Cases, Format, FullReport};
 use crate::parity::{Cause, PartKey, StoredId};
+
+/// The full reports of an upload, and the files that need one.
+#[derive(Default)]
+pub struct FullReports {
+    /// For each googletest report, the number of tests that ran: once with each of its classes,
+    /// and once with no class.
+    googletest: HashSet<(u64, Option<String>)>,
+    /// The most targets in one file of build events.
+    targets_in_events: u64,
+    /// The number of targets that a tree of Bazel's test logs accounts for.
+    pub targets_in_tree: u64,
+    by_runner: BTreeMap<(PartKey, Runner), RunnerFiles>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Runner {
@@ -15,131 +32,177 @@ enum Runner {
     Other,
 }
 
-#[derive(Default)]
-pub struct FullReports {
-    /// For each googletest report: how many tests ran, alone and with each of its classes.
-    googletest: HashSet<(u64, Option<String>)>,
-    /// The most targets in one file of build events.
-    bazel_targets: u64,
-    /// A tree of test logs has a report for each target that ran.
-    pub targets_in_tree: u64,
-    by_runner: BTreeMap<(PartKey, Runner), Files>,
-}
-
 /// One runner's files in one part.
 #[derive(Default)]
-struct Files {
+struct RunnerFiles {
     /// The tests of the full reports, once for each report.
-    reported: Vec<StoredId>,
-    others: Vec<Other>,
+    reported_tests: Vec<StoredId>,
+    logs: Vec<Log>,
 }
 
-struct Other {
-    file: usize,
-    named: Vec<StoredId>,
+/// A file that is no full report, which is usually a console log.
+struct Log {
+    file_index: usize,
+    named_tests: Vec<StoredId>,
+    /// The reports that it needs, each with the problem that the file has without it.
     needed: Vec<(FullReport, String)>,
 }
 
+/// A file whose full report is not in the upload.
+pub struct MissingReport<'a> {
+    pub key: &'a PartKey,
+    pub file_index: usize,
+    pub problem: &'a str,
+}
+
 impl FullReports {
-    /// `file` is the caller's number for it.
-    pub fn add(&mut self, key: &PartKey, file: usize, cases: &mut Cases, resolved: &[Resolved]) {
-        use Format::*;
+    /// Records what a file offers and what it needs. `file_index` is the caller's number for it.
+    pub fn add(
+        &mut self,
+        key: &PartKey,
+        file_index: usize,
+        cases: &mut Cases,
+        results: &[TestResult],
+    ) {
         match cases.format {
-            GoogletestXml | GoogletestJson => {
-                let is_test = |cause| !matches!(cause, Some(Cause::Disabled | Cause::Setup));
-                let ran = cases
-                    .cases
-                    .iter()
-                    .filter(|case| is_test(case.outcome.cause))
-                    .count() as u64;
-                let classes = cases
-                    .parents
-                    .iter()
-                    .map(|parent| Some(parent.class.clone()));
-                self.googletest
-                    .extend(classes.chain([None]).map(|class| (ran, class)));
-            }
-            BazelEvents if cases.incomplete.is_none() => {
-                self.bazel_targets = self
-                    .bazel_targets
-                    .max((cases.cases.len() + cases.skipped_targets.len()) as u64);
+            Format::GoogletestXml | Format::GoogletestJson => self.add_googletest_report(cases),
+            Format::BazelEvents if cases.incomplete.is_none() => {
+                let targets = cases.cases.len() + cases.skipped_targets.len();
+                self.targets_in_events = self.targets_in_events.max(targets as u64);
             }
             _ => {}
         }
-        let runner = match cases.format {
-            Junit | Pytest | PytestJson | PytestReportlog | PytestLog => Runner::Pytest,
-            LitXml | LitJson | LitLog => Runner::Lit,
-            _ if cases.needed.is_empty() => return,
-            _ => Runner::Other,
-        };
+
+        let runner = Runner::of(cases.format);
+        let needs_a_report = !cases.needed.is_empty();
+        if runner == Runner::Other && !needs_a_report {
+            return;
+        }
         let files = self.by_runner.entry((key.clone(), runner)).or_default();
-        let tests = resolved.iter().map(|one| one.test);
-        if matches!(cases.format, PytestLog | LitLog) || !cases.needed.is_empty() {
-            files.others.push(Other {
-                file,
-                named: tests.collect(),
-                needed: std::mem::take(&mut cases.needed),
+        let tests = results.iter().map(|result| result.test);
+        if needs_a_report || matches!(cases.format, Format::PytestLog | Format::LitLog) {
+            files.logs.push(Log {
+                file_index,
+                named_tests: tests.collect(),
+                needed: take(&mut cases.needed),
             });
         } else {
-            files.reported.extend(tests);
+            files.reported_tests.extend(tests);
         }
     }
 
-    /// Each file whose report is absent, with its part and its problem.
-    pub fn lacking(&self) -> Vec<(&PartKey, usize, &str)> {
-        let mut lacking = Vec::new();
-        for ((key, _), files) in &self.by_runner {
-            let has_reports_for = files.covered();
-            for other in &files.others {
-                let is_there = |report: &FullReport| match report {
-                    FullReport::Tests { .. } => has_reports_for(other),
-                    FullReport::Googletest { tests, class } => {
-                        self.googletest.contains(&(*tests, class.clone()))
-                    }
-                    FullReport::Bazel { targets } => {
-                        self.bazel_targets.max(self.targets_in_tree) >= *targets
-                    }
-                    FullReport::BazelEvents { targets } => self.bazel_targets >= *targets,
-                    FullReport::Deqp => false,
-                };
-                let absent = other.needed.iter().find(|(report, _)| !is_there(report));
-                lacking.extend(absent.map(|(_, problem)| (key, other.file, problem.as_str())));
+    fn add_googletest_report(&mut self, cases: &Cases) {
+        let tests_run = cases
+            .cases
+            .iter()
+            .filter(|case| !matches!(case.outcome.cause, Some(Cause::Disabled | Cause::Setup)))
+            .count() as u64;
+        self.googletest.insert((tests_run, None));
+        for parent in &cases.parents {
+            let class = parent.class.clone();
+            self.googletest.insert((tests_run, Some(class)));
+        }
+    }
+
+    /// Returns the files that need a report which the upload does not have.
+    pub fn missing(&self) -> Vec<MissingReport<'_>> {
+        let mut missing = Vec::new();
+        for ((key, _runner), files) in &self.by_runner {
+            let coverage = Coverage::of(files);
+            for log in &files.logs {
+                let first_missing = log
+                    .needed
+                    .iter()
+                    .find(|(report, _)| !self.has(report, log, &coverage));
+                if let Some((_, problem)) = first_missing {
+                    missing.push(MissingReport {
+                        key,
+                        file_index: log.file_index,
+                        problem,
+                    });
+                }
             }
         }
-        lacking
+        missing
+    }
+
+    /// Whether the upload has a report that the log needs.
+    fn has(&self, report: &FullReport, log: &Log, coverage: &Coverage) -> bool {
+        match report {
+            FullReport::Tests { .. } => coverage.makes_up_for(log),
+            FullReport::Googletest { tests, class } => {
+                self.googletest.contains(&(*tests, class.clone()))
+            }
+            FullReport::Bazel { targets } => {
+                self.targets_in_events.max(self.targets_in_tree) >= *targets
+            }
+            FullReport::BazelEvents { targets } => self.targets_in_events >= *targets,
+            // A deqp file that has its report beside it is ignored before it gets here.
+            FullReport::Deqp => false,
+        }
     }
 }
 
-impl Files {
-    /// The reports make up for a file if they share a test with it, and have as many further tests as are unnamed.
-    fn covered(&self) -> impl Fn(&Other) -> bool + use<> {
-        let session = |(report, _): &(FullReport, String)| match *report {
-            FullReport::Tests { at_least, millis } => Some((at_least, millis)),
-            _ => None,
-        };
-        let sessions: BTreeSet<_> = self
-            .others
+impl Runner {
+    fn of(format: Format) -> Self {
+        match format {
+            Format::Junit
+            | Format::Pytest
+            | Format::PytestJson
+            | Format::PytestReportlog
+            | Format::PytestLog => Self::Pytest,
+            Format::LitXml | Format::LitJson | Format::LitLog => Self::Lit,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// How far one runner's full reports cover its logs.
+#[derive(Default)]
+struct Coverage {
+    /// The tests that are named both in a report and in a log.
+    shared_tests: HashSet<StoredId>,
+    /// The reports have at least as many further tests as the logs leave unnamed.
+    has_enough_tests: bool,
+}
+
+impl Coverage {
+    fn of(files: &RunnerFiles) -> Self {
+        // Two logs with the same count and time are copies of one session, which counts once.
+        let mut sessions = BTreeSet::new();
+        for (report, _) in files.logs.iter().flat_map(|log| &log.needed) {
+            if let FullReport::Tests { at_least, millis } = *report {
+                sessions.insert((at_least, millis));
+            }
+        }
+        if sessions.is_empty() {
+            // No log will ask, so the tests need not be compared.
+            return Self::default();
+        }
+        let unnamed_tests = sessions
             .iter()
-            .flat_map(|other| &other.needed)
-            .filter_map(session)
-            .collect();
-        let reported: HashSet<_> = self
-            .reported
-            .iter()
-            .filter(|_| !sessions.is_empty())
-            .collect();
-        let named = self.others.iter().flat_map(|other| &other.named);
-        let shared: HashSet<_> = named
-            .filter(|test| reported.contains(test))
+            .map(|(tests, _millis)| *tests)
+            .fold(0, u64::saturating_add);
+
+        let reported_tests: HashSet<StoredId> = files.reported_tests.iter().copied().collect();
+        let named_tests = files.logs.iter().flat_map(|log| &log.named_tests);
+        let shared_tests: HashSet<StoredId> = named_tests
+            .filter(|test| reported_tests.contains(test))
             .copied()
             .collect();
-        let unnamed = sessions
-            .iter()
-            .map(|(tests, _)| *tests)
-            .fold(0, u64::saturating_add);
-        let are_enough = (reported.len() - shared.len()) as u64 >= unnamed;
-        move |Other { named, .. }| {
-            are_enough && (named.is_empty() || named.iter().any(|test| shared.contains(test)))
+        let further_tests = (reported_tests.len() - shared_tests.len()) as u64;
+        Self {
+            shared_tests,
+            has_enough_tests: further_tests >= unnamed_tests,
         }
+    }
+
+    /// Whether the reports have enough tests, and are about the same tests as the log.
+    fn makes_up_for(&self, log: &Log) -> bool {
+        if !self.has_enough_tests {
+            return false;
+        }
+        let tests = &log.named_tests;
+        tests.is_empty() || tests.iter().any(|test| self.shared_tests.contains(test))
     }
 }

@@ -1,26 +1,33 @@
-//! Merges what the files of one part say about the same test.
+//! Builds one part from its files, and merges what they say about the same test.
+
+use std::mem::take;
 
 use itertools::Itertools;
 
-use super::identity::Resolved;
-use crate::formats::{Placement, text};
+use super::identity::IdentifiedFile;
+use super::tries::TestResult;
+use crate::formats::layout::Suite;
+use crate::formats::{Format, Placement, text};
 use crate::parity::display::first_few;
 use crate::parity::ingest::merging::{
     Disagreements, Merging, Report, Source, Usually, twin_jobs_warning,
 };
-use crate::parity::{Catalog, Elapsed, Outcome, Part, PartKey, Span, Status, StoredId};
+use crate::parity::ingest::part::{file_hashes, in_any_attempt};
+use crate::parity::{Catalog, Elapsed, Outcome, Part, PartKey, Span, Status, StoredId, SuiteFact};
 
 /// A part whose files are still arriving.
 pub struct OpenPart {
+    /// It has no results until [`Self::finish`].
     pub part: Part,
-    files: Vec<File>,
+    files: Vec<FileResults>,
 }
 
-struct File {
+/// What is kept of a file until all of its part's files are there.
+struct FileResults {
     path: String,
     source: Source,
     /// Sorted by id.
-    tests: Vec<Resolved>,
+    tests: Vec<TestResult>,
 }
 
 impl OpenPart {
@@ -37,93 +44,209 @@ impl OpenPart {
         }
     }
 
-    pub fn add_file(&mut self, path: String, source: Source, tests: Vec<Resolved>) {
-        self.files.push(File {
-            path,
-            source,
-            tests,
+    /// Takes what the part needs out of the file.
+    pub fn add_file(&mut self, file: &mut IdentifiedFile) {
+        self.add_times(file);
+        self.add_file_name(file);
+        self.add_facts(file);
+        self.add_details(file);
+        self.files.push(FileResults {
+            path: file.path.to_string(),
+            source: file.source,
+            tests: take(&mut file.tests),
         });
     }
 
-    /// Also returns warnings about files that disagree.
-    pub fn finish(self, given: &Placement, catalog: &Catalog) -> (Part, Vec<String>) {
-        let Self {
-            mut part,
-            mut files,
-        } = self;
-        // Files arrive in any order, so their paths break ties.
-        files.sort_by(|one, other| one.path.cmp(&other.path));
-        let (mut results, repeated) = first_and_repeated(&files);
-        let by_test = || repeated.chunk_by(|one, next| one.test == next.test);
-        let sources = files.iter().map(|file| file.source).collect_vec();
-        let merging = Merging::new(&sources, by_test());
-        let mut disagreements = Disagreements::default();
-        let mut undecided = results.iter_mut();
-        for reports in by_test() {
-            let Some((test, outcome)) = undecided.find(|(test, _)| *test == reports[0].test) else {
-                break;
-            };
-            let decision = merging.decide(reports, Usually::Best);
-            if let Some(sources) = decision.unexplained {
-                disagreements.add(sources, *test);
-            }
-            *outcome = decision.outcome;
-        }
-        part.results = results;
+    fn add_times(&mut self, file: &IdentifiedFile) {
+        let findings = &mut self.part.findings;
 
-        let results = &part.results;
-        let status = |test: &StoredId| {
-            results
-                .binary_search_by_key(test, |(id, _)| *id)
-                .map(|at| results[at].1.status)
-        };
-        part.details
-            .retain(|test, _| status(test).is_ok_and(Status::is_failure));
+        // An unknown time stays unknown unless a file states the whole time. Checking for that
+        // first saves the pass over the file's names that a fingerprint takes.
+        let may_state_whole_time = file.cases.format == Format::BazelEvents;
+        if findings.elapsed != Elapsed::Unknown || may_state_whole_time {
+            findings.elapsed = findings.elapsed.merge(elapsed(file));
+        }
+
+        if let Suite::Folder { suite, .. } = &file.place.suite
+            && let Some(millis) = file.cases.elapsed_millis
+        {
+            *findings.suite_millis.entry(suite.clone()).or_default() += millis;
+        }
+    }
+
+    /// Without shard numbers, only the names of its files show whether a run is complete.
+    fn add_file_name(&mut self, file: &IdentifiedFile) {
+        let path = &file.path.whole;
+        if file.place.key.slot.shard.is_some() || path.is_empty() {
+            return;
+        }
+        let hashes = &mut self.part.findings.files;
+        hashes.extend(file_hashes(path));
+        hashes.extend(file_hashes(&in_any_attempt(path)));
+    }
+
+    /// Adds what the file says about whole suites and classes, such as a crash.
+    fn add_facts(&mut self, file: &mut IdentifiedFile) {
+        // A crash in an earlier try does not explain tests that the last try misses.
+        let is_earlier_try = file.place.key.attempt.round < 0;
+        if is_earlier_try {
+            return;
+        }
+        for fact in take(&mut file.cases.facts) {
+            let group = &file.groups[fact.parent];
+            // Without a suite, only the class is known to be this program's.
+            let is_unnamed_program =
+                group.suite.is_empty() && file.cases.parents[fact.parent].is_googletest;
+            let class = if fact.is_class_only || is_unnamed_program {
+                Some(group.class.clone())
+            } else {
+                None
+            };
+            self.part.findings.facts.insert(SuiteFact {
+                suite: group.suite.clone(),
+                class,
+                cause: fact.cause,
+                message: fact.message,
+            });
+        }
+    }
+
+    /// Keeps the longest detail text of each failed test.
+    fn add_details(&mut self, file: &mut IdentifiedFile) {
+        for result in &file.tests {
+            if !result.outcome.status.is_failure() {
+                continue;
+            }
+            let Some(detail) = file.cases.details.remove(&result.case_index) else {
+                continue;
+            };
+            let kept = self.part.details.entry(result.test).or_default();
+            // The text itself breaks a tie, so that the order of the files does not matter.
+            if (detail.len(), detail.as_str()) > (kept.len(), kept.as_str()) {
+                *kept = detail;
+            }
+        }
+    }
+
+    /// Returns the part with one result for each test, and warnings about files that disagree.
+    pub fn finish(self, given: &Placement, catalog: &Catalog) -> (Part, Vec<String>) {
+        let mut part = self.part;
+        let mut files = self.files;
+        // Files arrive in any order, so their paths break ties.
+        files.sort_by(|left, right| left.path.cmp(&right.path));
+        let sources = files.iter().map(|file| file.source).collect_vec();
+
+        let (mut results, repeats) = first_results_and_repeats(&files);
+        let disagreements = decide_repeats(&mut results, &repeats, &sources);
+        part.details.retain(|test, _| has_failed(&results, *test));
+
         let findings = &mut part.findings;
         findings.tests = results.len() as u32;
         findings.job_url.clone_from(&given.job_url);
-        findings.elapsed = given
-            .wall_seconds
-            .and_then(text::millis_of)
-            .map_or(findings.elapsed, Elapsed::Stated);
+        if let Some(millis) = given.wall_seconds.and_then(text::millis_of) {
+            findings.elapsed = Elapsed::Stated(millis);
+        }
         findings.file_names = first_few(files.iter().map(|file| &file.path), 1);
         findings.span = Span::covering(sources.iter().filter_map(|source| source.span));
         findings.is_pytorch = sources.iter().any(|source| source.is_pytorch);
         findings.merge = given.merge;
         findings.is_selection = given.selection.is_some();
-        let mut warnings = disagreements.warnings(catalog, |file| files[file].path.clone());
-        warnings.extend(twin_jobs_warning(
-            &part.key.slot,
-            sources.iter().filter_map(|source| source.job_id),
-        ));
+        part.results = results;
+
+        let mut warnings = disagreements.warnings(catalog, |index| files[index].path.clone());
+        let job_ids = sources.iter().filter_map(|source| source.job_id);
+        warnings.extend(twin_jobs_warning(&part.key.slot, job_ids));
         (part, warnings)
     }
 }
 
-/// Each test's first result, and every report of the tests that have several. Both are sorted by id.
-fn first_and_repeated(files: &[File]) -> (Vec<(StoredId, Outcome)>, Vec<Report>) {
+/// Returns what one file says about the time that its part took.
+fn elapsed(file: &IdentifiedFile) -> Elapsed {
+    match (file.cases.format, file.cases.elapsed_millis) {
+        (Format::BazelEvents, Some(millis)) => Elapsed::Stated(millis),
+        (Format::PytorchLog | Format::BazelEvents | Format::BazelLog, _) => Elapsed::NothingRan,
+        _ if file.tests.is_empty() => Elapsed::NothingRan,
+        (_, millis) => Elapsed::Session {
+            fingerprint: session_fingerprint(file),
+            millis,
+        },
+    }
+}
+
+/// Returns a number that is the same for a log and an XML report of one session.
+///
+/// A log does not name every skipped test that the XML has, so only the tests that ran count.
+fn session_fingerprint(file: &IdentifiedFile) -> u32 {
+    let mut fingerprint: u32 = 0;
+    for result in &file.tests {
+        if result.outcome.status != Status::Skipped {
+            let name = file.cases.name(&file.cases.cases[result.case_index]);
+            fingerprint = fingerprint.wrapping_add(text::checksum(name));
+        }
+    }
+    fingerprint
+}
+
+/// Returns each test's first result, and every report of the tests that several files have.
+///
+/// Both are sorted by id.
+fn first_results_and_repeats(files: &[FileResults]) -> (Vec<(StoredId, Outcome)>, Vec<Report>) {
+    let reports_by_file = files.iter().enumerate().map(|(index, file)| {
+        let tests = file.tests.iter();
+        tests.map(move |result| result.to_report(index as u32))
+    });
+    let sorted_reports = reports_by_file
+        .kmerge_by(|left, right| (left.test, left.source) < (right.test, right.source));
+
     let mut results = Vec::with_capacity(files.iter().map(|file| file.tests.len()).sum());
-    let mut repeated: Vec<Report> = Vec::new();
-    let report = |source: u32, one: &Resolved| Report {
-        test: one.test,
-        source,
-        work: one.work,
-        outcome: one.outcome,
-    };
-    let by_file = (0..)
-        .zip(files)
-        .map(|(source, file)| file.tests.iter().map(move |one| (source, one)));
-    let mut previous: Option<(u32, &Resolved)> = None;
-    by_file
-        .kmerge_by(|one, other| (one.1.test, one.0) < (other.1.test, other.0))
-        .for_each(|(source, one)| match previous.replace((source, one)) {
-            Some((first_source, first)) if first.test == one.test => {
-                if repeated.last().is_none_or(|last| last.test != one.test) {
-                    repeated.push(report(first_source, first));
+    let mut repeats: Vec<Report> = Vec::new();
+    let mut previous_report: Option<Report> = None;
+    for report in sorted_reports {
+        match previous_report {
+            Some(previous) if previous.test == report.test => {
+                let is_first_repeat = repeats.last().is_none_or(|last| last.test != report.test);
+                if is_first_repeat {
+                    repeats.push(previous);
                 }
-                repeated.push(report(source, one));
+                repeats.push(report);
             }
-            _ => results.push((one.test, one.outcome)),
-        });
-    (results, repeated)
+            _ => results.push((report.test, report.outcome)),
+        }
+        previous_report = Some(report);
+    }
+    (results, repeats)
+}
+
+/// Replaces the result of each test that has several reports with the one that they merge to.
+fn decide_repeats(
+    results: &mut [(StoredId, Outcome)],
+    repeats: &[Report],
+    sources: &[Source],
+) -> Disagreements {
+    let reports_by_test = || repeats.chunk_by(|left, right| left.test == right.test);
+    let merging = Merging::new(sources, reports_by_test());
+
+    let mut disagreements = Disagreements::default();
+    // Both lists are sorted by id, so each search goes on where the last one ended.
+    let mut remaining = results.iter_mut();
+    for reports in reports_by_test() {
+        let test = reports[0].test;
+        let Some((_, outcome)) = remaining.find(|(id, _)| *id == test) else {
+            break;
+        };
+        let decision = merging.decide(reports, Usually::Best);
+        if let Some(disagreeing_files) = decision.unexplained {
+            disagreements.add(disagreeing_files, test);
+        }
+        *outcome = decision.outcome;
+    }
+    disagreements
+}
+
+fn has_failed(results: &[(StoredId, Outcome)], test: StoredId) -> bool {
+    let Ok(index) = results.binary_search_by_key(&test, |(id, _)| *id) else {
+        return false;
+    };
+    let (_, outcome) = results[index];
+    outcome.status.is_failure()
 }

@@ -1,225 +1,151 @@
 //! Decides the part and the suite of a file, from its path and from what the uploader said.
 
-use std::collections::{BTreeMap, BTreeSet};
-
+use super::bazel_trees::BazelTrees;
 use crate::formats::input::EntryPath;
-use crate::formats::layout::Suite;
+use crate::formats::layout::{BazelFile, PytorchJob, Suite};
 use crate::formats::results::Cases;
 use crate::formats::{Format, Placement, SUITE_FROM_FILE, layout, text};
-use crate::parity::{Attempt, DEFAULT_CONFIG, PartKey, Shard, Slot, TargetShards};
+use crate::parity::{Attempt, DEFAULT_CONFIG, PartKey, Shard, Slot};
 
-/// Bazel's `attempt_N` comes before its last try, which has round 0.
+/// Bazel's last try has round 0. Its `attempt_N` has this round plus N, and so sorts before it.
 const FIRST_EARLIER_ROUND: i32 = -10_000;
-const GUESSED_ROOT: &str = "the files are laid out like Bazel's, so labels were guessed from their paths; to be sure, \
-                            keep the folder's name bazel-testlogs, or send the test.log files too";
+
+const GUESSED_LABELS_WARNING: &str = "the files are laid out like Bazel's, so labels were guessed \
+    from their paths; to be sure, keep the folder's name bazel-testlogs, or send the test.log \
+    files too";
+const OVERRIDDEN_WARNING: &str =
+    "PyTorch's folder names decide config and shard; the given ones were not used";
+
+/// In the order in which they are removed from a file's name.
+const FILE_ENDINGS: [&str; 12] = [
+    ".gz", ".zst", ".bz2", ".xz", ".xml", ".json", ".jsonl", ".csv", ".log", ".txt", ".junit",
+    ".tap",
+];
 
 /// Where a file's results go.
 pub struct Place {
     pub key: PartKey,
     pub suite: Suite,
     pub is_bazel: bool,
+    /// The shard of its Bazel target, which is not the shard of the CI job in `key`.
     pub bazel_shard: Option<Shard>,
     pub is_pytorch: bool,
     pub job_id: Option<u64>,
-    pub warning: Option<String>,
+    pub warning: Option<&'static str>,
 }
 
 impl Place {
+    /// Starts from what the uploader gave, and then applies what the path says.
+    ///
+    /// `cases` is None for a file that could not be read.
     pub fn of(
         path: &EntryPath,
         cases: Option<&Cases>,
         given: &Placement,
         trees: &BazelTrees,
     ) -> Self {
-        let format = cases.map(|cases| cases.format);
-        let log_config = (format == Some(Format::PytorchLog))
-            .then(|| layout::pytorch_log_config(&path.whole))
-            .flatten();
-        let config = log_config
-            .or(given.config.as_deref())
-            .unwrap_or(DEFAULT_CONFIG)
-            .to_owned();
-        let mut slot = Slot {
-            config,
+        let mut place = Self::as_given(given);
+
+        if cases.is_some_and(|cases| cases.format == Format::PytorchLog)
+            && let Some(config) = layout::pytorch_log_config(&path.whole)
+        {
+            place.key.slot.config = config.to_owned();
+        }
+        if let Some(job) = layout::pytorch_job(&path.whole) {
+            place.apply_pytorch_job(job, given);
+        }
+
+        let mut bazel_label = None;
+        if let Some(file) = layout::bazel_file(&path.whole) {
+            place.apply_bazel_file(&file, trees);
+            bazel_label = trees.label(file.folder);
+        }
+        if bazel_label.is_none() {
+            bazel_label = cases.and_then(|cases| cases.target.clone());
+        }
+        place.is_bazel = bazel_label.is_some();
+
+        place.suite = suite(&path.whole, given.suite.as_deref(), bazel_label);
+        if matches!(place.suite, Suite::Folder { .. }) {
+            place.is_pytorch = true;
+        }
+        place
+    }
+
+    fn as_given(given: &Placement) -> Self {
+        let slot = Slot {
+            config: given.config.as_deref().unwrap_or(DEFAULT_CONFIG).to_owned(),
             job: given.job.clone().unwrap_or_default(),
             shard: given.shard,
         };
-        let mut attempt = Attempt {
+        let attempt = Attempt {
             number: given.attempt.unwrap_or(1),
             round: 0,
         };
-        let mut job_id = None;
-        let mut warning = None;
-        let job = layout::pytorch_job(&path.whole);
-        let is_in_pytorch_job = job.is_some();
-        if let Some(job) = job {
-            if given
-                .config
-                .as_ref()
-                .is_some_and(|config| *config != job.config)
-                || given.shard.is_some_and(|shard| shard != job.shard)
-            {
-                warning = Some(
-                    "PyTorch's folder names decide config and shard; the given ones were not used"
-                        .into(),
-                );
-            }
-            slot = Slot {
-                config: job.config,
-                job: job.job,
-                shard: Some(job.shard),
-            };
-            job_id = job.job_id;
-            match (given.attempt, job.attempt) {
-                (None, Some(number)) => attempt.number = number.into(),
-                (Some(_), Some(number)) => attempt.round = (number - 1).max(0),
-                (_, None) => {}
-            }
-        }
-
-        let bazel_file = layout::bazel_file(&path.whole);
-        let target = bazel_file
-            .as_ref()
-            .and_then(|file| trees.target(file.folder));
-        if bazel_file
-            .as_ref()
-            .is_some_and(|file| target.is_some() && trees.known_target(file.folder).is_none())
-        {
-            warning = Some(GUESSED_ROOT.into());
-        }
-        let target = target.or_else(|| cases?.target.clone());
-        let bazel_shard = bazel_file.as_ref().and_then(|file| file.shard);
-        if let Some(number) = bazel_file.and_then(|file| file.earlier_try) {
-            attempt.round = FIRST_EARLIER_ROUND + number;
-        }
-        let suite = match (given.suite.as_deref(), &target) {
-            // Every file of a Bazel tree has the same name.
-            (None | Some(SUITE_FROM_FILE), Some(label)) => Suite::Named(label.clone()),
-            (Some(SUITE_FROM_FILE), None) => Suite::Named(stem(&path.whole)),
-            (Some(name), _) => Suite::Named(text::name(name).into_owned()),
-            (None, None) => layout::pytorch_suite(&path.whole).unwrap_or_default(),
-        };
-        let is_pytorch = is_in_pytorch_job || matches!(suite, Suite::Folder { .. });
         Self {
             key: PartKey { slot, attempt },
-            suite,
-            is_bazel: target.is_some(),
-            bazel_shard,
-            is_pytorch,
-            job_id,
-            warning,
+            suite: Suite::AsWritten,
+            is_bazel: false,
+            bazel_shard: None,
+            is_pytorch: false,
+            job_id: None,
+            warning: None,
         }
     }
-}
 
-/// A file's name without the endings of its format, so that a log and its XML have the same.
-fn stem(path: &str) -> String {
-    let mut name = layout::file_name(path);
-    for ending in [
-        ".gz", ".zst", ".bz2", ".xz", ".xml", ".json", ".jsonl", ".csv", ".log", ".txt", ".junit",
-        ".tap",
-    ] {
-        name = name.strip_suffix(ending).unwrap_or(name);
-    }
-    name.to_owned()
-}
+    fn apply_pytorch_job(&mut self, job: PytorchJob, given: &Placement) {
+        let given_config = given.config.as_deref();
+        let overrides_config = given_config.is_some_and(|config| config != job.config);
+        let overrides_shard = given.shard.is_some_and(|shard| shard != job.shard);
+        if overrides_config || overrides_shard {
+            self.warning = Some(OVERRIDDEN_WARNING);
+        }
 
-/// The roots of Bazel trees, which may have lost their `bazel-testlogs` name in packing.
-#[derive(Default)]
-pub struct BazelTrees {
-    /// Roots confirmed by a file that names its own target.
-    proven: BTreeSet<String>,
-    /// The folders of the targets in build events.
-    announced: BTreeSet<String>,
-    /// The archives that have folders which only Bazel makes.
-    likely: BTreeSet<String>,
-    /// For each sharded target's folder and number of shards, the shards that have a file.
-    shards: BTreeMap<(String, u16), BTreeSet<u16>>,
-}
+        self.is_pytorch = true;
+        self.job_id = job.job_id;
+        self.key.slot = Slot {
+            config: job.config,
+            job: job.job,
+            shard: Some(job.shard),
+        };
 
-impl BazelTrees {
-    pub fn learn(&mut self, path: &EntryPath, target: Option<&str>) {
-        let Some(file) = layout::bazel_file(&path.whole) else {
+        let Some(job_attempt) = job.attempt else {
             return;
         };
-        let root = target.and_then(|label| file.folder.strip_suffix(&layout::bazel_folder(label)));
-        self.proven.extend(
-            root.filter(|root| root.is_empty() || root.ends_with('/'))
-                .map(str::to_owned),
-        );
-        self.likely
-            .extend(file.is_certain.then(|| path.archive().to_owned()));
-        if let Some(Shard { index, total }) = file.shard.filter(|_| file.earlier_try.is_none()) {
-            self.shards
-                .entry((file.folder.to_owned(), total))
-                .or_default()
-                .insert(index);
+        if given.attempt.is_some() {
+            // The uploader's attempt counts first, and the job's orders the files within it.
+            self.key.attempt.round = (job_attempt - 1).max(0);
+        } else {
+            self.key.attempt.number = job_attempt.into();
         }
     }
 
-    /// Each sharded target, with its folder.
-    pub fn sharded_targets(&self) -> impl Iterator<Item = (EntryPath, TargetShards)> {
-        self.shards.iter().map(|((folder, total), present)| {
-            let target = self.target(folder).unwrap_or_else(|| folder.clone());
-            (
-                EntryPath::default().join(folder),
-                TargetShards::new(target, *total, present.clone()),
-            )
-        })
-    }
-
-    pub fn learn_from_events(&mut self, events: &Cases) {
-        let labels = events
-            .parents
-            .iter()
-            .map(|parent| &parent.module)
-            .chain(&events.skipped_targets);
-        self.announced
-            .extend(labels.map(|label| layout::bazel_folder(label)));
-    }
-
-    /// Build events tell where a tree begins. Several googletest files called `package/target/test.xml` are taken for a tree too.
-    pub fn guess<'a>(&mut self, files: impl Iterator<Item = (&'a EntryPath, Format)>) {
-        let mut seen = BTreeSet::new();
-        for (path, format) in files {
-            let folder = layout::bazel_file(&path.whole).map_or("", |file| file.folder);
-            let mut starts =
-                std::iter::once(0).chain(folder.match_indices('/').map(|(at, _)| at + 1));
-            let root = starts.find(|&start| self.announced.contains(&folder[start..]));
-            self.proven
-                .extend(root.map(|length| folder[..length].to_owned()));
-            let inside = layout::below_possible_bazel_root(&path.whole)
-                .unwrap_or(&path.whole[path.archive().len()..]);
-            let is_deep = inside.matches('/').count() >= 2;
-            if is_deep
-                && matches!(format, Format::GoogletestXml | Format::Absltest)
-                && !seen.insert(path.archive())
-            {
-                self.likely.insert(path.archive().to_owned());
-            }
+    fn apply_bazel_file(&mut self, file: &BazelFile<'_>, trees: &BazelTrees) {
+        self.bazel_shard = file.shard;
+        if let Some(number) = file.earlier_try {
+            self.key.attempt.round = FIRST_EARLIER_ROUND + number;
         }
-    }
-
-    fn known_target(&self, folder: &str) -> Option<String> {
-        let rests = layout::below_bazel_root(folder)
-            .into_iter()
-            .chain(below(&self.proven, folder));
-        rests.min_by_key(|rest| rest.len()).map(layout::bazel_label)
-    }
-
-    pub fn target(&self, folder: &str) -> Option<String> {
-        let guess = || {
-            below(&self.likely, folder)
-                .map(|rest| layout::below_possible_bazel_root(folder).unwrap_or(rest))
-        };
-        self.known_target(folder)
-            .or_else(|| guess().map(layout::bazel_label))
+        if trees.is_label_guessed(file.folder) {
+            self.warning = Some(GUESSED_LABELS_WARNING);
+        }
     }
 }
 
-fn below<'a>(roots: &BTreeSet<String>, folder: &'a str) -> Option<&'a str> {
-    roots
-        .iter()
-        .rev()
-        .find_map(|root| folder.strip_prefix(root.as_str()))
+fn suite(path: &str, given_suite: Option<&str>, bazel_label: Option<String>) -> Suite {
+    match (given_suite, bazel_label) {
+        // Every file of a Bazel tree has the same name, so `@file` means the label there.
+        (None | Some(SUITE_FROM_FILE), Some(label)) => Suite::Named(label),
+        (Some(SUITE_FROM_FILE), None) => Suite::Named(file_stem(path).to_owned()),
+        (Some(name), _) => Suite::Named(text::name(name).into_owned()),
+        (None, None) => layout::pytorch_suite(path).unwrap_or_default(),
+    }
+}
+
+/// Returns a file's name without the endings of its format, so that a log and its XML agree.
+fn file_stem(path: &str) -> &str {
+    let mut name = layout::file_name(path);
+    for ending in FILE_ENDINGS {
+        name = name.strip_suffix(ending).unwrap_or(name);
+    }
+    name
 }
