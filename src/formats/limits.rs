@@ -1,34 +1,47 @@
-//! Bounds on one upload, and what it has used of them.
+//! The limits on one upload, and how much of them it has used.
 
 use std::io::{self, Read};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use super::MIB;
 use super::source::ReadFn;
 use crate::parity::display::thousands;
 
-const MIB: u64 = 1 << 20;
+/// Past this much detail text, failures keep their message but not their trace.
+const MAX_DETAIL_BYTES: u64 = 64 * MIB as u64;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Limits on one upload")]
 pub struct Limits {
     /// Size of the request's body, in MiB
-    #[arg(long, env = "ONPAR_MAX_BODY_MIB", value_name = "N", default_value_t = Self::DEFAULT.max_body_mib)]
+    #[arg(long, env = "ONPAR_MAX_BODY_MIB", value_name = "N")]
+    #[arg(default_value_t = Self::DEFAULT.max_body_mib)]
     pub max_body_mib: u64,
+
     /// Size of everything in it once unpacked, in MiB
-    #[arg(long, env = "ONPAR_MAX_UNPACKED_MIB", value_name = "N", default_value_t = Self::DEFAULT.max_unpacked_mib)]
+    #[arg(long, env = "ONPAR_MAX_UNPACKED_MIB", value_name = "N")]
+    #[arg(default_value_t = Self::DEFAULT.max_unpacked_mib)]
     pub max_unpacked_mib: u64,
+
     /// Size of the names and messages that are kept, in MiB
-    #[arg(long, env = "ONPAR_MAX_TEXT_MIB", value_name = "N", default_value_t = Self::DEFAULT.max_text_mib)]
+    #[arg(long, env = "ONPAR_MAX_TEXT_MIB", value_name = "N")]
+    #[arg(default_value_t = Self::DEFAULT.max_text_mib)]
     pub max_text_mib: u64,
+
     /// Files, and entries of archives
-    #[arg(long, env = "ONPAR_MAX_ENTRIES", value_name = "N", default_value_t = Self::DEFAULT.max_entries)]
+    #[arg(long, env = "ONPAR_MAX_ENTRIES", value_name = "N")]
+    #[arg(default_value_t = Self::DEFAULT.max_entries)]
     pub max_entries: u64,
+
     /// Levels of archive inside an archive
-    #[arg(long, env = "ONPAR_MAX_NESTING", value_name = "N", default_value_t = Self::DEFAULT.max_nesting)]
+    #[arg(long, env = "ONPAR_MAX_NESTING", value_name = "N")]
+    #[arg(default_value_t = Self::DEFAULT.max_nesting)]
     pub max_nesting: u8,
+
     /// Test results
-    #[arg(long, env = "ONPAR_MAX_TESTS", value_name = "N", default_value_t = Self::DEFAULT.max_tests)]
+    #[arg(long, env = "ONPAR_MAX_TESTS", value_name = "N")]
+    #[arg(default_value_t = Self::DEFAULT.max_tests)]
     pub max_tests: u64,
 }
 
@@ -43,30 +56,69 @@ impl Limits {
     };
 
     pub fn check_body(&self, bytes: u64) -> Result<(), LimitExceeded> {
-        check(
-            bytes.div_ceil(MIB),
-            self.max_body_mib,
-            "MiB in the request's body",
-            "max-body-mib",
-        )
+        if whole_mib(bytes) <= self.max_body_mib {
+            return Ok(());
+        }
+        Err(LimitExceeded {
+            limit: self.max_body_mib,
+            unit: "MiB in the request's body",
+            flag: "max-body-mib",
+        })
     }
 
     pub fn check_nesting(&self, level: u8) -> Result<(), LimitExceeded> {
-        check(
-            level.into(),
-            self.max_nesting.into(),
-            "level of archive inside an archive",
-            "max-nesting",
-        )
+        if level <= self.max_nesting {
+            return Ok(());
+        }
+        Err(LimitExceeded {
+            limit: self.max_nesting.into(),
+            unit: "level of archive inside an archive",
+            flag: "max-nesting",
+        })
     }
 
     pub fn check_entries(&self, entries: u64) -> Result<(), LimitExceeded> {
-        check(
-            entries,
-            self.max_entries,
-            "files and archive entries",
-            "max-entries",
-        )
+        if entries <= self.max_entries {
+            return Ok(());
+        }
+        Err(LimitExceeded {
+            limit: self.max_entries,
+            unit: "files and archive entries",
+            flag: "max-entries",
+        })
+    }
+
+    fn check_tests(&self, tests: u64) -> Result<(), LimitExceeded> {
+        if tests <= self.max_tests {
+            return Ok(());
+        }
+        Err(LimitExceeded {
+            limit: self.max_tests,
+            unit: "test results",
+            flag: "max-tests",
+        })
+    }
+
+    fn check_text(&self, bytes: u64) -> Result<(), LimitExceeded> {
+        if whole_mib(bytes) <= self.max_text_mib {
+            return Ok(());
+        }
+        Err(LimitExceeded {
+            limit: self.max_text_mib,
+            unit: "MiB of names and messages",
+            flag: "max-text-mib",
+        })
+    }
+
+    fn check_unpacked(&self, bytes: u64) -> Result<(), LimitExceeded> {
+        if whole_mib(bytes) <= self.max_unpacked_mib {
+            return Ok(());
+        }
+        Err(LimitExceeded {
+            limit: self.max_unpacked_mib,
+            unit: "MiB unpacked",
+            flag: "max-unpacked-mib",
+        })
     }
 }
 
@@ -76,24 +128,21 @@ impl Default for Limits {
     }
 }
 
-fn check(
-    used: u64,
-    limit: u64,
-    what: &'static str,
-    flag: &'static str,
-) -> Result<(), LimitExceeded> {
-    if used > limit {
-        Err(LimitExceeded { limit, what, flag })
-    } else {
-        Ok(())
-    }
+/// Returns a size in MiB, rounded up.
+fn whole_mib(bytes: u64) -> u64 {
+    bytes.div_ceil(MIB as u64)
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("the input is past the limit of {} {what}; split it, or raise --{flag}", thousands(*.limit))]
+#[error(
+    "the input is past the limit of {} {unit}; split it, or raise --{flag}",
+    thousands(*.limit)
+)]
 pub struct LimitExceeded {
     limit: u64,
-    what: &'static str,
+    /// What the limit counts.
+    unit: &'static str,
+    /// The option that sets it.
     flag: &'static str,
 }
 
@@ -103,97 +152,106 @@ impl From<LimitExceeded> for io::Error {
     }
 }
 
-/// Shared by all the threads that read one upload.
+/// Counts what one upload uses. All the threads that read the upload share it.
+///
+/// Once any limit is exceeded, every check fails with that first error, so all threads stop.
 #[derive(Clone, Default)]
-pub struct Budget(Arc<Spent>);
+pub struct Budget {
+    usage: Arc<Usage>,
+}
 
 #[derive(Default)]
-struct Spent {
+struct Usage {
     limits: Limits,
-    unpacked: AtomicU64,
-    text: AtomicU64,
+    unpacked_bytes: AtomicU64,
+    text_bytes: AtomicU64,
+    detail_bytes: AtomicU64,
     entries: AtomicU64,
     tests: AtomicU64,
-    details: AtomicU64,
-    /// Decoders wrap and reword errors, so the first excess is remembered here.
-    exceeded: OnceLock<LimitExceeded>,
+    /// Decoders wrap and reword errors, so the original error is kept here.
+    first_exceeded: OnceLock<LimitExceeded>,
 }
 
 impl Budget {
-    /// Past this, failures keep their message but not their trace.
-    const DETAIL_BYTES: u64 = 64 * MIB;
-
     pub fn new(limits: &Limits) -> Self {
-        Self(Arc::new(Spent {
+        let usage = Usage {
             limits: limits.clone(),
-            ..Spent::default()
-        }))
-    }
-
-    pub fn limits(&self) -> &Limits {
-        &self.0.limits
-    }
-
-    pub fn remember(&self, checked: Result<(), LimitExceeded>) -> Result<(), LimitExceeded> {
-        if let Err(exceeded) = checked {
-            self.0.exceeded.get_or_init(|| exceeded);
+            ..Usage::default()
+        };
+        Self {
+            usage: Arc::new(usage),
         }
-        self.check_not_exceeded()
     }
 
     pub fn check_not_exceeded(&self) -> Result<(), LimitExceeded> {
-        self.0.exceeded.get().cloned().map_or(Ok(()), Err)
+        match self.usage.first_exceeded.get() {
+            Some(exceeded) => Err(exceeded.clone()),
+            None => Ok(()),
+        }
     }
 
+    pub fn check_nesting(&self, level: u8) -> Result<(), LimitExceeded> {
+        self.record(self.usage.limits.check_nesting(level))
+    }
+
+    /// Checks a number of entries without counting it, such as the number that a zip announces.
+    pub fn check_entries(&self, entries: u64) -> Result<(), LimitExceeded> {
+        self.record(self.usage.limits.check_entries(entries))
+    }
+
+    /// Checks a size without counting it, such as the size that an archive declares.
+    pub fn check_unpacked(&self, bytes: u64) -> Result<(), LimitExceeded> {
+        self.record(self.usage.limits.check_unpacked(bytes))
+    }
+
+    /// Counts one file, or one entry of an archive.
     pub fn spend_entry(&self) -> Result<(), LimitExceeded> {
-        self.remember(self.0.limits.check_entries(spend(&self.0.entries, 1)))
+        let total = add(&self.usage.entries, 1);
+        self.check_entries(total)
     }
 
-    pub fn spend_results(&self, tests: usize, text: usize) -> Result<(), LimitExceeded> {
-        self.remember(check(
-            spend(&self.0.tests, tests),
-            self.0.limits.max_tests,
-            "test results",
-            "max-tests",
-        ))?;
-        let used = spend(&self.0.text, text).div_ceil(MIB);
-        self.remember(check(
-            used,
-            self.0.limits.max_text_mib,
-            "MiB of names and messages",
-            "max-text-mib",
-        ))
+    /// Counts test results, and the size of their names and messages.
+    pub fn spend_results(&self, tests: usize, text_bytes: usize) -> Result<(), LimitExceeded> {
+        let total_tests = add(&self.usage.tests, tests);
+        self.record(self.usage.limits.check_tests(total_tests))?;
+
+        let total_bytes = add(&self.usage.text_bytes, text_bytes);
+        self.record(self.usage.limits.check_text(total_bytes))
     }
 
-    /// Whether there is room to keep this much detail text.
+    /// Counts a failure's detail text, and returns whether it may be kept.
     pub fn spend_detail(&self, bytes: usize) -> bool {
-        spend(&self.0.details, bytes) <= Self::DETAIL_BYTES
+        add(&self.usage.detail_bytes, bytes) <= MAX_DETAIL_BYTES
     }
 
+    /// Whether [`Self::spend_detail`] has refused any text.
     pub fn dropped_details(&self) -> bool {
-        self.0.details.load(Ordering::Relaxed) > Self::DETAIL_BYTES
+        self.usage.detail_bytes.load(Ordering::Relaxed) > MAX_DETAIL_BYTES
     }
 
-    /// Fails at the limit instead of ending early.
+    /// Returns a reader that counts its bytes as unpacked.
+    ///
+    /// It fails at the limit. If it ended there instead, a cut file could pass for a whole one.
     pub fn meter(&self, mut reader: impl Read) -> impl Read {
         ReadFn(move |buffer: &mut [u8]| {
-            let read = reader.read(buffer)?;
-            self.check_unpacked(spend(&self.0.unpacked, read))?;
-            Ok(read)
+            let bytes_read = reader.read(buffer)?;
+            let total = add(&self.usage.unpacked_bytes, bytes_read);
+            self.check_unpacked(total)?;
+            Ok(bytes_read)
         })
     }
 
-    /// Also refuses a declared size, before anything is unpacked.
-    pub fn check_unpacked(&self, unpacked: u64) -> Result<(), LimitExceeded> {
-        self.remember(check(
-            unpacked.div_ceil(MIB),
-            self.0.limits.max_unpacked_mib,
-            "MiB unpacked",
-            "max-unpacked-mib",
-        ))
+    /// Keeps the check's error if it is the first, and returns the first error of any check.
+    fn record(&self, check: Result<(), LimitExceeded>) -> Result<(), LimitExceeded> {
+        if let Err(exceeded) = check {
+            self.usage.first_exceeded.get_or_init(|| exceeded);
+        }
+        self.check_not_exceeded()
     }
 }
 
-fn spend(used: &AtomicU64, more: usize) -> u64 {
-    used.fetch_add(more as u64, Ordering::Relaxed) + more as u64
+/// Adds to a counter, and returns its new value.
+fn add(counter: &AtomicU64, amount: usize) -> u64 {
+    let amount = amount as u64;
+    counter.fetch_add(amount, Ordering::Relaxed) + amount
 }

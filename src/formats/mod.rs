@@ -1,4 +1,7 @@
-//! Bytes to records: result files in, the parts of a run out.
+//! Turns the result files of an upload into the parts of a run.
+//!
+//! `archive` unpacks the inputs, `results` parses each file, and `collector` gives the tests
+//! their ids and merges the files. `skips` reads skip lists, and stands apart from these three.
 
 mod archive;
 mod collector;
@@ -24,6 +27,9 @@ pub use self::results::Format;
 pub use self::selection::Selection;
 use crate::parity::{Catalog, Counts, Merge, Messages, Part, Shard};
 
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
 /// A map that keeps the order of insertion.
 type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 
@@ -42,6 +48,7 @@ pub struct Placement {
     pub selection: Option<Selection>,
 }
 
+/// Given as the suite, this makes each file's name the suite of its tests.
 pub const SUITE_FROM_FILE: &str = "@file";
 
 /// The outcome of reading one result file.
@@ -54,19 +61,21 @@ pub struct FileOutcome {
     pub problem: Option<String>,
 }
 
+/// Everything that was read from the inputs of one upload.
 pub struct Reading {
     /// The catalog that was given, with any new names.
     pub catalog: Catalog,
-    /// In the order of their keys.
+    /// Sorted by key.
     pub parts: Vec<Part>,
     pub messages: Messages,
-    /// In the order of their paths.
+    /// Sorted by path.
     pub files: Vec<FileOutcome>,
-    /// Files that hold no test results.
+    /// The number of files that hold no test results.
     pub ignored_files: u64,
     pub warnings: Vec<String>,
 }
 
+/// Why a whole upload is refused.
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
     #[error("{0}")]
@@ -78,7 +87,9 @@ pub enum ReadError {
     Scratch(std::io::Error),
 }
 
-/// Reads every input on all cores. Blocks, and holds no more than the results in memory.
+/// Reads every input on all cores, and blocks until that is done.
+///
+/// The files are read as streams, so only the results are held in memory.
 pub fn read(
     inputs: &[Input],
     placement: &Placement,
@@ -90,20 +101,27 @@ pub fn read(
     collector.finish()
 }
 
-/// Inputs that were read while their catalog was in use elsewhere. It holds every name, so it takes more memory than [`read`].
-pub struct ReadAhead(Collector);
+/// [`read`] in two steps, for when the catalog is still in use elsewhere.
+///
+/// It holds every test's name until it gets the catalog, so it takes more memory.
+pub struct ReadAhead {
+    collector: Collector,
+}
 
 impl ReadAhead {
+    /// Unpacks and parses the inputs.
     pub fn new(
         inputs: &[Input],
         placement: &Placement,
         limits: &Limits,
     ) -> Result<Self, ReadError> {
         let collector = Collector::new(placement, limits);
-        archive::unpack(inputs, &collector).map(|()| Self(collector))
+        archive::unpack(inputs, &collector)?;
+        Ok(Self { collector })
     }
 
+    /// Gives the tests their ids, and merges the files into parts.
     pub fn finish(self, catalog: Catalog) -> Result<Reading, ReadError> {
-        self.0.with_catalog(catalog).finish()
+        self.collector.with_catalog(catalog).finish()
     }
 }

@@ -1,116 +1,92 @@
-//! One file as a stream of valid UTF-8, whatever it was saved as.
+//! One file as a stream of valid UTF-8, whatever encoding it was saved in.
 
 use std::borrow::Cow;
 use std::io::{self, BufRead, Cursor, Read};
 
 use encoding_rs::{CoderResult, Decoder, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-/// How much of a file is looked at to tell its format.
-pub const HEAD_BYTES: usize = 16 * 1024;
-const DECLARATION_BYTES: usize = 200;
-const BUFFER: usize = 64 * 1024;
-/// Parsers hold one tag, line or record at a time. The largest real one seen had 146 kB.
-const MAX_TOKEN_BYTES: usize = 64 << 20;
+use super::{KIB, MIB};
 
+/// How much of a file is looked at to detect its format.
+pub const HEAD_BYTES: usize = 16 * KIB;
+/// How much of a file is searched for an XML declaration.
+const DECLARATION_BYTES: usize = 200;
+const BUFFER_BYTES: usize = 64 * KIB;
+/// Room for at least one more character, so that every call of the decoder makes progress.
+const DECODER_SPARE_BYTES: usize = 16;
+/// Parsers hold one tag, line or record at a time. The largest real one seen had 146 kB.
+const MAX_TOKEN_BYTES: usize = 64 * MIB;
+
+/// A buffered reader that decodes to UTF-8, counts lines, and limits the size of a token.
 pub struct Source<'a> {
     reader: &'a mut dyn Read,
     undecoded: Vec<u8>,
-    /// Chosen by the first bytes.
+    /// None until the first bytes have shown the encoding.
     decoder: Option<Decoder>,
-    ended: bool,
+    reader_has_ended: bool,
+    /// The decoded text that is in memory.
     text: String,
-    at: usize,
+    /// How much of `text` has been consumed.
+    position: usize,
+    /// The number of line feeds before `text`.
     lines_before: u64,
-    since_mark: usize,
-}
-
-/// Appends `length` bytes, or fewer if the input ends first. Gives their number.
-pub fn read_more(reader: &mut dyn Read, buffer: &mut Vec<u8>, length: usize) -> io::Result<usize> {
-    buffer.reserve(length);
-    reader.take(length as u64).read_to_end(buffer)
-}
-
-/// A reader made of a closure.
-pub struct ReadFn<F>(pub F);
-
-impl<F: FnMut(&mut [u8]) -> io::Result<usize>> Read for ReadFn<F> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0(buffer)
-    }
-}
-
-/// The first bytes of a stream, and the whole stream again.
-pub fn peeked<R: Read>(mut reader: R, length: usize) -> io::Result<(Vec<u8>, impl Read)> {
-    let mut head = Vec::new();
-    read_more(&mut reader, &mut head, length)?;
-    Ok((head.clone(), Cursor::new(head).chain(reader)))
-}
-
-/// By the byte order mark, else by the zero bytes of UTF-16, else by an XML declaration.
-pub fn encoding(head: &[u8]) -> &'static Encoding {
-    let declaration = || regex::bytes::regex!(r#"^\s*<\?xml[^>]*encoding\s*=\s*["']([\w.:-]+)"#);
-    match head {
-        _ if let Some((marked, _)) = Encoding::for_bom(head) => marked,
-        [1..=127, 0, 1..=127, 0, ..] => UTF_16LE,
-        [0, 1..=127, 0, 1..=127, ..] => UTF_16BE,
-        // A declaration that is readable as ASCII is not UTF-16, whatever it says.
-        _ if head.starts_with(br#"<?xml version="1.0" encoding="utf-8"?>"#) => UTF_8,
-        _ => (declaration()
-            .captures(&head[..head.len().min(DECLARATION_BYTES)])
-            .and_then(|found| Encoding::for_label(&found[1])))
-        .map_or(UTF_8, Encoding::output_encoding),
-    }
+    bytes_since_mark: usize,
 }
 
 impl<'a> Source<'a> {
     pub fn new(reader: &'a mut dyn Read) -> Self {
-        let (undecoded, text) = (vec![0; BUFFER], String::new());
         Self {
             reader,
-            undecoded,
+            undecoded: vec![0; BUFFER_BYTES],
             decoder: None,
-            ended: false,
-            text,
-            at: 0,
+            reader_has_ended: false,
+            text: String::new(),
+            position: 0,
             lines_before: 0,
-            since_mark: 0,
+            bytes_since_mark: 0,
         }
     }
 
-    /// At least `length` bytes, unless the file ends first.
+    /// Returns at least `length` bytes without consuming them, or fewer at the end of the file.
     #[inline]
     pub fn peek(&mut self, length: usize) -> io::Result<&[u8]> {
-        while self.text.len() - self.at < length && !self.ended {
+        while self.text.len() - self.position < length && !self.reader_has_ended {
             self.refill()?;
         }
-        Ok(&self.text.as_bytes()[self.at..])
+        Ok(&self.text.as_bytes()[self.position..])
     }
 
-    /// What [`Self::peek`] has shown. Empty in the middle of a letter.
+    /// Returns what [`Self::peek`] has shown, as text. It is empty in the middle of a character.
     #[inline]
     pub fn text(&self) -> &str {
-        self.text.get(self.at..).unwrap_or_default()
+        self.text.get(self.position..).unwrap_or_default()
     }
 
-    /// Consumes whole letters that [`Self::peek`] has shown, and gives them.
+    /// Consumes and returns `length` bytes of what [`Self::peek`] has shown.
+    ///
+    /// They must be whole characters.
     #[inline]
     pub fn take_text(&mut self, length: usize) -> &str {
-        self.at += length;
-        self.text.get(self.at - length..self.at).unwrap_or_default()
+        let start = self.position;
+        self.position += length;
+        self.text.get(start..self.position).unwrap_or_default()
     }
 
     /// Starts a new token: the size limit counts from here.
     pub fn mark(&mut self) {
-        self.since_mark = 0;
+        self.bytes_since_mark = 0;
     }
 
+    /// Returns the line of the next byte, counted from 1.
     pub fn line_number(&self) -> u64 {
-        self.lines_before
-            + memchr::memchr_iter(b'\n', &self.text.as_bytes()[..self.at]).count() as u64
-            + 1
+        let consumed = &self.text.as_bytes()[..self.position];
+        let line_feeds = memchr::memchr_iter(b'\n', consumed).count() as u64;
+        self.lines_before + line_feeds + 1
     }
 
-    /// The next line without its ending, cut to `max_bytes`. None at the end of the file.
+    /// Returns the next line without its ending and cut to `max_bytes`, or None at the file's end.
+    ///
+    /// A line that is not wholly in the buffer is put together in `spare`.
     #[inline]
     pub fn line<'s>(
         &'s mut self,
@@ -118,98 +94,90 @@ impl<'a> Source<'a> {
         max_bytes: usize,
     ) -> io::Result<Option<Cow<'s, str>>> {
         let text = self.text().as_bytes();
-        match memchr::memchr2(b'\n', b'\r', text) {
-            Some(end) if end + 1 < text.len() && end <= max_bytes => {
-                let ending = if matches!(text[end..], [b'\r', b'\n', ..]) {
-                    2
-                } else {
-                    1
-                };
-                Ok(Some(self.take_text(end + ending)[..end].into()))
-            }
-            _ => Ok(self
-                .copy_line(spare, max_bytes)?
-                .then(|| String::from_utf8_lossy(spare))),
+        // The byte after the line's end must be in the buffer too, to tell `\r` from `\r\n`.
+        if let Some(end) = memchr::memchr2(b'\n', b'\r', text)
+            && end + 1 < text.len()
+            && end <= max_bytes
+        {
+            let length_with_ending = end + line_ending_length(&text[end..]);
+            let line = &self.take_text(length_with_ending)[..end];
+            return Ok(Some(line.into()));
+        }
+
+        if self.copy_line(spare, max_bytes)? {
+            Ok(Some(String::from_utf8_lossy(spare)))
+        } else {
+            Ok(None)
         }
     }
 
-    /// For a line that goes on in the next buffer. False at the end of the file.
+    /// Copies the next line, across as many buffers as it takes. Returns false if there is none.
     fn copy_line(&mut self, line: &mut Vec<u8>, max_bytes: usize) -> io::Result<bool> {
         line.clear();
-        let mut any = false;
+        let mut has_line = false;
         loop {
             self.mark();
             let text = self.peek(1)?;
             if text.is_empty() {
-                return Ok(any);
+                return Ok(has_line);
             }
-            any = true;
-            let end = memchr::memchr2(b'\n', b'\r', text);
-            let available = text.len();
-            line.extend_from_slice(&text[..end.unwrap_or(available).min(max_bytes - line.len())]);
-            self.consume(end.unwrap_or(available));
-            if end.is_some() {
-                let ending = if self.peek(2)?.starts_with(b"\r\n") {
-                    2
-                } else {
-                    1
-                };
-                self.consume(ending);
+            has_line = true;
+
+            let line_end = memchr::memchr2(b'\n', b'\r', text);
+            let length = line_end.unwrap_or(text.len());
+            let kept_length = length.min(max_bytes - line.len());
+            line.extend_from_slice(&text[..kept_length]);
+            self.consume(length);
+
+            if line_end.is_some() {
+                let ending_length = line_ending_length(self.peek(2)?);
+                self.consume(ending_length);
                 return Ok(true);
             }
         }
     }
 
+    /// Drops the consumed text, and decodes one more buffer of the file.
     #[cold]
     fn refill(&mut self) -> io::Result<()> {
-        if self.since_mark > MAX_TOKEN_BYTES {
-            return Err(io::Error::other(format!(
-                "one tag or record is over {} MiB long",
-                MAX_TOKEN_BYTES >> 20
-            )));
+        if self.bytes_since_mark > MAX_TOKEN_BYTES {
+            let limit = MAX_TOKEN_BYTES / MIB;
+            let problem = format!("one tag or record is over {limit} MiB long");
+            return Err(io::Error::other(problem));
         }
+
         self.lines_before = self.line_number() - 1;
-        let used = self.text.floor_char_boundary(self.at);
-        self.text.drain(..used);
-        self.at -= used;
-        let read = fill(self.reader, &mut self.undecoded)?;
-        self.ended = read < BUFFER;
-        let mut rest = &self.undecoded[..read];
+        let consumed = self.text.floor_char_boundary(self.position);
+        self.text.drain(..consumed);
+        self.position -= consumed;
+
+        let bytes_read = fill(self.reader, &mut self.undecoded)?;
+        self.reader_has_ended = bytes_read < BUFFER_BYTES;
+        let mut rest = &self.undecoded[..bytes_read];
         let decoder = self
             .decoder
             .get_or_insert_with(|| encoding(rest).new_decoder_with_bom_removal());
-        let before = self.text.len();
+
+        let length_before = self.text.len();
         loop {
-            self.text.reserve(rest.len() + 16);
-            let (result, decoded, _) = decoder.decode_to_string(rest, &mut self.text, self.ended);
-            rest = &rest[decoded..];
+            self.text.reserve(rest.len() + DECODER_SPARE_BYTES);
+            let (result, bytes_decoded, _had_errors) =
+                decoder.decode_to_string(rest, &mut self.text, self.reader_has_ended);
+            rest = &rest[bytes_decoded..];
             if result == CoderResult::InputEmpty {
-                self.since_mark += self.text.len() - before;
-                return Ok(());
+                break;
             }
         }
+        self.bytes_since_mark += self.text.len() - length_before;
+        Ok(())
     }
-}
-
-/// Fills the buffer, unless the input ends first. Gives the number of bytes read.
-fn fill(reader: &mut dyn Read, buffer: &mut [u8]) -> io::Result<usize> {
-    let mut filled = 0;
-    while filled < buffer.len() {
-        match reader.read(&mut buffer[filled..]) {
-            Ok(0) => break,
-            Ok(read) => filled += read,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(filled)
 }
 
 impl Read for Source<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.peek(1)?.read(buffer)?;
-        self.consume(read);
-        Ok(read)
+        let bytes_read = self.peek(1)?.read(buffer)?;
+        self.consume(bytes_read);
+        Ok(bytes_read)
     }
 }
 
@@ -221,6 +189,78 @@ impl BufRead for Source<'_> {
 
     #[inline]
     fn consume(&mut self, amount: usize) {
-        self.at += amount;
+        self.position += amount;
+    }
+}
+
+/// Returns the length of the line ending with which `text` starts.
+#[inline]
+fn line_ending_length(text: &[u8]) -> usize {
+    match text {
+        [b'\r', b'\n', ..] => 2,
+        _ => 1,
+    }
+}
+
+/// Returns the encoding that a file's first bytes show. The default is UTF-8.
+pub fn encoding(head: &[u8]) -> &'static Encoding {
+    if let Some((encoding, _)) = Encoding::for_bom(head) {
+        return encoding;
+    }
+    // In UTF-16, every second byte of ASCII text is zero.
+    match head {
+        [1..=127, 0, 1..=127, 0, ..] => UTF_16LE,
+        [0, 1..=127, 0, 1..=127, ..] => UTF_16BE,
+        _ => declared_encoding(head).unwrap_or(UTF_8),
+    }
+}
+
+/// Returns the encoding that an XML declaration names.
+fn declared_encoding(head: &[u8]) -> Option<&'static Encoding> {
+    // The most common declaration needs no regular expression.
+    if head.starts_with(br#"<?xml version="1.0" encoding="utf-8"?>"#) {
+        return Some(UTF_8);
+    }
+    let declaration = regex::bytes::regex!(r#"^\s*<\?xml[^>]*encoding\s*=\s*["']([\w.:-]+)"#);
+    let captures = declaration.captures(&head[..head.len().min(DECLARATION_BYTES)])?;
+    let declared = Encoding::for_label(&captures[1])?;
+    // This turns UTF-16 into UTF-8: a declaration that is readable as ASCII is not in UTF-16.
+    Some(declared.output_encoding())
+}
+
+/// Appends `length` bytes, or fewer if the input ends first. Returns their number.
+pub fn read_more(reader: &mut dyn Read, buffer: &mut Vec<u8>, length: usize) -> io::Result<usize> {
+    buffer.reserve(length);
+    reader.take(length as u64).read_to_end(buffer)
+}
+
+/// Returns the first bytes of a stream, and a reader of the whole stream from its start.
+pub fn peeked<R: Read>(mut reader: R, length: usize) -> io::Result<(Vec<u8>, impl Read)> {
+    let mut head = Vec::new();
+    read_more(&mut reader, &mut head, length)?;
+    let whole_stream = Cursor::new(head.clone()).chain(reader);
+    Ok((head, whole_stream))
+}
+
+/// Fills the buffer, unless the input ends first. Returns the number of bytes read.
+fn fill(reader: &mut dyn Read, buffer: &mut [u8]) -> io::Result<usize> {
+    let mut filled = 0;
+    while filled < buffer.len() {
+        match reader.read(&mut buffer[filled..]) {
+            Ok(0) => break,
+            Ok(bytes_read) => filled += bytes_read,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(filled)
+}
+
+/// A reader made of a closure.
+pub struct ReadFn<F>(pub F);
+
+impl<F: FnMut(&mut [u8]) -> io::Result<usize>> Read for ReadFn<F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0(buffer)
     }
 }

@@ -1,18 +1,23 @@
-//! What an uploader says about an upload, and its checks.
+//! What an uploader says about an upload, and the checks on it.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use time::OffsetDateTime;
+use time::{Duration, OffsetDateTime};
 use utoipa::IntoParams;
 
 use super::fields::{self, BadField};
-use super::{Placement, Selection};
+use super::{Placement, Selection, text};
 use crate::parity::ingest::build;
 use crate::parity::{Merge, Platform, RunTags, Shard};
 
-const MOST_LABELS: usize = 16;
+const MAX_LABELS: usize = 16;
+const MAX_LABEL_BYTES: usize = 120;
+const MAX_FIELD_CHARACTERS: usize = 250;
+const MAX_FILENAME_CHARACTERS: usize = 1000;
 
+/// The query string of an upload, not yet checked.
+///
 /// A misspelt key is refused, since a lost `shard` or `partial` would give a false number.
 #[derive(Debug, Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -22,11 +27,11 @@ pub struct UploadQuery {
     #[param(example = "rocm/mi350")]
     pub platform: String,
     pub commit: String,
-    /// The project's default branch unless given. May be repeated.
+    /// May be repeated. Default: the project's default branch.
     #[serde(default)]
     #[param(required = false)]
     pub branch: Vec<String>,
-    /// Tells runs of one commit apart; made of the labels unless given.
+    /// Tells runs of one commit apart. Default: a name made of the labels.
     pub build: Option<String>,
     /// Puts `pr/N` before the build, which keeps the run off every trend.
     pub pull_request: Option<u64>,
@@ -46,12 +51,13 @@ pub struct UploadQuery {
     /// `i/n`, counted from 1.
     #[param(value_type = Option<String>, example = "3/8")]
     pub shard: Option<Shard>,
-    /// For each test, the highest attempt that reports it decides. 1 unless given.
+    /// For each test, the highest attempt that reports it decides. Default: 1.
     #[param(minimum = 0)]
     pub attempt: Option<i64>,
     /// The tests' suite, or `@file` for each file's own name.
     pub suite: Option<String>,
-    /// Keeps only the tests with this parameter, such as `numpy` in `test_fft[numpy]`, and takes it out of their names.
+    /// Keeps only the tests with this parameter, such as `numpy` in `test_fft[numpy]`, and takes
+    /// it out of their names.
     pub select: Option<String>,
     /// The same for a regular expression that is found in the class or the name.
     pub select_regex: Option<String>,
@@ -62,10 +68,12 @@ pub struct UploadQuery {
     /// The elapsed time, where the files do not give it.
     #[param(minimum = 0)]
     pub wall_seconds: Option<f64>,
-    /// The body's file name, for messages, for `suite=@file`, and for what PyTorch's zips say by their names.
+    /// The body's file name. Messages and `suite=@file` use it, and the name of a PyTorch zip
+    /// gives its config and shard.
     pub filename: Option<String>,
 }
 
+/// An [`UploadQuery`] that has passed its checks.
 pub struct UploadRequest {
     pub platform: Platform,
     pub commit: String,
@@ -78,105 +86,153 @@ pub struct UploadRequest {
 
 impl UploadRequest {
     pub fn new(query: UploadQuery, now: OffsetDateTime) -> Result<Self, BadField> {
-        let text =
-            |field, value: &Option<String>| fields::optional_line(field, value.as_deref(), 250);
         let labels = labels(&query.label)?;
-        let branches = query.branch.iter().filter_map(|name| {
-            fields::optional_line("branch", Some(name.trim_start_matches("refs/heads/")), 250)
-                .transpose()
-        });
-        let partial = match query
-            .partial
-            .as_deref()
-            .map(str::to_ascii_lowercase)
-            .as_deref()
-        {
-            None | Some("false" | "0" | "no") => false,
-            Some("true" | "1" | "yes") => true,
-            Some(_) => return Err(BadField::Must("partial", "be true or false".into())),
+        let partial = parse_partial(query.partial.as_deref())?;
+        check_numbers(&query)?;
+        let mut warnings = Vec::new();
+        let time = commit_time(query.time.as_deref(), now, &mut warnings)?;
+
+        let platform = query.platform.parse()?;
+        let commit = fields::commit("commit", &query.commit)?;
+        let given_build = optional_field("build", query.build.as_deref())?;
+        let build = build::name(given_build.as_deref(), &labels, query.pull_request);
+
+        let tags = RunTags {
+            time,
+            branches: branches(&query.branch)?,
+            base_commit: base_commit(query.base_commit.as_deref())?,
+            labels,
+            partial,
+            uploads: Vec::new(),
         };
-        if query.attempt.is_some_and(|attempt| attempt < 0) {
-            return Err(BadField::Must("attempt", "not be negative".into()));
-        }
-        if query
-            .wall_seconds
-            .is_some_and(|seconds| crate::formats::text::millis_of(seconds).is_none())
-        {
-            return Err(BadField::Must(
-                "wall_seconds",
-                "be a number of seconds, from 0 up to 49 days".into(),
-            ));
-        }
-        let given = text("time", &query.time)?
-            .map(|time| fields::time("time", &time))
-            .transpose()?;
-        let now = now.truncate_to_second();
-        let is_future = given.is_some_and(|time| time > now + time::Duration::MINUTE);
+        let placement = placement(&query)?;
+        let filename = query.filename.as_deref();
+        let filename = fields::optional_line("filename", filename, MAX_FILENAME_CHARACTERS)?;
+
         Ok(Self {
-            platform: query.platform.parse()?,
-            commit: fields::commit("commit", &query.commit)?,
-            build: build::name(
-                text("build", &query.build)?.as_deref(),
-                &labels,
-                query.pull_request,
-            ),
-            warnings: Vec::from_iter(
-                is_future.then(|| {
-                    "the commit's `time` lies in the future, and was clamped to now".into()
-                }),
-            ),
-            tags: RunTags {
-                // Without a time a commit has that of its first upload, which is now, and a repeat says the same.
-                time: given.filter(|time| *time <= now),
-                branches: branches.collect::<Result<_, _>>()?,
-                base_commit: text("base_commit", &query.base_commit)?
-                    .map(|commit| fields::commit("base_commit", &commit))
-                    .transpose()?,
-                labels,
-                partial,
-                uploads: Vec::new(),
-            },
-            placement: Placement {
-                config: text("config", &query.config)?,
-                job: text("job", &query.job)?,
-                shard: query.shard,
-                attempt: query.attempt,
-                suite: text("suite", &query.suite)?,
-                job_url: fields::url("job_url", query.job_url.as_deref())?,
-                wall_seconds: query.wall_seconds,
-                merge: query.merge,
-                selection: Selection::new(query.select.as_deref(), query.select_regex.as_deref())?,
-            },
-            filename: fields::optional_line("filename", query.filename.as_deref(), 1000)?
-                .unwrap_or_default(),
+            platform,
+            commit,
+            build,
+            tags,
+            placement,
+            warnings,
+            filename: filename.unwrap_or_default(),
         })
     }
 }
 
+fn optional_field(field: &'static str, value: Option<&str>) -> Result<Option<String>, BadField> {
+    fields::optional_line(field, value, MAX_FIELD_CHARACTERS)
+}
+
+fn parse_partial(value: Option<&str>) -> Result<bool, BadField> {
+    let Some(value) = value else {
+        return Ok(false);
+    };
+    match value.to_ascii_lowercase().as_str() {
+        "false" | "0" | "no" => Ok(false),
+        "true" | "1" | "yes" => Ok(true),
+        _ => Err(BadField::Must("partial", "be true or false".into())),
+    }
+}
+
+fn check_numbers(query: &UploadQuery) -> Result<(), BadField> {
+    if query.attempt.is_some_and(|attempt| attempt < 0) {
+        return Err(BadField::Must("attempt", "not be negative".into()));
+    }
+    if let Some(seconds) = query.wall_seconds
+        && text::millis_of(seconds).is_none()
+    {
+        let rule = "be a number of seconds, from 0 up to 49 days";
+        return Err(BadField::Must("wall_seconds", rule.into()));
+    }
+    Ok(())
+}
+
+/// Returns the commit's time, or None if it is not given or lies in the future.
+///
+/// A commit without a time gets that of its first upload. So None has the effect of clamping the
+/// time to now, and a repeat of the upload still makes the same request.
+fn commit_time(
+    value: Option<&str>,
+    now: OffsetDateTime,
+    warnings: &mut Vec<String>,
+) -> Result<Option<OffsetDateTime>, BadField> {
+    let Some(value) = optional_field("time", value)? else {
+        return Ok(None);
+    };
+    let time = fields::time("time", &value)?;
+    let now = now.truncate_to_second();
+    if time <= now {
+        return Ok(Some(time));
+    }
+    // Clocks that differ by under a minute are not worth a warning.
+    if time > now + Duration::MINUTE {
+        warnings.push("the commit's `time` lies in the future, and was clamped to now".into());
+    }
+    Ok(None)
+}
+
+/// Returns the branches' short names, without the empty ones.
+fn branches(given: &[String]) -> Result<Vec<String>, BadField> {
+    let mut branches = Vec::new();
+    for name in given {
+        let short_name = name.trim_start_matches("refs/heads/");
+        branches.extend(optional_field("branch", Some(short_name))?);
+    }
+    Ok(branches)
+}
+
+fn base_commit(value: Option<&str>) -> Result<Option<String>, BadField> {
+    match optional_field("base_commit", value)? {
+        Some(commit) => Ok(Some(fields::commit("base_commit", &commit)?)),
+        None => Ok(None),
+    }
+}
+
+fn placement(query: &UploadQuery) -> Result<Placement, BadField> {
+    Ok(Placement {
+        config: optional_field("config", query.config.as_deref())?,
+        job: optional_field("job", query.job.as_deref())?,
+        shard: query.shard,
+        attempt: query.attempt,
+        suite: optional_field("suite", query.suite.as_deref())?,
+        job_url: fields::url("job_url", query.job_url.as_deref())?,
+        wall_seconds: query.wall_seconds,
+        merge: query.merge,
+        selection: Selection::new(query.select.as_deref(), query.select_regex.as_deref())?,
+    })
+}
+
+/// Reads `key=value` labels. Empty ones are dropped, and a key may repeat only with one value.
 pub fn labels(given: &[String]) -> Result<BTreeMap<String, String>, BadField> {
     let mut labels = BTreeMap::new();
-    for label in given.iter().filter(|label| !label.is_empty()) {
-        let label = fields::line("label", label, 120)?;
-        // Labels name a run in an index, whose entries are limited in bytes.
-        if label.len() > 120 {
-            return Err(BadField::Must("label", "have at most 120 bytes".into()));
+    for label in given {
+        if label.is_empty() {
+            continue;
         }
-        let Some((key, value)) = label
-            .split_once('=')
-            .filter(|(key, _)| !key.trim().is_empty())
-        else {
+        let label = fields::line("label", label, MAX_LABEL_BYTES)?;
+        // That check counts characters. Labels name a run in an index, whose limit is in bytes.
+        if label.len() > MAX_LABEL_BYTES {
+            let rule = format!("have at most {MAX_LABEL_BYTES} bytes");
+            return Err(BadField::Must("label", rule));
+        }
+
+        let Some((key, value)) = label.split_once('=') else {
             return Err(BadField::Label(label));
         };
-        if labels
-            .insert(key.trim().to_owned(), value.trim().to_owned())
-            .is_some_and(|other| other != value.trim())
-        {
+        if key.trim().is_empty() {
+            return Err(BadField::Label(label));
+        }
+        let value = value.trim();
+        let earlier_value = labels.insert(key.trim().to_owned(), value.to_owned());
+        if earlier_value.is_some_and(|earlier| earlier != value) {
             return Err(BadField::TwoValues(key.into()));
         }
     }
-    if labels.len() > MOST_LABELS {
-        Err(BadField::TooManyLabels(MOST_LABELS))
-    } else {
-        Ok(labels)
+
+    if labels.len() > MAX_LABELS {
+        return Err(BadField::TooManyLabels(MAX_LABELS));
     }
+    Ok(labels)
 }

@@ -1,81 +1,103 @@
-//! The files under a path on this machine, named as an upload would name them.
+//! Lists the files under a path on this machine, named as an upload names them.
 
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::formats::layout;
 
 #[derive(Debug)]
 pub struct LocalFile {
+    /// The file's name in an upload. It reveals no more of the path than has a meaning.
     pub name: String,
     pub path: PathBuf,
 }
 
-/// Follows links, since `bazel-testlogs` is one. A link that leads nowhere is listed, so that it is reported.
+/// Returns the file at `root`, or all the files below it if it is a folder.
+///
+/// Links are followed, since `bazel-testlogs` is one. A link that leads nowhere is listed too, so
+/// that it gets reported.
 pub fn files_at(root: &Path) -> io::Result<Vec<LocalFile>> {
     let is_folder = root.metadata()?.is_dir();
-    let absolute = std::path::absolute(root)?;
-    let segments = names(&absolute);
-    // Nothing above the first folder that PyTorch or Bazel named leaves the machine.
-    let from = segments
+    let root_segments = segments(&std::path::absolute(root)?);
+
+    // Names start at the first folder that PyTorch or Bazel named. Nothing above it is uploaded.
+    let layout_start = root_segments
         .iter()
         .position(|name| layout::is_layout_name(name));
-    let prefix =
-        &segments[from.unwrap_or(segments.len() - usize::from(!is_folder).min(segments.len()))..];
-    // The folder that was typed tells one job's `report.xml` from another's. In a Bazel tree it would join the label.
-    let typed = if is_folder {
-        root.file_name()
-    } else {
-        root.parent().and_then(Path::file_name)
+    let prefix = match layout_start {
+        Some(start) => &root_segments[start..],
+        None if is_folder => &[],
+        None => &root_segments[root_segments.len().saturating_sub(1)..],
     };
-    let named =
-        |name: String| match typed.filter(|_| from.is_none() && !layout::has_bazel_name(&name)) {
-            Some(folder) => format!("{}/{name}", folder.to_string_lossy()),
-            None => name,
-        };
+    // Without such a folder, the one that was typed tells one job's `report.xml` from another's.
+    let typed_folder = match layout_start {
+        Some(_) => None,
+        None if is_folder => root.file_name(),
+        None => root.parent().and_then(Path::file_name),
+    };
+
     if !is_folder {
-        return Ok(vec![LocalFile {
-            name: named(prefix.join("/")),
-            path: root.to_owned(),
-        }]);
+        let name = upload_name(typed_folder, prefix);
+        let path = root.to_owned();
+        return Ok(vec![LocalFile { name, path }]);
     }
-    let mut files = Vec::new();
+
     let walk = WalkDir::new(root)
         .follow_links(true)
         .sort_by_file_name()
-        .into_iter();
-    for entry in walk.filter_entry(|entry| entry.file_name() != ".git") {
-        let path = match entry {
-            Ok(entry) if entry.file_type().is_file() => entry.into_path(),
-            Ok(_) => continue,
-            Err(error) if error.loop_ancestor().is_some() => continue,
-            Err(error) => match error
-                .path()
-                .filter(|path| path.is_symlink() && !path.exists())
-            {
-                Some(dangling) => dangling.to_owned(),
-                None => return Err(error.into()),
-            },
+        .into_iter()
+        .filter_entry(|entry| entry.file_name() != ".git");
+    let mut files = Vec::new();
+    for entry in walk {
+        let Some(path) = path_to_list(entry)? else {
+            continue;
         };
-        let name = [prefix, &names(path.strip_prefix(root).unwrap_or(&path))]
-            .concat()
-            .join("/");
-        files.push(LocalFile {
-            name: named(name),
-            path,
-        });
+        let below_root = segments(path.strip_prefix(root).unwrap_or(&path));
+        let name = upload_name(typed_folder, &[prefix, &below_root].concat());
+        files.push(LocalFile { name, path });
     }
     Ok(files)
 }
 
-fn names(path: &Path) -> Vec<String> {
+/// Returns the path of a file or a dangling link. Folders and loops of links give None.
+fn path_to_list(entry: walkdir::Result<DirEntry>) -> io::Result<Option<PathBuf>> {
+    let error = match entry {
+        Ok(entry) if entry.file_type().is_file() => return Ok(Some(entry.into_path())),
+        Ok(_) => return Ok(None),
+        Err(error) => error,
+    };
+    if error.loop_ancestor().is_some() {
+        return Ok(None);
+    }
+    match error.path() {
+        Some(path) if path.is_symlink() && !path.exists() => Ok(Some(path.to_owned())),
+        _ => Err(error.into()),
+    }
+}
+
+fn upload_name(typed_folder: Option<&OsStr>, segments: &[String]) -> String {
+    let name = segments.join("/");
+    match typed_folder {
+        // In a Bazel tree, the folder would become a part of the target's label.
+        Some(folder) if !layout::has_bazel_name(&name) => {
+            format!("{}/{name}", folder.to_string_lossy())
+        }
+        _ => name,
+    }
+}
+
+/// Returns the names in a path, with `.` and `..` resolved.
+fn segments(path: &Path) -> Vec<String> {
     let mut names = Vec::new();
     for component in path.components() {
         match component {
             Component::Normal(name) => names.push(name.to_string_lossy().into_owned()),
-            Component::ParentDir => drop(names.pop()),
+            Component::ParentDir => {
+                names.pop();
+            }
             _ => {}
         }
     }
