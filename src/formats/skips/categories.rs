@@ -1,4 +1,6 @@
-//! rocm-libraries' `test_categories.yaml`: googletest patterns that are excluded by category, system or architecture.
+//! rocm-libraries' `test_categories.yaml`.
+//!
+//! It has googletest patterns that are excluded from a category, a system or an architecture.
 
 use itertools::Itertools;
 
@@ -6,148 +8,189 @@ use super::FileError;
 use super::builder::{ListBuilder, MAX_VALUES};
 use super::heading::Block;
 use super::misplaced_keys::MisplacedKeys;
-use super::yaml::{Node, Value, joined};
+use super::yaml::{Node, comments_on_the_lines};
 use crate::parity::Globs;
-use crate::parity::ledger::skip_lists::{Listing, SkipMatcher};
+use crate::parity::ledger::skip_lists::SkipMatcher;
 
-const EXCLUSIONS: [(&str, Option<&str>); 3] = [
-    ("exclude", None),
-    ("exclude_windows", Some("windows")),
-    ("exclude_linux", Some("linux")),
-];
-
-pub fn recognises(root: &Node) -> bool {
-    root.get("test_categories")
-        .or(root.get("exclude_gpu"))
-        .is_some()
+/// Where the patterns of one list are excluded.
+#[derive(Clone, Copy)]
+enum Scope<'a> {
+    Everywhere,
+    /// On one operating system or architecture.
+    Platform(&'a str),
+    /// In each of these categories that excludes the pattern.
+    Categories(&'a [Category<'a>]),
 }
 
-pub fn read(root: &Node, list: &mut ListBuilder) -> Result<(), FileError> {
-    let mut misplaced = MisplacedKeys::new(&["exclude"]);
-    let categories = root
-        .get("test_categories")
-        .map(Node::pairs)
-        .unwrap_or_default();
-    let tiers = categories
-        .iter()
-        .take(MAX_VALUES)
-        .filter_map(Tier::new)
-        .collect_vec();
-    for (name, category) in categories {
-        for (field, system) in EXCLUSIONS {
-            if let Some((key, patterns)) = category.field(field) {
-                misplaced.mark_known(key);
-                let on = |pattern: &str| {
-                    system.map_or_else(|| tiers_without(pattern, &tiers), |it| vec![it.into()])
-                };
-                add(patterns, on, &name.texts(), comments_on(&[key]), list)?;
-            }
-        }
-    }
-    if let Some((section, blocks)) = root
-        .field("exclude_gpu")
-        .filter(|(_, blocks)| !blocks.pairs().is_empty())
-    {
-        misplaced.mark_known(section);
-        for (name, block) in blocks.pairs() {
-            let Some((key, patterns)) = block.field("test_patterns") else {
-                continue;
-            };
-            misplaced.mark_known(name);
-            let architecture = name
-                .text()
-                .map(|name| name.trim_start_matches("exclude_gpu_"));
-            let mut labels = block.get("labels").map(Node::texts).unwrap_or_default();
-            labels.truncate(MAX_VALUES);
-            let on = |_: &str| architecture.map(str::to_owned).into_iter().collect();
-            add(patterns, on, &labels, comments_on(&[name, key]), list)?;
-        }
-    }
-    let advice = "`exclude` belongs under a category, and a block with `test_patterns` under a top-level `exclude_gpu`";
-    root.pairs()
-        .iter()
-        .for_each(|pair| misplaced.report(pair, advice, list));
-    Ok(())
+/// One list of excluded patterns, and what its entries have in common.
+struct Exclusion<'a> {
+    patterns: &'a Node,
+    scope: Scope<'a>,
+    tags: Vec<String>,
+    reason: String,
 }
 
-/// Leaves out the comments inside a block, which may be about only some of its patterns.
-fn comments_on(keys: &[&Node]) -> String {
-    joined(
-        keys.iter()
-            .flat_map(|key| [&key.comments.above, &key.comments.beside]),
-    )
-}
-
-/// A category as a selection of tests.
-struct Tier<'a> {
+/// The tests that a category, such as `quick`, runs.
+struct Category<'a> {
     name: &'a str,
     selected: Globs,
     excluded: Globs,
 }
 
-impl<'a> Tier<'a> {
-    fn new((name, category): &'a (Node, Node)) -> Option<Self> {
-        let globs = |field| {
-            let texts = category.get(field).map(Node::texts).unwrap_or_default();
-            Globs::new(
-                texts
-                    .iter()
-                    .flat_map(|text| text.split(':'))
-                    .map(str::to_owned)
-                    .collect(),
-            )
-            .ok()
-        };
-        Some(Self {
-            name: name.text()?,
-            selected: globs("test_patterns")?,
-            excluded: globs("exclude")?,
-        })
+pub fn recognises(root: &Node) -> bool {
+    root.get("test_categories").is_some() || root.get("exclude_gpu").is_some()
+}
+
+pub fn read(root: &Node, list: &mut ListBuilder) -> Result<(), FileError> {
+    let mut misplaced = MisplacedKeys::new(&["exclude"]);
+    if let Some(section) = root.get("test_categories") {
+        read_categories(section, &mut misplaced, list)?;
     }
+    if let Some((key, section)) = root.field("exclude_gpu")
+        && !section.pairs().is_empty()
+    {
+        misplaced.mark_known(key);
+        read_gpu_exclusions(section, &mut misplaced, list)?;
+    }
+
+    let advice = "`exclude` belongs under a category, \
+                  and a block with `test_patterns` under a top-level `exclude_gpu`";
+    for (key, value) in root.pairs() {
+        misplaced.report(key, value, advice, list);
+    }
+    Ok(())
 }
 
-/// The categories that leave these tests to another. Empty if none runs them, since they are then off everywhere.
-fn tiers_without(pattern: &str, tiers: &[Tier<'_>]) -> Vec<String> {
-    let (excluding, others): (Vec<_>, Vec<_>) = tiers
-        .iter()
-        .partition(|tier| tier.excluded.matches(pattern));
-    let runs_elsewhere = others.iter().any(|tier| tier.selected.matches(pattern));
-    excluding
-        .iter()
-        .filter(|_| runs_elsewhere)
-        .map(|tier| tier.name.to_owned())
-        .collect()
-}
-
-fn add(
-    patterns: &Node,
-    on: impl Fn(&str) -> Vec<String>,
-    tags: &[String],
-    block_reason: String,
+fn read_categories(
+    section: &Node,
+    misplaced: &mut MisplacedKeys,
     list: &mut ListBuilder,
 ) -> Result<(), FileError> {
-    let mut block = Block::new(block_reason);
-    for item in patterns.items() {
-        if matches!(*item.value, Value::Map(_)) {
-            return Err(FileError::Invalid(
-                item.line,
-                "a pattern must be text; put it in quotes".into(),
-            ));
-        }
-        let written = item.text().unwrap_or_default();
-        let shared = Listing {
-            test: String::new(),
-            ..block.listing(written, item.line, &item.comments)
-        };
-        for pattern in written.split(':').filter(|pattern| !pattern.is_empty()) {
-            let listing = Listing {
-                test: pattern.to_owned(),
-                on: on(pattern),
-                tags: tags.to_vec(),
-                ..shared.clone()
+    let categories = section
+        .pairs()
+        .iter()
+        .take(MAX_VALUES)
+        .filter_map(|(name, fields)| Category::new(name, fields))
+        .collect_vec();
+    let scope_by_field = [
+        ("exclude", Scope::Categories(&categories)),
+        ("exclude_windows", Scope::Platform("windows")),
+        ("exclude_linux", Scope::Platform("linux")),
+    ];
+
+    for (name, fields) in section.pairs() {
+        for (field, scope) in scope_by_field {
+            let Some((key, patterns)) = fields.field(field) else {
+                continue;
             };
+            misplaced.mark_known(key);
+            let exclusion = Exclusion {
+                patterns,
+                scope,
+                tags: name.texts(),
+                reason: comments_on_the_lines([key]),
+            };
+            add_patterns(exclusion, list)?;
+        }
+    }
+    Ok(())
+}
+
+/// Reads the blocks such as `exclude_gpu_gfx942`.
+fn read_gpu_exclusions(
+    section: &Node,
+    misplaced: &mut MisplacedKeys,
+    list: &mut ListBuilder,
+) -> Result<(), FileError> {
+    for (name, fields) in section.pairs() {
+        let Some((key, patterns)) = fields.field("test_patterns") else {
+            continue;
+        };
+        misplaced.mark_known(name);
+
+        let scope = match name.text() {
+            Some(name) => Scope::Platform(name.trim_start_matches("exclude_gpu_")),
+            None => Scope::Everywhere,
+        };
+        let mut tags = fields.texts_of("labels");
+        tags.truncate(MAX_VALUES);
+        let exclusion = Exclusion {
+            patterns,
+            scope,
+            tags,
+            reason: comments_on_the_lines([name, key]),
+        };
+        add_patterns(exclusion, list)?;
+    }
+    Ok(())
+}
+
+/// Adds an entry for each pattern. One item may hold several, with colons between them.
+fn add_patterns(exclusion: Exclusion<'_>, list: &mut ListBuilder) -> Result<(), FileError> {
+    let mut block = Block::new(exclusion.reason);
+    for item in exclusion.patterns.items() {
+        if item.is_map() {
+            let problem = "a pattern must be text; put it in quotes";
+            return Err(FileError::invalid(item.line, problem));
+        }
+        let filter = item.text().unwrap_or_default();
+        let mut template = block.listing(filter, item.line, &item.comments);
+        // The filter may be long, and must not be copied for each of its patterns.
+        template.test.clear();
+
+        for pattern in filter.split(':').filter(|pattern| !pattern.is_empty()) {
+            let mut listing = template.clone();
+            listing.test = pattern.to_owned();
+            listing.on = exclusion.scope.platforms(pattern);
+            listing.tags = exclusion.tags.clone();
             list.add_or_merge(listing, SkipMatcher::Filter)?;
         }
     }
     Ok(())
+}
+
+impl Scope<'_> {
+    /// Returns the platforms of a pattern's entry. An empty list means all platforms.
+    fn platforms(self, pattern: &str) -> Vec<String> {
+        match self {
+            Self::Everywhere => Vec::new(),
+            Self::Platform(name) => vec![name.to_owned()],
+            Self::Categories(categories) => categories_excluding(pattern, categories),
+        }
+    }
+}
+
+/// Returns the categories that leave these tests to another category.
+///
+/// If no category runs them, they are off everywhere, and the list is empty.
+fn categories_excluding(pattern: &str, categories: &[Category<'_>]) -> Vec<String> {
+    let mut excluding = Vec::new();
+    let mut runs_somewhere = false;
+    for category in categories {
+        if category.excluded.matches(pattern) {
+            excluding.push(category.name.to_owned());
+        } else if !runs_somewhere {
+            runs_somewhere = category.selected.matches(pattern);
+        }
+    }
+    if runs_somewhere {
+        excluding
+    } else {
+        Vec::new()
+    }
+}
+
+impl<'a> Category<'a> {
+    fn new(name: &'a Node, fields: &Node) -> Option<Self> {
+        Some(Self {
+            name: name.text()?,
+            selected: globs(&fields.texts_of("test_patterns"))?,
+            excluded: globs(&fields.texts_of("exclude"))?,
+        })
+    }
+}
+
+fn globs(filters: &[String]) -> Option<Globs> {
+    let patterns = filters.iter().flat_map(|filter| filter.split(':'));
+    Globs::new(patterns.map(str::to_owned).collect()).ok()
 }

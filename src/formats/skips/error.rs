@@ -12,26 +12,33 @@ pub enum SkipListError {
     AllUnrelated { files: usize, first: Box<Self> },
 }
 
-/// Each message follows the file's name.
+/// Why one file gives no entries. Each message is written to follow the file's name.
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
-    /// Among other files it is ignored.
+    /// The file is something else. Among other files, it is ignored.
     #[error(" is not a skip list: {0}")]
     Unrelated(String),
-    /// A list with a mistake on this line. Reading on without it would make its tests look enabled.
-    #[error(":{0}: {1}")]
-    Invalid(usize, String),
+    /// The file is a list with a mistake. Ignoring it would make its tests look enabled.
+    #[error(":{line}: {problem}")]
+    Invalid { line: usize, problem: String },
     #[error(" holds only definitions; give it with the groups that use them")]
     OnlyDefinitions,
 }
 
 impl FileError {
-    /// A mistake is an error only in a file that is clearly a list.
-    pub fn unrelated_unless(self, is_a_list: bool) -> Self {
+    pub fn unrelated(reason: impl Into<String>) -> Self {
+        Self::Unrelated(reason.into())
+    }
+
+    pub fn invalid(line: usize, problem: impl Into<String>) -> Self {
+        let problem = problem.into();
+        Self::Invalid { line, problem }
+    }
+
+    /// Turns a mistake into the reason to ignore a file that is not clearly a list.
+    pub fn into_unrelated(self) -> Self {
         match self {
-            Self::Invalid(line, why) if !is_a_list => {
-                Self::Unrelated(format!("line {line}: {why}"))
-            }
+            Self::Invalid { line, problem } => Self::Unrelated(format!("line {line}: {problem}")),
             error => error,
         }
     }

@@ -1,67 +1,83 @@
-//! Checks a list's regular expression, and rewrites one of Python or CMake in Rust's syntax.
+//! Checks a list's regular expressions, and rewrites those of Python or CMake in Rust's syntax.
 
 use regex::{Captures, regex};
 
 use super::{FileError, ListBuilder};
 use crate::formats::text;
-use crate::parity::display::thousands;
 use crate::parity::ledger::skip_lists::expressions::compile;
 
-/// Each takes far more memory than a name, once it is compiled.
-const MAX_EXPRESSIONS: usize = 20_000;
-
-/// Escapes what is plain text there and syntax here.
+/// Rewrites an expression for Rust, mostly by escaping what is plain text there and syntax here.
 pub fn from_python(source: &str) -> String {
-    let token = regex!(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{(?:[0-9]+,?[0-9]*|,[0-9]+)\}|\{");
-    let rewrite = |found: &Captures<'_>| match &found[0] {
-        r"\<" | r"\>" => found[0][1..].to_owned(),
-        r"\Z" => r"\z".to_owned(),
-        "{" => r"\{".to_owned(),
-        class if class.starts_with('[') => {
-            let escape = |found: &Captures<'_>| {
-                format!(r"\{}", found[0].strip_prefix('\\').unwrap_or(&found[0]))
-            };
-            format!(
-                "[{}",
-                regex!(r"\\.|[\[&~]").replace_all(&class[1..], escape)
-            )
-        }
-        other => other.replace("{,", "{0,"),
-    };
-    token.replace_all(source, rewrite).into_owned()
+    let token = regex!(
+        r"(?sx)
+        \\.                                 # An escape.
+        | \[ \^? \]? (?:\\.|[^\]\\])* \]    # A class.
+        | \{ (?:[0-9]+,?[0-9]*|,[0-9]+) \}  # A repetition.
+        | \{                                # Any other brace.
+        "
+    );
+    let rewritten = token.replace_all(source, |found: &Captures<'_>| rewrite_token(&found[0]));
+    rewritten.into_owned()
 }
 
-/// A mistake is an error. An expression that only the list's own tool can match is a warning.
-pub fn check(source: &str, line: usize, list: &mut ListBuilder) -> Result<(), FileError> {
-    list.expressions += 1;
-    if list.expressions > MAX_EXPRESSIONS {
-        let cause = format!(
-            "a list can hold at most {} regular expressions",
-            thousands(MAX_EXPRESSIONS)
-        );
-        return Err(FileError::Invalid(line, cause));
+fn rewrite_token(token: &str) -> String {
+    if let Some(class) = token.strip_prefix('[') {
+        return format!("[{}", escape_in_class(class));
     }
+    match token {
+        // In Rust, these two are word boundaries.
+        r"\<" => "<".to_owned(),
+        r"\>" => ">".to_owned(),
+        r"\Z" => r"\z".to_owned(),
+        "{" => r"\{".to_owned(),
+        _ => token.replace("{,", "{0,"),
+    }
+}
+
+/// Escapes the characters with which Rust nests and combines classes.
+fn escape_in_class(class: &str) -> String {
+    let mut escaped = String::new();
+    let mut characters = class.chars();
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => {
+                escaped.push(character);
+                escaped.extend(characters.next());
+            }
+            '[' | '&' | '~' => escaped.extend(['\\', character]),
+            _ => escaped.push(character),
+        }
+    }
+    escaped
+}
+
+/// Fails if the expression has a mistake, and warns if only the list's own tool can match it.
+pub fn check(source: &str, line: usize, list: &mut ListBuilder) -> Result<(), FileError> {
+    list.count_expression(line)?;
+
+    // An entry's texts are stored as names are, which would cut a very long expression.
+    let is_stored_whole = text::name(source) == source;
     let cause = match compile(source) {
-        Ok(_) if text::name(source) == source => return Ok(()),
-        Err(regex::Error::Syntax(error)) => {
-            let cause = error
-                .lines()
-                .last()
-                .unwrap_or_default()
-                .trim_start_matches("error: ");
-            if !cause.contains("not supported") && !cause.contains("Unicode") {
-                return Err(FileError::Invalid(
-                    line,
-                    format!("not a valid regular expression: {cause}"),
-                ));
+        Ok(_) if is_stored_whole => return Ok(()),
+        Err(regex::Error::Syntax(message)) => {
+            let cause = syntax_error_cause(&message);
+            let is_valid_elsewhere = cause.contains("not supported") || cause.contains("Unicode");
+            if !is_valid_elsewhere {
+                let problem = format!("not a valid regular expression: {cause}");
+                return Err(FileError::invalid(line, problem));
             }
             cause.to_owned()
         }
         _ => "it is too large".to_owned(),
     };
-    list.warn(
-        line,
-        &format!("the regular expression explains no gap: {cause}"),
-    );
+
+    let warning = format!("the regular expression explains no gap: {cause}");
+    list.warn(line, &warning);
     Ok(())
+}
+
+/// The regex crate's message first shows the expression, and has the cause on its last line.
+fn syntax_error_cause(message: &str) -> &str {
+    let last_line = message.lines().last().unwrap_or_default();
+    last_line.trim_start_matches("error: ")
 }

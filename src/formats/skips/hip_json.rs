@@ -1,207 +1,265 @@
 //! hip-tests' older `DisabledTests` array, in which comments are elements too.
 //!
-//! It is JSON only after the C preprocessor, so it is read token by token.
+//! The file is JSON only after the C preprocessor has run, so it is read token by token.
 
-use regex::regex;
+use std::iter::Peekable;
 
-use super::heading::{Heading, with_reason};
+use regex::{Matches, regex};
+
+use super::builder::new_listing;
+use super::file::LineIndex;
+use super::heading::{Heading, set_reason};
 use super::preprocessor::{Preprocessor, Targets};
 use super::{FileError, ListBuilder, file};
 use crate::formats::text;
-use crate::parity::ledger::skip_lists::{Listing, SkipMatcher};
+use crate::parity::ledger::skip_lists::SkipMatcher;
 use crate::parity::ledger::tickets;
 
 const KEY: &str = "\"DisabledTests\"";
+const NO_BREAK_SPACE: char = '\u{a0}';
 
-pub fn recognises(_: &str, text: &str) -> bool {
+pub fn recognises(_name: &str, text: &str) -> bool {
     file::is_json(text) && text.contains(KEY)
 }
 
 pub fn read(text: &str, list: &mut ListBuilder) -> Result<(), FileError> {
-    let token_pattern =
-        regex!(r#""(?:[^"\\\n]|\\.)*"|#(?:.*\\[ \t]*\n)*.*|//.*|(?s:/\*.*?\*/)|[^\s,]"#);
-    let line_at = file::line_numbers(text);
-    let (system, architectures) = platform_of(&list.file);
-    let mut preprocessor = Preprocessor::new(architectures);
-    let mut tokens = token_pattern.find_iter(text).peekable();
-    for token in tokens.by_ref().take_while(|token| token.as_str() != KEY) {
-        if let Some(directive) = token.as_str().strip_prefix('#') {
-            preprocessor.follow(directive.trim(), line_at(token.start()), list)?;
-        }
-    }
-    if ![":", "["]
-        .iter()
-        .all(|wanted| tokens.next().is_some_and(|token| token.as_str() == *wanted))
-    {
-        return Err(FileError::Invalid(
-            line_at(text.find(KEY).unwrap_or_default()),
-            format!("{KEY} must be an array"),
-        ));
-    }
-    let outer_depth = preprocessor.depth();
-    let mut heading = Heading::default();
-    let mut previous_end = None;
-    while let Some(found) = tokens.next() {
-        let token = found.as_str();
-        let line = line_at(found.start());
-        let broken = |cause: String| FileError::Invalid(line, cause);
-        if previous_end
-            .replace(line_at(found.end()))
-            .is_some_and(|previous| line > previous + 1)
-        {
-            heading.end_if_used();
-        }
-        if token == "]" && preprocessor.depth() > outer_depth {
-            return Err(broken("an #if has no #endif".into()));
-        } else if token == "]" {
-            return Ok(());
-        } else if let Some(directive) = token.strip_prefix('#') {
-            preprocessor.follow(directive.trim(), line, list)?;
-            heading = Heading::default();
-        } else if is_c_comment(token) {
-            heading.add(undecorated(token));
-        } else {
-            let element: String = serde_json::from_str(token).map_err(|_| {
-                broken(format!(
-                    "expected a test's name in double quotes, and found {token}"
-                ))
-            })?;
-            let element = text::plain(&element).replace('\u{a0}', " ");
-            if !is_name(&element, line, list) {
-                heading.add(undecorated(&element));
-                continue;
+    let token_pattern = regex!(
+        r#"(?x)
+        "(?:[^"\\\n]|\\.)*"             # A string.
+        | \# (?:.*\\[\x20\t]*\n)* .*    # A preprocessor line, and those that continue it.
+        | //.* | (?s:/\*.*?\*/)         # A comment.
+        | [^\s,]                        # Any other character but a comma.
+        "#
+    );
+    // Only the file's name says where the list applies, as in `config_amd_linux_gfx90a.json`.
+    let file_name = list.file_name().rsplit(['/', '\\']).next();
+    let file_name = file_name.unwrap_or_default().to_ascii_lowercase();
+
+    let mut reader = Reader {
+        text,
+        tokens: token_pattern.find_iter(text).peekable(),
+        lines: LineIndex::new(text),
+        system: system_in(&file_name),
+        preprocessor: Preprocessor::new(architectures_in(&file_name)),
+        heading: Heading::default(),
+        list,
+    };
+    reader.skip_to_array()?;
+    reader.read_array()
+}
+
+struct Reader<'a> {
+    text: &'a str,
+    tokens: Peekable<Matches<'static, 'a>>,
+    lines: LineIndex,
+    /// The vendor and operating system, such as `amd_linux`.
+    system: Option<String>,
+    preprocessor: Preprocessor,
+    heading: Heading,
+    list: &'a mut ListBuilder,
+}
+
+impl Reader<'_> {
+    /// Reads up to the array's opening bracket, and follows the preprocessor lines on the way.
+    fn skip_to_array(&mut self) -> Result<(), FileError> {
+        for token in &mut self.tokens {
+            if token.as_str() == KEY {
+                break;
             }
-            let beside =
-                tokens.next_if(|next| is_c_comment(next.as_str()) && line_at(next.start()) == line);
-            let Some(on) = platforms(system.as_deref(), preprocessor.targets()) else {
-                continue;
-            };
-            let above = heading.reason_for(&element);
-            let matcher = matcher(&element, line, list);
-            let listing = Listing {
-                test: element,
-                on,
-                line,
-                ..Listing::default()
-            };
-            list.add(
-                with_reason(
-                    listing,
-                    beside.map_or("", |comment| undecorated(comment.as_str())),
-                    &above,
-                ),
-                matcher,
-            )?;
+            if let Some(directive) = token.as_str().strip_prefix('#') {
+                let line = self.lines.line_at(token.start());
+                self.preprocessor
+                    .follow(directive.trim(), line, self.list)?;
+            }
+        }
+
+        for expected in [":", "["] {
+            let token = self.tokens.next();
+            if token.is_none_or(|token| token.as_str() != expected) {
+                let line = self.lines.line_at(self.text.find(KEY).unwrap_or_default());
+                return Err(FileError::invalid(line, format!("{KEY} must be an array")));
+            }
+        }
+        Ok(())
+    }
+
+    fn read_array(&mut self) -> Result<(), FileError> {
+        let outer_depth = self.preprocessor.depth();
+        let mut previous_line = None;
+        while let Some(found) = self.tokens.next() {
+            let token = found.as_str();
+            let line = self.lines.line_at(found.start());
+            let follows_empty_line = previous_line.is_some_and(|previous| line > previous + 1);
+            if follows_empty_line {
+                self.heading.end_if_used();
+            }
+            previous_line = Some(self.lines.line_at(found.end()));
+
+            if token == "]" {
+                if self.preprocessor.depth() > outer_depth {
+                    return Err(FileError::invalid(line, "an #if has no #endif"));
+                }
+                return Ok(());
+            }
+            if let Some(directive) = token.strip_prefix('#') {
+                self.preprocessor
+                    .follow(directive.trim(), line, self.list)?;
+                self.heading = Heading::default();
+            } else if is_c_comment(token) {
+                self.heading.add(undecorated(token));
+            } else {
+                self.read_element(token, line)?;
+            }
+        }
+
+        let last_line = self.text.lines().count();
+        let problem = format!("the file ends inside {KEY}");
+        Err(FileError::invalid(last_line, problem))
+    }
+
+    /// Reads one string of the array, which is either a test's name or a comment.
+    fn read_element(&mut self, token: &str, line: usize) -> Result<(), FileError> {
+        let Ok(element) = serde_json::from_str::<String>(token) else {
+            let problem = format!("expected a test's name in double quotes, and found {token}");
+            return Err(FileError::invalid(line, problem));
+        };
+        let element = text::plain(&element).replace(NO_BREAK_SPACE, " ");
+        if !is_test_name(&element, line, self.list) {
+            self.heading.add(undecorated(&element));
+            return Ok(());
+        }
+
+        let comment_token = self.tokens.next_if(|next| {
+            is_c_comment(next.as_str()) && self.lines.line_at(next.start()) == line
+        });
+        let comment_beside = comment_token.map_or("", |comment| undecorated(comment.as_str()));
+        let Some(platforms) = self.platforms() else {
+            return Ok(());
+        };
+
+        let mut listing = new_listing(&element, line);
+        listing.on = platforms;
+        let heading = self.heading.reason_for(&element);
+        set_reason(&mut listing, comment_beside, &heading);
+        let matcher = matcher(&element, line, self.list);
+        self.list.add(listing, matcher)
+    }
+
+    /// Returns the platforms of the current line, or None inside a block that no build reads.
+    fn platforms(&self) -> Option<Vec<String>> {
+        match (self.preprocessor.targets(), &self.system) {
+            (Targets::All, None) => Some(Vec::new()),
+            (Targets::All, Some(system)) => Some(vec![system.clone()]),
+            (Targets::Only(architectures), _) if architectures.is_empty() => None,
+            (Targets::Only(architectures), None) => Some(architectures.clone()),
+            (Targets::Only(architectures), Some(system)) => {
+                let platforms = architectures.iter().map(|name| format!("{system}_{name}"));
+                Some(platforms.collect())
+            }
         }
     }
-    Err(FileError::Invalid(
-        text.lines().count(),
-        format!("the file ends inside {KEY}"),
-    ))
 }
 
 fn is_c_comment(token: &str) -> bool {
     token.starts_with("//") || token.starts_with("/*")
 }
 
+/// Returns a comment without the marks and rules around it.
 fn undecorated(comment: &str) -> &str {
     comment.trim_matches(['/', '=', '#', '-', '*', ' '])
 }
 
-/// Only the file's name says where the list applies: `config_amd_linux_gfx90a.json`.
-fn platform_of(file: &str) -> (Option<String>, Targets) {
-    let architecture_pattern = regex!(r"^(?:gfx|mi|navi|sm)[0-9]");
-    let name = file
-        .rsplit(['/', '\\'])
-        .next()
-        .unwrap_or(file)
-        .to_ascii_lowercase();
-    let words = name.split(|letter: char| !letter.is_ascii_alphanumeric());
-    let named: Vec<_> = words
-        .filter(|word| architecture_pattern.is_match(word))
+fn system_in(file_name: &str) -> Option<String> {
+    let system = regex!(r"(?:amd|nvidia)_(?:linux|windows|wsl)").find(file_name)?;
+    Some(system.as_str().to_owned())
+}
+
+fn architectures_in(file_name: &str) -> Targets {
+    let architectures: Vec<String> = file_name
+        .split(|character: char| !character.is_ascii_alphanumeric())
+        .filter(|word| regex!(r"^(?:gfx|mi|navi|sm)[0-9]").is_match(word))
         .map(str::to_owned)
         .collect();
-    let system = regex!(r"(?:amd|nvidia)_(?:linux|windows|wsl)")
-        .find(&name)
-        .map(|system| system.as_str().to_owned());
-    (
-        system,
-        if named.is_empty() {
-            Targets::All
-        } else {
-            Targets::Only(named)
-        },
-    )
-}
-
-/// None inside a block that no build reads.
-fn platforms(system: Option<&str>, targets: &Targets) -> Option<Vec<String>> {
-    let on_system = |architecture: &String| {
-        system.map_or(architecture.clone(), |system| {
-            format!("{system}_{architecture}")
-        })
-    };
-    match targets {
-        Targets::Only(named) => (!named.is_empty()).then(|| named.iter().map(on_system).collect()),
-        Targets::All => Some(system.map(str::to_owned).into_iter().collect()),
+    if architectures.is_empty() {
+        Targets::All
+    } else {
+        Targets::Only(architectures)
     }
 }
 
-/// Names may hold spaces and comments may start with a name, so it warns when it has to guess from the wording.
-fn is_name(element: &str, line: usize, list: &mut ListBuilder) -> bool {
-    let name_shape = regex!(
-        r"^\^?(?:\.?\*)?(?:[A-Za-z_][!-~]*|[A-Za-z][\w.]*[_*<]\S* .+|_\S+ .+|\w[\w*]* +[-–] \S+)$"
-    );
-    let prose = regex!(
-        r"(?ix) (?:^|\ )(?:todo|fixme|tbd|notes?|see|is|are|was|were|because|due|until|below|following|disabled|flaky|
-        broken|fail(?:s|ed|ing)?|hang(?:s|ing)?|crash(?:es|ed|ing)?)(?:[\ ,.:;!]|$)"
-    );
+/// Whether an element names a test, and is no comment.
+///
+/// Names may hold spaces, and comments may start with a name. So the wording decides some cases,
+/// and those that it makes comments get a warning.
+fn is_test_name(element: &str, line: usize, list: &mut ListBuilder) -> bool {
     let tickets = tickets::find(element);
-    if !name_shape.is_match(element)
-        || element.ends_with(':')
-        || tickets.iter().any(|id| element.starts_with(id))
-    {
+    let starts_with_ticket = tickets.iter().any(|ticket| element.starts_with(ticket));
+    if !has_shape_of_name(element) || element.ends_with(':') || starts_with_ticket {
         return false;
     }
-    let is_typed = element
-        .split_once(' ')
-        .map(|(_, rest)| rest.starts_with("- "));
-    let is_comment = match is_typed {
-        None => prose.is_match(element),
-        Some(true) => !tickets.is_empty(),
-        Some(false) => !tickets.is_empty() || prose.is_match(element),
+    let Some((_first_word, rest)) = element.split_once(' ') else {
+        return !has_prose_word(element);
     };
-    if is_comment && is_typed.is_some() {
-        list.warn(
-            line,
-            &format!("\"{element}\" starts like a test's name, and is read as a comment"),
-        );
+
+    // A templated test is written `name - type`, and its type may be any word.
+    let is_templated = rest.starts_with("- ");
+    let is_comment = !tickets.is_empty() || (!is_templated && has_prose_word(element));
+    if is_comment {
+        let warning = format!("\"{element}\" starts like a test's name, and is read as a comment");
+        list.warn(line, &warning);
     }
     !is_comment
 }
 
-/// hip-tests widens each `*` to `.*`, and then takes the element for a regular expression.
+fn has_shape_of_name(element: &str) -> bool {
+    let shape = regex!(
+        r"(?x) ^ \^? (?:\.?\*)? (?:
+            [A-Za-z_][!-~]*                 # One word.
+            | [A-Za-z][\w.]*[_*<]\S*\ .+    # Several words, of which the first is like code.
+            | _\S+\ .+
+            | \w[\w*]*\ +[-–]\ \S+          # A templated test with its type.
+        )$"
+    );
+    shape.is_match(element)
+}
+
+fn has_prose_word(element: &str) -> bool {
+    let prose_word = regex!(
+        r"(?ix) (?:^|\ ) (?:
+            todo | fixme | tbd | notes? | see | is | are | was | were | because | due | until
+            | below | following | disabled | flaky | broken
+            | fail(?:s|ed|ing)? | hang(?:s|ing)? | crash(?:es|ed|ing)?
+        ) (?:[\ ,.:;!]|$)"
+    );
+    prose_word.is_match(element)
+}
+
+/// Returns a matcher for the tests that hip-tests would skip.
+///
+/// hip-tests widens each `*` to `.*`, and then takes the element for a regular expression. The
+/// parts of that syntax which the lists use are turned into a glob.
 fn matcher(element: &str, line: usize, list: &mut ListBuilder) -> SkipMatcher {
     if element.contains(['|', '[']) {
-        list.warn(
-            line,
-            &format!("in {element}, `|` and `[` are read as plain text; write one name an element"),
-        );
+        let warning =
+            format!("in {element}, `|` and `[` are read as plain text; write one name an element");
+        list.warn(line, &warning);
     }
-    let mut letters = element
-        .trim_start_matches('^')
-        .trim_end_matches('$')
-        .chars()
-        .peekable();
+
+    let unanchored = element.trim_start_matches('^').trim_end_matches('$');
+    let mut characters = unanchored.chars().peekable();
     let mut glob = String::new();
-    while let Some(letter) = letters.next() {
-        match letter {
-            '\\' => glob.extend(letters.next()),
-            '.' if letters.next_if_eq(&'+').is_some() => glob += "?*",
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => glob.extend(characters.next()),
+            '.' if characters.peek() == Some(&'+') => {
+                characters.next();
+                glob.push_str("?*");
+            }
             '.' => glob.push('?'),
-            _ => glob.push(letter),
+            _ => glob.push(character),
         }
     }
+
     if glob == element {
         SkipMatcher::Name
     } else {

@@ -1,97 +1,106 @@
 //! A config of IREE's test suites: the test folders that it skips, or expects to fail.
 
-use jsonc_parser::ast::Value;
-use jsonc_parser::common::Ranged;
+use jsonc_parser::ast::{ObjectProp, Value};
 use regex::regex;
 
+use super::builder::new_listing;
 use super::heading::Block;
+use super::jsonc::Document;
 use super::{FileError, ListBuilder, file, jsonc, python_ids};
-use crate::parity::ledger::skip_lists::Listing;
 
-/// The lists have no other reason than their names.
-const LISTS: [(&str, &str); 4] = [
-    ("skip_compile_tests", "Not compiled"),
-    ("skip_run_tests", "Compiled, but not run"),
-    ("expected_compile_failures", "Expected to fail to compile"),
-    ("expected_run_failures", "Expected to fail when run"),
-];
-
-pub fn recognises(_: &str, text: &str) -> bool {
+pub fn recognises(_name: &str, text: &str) -> bool {
     let key = regex!(
-        r#"\b(?:skip_(?:compile|run)_tests|expected_(?:compile|run)_failures|tests_and_expected_outcomes)["']?\s*:"#
+        r#"(?x) \b(?:
+            skip_(?:compile|run)_tests
+            | expected_(?:compile|run)_failures
+            | tests_and_expected_outcomes
+        ) ["']? \s* :"#
     );
     file::is_json(text) && key.is_match(text)
 }
 
 pub fn read(text: &str, list: &mut ListBuilder) -> Result<(), FileError> {
-    let (members, comments) = jsonc::parse(text)?;
-    let line_at = file::line_numbers(text);
-    for member in &members {
+    let document = jsonc::parse(text)?;
+    for member in &document.members {
         let key = member.name.as_str();
-        if let ("tests_and_expected_outcomes", Value::Object(outcomes)) = (key, &member.value) {
-            for test in &outcomes.properties {
-                let outcome = test
-                    .value
-                    .as_string_lit()
-                    .map_or("", |outcome| &outcome.value);
-                add_outcome(test.name.as_str(), outcome, line_at(test.start()), list)?;
-            }
-        }
-        let Some((_, reason)) = LISTS.iter().find(|(name, _)| *name == key) else {
-            continue;
-        };
-        let mistake =
-            |at| FileError::Invalid(line_at(at), format!("{key} must be a list of test folders"));
-        let mut block = Block::new(String::new());
-        for item in &member
-            .value
-            .as_array()
-            .ok_or_else(|| mistake(member.start()))?
-            .elements
+        if let Some(reason) = default_reason(key) {
+            read_folders(member, reason, &document, list)?;
+        } else if key == "tests_and_expected_outcomes"
+            && let Value::Object(outcomes) = &member.value
         {
-            let folder = &item
-                .as_string_lit()
-                .ok_or_else(|| mistake(item.start()))?
-                .value;
-            let line = line_at(item.start());
-            let mut listing = Listing {
-                tags: vec![key.to_owned()],
-                ..block.listing(folder, line, &comments.at(line))
-            };
-            if listing.reason.is_empty() {
-                listing.reason = (*reason).to_owned();
+            for test in &outcomes.properties {
+                read_outcome(test, document.line_of(test), list)?;
             }
-            list.add_or_merge(listing, python_ids::folder(folder))?;
         }
     }
     Ok(())
 }
 
-/// The model suites map node ids to `pass`, `skip`, `fail-compile` and the like.
-fn add_outcome(
-    id: &str,
-    outcome: &str,
+/// Returns the reason for the folders that have no comment, or None if the key lists no folders.
+fn default_reason(key: &str) -> Option<&'static str> {
+    match key {
+        "skip_compile_tests" => Some("Not compiled"),
+        "skip_run_tests" => Some("Compiled, but not run"),
+        "expected_compile_failures" => Some("Expected to fail to compile"),
+        "expected_run_failures" => Some("Expected to fail when run"),
+        _ => None,
+    }
+}
+
+fn read_folders(
+    member: &ObjectProp<'_>,
+    default_reason: &str,
+    document: &Document<'_>,
+    list: &mut ListBuilder,
+) -> Result<(), FileError> {
+    let key = member.name.as_str();
+    let Some(array) = member.value.as_array() else {
+        return Err(not_a_list_error(key, document.line_of(member)));
+    };
+
+    let mut block = Block::new(String::new());
+    for element in &array.elements {
+        let line = document.line_of(element);
+        let Some(string) = element.as_string_lit() else {
+            return Err(not_a_list_error(key, line));
+        };
+        let folder = &string.value;
+
+        let mut listing = block.listing(folder, line, &document.comments.at(line));
+        listing.tags.push(key.to_owned());
+        if listing.reason.is_empty() {
+            listing.reason = default_reason.to_owned();
+        }
+        list.add_or_merge(listing, python_ids::folder(folder))?;
+    }
+    Ok(())
+}
+
+fn not_a_list_error(key: &str, line: usize) -> FileError {
+    FileError::invalid(line, format!("{key} must be a list of test folders"))
+}
+
+/// Reads a member of a model suite, which maps a node id to `pass`, `fail-compile` or the like.
+fn read_outcome(
+    test: &ObjectProp<'_>,
     line: usize,
     list: &mut ListBuilder,
 ) -> Result<(), FileError> {
-    match (id, outcome) {
-        (_, "pass") => {}
-        ("default", _) => list.warn(
-            line,
-            "the default outcome is left out: only tests that are named have entries",
-        ),
-        _ => {
-            let reason = format!("Expected outcome: {outcome}");
-            list.add(
-                Listing {
-                    test: id.to_owned(),
-                    reason,
-                    line,
-                    ..Listing::default()
-                },
-                python_ids::exact(id),
-            )?;
-        }
+    let id = test.name.as_str();
+    let outcome = test
+        .value
+        .as_string_lit()
+        .map_or("", |string| &string.value);
+    if outcome == "pass" {
+        return Ok(());
     }
-    Ok(())
+    if id == "default" {
+        let warning = "the default outcome is left out: only tests that are named have entries";
+        list.warn(line, warning);
+        return Ok(());
+    }
+
+    let mut listing = new_listing(id, line);
+    listing.reason = format!("Expected outcome: {outcome}");
+    list.add(listing, python_ids::exact(id))
 }

@@ -1,49 +1,68 @@
-//! A JSON object with comments, and the comments on each of its lines.
+//! Parses a JSON object that has comments.
 
 use foldhash::HashMap;
-use jsonc_parser::ast::{ObjectProp, Value};
+use jsonc_parser::ast::{Comment, ObjectProp, Value};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, CommentCollectionStrategy, ParseOptions, parse_to_ast};
 
 use super::comments::{self, CommentsByLine};
+use super::file::LineIndex;
 use super::{FileError, file};
 
-pub fn parse(text: &str) -> Result<(Vec<ObjectProp<'_>>, CommentsByLine), FileError> {
+/// A parsed file.
+pub struct Document<'a> {
+    /// The members of the outermost object.
+    pub members: Vec<ObjectProp<'a>>,
+    pub comments: CommentsByLine,
+    lines: LineIndex,
+}
+
+impl Document<'_> {
+    /// Returns the line on which a value or a member starts.
+    pub fn line_of(&self, node: &impl Ranged) -> usize {
+        self.lines.line_at(node.start())
+    }
+}
+
+pub fn parse(text: &str) -> Result<Document<'_>, FileError> {
     file::check_size(text, "JSON")?;
     let collect = CollectOptions {
         comments: CommentCollectionStrategy::Separate,
         tokens: false,
     };
     let parsed = parse_to_ast(text, &collect, &ParseOptions::default()).map_err(|error| {
-        FileError::Invalid(
-            error.line_display(),
-            format!("not valid JSON: {}", error.kind()),
-        )
+        let problem = format!("not valid JSON: {}", error.kind());
+        FileError::invalid(error.line_display(), problem)
     })?;
     let Some(Value::Object(root)) = parsed.value else {
-        return Err(FileError::Invalid(1, "expected a JSON object".into()));
+        return Err(FileError::invalid(1, "expected a JSON object"));
     };
-    let line_at = file::line_numbers(text);
-    // The parser files each comment under the tokens on both its sides.
-    let mut all: Vec<_> = parsed
-        .comments
-        .iter()
-        .flat_map(|map| map.values())
-        .flat_map(|run| run.iter())
-        .collect();
-    all.sort_by_key(|comment| comment.start());
-    all.dedup_by_key(|comment| comment.start());
-    let mut found = HashMap::<usize, String>::default();
-    for comment in all {
-        for (line, words) in (line_at(comment.start())..).zip(comment.text().split('\n')) {
-            found
-                .entry(line)
-                .or_default()
-                .push_str(words.trim_matches(['/', '*', '=', ' ', '\t']));
+
+    // The parser files each comment twice, under the tokens on both its sides.
+    let comment_map = parsed.comments.unwrap_or_default();
+    let mut all_comments: Vec<_> = comment_map.values().flat_map(|run| run.iter()).collect();
+    all_comments.sort_by_key(|comment| comment.start());
+    all_comments.dedup_by_key(|comment| comment.start());
+
+    let lines = LineIndex::new(text);
+    let found_comments = text_by_line(&all_comments, &lines);
+    Ok(Document {
+        members: root.properties,
+        comments: comments::attach(text, &found_comments, &["//", "/*", "*"]),
+        lines,
+    })
+}
+
+/// Returns the comments' text on each line, without the marks around it.
+fn text_by_line(comments: &[&Comment<'_>], lines: &LineIndex) -> HashMap<usize, String> {
+    let mut by_line = HashMap::<usize, String>::default();
+    for comment in comments {
+        let first_line = lines.line_at(comment.start());
+        for (offset, text) in comment.text().split('\n').enumerate() {
+            let text = text.trim_matches(['/', '*', '=', ' ', '\t']);
+            let line = first_line + offset;
+            by_line.entry(line).or_default().push_str(text);
         }
     }
-    Ok((
-        root.properties,
-        comments::attach(text, &found, &["//", "/*", "*"]),
-    ))
+    by_line
 }

@@ -1,4 +1,6 @@
-//! The table of skip list formats. A new format is a file in this folder and a row in the table.
+//! Reads the lists in which projects disable tests or expect them to fail.
+//!
+//! A new format is a file in this folder, and a row in [`TEXT_FORMATS`] or [`YAML_FORMATS`].
 
 mod builder;
 mod categories;
@@ -17,6 +19,7 @@ mod mesa;
 mod misplaced_keys;
 mod onnxruntime;
 mod plain;
+mod plain_line;
 mod preprocessor;
 mod python_dict;
 mod python_ids;
@@ -28,78 +31,131 @@ mod sheet;
 mod tests;
 mod waives;
 mod yaml;
+mod yaml_parser;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use regex::regex;
 
 use self::builder::ListBuilder;
 use self::error::FileError;
 pub use self::error::SkipListError;
-use self::yaml::{Node, SharedAnchors};
-use super::text;
+use self::yaml::Node;
+use self::yaml_parser::SharedAnchors;
+use super::{MIB, text};
 use crate::parity::ledger::skip_lists::SkipEntry;
 
-/// A status CSV of a whole PyTorch run has about 150 MB.
-pub const MOST_BYTES: u64 = 512 << 20;
+/// The limit on all of a list's files together. A status CSV of a PyTorch run has about 150 MB.
+pub const MOST_BYTES: u64 = 512 * MIB as u64;
 
+/// The entries of one or more files.
 #[derive(Debug, Default)]
 pub struct SkipList {
     pub entries: Vec<SkipEntry>,
     pub warnings: Vec<String>,
-    /// By file: how its entries are laid out, where they can be removed.
-    layouts: std::collections::BTreeMap<String, removal::Layout>,
+    /// The layout of each file from which entries can be removed.
+    layouts: BTreeMap<String, removal::Layout>,
 }
 
-/// How a format is recognised and read: from the file's name in lower case and its text, or from its YAML.
-enum Reader {
-    Text(
-        fn(&str, &str) -> bool,
-        fn(&str, &mut ListBuilder) -> Result<(), FileError>,
-    ),
-    Yaml(
-        fn(&Node) -> bool,
-        fn(&Node, &mut ListBuilder) -> Result<(), FileError>,
-    ),
+/// A format that is read from the file's text.
+struct TextFormat {
+    recognises: fn(lowercase_name: &str, text: &str) -> bool,
+    read: fn(text: &str, list: &mut ListBuilder) -> Result<(), FileError>,
 }
 
-/// Text is tried before YAML, and the first row that recognises a file wins. Any other text is a plain list.
-const FORMATS: &[Reader] = &[
-    Reader::Text(hip_json::recognises, hip_json::read),
-    Reader::Text(onnxruntime::recognises, onnxruntime::read),
-    Reader::Text(iree::recognises, iree::read),
-    Reader::Text(|_, text| file::is_json(text), pytorch::read),
-    Reader::Text(sheet::recognises, sheet::read),
-    Reader::Text(python_dict::recognises, python_dict::read),
-    Reader::Text(waives::recognises, waives::read),
-    Reader::Text(mesa::recognises_patterns, mesa::read_patterns),
-    Reader::Text(mesa::recognises_fails, mesa::read_fails),
-    Reader::Yaml(chipstar::recognises, chipstar::read),
-    Reader::Yaml(cuml::recognises, cuml::read),
-    Reader::Yaml(categories::recognises, categories::read),
-    Reader::Yaml(hip_yaml::recognises, hip_yaml::read),
+/// A format that is read from the file's parsed YAML.
+struct YamlFormat {
+    recognises: fn(root: &Node) -> bool,
+    read: fn(root: &Node, list: &mut ListBuilder) -> Result<(), FileError>,
+}
+
+/// These are tried first, and the first one that recognises a file reads it.
+const TEXT_FORMATS: &[TextFormat] = &[
+    TextFormat {
+        recognises: hip_json::recognises,
+        read: hip_json::read,
+    },
+    TextFormat {
+        recognises: onnxruntime::recognises,
+        read: onnxruntime::read,
+    },
+    TextFormat {
+        recognises: iree::recognises,
+        read: iree::read,
+    },
+    TextFormat {
+        recognises: pytorch::recognises,
+        read: pytorch::read,
+    },
+    TextFormat {
+        recognises: sheet::recognises,
+        read: sheet::read,
+    },
+    TextFormat {
+        recognises: python_dict::recognises,
+        read: python_dict::read,
+    },
+    TextFormat {
+        recognises: waives::recognises,
+        read: waives::read,
+    },
+    TextFormat {
+        recognises: mesa::recognises_patterns,
+        read: mesa::read_patterns,
+    },
+    TextFormat {
+        recognises: mesa::recognises_fails,
+        read: mesa::read_fails,
+    },
 ];
 
-/// Reads files, each with its name, as one list.
+/// These are tried next, if the file looks like YAML. Any other file is a plain list.
+const YAML_FORMATS: &[YamlFormat] = &[
+    YamlFormat {
+        recognises: chipstar::recognises,
+        read: chipstar::read,
+    },
+    YamlFormat {
+        recognises: cuml::recognises,
+        read: cuml::read,
+    },
+    YamlFormat {
+        recognises: categories::recognises,
+        read: categories::read,
+    },
+    YamlFormat {
+        recognises: hip_yaml::recognises,
+        read: hip_yaml::read,
+    },
+];
+
+struct DecodedFile<'a> {
+    name: Cow<'a, str>,
+    text: Result<String, FileError>,
+}
+
+/// Reads files, each given as its name and its content, as one list.
+///
+/// A file that is no skip list gets a warning, as long as some other file is one.
 pub fn read(files: &[(String, Vec<u8>)]) -> Result<SkipList, SkipListError> {
-    let texts: Vec<_> = files
-        .iter()
-        .map(|(name, bytes)| (text::name(name), file::decode(bytes)))
-        .collect();
-    let mut anchors = SharedAnchors::default();
-    for (name, text) in &texts {
-        if let Some(text) = text
-            .as_ref()
-            .ok()
-            .filter(|text| hip_yaml::has_definitions(text))
-        {
-            anchors.learn(text).map_err(|error| error.in_file(name))?;
-        }
+    let mut decoded_files = Vec::new();
+    for (name, bytes) in files {
+        decoded_files.push(DecodedFile {
+            name: text::name(name),
+            text: file::decode(bytes),
+        });
     }
+    let anchors = shared_anchors(&decoded_files)?;
+    let is_only_file = files.len() == 1;
+
+    let mut builder = ListBuilder::default();
     let mut has_a_list = false;
     let mut unrelated = Vec::new();
-    let mut builder = ListBuilder::default();
-    for (name, text) in texts {
+    for DecodedFile { name, text } in decoded_files {
         builder.start_file(&name);
-        match text.and_then(|text| read_one(&text, &anchors, files.len() == 1, &mut builder)) {
+        let result = text.and_then(|text| read_file(&text, &anchors, is_only_file, &mut builder));
+        match result {
             Ok(()) => {
                 builder.finish_file();
                 has_a_list = true;
@@ -110,71 +166,114 @@ pub fn read(files: &[(String, Vec<u8>)]) -> Result<SkipList, SkipListError> {
         }
     }
     if !has_a_list {
-        return Err(match (files, unrelated.into_iter().next()) {
-            ([], _) => SkipListError::NoFiles,
-            ([_], Some(error)) => error,
-            (_, Some(first)) => SkipListError::AllUnrelated {
-                files: files.len(),
-                first: Box::new(first),
-            },
-            ([(name, _), ..], None) => FileError::OnlyDefinitions.in_file(&text::name(name)),
-        });
+        return Err(no_list_error(files, unrelated));
     }
-    builder.list.warnings.extend(
-        unrelated
-            .iter()
-            .map(|error| format!("passed over: {error}")),
-    );
-    Ok(builder.list)
+
+    let mut list = builder.finish();
+    for error in unrelated {
+        list.warnings.push(format!("passed over: {error}"));
+    }
+    Ok(list)
 }
 
-fn read_one(
+/// Collects the anchors of hip-tests' definitions, which its other files use.
+fn shared_anchors(files: &[DecodedFile<'_>]) -> Result<SharedAnchors, SkipListError> {
+    let mut anchors = SharedAnchors::default();
+    for file in files {
+        if let Ok(text) = &file.text
+            && hip_yaml::has_definitions(text)
+        {
+            let result = anchors.learn(text);
+            result.map_err(|error| error.in_file(&file.name))?;
+        }
+    }
+    Ok(anchors)
+}
+
+/// Explains why none of the files gave a list.
+fn no_list_error(files: &[(String, Vec<u8>)], unrelated: Vec<SkipListError>) -> SkipListError {
+    let Some((first_name, _)) = files.first() else {
+        return SkipListError::NoFiles;
+    };
+    match unrelated.into_iter().next() {
+        None => FileError::OnlyDefinitions.in_file(&text::name(first_name)),
+        Some(error) if files.len() == 1 => error,
+        Some(error) => SkipListError::AllUnrelated {
+            files: files.len(),
+            first: Box::new(error),
+        },
+    }
+}
+
+/// Detects one file's format, and adds its entries to the list.
+fn read_file(
     text: &str,
     anchors: &SharedAnchors,
-    is_alone: bool,
+    is_only_file: bool,
     list: &mut ListBuilder,
 ) -> Result<(), FileError> {
     if let Some((before, _)) = text.split_once(char::REPLACEMENT_CHARACTER) {
-        list.warn(
-            before.split('\n').count(),
-            "some letters are unreadable; save the file as UTF-8",
-        );
+        let line = before.split('\n').count();
+        list.warn(line, "some letters are unreadable; save the file as UTF-8");
     }
-    for reader in FORMATS {
-        if let Reader::Text(recognises, read) = reader
-            && recognises(&list.file.to_lowercase(), text)
-        {
-            return read(text, list);
+
+    let lowercase_name = list.file_name().to_lowercase();
+    for format in TEXT_FORMATS {
+        if (format.recognises)(&lowercase_name, text) {
+            return (format.read)(text, list);
         }
     }
+    if has_yaml_block(text) || has_known_yaml_key(text) {
+        read_yaml(text, anchors, list)
+    } else {
+        plain::read(text, is_only_file, list)
+    }
+}
+
+fn read_yaml(text: &str, anchors: &SharedAnchors, list: &mut ListBuilder) -> Result<(), FileError> {
+    let document = match yaml_parser::parse(text, anchors) {
+        Ok(document) => document,
+        Err(error) if has_known_yaml_key(text) => return Err(error),
+        Err(error) => return Err(error.into_unrelated()),
+    };
+
+    let format = YAML_FORMATS
+        .iter()
+        .find(|format| (format.recognises)(&document.root));
+    let Some(format) = format else {
+        if hip_yaml::has_definitions(text) {
+            return Err(FileError::OnlyDefinitions);
+        }
+        return Err(FileError::unrelated(
+            "it is YAML, but not of hip-tests, test_categories, chipStar or cuML",
+        ));
+    };
+
+    (format.read)(&document.root, list)?;
+    for warning in &document.warnings {
+        list.warn(warning.line, &warning.message);
+    }
+    Ok(())
+}
+
+/// Whether the text has a key that only the YAML lists have, even if it is not valid YAML.
+fn has_known_yaml_key(text: &str) -> bool {
     let known_key = regex!(
-        r#"(?mx) ^(?:[^\#\n]*[{,])?\ *["']?(?:disabled|unsupported|test_categories|exclude_gpu|TOTAL_TESTS)["']?:
-        | :\ +\*level_ | ^-\ +reason:"#
+        r#"(?mx)
+        ^(?:[^\#\n]*[{,])? \ * ["']?
+            (?: disabled | unsupported | test_categories | exclude_gpu | TOTAL_TESTS ) ["']?:
+        | :\ +\*level_
+        | ^-\ +reason:"#
     );
-    // A key alone is not enough: a filter's patterns end in a colon too.
+    known_key.is_match(text)
+}
+
+/// Whether the text has a key with an indented block below it, or a list item with a key.
+///
+/// A key alone is not enough, because the patterns of a googletest filter end in a colon too.
+fn has_yaml_block(text: &str) -> bool {
     let block = regex!(
         r#"(?m)^["']?[\w.-]+["']? *:(?: +[&#].*)? *\n(?:\s*(?:#.*)?\n)* +[^\s#]|^ *- +\w+:\s"#
     );
-    if !block.is_match(text) && !known_key.is_match(text) {
-        return plain::read(text, is_alone, list);
-    }
-    let document = yaml::parse(text, anchors)
-        .map_err(|error| error.unrelated_unless(known_key.is_match(text)))?;
-    match FORMATS
-        .iter()
-        .find(|reader| matches!(reader, Reader::Yaml(recognises, _) if recognises(&document.root)))
-    {
-        Some(Reader::Yaml(_, read)) => read(&document.root, list)?,
-        _ if hip_yaml::has_definitions(text) => return Err(FileError::OnlyDefinitions),
-        _ => {
-            return Err(FileError::Unrelated(
-                "it is YAML, but not of hip-tests, test_categories, chipStar or cuML".into(),
-            ));
-        }
-    }
-    document
-        .warnings
-        .iter()
-        .for_each(|(line, warning)| list.warn(*line, warning));
-    Ok(())
+    block.is_match(text)
 }

@@ -1,85 +1,94 @@
 //! torch-xpu-ops' `skip_dict`, which maps each test file to words for `pytest -k "not …"`.
+//!
+//! ```python
+//! skip_dict = {
+//!     "test_ops.py": ("test_add", "test_mul"),
+//! }
+//! ```
+
+use std::collections::HashMap;
 
 use itertools::Itertools;
 use regex::regex;
 
-use super::builder::{MAX_VALUES, duplicate};
+use super::builder::{MAX_VALUES, duplicate_key_warning};
 use super::comments::CommentsByLine;
 use super::heading::Block;
 use super::python_tokens::{self, Token};
 use super::{FileError, ListBuilder};
 use crate::formats::{IndexMap, text};
-use crate::parity::ledger::skip_lists::{Listing, SkipMatcher};
+use crate::parity::ledger::skip_lists::SkipMatcher;
 
 const NOT_A_LITERAL: &str = "the code here is left out: only literal strings are read";
 
-pub fn recognises(_: &str, text: &str) -> bool {
+/// What the dict has for one test file.
+struct FileValue<'a> {
+    line: usize,
+    tokens: &'a [Token<'a>],
+}
+
+/// A word that skips every test whose name contains it.
+struct Keyword {
+    word: String,
+    line: usize,
+}
+
+pub fn recognises(_name: &str, text: &str) -> bool {
     regex!(r"(?mi)^\w*skip\w* *(?::[^=\n]+)?= *\{").is_match(text)
 }
 
+/// Reads every dict that is assigned to a variable with `skip` in its name.
 pub fn read(text: &str, list: &mut ListBuilder) -> Result<(), FileError> {
     let (tokens, comments) = python_tokens::parse(text)?;
-    let is_list_name = |token: &Token| matches!(token, Token::Word(name, _) if name.to_lowercase().contains("skip"));
-    for statement in tokens
-        .chunk_by(|one, next| one.line() == next.line())
-        .filter(|it| is_list_name(&it[0]))
-    {
-        match statement {
-            [.., equals, Token::Brackets("{", _, items)] if equals.is("=") => {
-                read_dict(items, &comments, list)?
-            }
-            _ => list.warn(statement[0].line(), NOT_A_LITERAL),
+    for statement in tokens.chunk_by(|left, right| left.line() == right.line()) {
+        let Token::Word {
+            text: variable,
+            line,
+        } = &statement[0]
+        else {
+            continue;
+        };
+        if !variable.to_lowercase().contains("skip") {
+            continue;
+        }
+
+        if let [.., operator, value] = statement
+            && operator.is_word("=")
+            && let Token::Brackets {
+                opening: "{",
+                inside,
+                ..
+            } = value
+        {
+            read_dict(inside, &comments, list)?;
+        } else {
+            list.warn(*line, NOT_A_LITERAL);
         }
     }
     Ok(())
 }
 
 fn read_dict(
-    items: &[Token],
+    tokens: &[Token<'_>],
     comments: &CommentsByLine,
     list: &mut ListBuilder,
 ) -> Result<(), FileError> {
-    let mut files = IndexMap::default();
-    for item in items
-        .split(|token| token.is(","))
-        .filter(|item| !item.is_empty())
-    {
-        let line = item[0].line();
-        let (key, value) = item.split_at(
-            item.iter()
-                .position(|token| token.is(":"))
-                .unwrap_or_default(),
-        );
-        let file = text::name(&joined(key)).into_owned();
-        if file.is_empty() {
-            list.warn(line, NOT_A_LITERAL);
-        } else if let Some((earlier, _)) = files.insert(file.clone(), (line, &value[1..])) {
-            list.warn(line, &duplicate(&file, earlier, line));
-        }
-    }
-    let by_stem = files
+    let files = values_by_file(tokens, list);
+    let modules_by_stem = files
         .keys()
-        .map(|file| module(file))
+        .map(|file| module_of(file))
         .into_group_map_by(|module| stem(module).to_owned());
-    for (file, (line, value)) in &files {
-        let module = module(file);
-        let namesakes = by_stem
-            .get(stem(&module))
-            .into_iter()
-            .flatten()
-            .take(MAX_VALUES);
-        let other_modules = namesakes
-            .filter(|other| other.ends_with(&format!(".{module}")))
-            .cloned()
-            .collect_vec();
-        let mut words = Vec::new();
-        add_words(value, &mut words, list);
-        let mut block = Block::new(comments.at(*line).on_the_line());
-        for (word, line) in words {
-            let listing = Listing {
-                test: format!("{file}::{word}"),
-                ..block.listing(&word, line, &comments.at(line))
-            };
+
+    for (file, value) in &files {
+        let module = module_of(file);
+        let other_modules = modules_ending_in(&module, &modules_by_stem);
+        let mut keywords = Vec::new();
+        collect_keywords(value.tokens, &mut keywords, list);
+
+        let mut block = Block::new(comments.at(value.line).on_the_line());
+        for Keyword { word, line } in keywords {
+            let mut listing = block.listing(&word, line, &comments.at(line));
+            listing.test = format!("{file}::{word}");
             let matcher = SkipMatcher::Keyword {
                 module: module.clone(),
                 word,
@@ -91,56 +100,99 @@ fn read_dict(
     Ok(())
 }
 
-/// The strings among the tokens, as one.
-fn joined(tokens: &[Token]) -> String {
-    tokens
+/// Splits a dict into its items. The last of a duplicated key wins, as in Python.
+fn values_by_file<'a>(
+    tokens: &'a [Token<'a>],
+    list: &mut ListBuilder,
+) -> IndexMap<String, FileValue<'a>> {
+    let mut files = IndexMap::default();
+    for item in tokens.split(|token| token.is_word(",")) {
+        let Some(line) = item.first().map(Token::line) else {
+            continue;
+        };
+        let Some(colon) = item.iter().position(|token| token.is_word(":")) else {
+            list.warn(line, NOT_A_LITERAL);
+            continue;
+        };
+        let file = text::name(&concatenate_strings(&item[..colon])).into_owned();
+        if file.is_empty() {
+            list.warn(line, NOT_A_LITERAL);
+            continue;
+        }
+
+        let tokens = &item[colon + 1..];
+        if let Some(earlier) = files.insert(file.clone(), FileValue { line, tokens }) {
+            list.warn(line, &duplicate_key_warning(&file, earlier.line, line));
+        }
+    }
+    files
+}
+
+/// Returns the dict's other modules whose names end in this one, such as `nn.test_a` for `test_a`.
+///
+/// They have their own keywords, so this module's must not be applied to them.
+fn modules_ending_in(module: &str, modules_by_stem: &HashMap<String, Vec<String>>) -> Vec<String> {
+    let Some(same_stem) = modules_by_stem.get(stem(module)) else {
+        return Vec::new();
+    };
+    let ending = format!(".{module}");
+    same_stem
         .iter()
-        .filter_map(|token| {
-            if let Token::Text(text, _) = token {
-                Some(*text)
-            } else {
-                None
-            }
-        })
+        .take(MAX_VALUES)
+        .filter(|candidate| candidate.ends_with(&ending))
+        .cloned()
         .collect()
 }
 
-fn add_words(value: &[Token], words: &mut Vec<(String, usize)>, list: &mut ListBuilder) {
-    for item in value.split(|token| token.is(",")) {
-        let is_literal = |token: &Token| {
-            token.is("+") || matches!(token, Token::Text(text, _) if !text.contains('{'))
+/// Collects the literal strings in a value, at any depth of tuples and lists.
+fn collect_keywords(value: &[Token<'_>], keywords: &mut Vec<Keyword>, list: &mut ListBuilder) {
+    for item in value.split(|token| token.is_word(",")) {
+        let line = match item {
+            [] | [Token::Word { text: "None", .. }] => continue,
+            [first, ..] => first.line(),
         };
-        match item {
-            [] | [Token::Word("None", _)] => {}
-            [Token::Brackets(_, _, inside)] => add_words(inside, words, list),
-            [first, ..] if item.iter().all(is_literal) => {
-                words.extend(
-                    Some((joined(item).trim().to_owned(), first.line()))
-                        .filter(|(word, _)| !word.is_empty()),
-                );
+
+        if item.iter().all(is_part_of_literal) {
+            let word = concatenate_strings(item).trim().to_owned();
+            if !word.is_empty() {
+                keywords.push(Keyword { word, line });
             }
-            [first, ..] => {
-                // Of `SHARED + ("a",)`, the tuple can be read.
-                for part in item.split(|token| token.is("+")) {
-                    match part {
-                        [Token::Brackets(_, _, inside)] => add_words(inside, words, list),
-                        _ => list.warn(first.line(), NOT_A_LITERAL),
-                    }
-                }
+            continue;
+        }
+        // Even of `SHARED + ("a",)`, the tuple can be read.
+        for operand in item.split(|token| token.is_word("+")) {
+            match operand {
+                [Token::Brackets { inside, .. }] => collect_keywords(inside, keywords, list),
+                _ => list.warn(line, NOT_A_LITERAL),
             }
         }
     }
 }
 
-/// `nn.test_a` of `../../test/nn/test_a.py` or `{FOLDER}/nn/test_a.py`: the part that every run has in its suite.
-fn module(file: &str) -> String {
-    let path =
-        regex!(r"^(?:.*(?:\.\.|\})[/\\]+(?:test[/\\]+)?)?(.*?)(?:\.py)?$").replace(file, "$1");
+/// Whether the token is a `+`, or a string with no placeholder.
+fn is_part_of_literal(token: &Token<'_>) -> bool {
+    match token.as_string() {
+        Some(content) => !content.contains('{'),
+        None => token.is_word("+"),
+    }
+}
+
+fn concatenate_strings(tokens: &[Token<'_>]) -> String {
+    tokens.iter().filter_map(Token::as_string).collect()
+}
+
+/// Returns the part of a file's module that every run has in its suite.
+///
+/// That is `nn.test_a` for both `../../test/nn/test_a.py` and `{FOLDER}/nn/test_a.py`.
+fn module_of(file: &str) -> String {
+    let pattern = regex!(r"^(?:.*(?:\.\.|\})[/\\]+(?:test[/\\]+)?)?(?<path>.*?)(?:\.py)?$");
+    let path = pattern.replace(file, "$path");
     path.split(['/', '\\', '.'])
         .filter(|segment| !segment.is_empty())
         .join(".")
 }
 
+/// Returns the last segment of a module.
 fn stem(module: &str) -> &str {
     module.rsplit('.').next().unwrap_or(module)
 }

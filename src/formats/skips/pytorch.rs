@@ -1,78 +1,102 @@
-//! PyTorch's disabled tests: `"test_x (__main__.TestClass)": [issue number, issue URL, [platforms]]`.
+//! PyTorch's JSON of disabled tests.
+//!
+//! Each member is `"test_x (__main__.TestClass)": [issue number, issue URL, [platforms]]`.
 
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::builder::new_listing;
+use super::file::LineIndex;
 use super::{FileError, ListBuilder, file};
-use crate::parity::ledger::skip_lists::{Listing, SkipMatcher};
+use crate::parity::ledger::skip_lists::SkipMatcher;
+
+/// The issue that disables a test.
+struct Issue {
+    url: String,
+    platforms: Vec<String>,
+}
+
+/// Takes any JSON that no other format has taken. [`read`] then refuses what is not PyTorch's.
+pub fn recognises(_name: &str, text: &str) -> bool {
+    file::is_json(text)
+}
 
 pub fn read(text: &str, list: &mut ListBuilder) -> Result<(), FileError> {
-    let not_json = |error: serde_json::Error| match text.contains("(__main__.") {
-        true => FileError::Invalid(error.line(), format!("not valid JSON: {error}")),
-        false => FileError::Unrelated(format!("it is not valid JSON: {error}")),
-    };
-    let mut reader = serde_json::Deserializer::from_str(text);
-    // Keeps duplicate keys, and each value's place in the text.
-    let members =
-        tuple_vec_map::deserialize::<String, &RawValue, _>(&mut reader).map_err(not_json)?;
-    reader.end().map_err(not_json)?;
-    if !members.is_empty() && members.iter().all(|(key, _)| matcher(key).is_none()) {
-        return Err(FileError::Unrelated(
-            "it is JSON, but not of hip-tests, PyTorch, ONNX Runtime or IREE".into(),
+    let members = parse_members(text).map_err(|error| syntax_error(text, &error))?;
+    let names_a_test = members.iter().any(|(key, _)| matcher(key).is_some());
+    if !members.is_empty() && !names_a_test {
+        return Err(FileError::unrelated(
+            "it is JSON, but not of hip-tests, PyTorch, ONNX Runtime or IREE",
         ));
     }
-    let line_at = file::line_numbers(text);
-    for (test, raw) in members {
-        let line = line_at(raw.get().as_ptr().addr() - text.as_ptr().addr());
+
+    let lines = LineIndex::new(text);
+    for (test, value) in members {
+        // A raw value is a slice of the text, so its address gives its offset.
+        let offset = value.get().as_ptr().addr() - text.as_ptr().addr();
+        let line = lines.line_at(offset);
+
         let Some(matcher) = matcher(&test) else {
-            list.warn(
-                line,
-                &format!("{test} is left out: it is not written as test_x (__main__.TestClass)"),
-            );
+            let warning =
+                format!("{test} is left out: it is not written as test_x (__main__.TestClass)");
+            list.warn(line, &warning);
             continue;
         };
-        let (issue, on) = issue_and_platforms(raw).ok_or_else(|| {
-            FileError::Invalid(
-                line,
-                format!("{test} needs an issue's URL and a list of platforms"),
-            )
-        })?;
-        let reason = if issue.is_empty() {
-            String::new()
-        } else {
-            format!("Disabled by {issue}")
+        let Some(issue) = parse_issue(value) else {
+            let problem = format!("{test} needs an issue's URL and a list of platforms");
+            return Err(FileError::invalid(line, problem));
         };
-        list.add(
-            Listing {
-                test,
-                on,
-                reason,
-                line,
-                ..Listing::default()
-            },
-            matcher,
-        )?;
+
+        let mut listing = new_listing(&test, line);
+        listing.on = issue.platforms;
+        if !issue.url.is_empty() {
+            listing.reason = format!("Disabled by {}", issue.url);
+        }
+        list.add(listing, matcher)?;
     }
     Ok(())
 }
 
+/// Returns the object's members in order, including those with a duplicate key.
+fn parse_members(text: &str) -> serde_json::Result<Vec<(String, &RawValue)>> {
+    let mut deserializer = serde_json::Deserializer::from_str(text);
+    let members = tuple_vec_map::deserialize(&mut deserializer)?;
+    deserializer.end()?;
+    Ok(members)
+}
+
+/// Broken JSON is a mistake only in a file that clearly is PyTorch's.
+fn syntax_error(text: &str, error: &serde_json::Error) -> FileError {
+    if text.contains("(__main__.") {
+        FileError::invalid(error.line(), format!("not valid JSON: {error}"))
+    } else {
+        FileError::unrelated(format!("it is not valid JSON: {error}"))
+    }
+}
+
+/// Reads the array from its end, because only some revisions start it with the issue's number.
+fn parse_issue(value: &RawValue) -> Option<Issue> {
+    let mut elements: Vec<Value> = serde_json::from_str(value.get()).ok()?;
+    let platforms = serde_json::from_value(elements.pop()?).ok()?;
+    let url = serde_json::from_value(elements.pop()?).ok()?;
+    Some(Issue { url, platforms })
+}
+
+/// Reads unittest's `test_x (__main__.TestClass)`. Returns None for any other text.
 pub fn matcher(key: &str) -> Option<SkipMatcher> {
-    let (name, owner) = key.trim().strip_suffix(')')?.rsplit_once(" (")?;
+    let (name, class_path) = key.trim().strip_suffix(')')?.rsplit_once(" (")?;
     let name = name.trim();
-    let mut segments = owner.rsplit('.');
+    if !name.starts_with("test") || !class_path.contains('.') {
+        return None;
+    }
+
     // Python 3.11 and later repeat the method after the class.
-    let class = segments
-        .find(|segment| *segment != name)
-        .filter(|class| !class.is_empty() && owner.contains('.'))?;
-    (name.starts_with("test") && !class.contains(' ')).then(|| SkipMatcher::Pytorch {
+    let class = class_path.rsplit('.').find(|segment| *segment != name)?;
+    if class.is_empty() || class.contains(' ') {
+        return None;
+    }
+    Some(SkipMatcher::Pytorch {
         class: class.to_owned(),
         name: name.to_owned(),
     })
-}
-
-/// The issue's number comes first in some revisions only.
-fn issue_and_platforms(raw: &RawValue) -> Option<(String, Vec<String>)> {
-    let mut parts: Vec<Value> = serde_json::from_str(raw.get()).ok()?;
-    let platforms = serde_json::from_value(parts.pop()?).ok()?;
-    Some((serde_json::from_value(parts.pop()?).ok()?, platforms))
 }
