@@ -85,7 +85,8 @@ fn is_folder(id: &str) -> bool {
 
 /// Whether the text is like `package.module.Class`.
 ///
-/// With only two segments it is more likely googletest's `suite.name`, unless it starts with `test`.
+/// With only two segments it is more likely googletest's `suite.name`, unless it starts with
+/// `test`.
 fn is_dotted_id(id: &str) -> bool {
     let pattern = regex!(r"^(?:test\w*|[a-z_]\w*\.[\w*?]+)(?:\.[\w*?]+)+(?:\[.*\])?$");
     pattern.is_match(id) && !id.contains("DISABLED_")

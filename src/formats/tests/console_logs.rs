@@ -101,7 +101,8 @@ fn a_ctest_log_cut_before_its_last_verdict_is_never_complete() {
 
 #[test]
 fn ctest_verdicts_that_the_log_does_not_show_make_it_incomplete() {
-    let log = "Test project /b\n1/2 Test #1: a\r2/2 Test #2: b ...***Failed  0.1 sec\n50% tests passed, 1 tests failed out of 2";
+    let log = "Test project /b\n1/2 Test #1: a\r2/2 Test #2: b ...***Failed  0.1 sec\n\
+               50% tests passed, 1 tests failed out of 2";
     assert_says(&read_text("a.log", log).missing(), "1 of 2");
 }
 
@@ -186,7 +187,8 @@ fn a_ctest_run_that_a_log_hides_makes_it_incomplete() {
     let killed_inside = format!("{failed}Test project /inner\n{summary}{failed}{summary}");
     assert_says(&read_text("a.log", &killed_inside).missing(), "never ends");
     let before_pytorch = format!(
-        "{failed}{summary}Running test_ops 1/1 ... [2025-01-01 00:00:00]\ntest_ops 1/1 was successful\n"
+        "{failed}{summary}Running test_ops 1/1 ... [2025-01-01 00:00:00]\n\
+         test_ops 1/1 was successful\n"
     );
     assert_says(
         &read(&[passing("a.xml"), file("a.log", before_pytorch)]).missing(),

@@ -72,7 +72,8 @@ fn output_that_leaves_tests_out_is_incomplete() {
 fn verdicts_that_a_test_prints_do_not_count() {
     let log = fixture_text("lit/all.log").replace("# | PASS", "PASS");
     assert_eq!(read_text("a.log", &log).tests(), TESTS);
-    let log = "PASS: S :: a (1 of 2)\nPASS: S :: ghost (1 of 1)\nNOEXE: S :: b (2 of 2)\nPASS: T :: c (1 of 1)";
+    let log = "PASS: S :: a (1 of 2)\nPASS: S :: ghost (1 of 1)\n\
+               NOEXE: S :: b (2 of 2)\nPASS: T :: c (1 of 1)";
     assert_eq!(
         read_text("a.log", log).tests(),
         ["S.S::a: passed", "S.S::b: error", "T.T::c: passed"]

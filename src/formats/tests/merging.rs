@@ -6,53 +6,60 @@ use super::support::*;
 use crate::formats::Placement;
 use crate::parity::Merge;
 
-/// Tests `a`, `b`, `c`… by letter: `.` passes, `F` fails, `s` is skipped, and `-` is absent. It runs for ten seconds.
-fn suite(name: &str, start: Option<u32>, verdicts: &str) -> String {
-    let entry = |(test, verdict)| {
+/// Returns a suite that runs for ten seconds, with the tests `a`, `b`, `c` and so on.
+///
+/// Each has one letter in `verdicts`: `.` passes, `F` fails, `s` is skipped, and `-` is absent.
+fn suite(name: &str, start_second: Option<u32>, verdicts: &str) -> String {
+    let mut entries = String::new();
+    for (test, verdict) in ('a'..).zip(verdicts.chars()) {
         let child = match verdict {
+            '-' => continue,
             'F' => "<failure/>",
             's' => "<skipped/>",
             _ => "",
         };
-        format!(r#"<testcase classname="m" name="{test}">{child}</testcase>"#)
+        entries += &format!(r#"<testcase classname="m" name="{test}">{child}</testcase>"#);
+    }
+    let timestamp = match start_second {
+        Some(second) => format!("2026-03-02T10:00:{second:02}"),
+        None => String::new(),
     };
-    let entries = ('a'..)
-        .zip(verdicts.chars())
-        .filter(|(_, verdict)| *verdict != '-')
-        .map(entry)
-        .join("");
-    let timestamp = start
-        .map(|second| format!("2026-03-02T10:00:{second:02}"))
-        .unwrap_or_default();
     format!(r#"<testsuite name="{name}" time="10" timestamp="{timestamp}">{entries}</testsuite>"#)
 }
 
-/// `r` is a flaky pass.
+/// Returns a run's results in the letters of [`suite`], with `r` for a flaky pass.
 fn letters(run: &Run) -> String {
-    let letter = |line: &String| match line.split_once(": ").unwrap().1 {
-        "passed" => '.',
-        "passed, flaky" => 'r',
-        "failed" => 'F',
-        _ => 's',
-    };
-    run.tests().iter().map(letter).collect()
+    let mut letters = String::new();
+    for line in run.tests() {
+        let (_test, result) = line.split_once(": ").unwrap();
+        letters.push(match result {
+            "passed" => '.',
+            "passed, flaky" => 'r',
+            "failed" => 'F',
+            _ => 's',
+        });
+    }
+    letters
 }
 
+/// Each suite's starting second and verdicts.
 type Suites<'a> = &'a [(Option<u32>, &'a str)];
 
 fn as_files(suites: Suites<'_>) -> Vec<File> {
-    (0..)
-        .zip(suites)
-        .map(|(at, (start, verdicts))| file(&format!("{at}.xml"), suite("s", *start, verdicts)))
-        .collect()
+    let mut files = Vec::new();
+    for (index, (start, verdicts)) in suites.iter().enumerate() {
+        files.push(file(&format!("{index}.xml"), suite("s", *start, verdicts)));
+    }
+    files
 }
 
 fn as_one_file(suites: Suites<'_>) -> Vec<File> {
-    let all = (0..)
-        .zip(suites)
-        .map(|(at, (start, verdicts))| suite(&format!("s{at}"), *start, verdicts))
+    let xml = suites
+        .iter()
+        .enumerate()
+        .map(|(index, (start, verdicts))| suite(&format!("s{index}"), *start, verdicts))
         .join("");
-    vec![file("r.xml", format!("<testsuites>{all}</testsuites>"))]
+    vec![file("r.xml", format!("<testsuites>{xml}</testsuites>"))]
 }
 
 #[test]

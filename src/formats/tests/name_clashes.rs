@@ -68,7 +68,8 @@ fn pytorchs_raw_and_rewritten_reports_give_one_identity() {
 
 #[test]
 fn a_disabled_duplicate_leaves_the_plain_name_to_the_test_that_runs() {
-    let entries = r#"<testcase classname="S" name="DISABLED_Big" status="notrun" result="suppressed"/>
+    let entries = r#"
+        <testcase classname="S" name="DISABLED_Big" status="notrun" result="suppressed"/>
         <testcase classname="S" name="Big" status="run" result="completed"/>"#;
     let run = read_text(
         "r.xml",

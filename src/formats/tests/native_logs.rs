@@ -2,6 +2,7 @@
 
 use super::support::*;
 
+/// Returns googletest's two lines for one test.
 fn test(name: &str, marker: &str) -> String {
     format!("[ RUN      ] {name}\n[{marker}] {name} (1 ms)\n")
 }
@@ -22,6 +23,7 @@ fn end(tests: usize) -> String {
     format!("[==========] {tests} tests from 1 test suite ran. (9 ms total)\n")
 }
 
+/// Returns the whole output of a googletest program.
 fn program(tests: &[String]) -> String {
     start(tests.len()) + &tests.concat() + &end(tests.len())
 }
@@ -31,9 +33,8 @@ fn googletest_xml(class: &str, names: &[&str]) -> String {
         format!(r#"<testcase classname="{class}" name="{name}" status="run" result="completed"/>"#)
     };
     let entries: String = names.iter().map(entry).collect();
-    format!(
-        r#"<testsuites name="AllTests"><testsuite name="{class}">{entries}</testsuite></testsuites>"#
-    )
+    let suite = format!(r#"<testsuite name="{class}">{entries}</testsuite>"#);
+    format!(r#"<testsuites name="AllTests">{suite}</testsuites>"#)
 }
 
 /// A `ctest -V` log of one test.
@@ -43,16 +44,17 @@ fn ctest(number: u32, name: &str, arguments: &str, output: &str, verdict: &str) 
         .map(|line| format!("{number}: {line}\n"))
         .collect();
     format!(
-        "Test project /b\n    Start {number}: {name}\n{number}: Test command: /b/t {arguments}\n{output}\
-         1/1 Test #{number}: {name} ....{verdict}    0.50 sec\n100% tests passed, 0 tests failed out of 1\n"
+        "Test project /b\n    Start {number}: {name}\n\
+         {number}: Test command: /b/t {arguments}\n{output}\
+         1/1 Test #{number}: {name} ....{verdict}    0.50 sec\n\
+         100% tests passed, 0 tests failed out of 1\n"
     )
 }
 
 fn ctest_xml(name: &str, status: &str, output: &str) -> String {
     let out = format!("<system-out>{output}</system-out>");
-    junit(&format!(
-        r#"<testcase name="{name}" classname="{name}" time="0.501" status="{status}">{out}</testcase>"#
-    ))
+    let attributes = format!(r#"name="{name}" classname="{name}" time="0.501" status="{status}""#);
+    junit(&format!("<testcase {attributes}>{out}</testcase>"))
 }
 
 #[test]
@@ -161,7 +163,8 @@ fn ctest_names_are_the_same_in_every_run() {
         ]),
         want
     );
-    let repeated = "Start 1: a (run 1/2)\n1/1 Test #1: a ....Exit code 0xc0000409\n***Exception:  0.5 sec\n\
+    let repeated = "Start 1: a (run 1/2)\n1/1 Test #1: a ....Exit code 0xc0000409\n\
+                    ***Exception:  0.5 sec\n\
                     Start 1: a (run 2/2)\n    Test #1: a ....   Passed  0.5 sec\n";
     let run = read_text("a.log", repeated);
     assert_eq!(
@@ -332,7 +335,8 @@ fn bazels_console_gives_each_target() {
         &read_text("a.log", &log[..log.find("//gpu:fusion_test").unwrap()]).missing(),
         "is truncated",
     );
-    let configs = "//a:t (k8-opt)  FAILED in 1.0s\n//a:t (k8-dbg)  (cached) PASSED in 1.0s\nExecuted 1 out of 2 tests: x";
+    let configs = "//a:t (k8-opt)  FAILED in 1.0s\n//a:t (k8-dbg)  (cached) PASSED in 1.0s\n\
+                   Executed 1 out of 2 tests: x";
     assert_eq!(
         read_text("a.log", configs).tests(),
         ["//a:t::(whole suite): failed"]
@@ -349,7 +353,8 @@ fn bazels_console_gives_cases_only_if_it_shows_those_of_passing_targets_too() {
             ""
         )
     };
-    let summary = "//p:x   FAILED in 1.0s\n//p:y   PASSED in 1.0s\nExecuted 2 out of 2 tests: 1 test passes.\n";
+    let summary = "//p:x   FAILED in 1.0s\n//p:y   PASSED in 1.0s\n\
+                   Executed 2 out of 2 tests: 1 test passes.\n";
     let errors = shown("//p:x", fails("A.b")) + summary;
     assert_eq!(
         read_text("a.log", &errors).tests(),
@@ -374,10 +379,14 @@ fn a_bazel_tree_is_checked_against_its_build() {
         )
     };
     let tree = ["broken/shard_1_of_2", "leaks", "old", "other_gpu"].map(report);
-    let console = "//p:broken  FAILED TO BUILD\n//p:leaks  FAILED in 1.0s\n//p:other_gpu  SKIPPED\nExecuted 1 out of 3 tests: x";
-    let events = r#"{"id":{"testSummary":{"label":"//p:broken"}},"testSummary":{"overallStatus":"FAILED_TO_BUILD"}}
+    let console = "//p:broken  FAILED TO BUILD\n//p:leaks  FAILED in 1.0s\n\
+                   //p:other_gpu  SKIPPED\nExecuted 1 out of 3 tests: x";
+    let events = concat!(
+        r#"{"id":{"testSummary":{"label":"//p:broken"}},"#,
+        r#""testSummary":{"overallStatus":"FAILED_TO_BUILD"}}
         {"id":{"testSummary":{"label":"//p:leaks"}},"testSummary":{"overallStatus":"FAILED"}}
-        {"id":{"targetCompleted":{"label":"//p:other_gpu"}},"aborted":{"reason":"SKIPPED"}}"#;
+        {"id":{"targetCompleted":{"label":"//p:other_gpu"}},"aborted":{"reason":"SKIPPED"}}"#
+    );
     for build in [console, events] {
         let run = read(&[&tree[..], &[file("build", build)]].concat());
         assert_eq!(

@@ -6,7 +6,6 @@ use proptest::test_runner::RngSeed;
 
 use super::support::*;
 use super::writers::{Case, Status, native};
-use crate::formats::{Limits, Placement};
 use crate::parity::Status as Read;
 
 /// Each name ends in its position, as `_n3_`.
@@ -58,9 +57,10 @@ proptest! {
             let mut bytes = Vec::new();
             write(&mut bytes, &cases).unwrap();
             let whole = read(&[file(name, &bytes)]);
-            prop_assert_eq!((whole.tests().len(), whole.missing()), (cases.len(), String::new()), "{}", format);
-            let cut = [file(name, &bytes[..length.index(bytes.len())])];
-            let cut = try_read(&cut, &Placement::default(), &Limits::DEFAULT).map(Run::of).ok();
+            prop_assert_eq!(whole.tests().len(), cases.len(), "{}", format);
+            prop_assert_eq!(whole.missing(), "", "{}", format);
+
+            let cut = try_run(&[file(name, &bytes[..length.index(bytes.len())])]).ok();
             for (position, case) in cases.iter().enumerate() {
                 let want = [Read::Passed, Read::Failed, Read::Skipped][case.status as usize];
                 prop_assert_eq!(status_at(&whole, position), Some(want), "{}", format);

@@ -5,7 +5,8 @@ use std::io::Read;
 use super::support::*;
 use crate::formats::Limits;
 
-const OPS: &str = "\"backend_name\",\"op_name\",\"op_params\",\"test_mode\",\"supported\",\"error_message\",\"backend_reg_name\"\n";
+const OPS: &str = "\"backend_name\",\"op_name\",\"op_params\",\"test_mode\",\
+                   \"supported\",\"error_message\",\"backend_reg_name\"\n";
 
 fn op(backend: &str, parameters: &str, message: &str) -> String {
     format!("\"{backend}\",\"ADD\",\"{parameters}\",\"test\",\"1\",\"{message}\",\"\"\n")
@@ -120,15 +121,19 @@ fn piglits_json_and_xml_agree() {
         "api@gl-1.0@a.b": {"result": "skip", "out": "Test requires GL_ARB_sync\n"},
         "spec@c": {"result": "warn"},
         "spec@d": {"result": "crash", "out": "drawing\n", "err": "Assertion failed\n"},
-        "spec@e": {"result": "fail", "out": "Probe differs\n", "subtests": {"x.y": "fail", "z": "pass"}}}}"#;
+        "spec@e": {"result": "fail", "out": "Probe differs\n",
+            "subtests": {"x.y": "fail", "z": "pass"}}}}"#;
     let xml = r#"<testsuites><testsuite name="piglit">
         <testcase classname="piglit.api_.gl-1_0" name="a_b" status="skip">
-            <system-out>bin/a -auto&#10;Test requires GL_ARB_sync</system-out><skipped type="skip"/></testcase>
+            <system-out>bin/a -auto&#10;Test requires GL_ARB_sync</system-out>
+            <skipped type="skip"/></testcase>
         <testcase classname="piglit.spec" name="c" status="warn"/>
-        <testcase classname="piglit.spec" name="d" status="crash"><system-err>Assertion failed&#10;&#10;pid: [7]
+        <testcase classname="piglit.spec" name="d" status="crash">
+            <system-err>Assertion failed&#10;&#10;pid: [7]
             </system-err><system-out>bin/d&#10;drawing</system-out><error type="crash"/></testcase>
         <testsuite name="piglit.spec.e">
-            <testcase classname="piglit.spec.e" name="x.y" status="fail"><failure type="fail"/></testcase>
+            <testcase classname="piglit.spec.e" name="x.y" status="fail">
+                <failure type="fail"/></testcase>
             <testcase classname="piglit.spec.e" name="z" status="pass"/>
             <system-out>bin/e&#10;Probe differs</system-out></testsuite></testsuite></testsuites>"#;
     let runs = [
@@ -232,21 +237,10 @@ fn the_way_a_report_was_saved_changes_nothing() {
             format!("\u{feff}\n{}", text.replace('\n', "\r\n")).into_bytes(),
             text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         ];
-        for separator in b",;\t".iter().filter(|_| tables.contains(path)) {
-            let mut sheet = csv::WriterBuilder::new()
-                .flexible(true)
-                .delimiter(*separator)
-                .from_writer(Vec::new());
-            sheet.write_record(["Nightly", "", ""]).unwrap();
-            for row in csv::ReaderBuilder::new()
-                .has_headers(false)
-                .from_reader(text.as_bytes())
-                .records()
-            {
-                sheet.write_record(["", "", ""]).unwrap();
-                sheet.write_record(row.unwrap().iter().chain([""])).unwrap();
+        if tables.contains(path) {
+            for separator in *b",;\t" {
+                forms.push(as_saved_by_a_spreadsheet(&text, separator));
             }
-            forms.push(sheet.into_inner().unwrap());
         }
         for form in forms {
             let run = read(&[file("", form)]);
@@ -261,7 +255,10 @@ fn the_way_a_report_was_saved_changes_nothing() {
 
 #[test]
 fn a_piglit_test_may_lie_across_the_end_of_a_buffer() {
-    let test = r#""g@té": {"returncode": -9, "time": {"start": 1.5e0, "end": 2.5}, "result": "crash", "err": null}"#;
+    let test = concat!(
+        r#""g@té": {"returncode": -9, "time": {"start": 1.5e0, "end": 2.5}, "#,
+        r#""result": "crash", "err": null}"#
+    );
     let head = r#"{"__type__": "TestrunResult", "tests": {"#;
     for inside in 0..test.len() + 2 {
         let padding = " ".repeat((64 << 10) - head.len() - inside);
@@ -272,4 +269,21 @@ fn a_piglit_test_may_lie_across_the_end_of_a_buffer() {
             "{inside}"
         );
     }
+}
+
+/// Returns a CSV table with a title, empty rows, an empty column and another separator.
+fn as_saved_by_a_spreadsheet(table: &str, separator: u8) -> Vec<u8> {
+    let mut reader = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .from_reader(table.as_bytes());
+    let mut sheet = csv::WriterBuilder::new()
+        .flexible(true)
+        .delimiter(separator)
+        .from_writer(Vec::new());
+    sheet.write_record(["Nightly", "", ""]).unwrap();
+    for row in reader.records() {
+        sheet.write_record(["", "", ""]).unwrap();
+        sheet.write_record(row.unwrap().iter().chain([""])).unwrap();
+    }
+    sheet.into_inner().unwrap()
 }

@@ -61,7 +61,8 @@ fn as_junit(report: &Report) -> String {
     let entry = |(test, result): (&TestName, &Written)| {
         let message = escape(&result.message);
         let child = match result.status {
-            Status::Passed => if result.flaky { "<rerun/>" } else { "" }.to_owned(),
+            Status::Passed if result.flaky => "<rerun/>".to_owned(),
+            Status::Passed => String::new(),
             Status::Failed => format!(r#"<failure message="{message}"/>"#),
             Status::Xfailed => format!(r#"<skipped type="pytest.xfail" message="{message}"/>"#),
             status => format!(r#"<{status} message="{message}"/>"#),
@@ -80,8 +81,13 @@ fn as_junit(report: &Report) -> String {
 fn as_json_lines(report: &Report) -> String {
     let line = |(test, result): (&TestName, &Written)| {
         let record = serde_json::json!({
-            "suite": test.suite, "class": test.class, "name": test.name, "status": result.status,
-            "flaky": result.flaky, "seconds": f64::from(result.millis) / 1e3, "message": result.message,
+            "suite": test.suite,
+            "class": test.class,
+            "name": test.name,
+            "status": result.status,
+            "flaky": result.flaky,
+            "seconds": f64::from(result.millis) / 1e3,
+            "message": result.message,
         });
         format!("{record}\n")
     };
@@ -127,7 +133,7 @@ fn merged<'a>(
     (tests, RunSummary::of(&results, &catalog))
 }
 
-/// Generated reports that disagree on some tests, among real files that tell of the same runs twice.
+/// Generated reports that disagree on some tests, among real files that report some runs twice.
 fn files_of_a_run() -> impl Strategy<Value = Vec<File>> {
     prop::collection::vec((report("[xy]"), 1..3, any::<bool>()), 1..5).prop_map(|reports| {
         let mut files = under("bazel-testlogs/", &fixtures_in("runners/bazel/testlogs"));
@@ -152,6 +158,17 @@ fn files_of_a_run() -> impl Strategy<Value = Vec<File>> {
     })
 }
 
+/// The files of a run, and the same files in another order.
+fn files_in_two_orders() -> impl Strategy<Value = (Vec<File>, Vec<File>)> {
+    files_of_a_run().prop_flat_map(|files| (Just(files.clone()), Just(files).prop_shuffle()))
+}
+
+/// A position in a file, how many bytes to remove there, and the bytes to insert.
+fn edit() -> impl Strategy<Value = (Index, usize, Vec<u8>)> {
+    let inserted = prop::collection::vec(any::<u8>(), 0..4);
+    (any::<Index>(), 0..40_usize, inserted)
+}
+
 static SAMPLES: LazyLock<Vec<File>> = LazyLock::new(|| {
     let mut samples = fixtures_in("runners");
     let some = [fixture("gtest/repeat.xml"), fixture("gtest/crash.log")];
@@ -174,13 +191,15 @@ proptest! {
 
     #[test]
     fn any_order_or_split_of_the_same_files_gives_the_same_run(
-        (files, shuffled) in files_of_a_run().prop_flat_map(|files| (Just(files.clone()), Just(files).prop_shuffle())),
+        (files, shuffled) in files_in_two_orders(),
         per_upload in 1..8_usize,
     ) {
         let (tests, summary) = merged(shuffled.chunks(per_upload));
-let (want_tests, want) = merged([&*files].into_iter());
+        let (want_tests, want) = merged([&*files].into_iter());
         prop_assert_eq!(tests, want_tests);
-        prop_assert_eq!((summary.configs, summary.millis, summary.missing), (want.configs, want.millis, want.missing));
+        prop_assert_eq!(summary.configs, want.configs);
+        prop_assert_eq!(summary.millis, want.millis);
+        prop_assert_eq!(summary.missing, want.missing);
     }
 }
 
@@ -190,28 +209,32 @@ proptest! {
     #[test]
     fn a_truncated_report_is_refused_or_whole(sample: Index, length: Index) {
         let (name, bytes) = sample.get(&SAMPLES);
-        let cut = try_read(&[file(name, &bytes[..length.index(bytes.len())])], &Placement::default(), &Limits::DEFAULT);
+        let cut = try_run(&[file(name, &bytes[..length.index(bytes.len())])]);
         // Logs, CSV and JSON Lines have no end that could be missed.
-        if let Ok(reading) = cut && ![".log", ".csv", ".jsonl"].iter().any(|ending| name.ends_with(ending)) {
-            let run = Run::of(reading);
-            prop_assert!(!run.missing().is_empty() || run.tests() == read(&[file(name, bytes)]).tests(), "{name}");
+        let has_no_end = [".log", ".csv", ".jsonl"].iter().any(|ending| name.ends_with(ending));
+        if let Ok(run) = cut
+            && !has_no_end
+            && run.missing().is_empty()
+        {
+            prop_assert_eq!(run.tests(), read(&[file(name, bytes)]).tests(), "{}", name);
         }
     }
 
     #[test]
     fn a_mutated_file_is_refused_or_gives_text_that_can_be_stored(
         sample: Index,
-        edits in prop::collection::vec((any::<Index>(), 0..40_usize, prop::collection::vec(any::<u8>(), 0..4)), 1..4),
+        edits in prop::collection::vec(edit(), 1..4),
     ) {
         let (name, mut bytes) = sample.get(&SAMPLES).clone();
-        for (at, removed, inserted) in edits {
-            let at = at.index(bytes.len() + 1);
-            bytes.splice(at..bytes.len().min(at + removed), inserted);
+        for (position, removed, inserted) in edits {
+            let start = position.index(bytes.len() + 1);
+            let end = bytes.len().min(start + removed);
+            bytes.splice(start..end, inserted);
         }
-        let said = match try_read(&[(name, bytes)], &Placement::default(), &Limits::DEFAULT).map(Run::of) {
+        let text = match try_run(&[(name, bytes)]) {
             Ok(run) => run.tests().concat() + &run.facts().concat() + &run.warnings(),
             Err(refusal) => refusal.to_string(),
         };
-        prop_assert!(!said.contains('\0'), "{said:?}");
+        prop_assert!(!text.contains('\0'), "{text:?}");
     }
 }

@@ -10,7 +10,7 @@ fn log(name: &str) -> String {
     fixture_text(&format!("pytest-output/{name}.log"))
 }
 
-/// Without causes, which some verbosities do not show.
+/// Returns the run's tests without their causes, which some verbosities do not show.
 fn statuses(run: &Run) -> Vec<String> {
     run.tests()
         .iter()
@@ -191,7 +191,8 @@ fn a_run_that_stopped_early_is_incomplete_beside_its_xml_too() {
         .missing(),
         "internal error",
     );
-    let entry = r#"<testcase classname="pytest" name="internal"><error message="internal error"/></testcase>"#;
+    let entry = r#"<testcase classname="pytest" name="internal">
+        <error message="internal error"/></testcase>"#;
     assert_says(
         &read_text("a.xml", &junit(entry)).missing(),
         "internal error",
@@ -266,7 +267,8 @@ fn verdicts_are_found_among_other_output() {
         ("text[gw0] [1/1] PASSED a.py::t <- b.py", "t: passed"),
         ("..\\a.py::t PASSED 1m 3s", "t: passed"),
         (
-            "a.py::t PASSED\n= PASSES =\n- Captured stdout call -\n= test session starts =\nb.py::t FAILED\n= 1 failed in 1s =",
+            "a.py::t PASSED\n= PASSES =\n- Captured stdout call -\n\
+             = test session starts =\nb.py::t FAILED\n= 1 failed in 1s =",
             "t: passed",
         ),
     ];
@@ -292,7 +294,8 @@ fn verdicts_are_found_among_other_output() {
 #[test]
 fn an_xdist_group_is_no_part_of_a_name() {
     let entries = r#"<testcase classname="m" name="test_a[u@v]@gpu0"/>
-        <testcase classname="m" name="test_b@0"><failure/></testcase><testcase classname="m" name="test_b@1"/>"#;
+        <testcase classname="m" name="test_b@0"><failure/></testcase>
+        <testcase classname="m" name="test_b@1"/>"#;
     assert_eq!(
         read_text("a.xml", &junit(entries)).tests(),
         ["m::test_a[u@v]: passed", "m::test_b: failed"]
@@ -395,9 +398,8 @@ fn a_collector_may_list_more_tests_than_a_record_can_hold() {
             r#"{{"nodeid": "a.py", "outcome": "passed", "result": [{listed}], "other": [1]}}"#
         );
         let test = r#"{"nodeid": "a.py::t", "outcome": "passed"}"#;
-        format!(
-            r#"{{"created": 1, "exitcode": 0, "root": "/", "collectors": [{collector}], "tests": [{test}]}}"#
-        )
+        let session = r#""created": 1, "exitcode": 0, "root": "/""#;
+        format!(r#"{{{session}, "collectors": [{collector}], "tests": [{test}]}}"#)
     };
     let item = format!(
         r#"{{"nodeid": "a.py::t", "type": "Function", "note": "{}"}}"#,

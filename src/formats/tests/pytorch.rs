@@ -41,7 +41,8 @@ fn a_log_blames_the_tests_that_crashed_and_no_others() {
 #[test]
 fn the_runners_retry_lines_decide_which_test_crashed() {
     let retry = "stepcurrent: skipping 1 already run items. Running only test/a.py::C::b";
-    let flaky = "The following tests failed and then succeeded when run in a new process['test/a.py::C::b']";
+    let flaky = "The following tests failed and then succeeded when run \
+                 in a new process['test/a.py::C::b']";
     let table: [(&str, &[&str]); 5] = [
         (
             &format!("a.py::C::a\nSIGSEGV\n{retry}\na 1/1 failed!"),
@@ -55,7 +56,8 @@ fn the_runners_retry_lines_decide_which_test_crashed() {
         ),
         (
             &format!(
-                "{retry}\nTest succeeded in new process\na.py::C::c\nGot exit code 124\n{flaky}\na 1/1 failed!"
+                "{retry}\nTest succeeded in new process\na.py::C::c\n\
+                 Got exit code 124\n{flaky}\na 1/1 failed!"
             ),
             &["a::C::b: passed, flaky", "a::C::c: failed, timeout"],
         ),
@@ -76,7 +78,8 @@ fn the_runners_retry_lines_decide_which_test_crashed() {
 
 #[test]
 fn a_log_beside_reports_adds_only_what_they_miss() {
-    let entries = r#"<testcase classname="TestOps" name="test_flaky[a[0] b]"/><testcase classname="TestOps" name="test_ok"/>"#;
+    let entries = r#"<testcase classname="TestOps" name="test_flaky[a[0] b]"/>
+        <testcase classname="TestOps" name="test_ok"/>"#;
     let reports = under(
         "test-inductor-1-1_7/",
         &[report("inductor.test_ops", entries)],

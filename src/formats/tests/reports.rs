@@ -102,7 +102,8 @@ fn names_that_match_only_after_cleaning_stay_distinct() {
 
 #[test]
 fn a_declared_encoding_is_used() {
-    let report = b"<?xml version='1.0' encoding='ISO-8859-1'?><testsuite><testcase name='caf\xe9'/></testsuite>";
+    let report = b"<?xml version='1.0' encoding='ISO-8859-1'?>\
+                   <testsuite><testcase name='caf\xe9'/></testsuite>";
     assert_eq!(read(&[file("a.xml", report)]).tests(), ["café: passed"]);
 }
 
@@ -117,7 +118,8 @@ fn lines_before_a_report_are_ignored() {
 
 #[test]
 fn a_root_called_all_tests_is_not_always_a_listing() {
-    let report = r#"<testsuites name="AllTests"><testsuite name="S"><testcase classname="S" name="t"/></testsuite></testsuites>"#;
+    let report = r#"<testsuites name="AllTests">
+        <testsuite name="S"><testcase classname="S" name="t"/></testsuite></testsuites>"#;
     assert_eq!(read_text("a.xml", report).tests(), ["S::t: passed"]);
 }
 
@@ -221,10 +223,14 @@ fn a_googletest_that_never_started_is_no_pass() {
         ("1969-12-31T16:00:00Z", "skipped"),
         ("1970-01-01T00:02:13.417", "passed"),
     ] {
-        let entry = format!(
-            r#"<testcase name="t" status="run" result="completed" timestamp="{timestamp}" classname="s"/>"#
-        );
-        let test = serde_json::json!({"name": "t", "status": "RUN", "result": "COMPLETED", "timestamp": timestamp});
+        let attributes = format!(r#"status="run" result="completed" timestamp="{timestamp}""#);
+        let entry = format!(r#"<testcase name="t" {attributes} classname="s"/>"#);
+        let test = serde_json::json!({
+            "name": "t",
+            "status": "RUN",
+            "result": "COMPLETED",
+            "timestamp": timestamp,
+        });
         let json =
             format!(r#"{{"tests": 1, "testsuites": [{{"name": "s", "testsuite": [{test}]}}]}}"#);
         for run in [

@@ -6,7 +6,6 @@ use proptest::sample::{Index, select};
 use super::properties::seeded;
 use super::support::*;
 use super::writers::{Case, Status, python};
-use crate::formats::{Limits, Placement};
 
 const WHOLE_RUNS: [&str; 9] = [
     "pytest-output/odd.log",
@@ -57,37 +56,69 @@ fn the_way_a_file_was_saved_changes_nothing() {
     }
 }
 
+/// Tests with distinct names, whose parameters hold text that looks like pytest's own output.
+fn cases() -> impl Strategy<Value = Vec<Case>> {
+    let parameters = "(\\[([a-z :@é-]|::| - | PASSED | SKIPPED \\(){1,4}\\])?";
+    let status = select(&[Status::Passed, Status::Failed, Status::Skipped]);
+    let tests = prop::collection::btree_map(("m[ab]", "(Ca)?", parameters), status, 1..12);
+    tests.prop_map(|tests| {
+        let mut cases = Vec::new();
+        for ((suite, class, parameters), status) in tests {
+            cases.push(Case {
+                suite,
+                class,
+                name: format!("test_a{parameters}"),
+                status,
+                millis: 1250,
+                message: "no \"fp64\"".into(),
+            });
+        }
+        cases
+    })
+}
+
+/// Returns the line that [`Run::tests`] should have for a case.
+fn expected_line(case: &Case) -> String {
+    let status = format!("{:?}", case.status).to_lowercase();
+    if case.class.is_empty() {
+        format!("{}::{}: {status}", case.suite, case.name)
+    } else {
+        format!("{}::{}::{}: {status}", case.suite, case.class, case.name)
+    }
+}
+
+fn sorted_statuses(lines: &[String]) -> Vec<String> {
+    let mut statuses: Vec<_> = lines
+        .iter()
+        .map(|line| line.rsplit(' ').next().unwrap().to_owned())
+        .collect();
+    statuses.sort();
+    statuses
+}
+
+/// A line of a file, a position in it, and the text to insert there.
+fn damaged_line() -> impl Strategy<Value = (Index, Index, &'static str)> {
+    (
+        any::<Index>(),
+        any::<Index>(),
+        select(&["\n", "", "é", " "]),
+    )
+}
+
 proptest! {
     #![proptest_config(seeded(24))]
 
     #[test]
-    fn results_survive_a_write_and_a_read(
-        tests in prop::collection::btree_map(
-            ("m[ab]", "(Ca)?", "(\\[([a-z :@é-]|::| - | PASSED | SKIPPED \\(){1,4}\\])?"),
-            select(&[Status::Passed, Status::Failed, Status::Skipped]),
-            1..12,
-        ),
-    ) {
-        let case = |((suite, class, parameters), status): ((String, String, String), Status)| {
-            Case { suite, class, name: format!("test_a{parameters}"), status, millis: 1250, message: "no \"fp64\"".into() }
-        };
-        let cases = Vec::from_iter(tests.into_iter().map(case));
-        let mut want = Vec::from_iter(cases.iter().map(|case| {
-            let test = format!("{}::{}::{}", case.suite, case.class, case.name).replacen("::::", "::", case.class.is_empty().into());
-            format!("{test}: {}", format!("{:?}", case.status).to_lowercase())
-        }));
+    fn results_survive_a_write_and_a_read(cases in cases()) {
+        let mut want: Vec<_> = cases.iter().map(expected_line).collect();
         want.sort();
-        let statuses = |tests: &[String]| {
-            let mut statuses = Vec::from_iter(tests.iter().map(|test| test.rsplit(' ').next().unwrap().to_owned()));
-            statuses.sort();
-            statuses
-        };
         for (format, name, write) in python::WRITERS {
             let mut bytes = Vec::new();
             write(&mut bytes, &cases).unwrap();
             let run = read(&[file(name, bytes)]);
-            prop_assert_eq!((run.missing(), run.warnings()), (String::new(), String::new()), "{}", format);
-            prop_assert_eq!(statuses(&run.tests()), statuses(&want), "{}", format);
+            prop_assert_eq!(run.missing(), "", "{}", format);
+            prop_assert_eq!(run.warnings(), "", "{}", format);
+            prop_assert_eq!(sorted_statuses(&run.tests()), sorted_statuses(&want), "{}", format);
             if format.starts_with("pytest") || *format == "JSON Lines" {
                 prop_assert_eq!(&run.tests(), &want, "{}", format);
             }
@@ -101,25 +132,28 @@ proptest! {
     #[test]
     fn a_cut_file_is_refused_or_incomplete_or_whole(path in select(&WHOLE_RUNS), length: Index) {
         let (name, bytes) = fixture(path);
-        let cut = try_read(&[file(&name, &bytes[..length.index(bytes.len())])], &Placement::default(), &Limits::DEFAULT);
-        if let Ok(run) = cut.map(Run::of) {
-            prop_assert!(!run.missing().is_empty() || run.tests() == read(&[(name, bytes)]).tests());
+        let cut = try_run(&[file(&name, &bytes[..length.index(bytes.len())])]);
+        if let Ok(run) = cut
+            && run.missing().is_empty()
+        {
+            prop_assert_eq!(run.tests(), read(&[(name, bytes)]).tests());
         }
     }
 
     #[test]
     fn lines_in_any_order_and_cut_anywhere_are_read_without_a_panic(
         path in select(&WHOLE_RUNS),
-        pieces in prop::collection::vec((any::<Index>(), any::<Index>(), select(&["\n", "", "é", " "])), 1..40),
+        pieces in prop::collection::vec(damaged_line(), 1..40),
     ) {
         let text = fixture_text(path);
         let lines = Vec::from_iter(text.lines());
         let mut mixed = format!("{}\n", lines[0]);
-        for (line, at, inserted) in pieces {
+        for (line, position, inserted) in pieces {
             let line = line.get(&lines);
-            let (start, end) = line.split_at(line.floor_char_boundary(at.index(line.len() + 1)));
+            let position = line.floor_char_boundary(position.index(line.len() + 1));
+            let (start, end) = line.split_at(position);
             mixed.extend([start, inserted, end, "\n"]);
         }
-        drop(try_read(&[file("", mixed)], &Placement::default(), &Limits::DEFAULT));
+        drop(try_run(&[file("", mixed)]));
     }
 }

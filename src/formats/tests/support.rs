@@ -8,6 +8,7 @@ use crate::formats::input::{Content, FileRange, Input, files_at};
 use crate::formats::{self, Limits, Placement, ReadError, Reading};
 use crate::parity::{Catalog, Results, RunSummary, TestName};
 
+/// A file's name and content.
 pub type File = (String, Vec<u8>);
 
 pub fn file(name: &str, content: impl AsRef<[u8]>) -> File {
@@ -20,34 +21,29 @@ pub fn fixture_path(path: &str) -> PathBuf {
         .join(path)
 }
 
-/// A file under `tests/fixtures/runners`.
+/// Returns a file under `tests/fixtures/runners`.
 pub fn fixture(path: &str) -> File {
-    file(
-        path,
-        std::fs::read(fixture_path("runners").join(path)).unwrap(),
-    )
+    let content = std::fs::read(fixture_path("runners").join(path)).unwrap();
+    file(path, content)
 }
 
 pub fn fixture_text(path: &str) -> String {
-    String::from_utf8_lossy(&fixture(path).1).into_owned()
+    let (_name, content) = fixture(path);
+    String::from_utf8_lossy(&content).into_owned()
 }
 
-/// The files under a folder of `tests/fixtures`, named from there on.
+/// Returns the files under a folder of `tests/fixtures`, named from there on.
 pub fn fixtures_in(folder: &str) -> Vec<File> {
     let root = fixture_path(folder);
-    let read = |path: &Path| {
-        file(
-            path.strip_prefix(&root).unwrap().to_str().unwrap(),
-            std::fs::read(path).unwrap(),
-        )
-    };
-    files_at(&root)
-        .unwrap()
-        .iter()
-        .map(|found| read(&found.path))
-        .collect()
+    let mut files = Vec::new();
+    for found in files_at(&root).unwrap() {
+        let name = found.path.strip_prefix(&root).unwrap().to_str().unwrap();
+        files.push(file(name, std::fs::read(&found.path).unwrap()));
+    }
+    files
 }
 
+/// Returns the files with a prefix before their names.
 pub fn under(prefix: &str, files: &[File]) -> Vec<File> {
     files
         .iter()
@@ -55,6 +51,7 @@ pub fn under(prefix: &str, files: &[File]) -> Vec<File> {
         .collect()
 }
 
+/// Wraps `<testcase>` elements in a suite.
 pub fn junit(entries: &str) -> String {
     format!(r#"<testsuite name="s">{entries}</testsuite>"#)
 }
@@ -97,19 +94,22 @@ pub fn zip(files: &[File]) -> Vec<u8> {
     archive.finish().unwrap().into_inner()
 }
 
+/// Writes the files one after another to a temporary file, as the server does with a request.
 pub fn inputs(files: &[File]) -> Vec<Input> {
     let scratch = Arc::new(tempfile::tempfile().unwrap());
+    let mut inputs = Vec::new();
     let mut start = 0;
-    let input = |(name, content): &File| {
+    for (name, content) in files {
         scratch.as_ref().write_all(content).unwrap();
-        let range = FileRange::new(Arc::clone(&scratch), start, content.len() as u64);
-        start += content.len() as u64;
-        Input {
+        let length = content.len() as u64;
+        let range = FileRange::new(Arc::clone(&scratch), start, length);
+        inputs.push(Input {
             name: name.clone(),
             content: Content::FileRange(range),
-        }
-    };
-    files.iter().map(input).collect()
+        });
+        start += length;
+    }
+    inputs
 }
 
 pub fn try_read(
@@ -120,18 +120,22 @@ pub fn try_read(
     formats::read(&inputs(files), placement, Catalog::default(), limits)
 }
 
-pub fn read(files: &[File]) -> Run {
-    Run::of(try_read(files, &Placement::default(), &Limits::DEFAULT).unwrap())
+/// Reads files that may be refused, with the default placement and limits.
+pub fn try_run(files: &[File]) -> Result<Run, ReadError> {
+    try_read(files, &Placement::default(), &Limits::DEFAULT).map(Run::of)
 }
 
+pub fn read(files: &[File]) -> Run {
+    try_run(files).unwrap()
+}
+
+/// Reads the files with a given suite.
 pub fn read_as(suite: &str, files: &[File]) -> Run {
-    read_with(
-        &Placement {
-            suite: Some(suite.into()),
-            ..Placement::default()
-        },
-        files,
-    )
+    let placement = Placement {
+        suite: Some(suite.into()),
+        ..Placement::default()
+    };
+    read_with(&placement, files)
 }
 
 pub fn read_with(placement: &Placement, files: &[File]) -> Run {
@@ -143,22 +147,14 @@ pub fn read_text(name: &str, text: &str) -> Run {
 }
 
 pub fn read_path(path: &Path) -> Run {
-    let inputs: Vec<_> = files_at(path)
-        .unwrap()
-        .into_iter()
-        .map(Input::from)
-        .collect();
-    Run::of(
-        formats::read(
-            &inputs,
-            &Placement::default(),
-            Catalog::default(),
-            &Limits::DEFAULT,
-        )
-        .unwrap(),
-    )
+    let files = files_at(path).unwrap();
+    let inputs: Vec<_> = files.into_iter().map(Input::from).collect();
+    let placement = Placement::default();
+    let reading = formats::read(&inputs, &placement, Catalog::default(), &Limits::DEFAULT);
+    Run::of(reading.unwrap())
 }
 
+/// Returns the error for files that must be refused.
 pub fn refusal(files: &[File]) -> String {
     refusal_within(files, &Limits::DEFAULT)
 }
@@ -175,6 +171,7 @@ pub fn assert_says(text: &str, words: &str) {
     assert!(text.contains(words), "{text:?} does not say {words:?}");
 }
 
+/// What was read, and the run that it makes by itself.
 pub struct Run {
     pub reading: Reading,
     pub results: Results,

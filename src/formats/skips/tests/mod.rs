@@ -6,14 +6,14 @@ use crate::parity::ledger::skip_lists::{MAY_PASS, SkipIndex, SkipMatcher};
 use crate::parity::{Group, Test};
 
 fn read_all(files: &[(&str, &str)]) -> Result<SkipList, SkipListError> {
-    read(
-        &files
-            .iter()
-            .map(|(name, text)| (name.to_string(), text.as_bytes().to_vec()))
-            .collect::<Vec<_>>(),
-    )
+    let files: Vec<_> = files
+        .iter()
+        .map(|(name, text)| (name.to_string(), text.as_bytes().to_vec()))
+        .collect();
+    read(&files)
 }
 
+/// Returns the error for files that must be refused.
 fn refusal(files: &[(&str, &str)]) -> String {
     read_all(files).unwrap_err().to_string()
 }
@@ -22,7 +22,7 @@ fn list(name: &str, text: &str) -> SkipList {
     read_all(&[(name, text)]).unwrap()
 }
 
-/// `line|test|on|reason`.
+/// Describes each entry as `line|test|on|reason`.
 fn rows(list: &SkipList) -> Vec<String> {
     let row = |entry: &SkipEntry| {
         format!(
@@ -201,7 +201,8 @@ fn pytorch_takes_both_shapes_of_value() {
 
 #[test]
 fn a_plain_list_mixes_names_filters_and_node_ids() {
-    let text = "# Hangs\n-A.*:B.c\nUnit_x - long long  # b/1234567\n\ntests/test_a.py::TestB::test_c[x #1::y]\n\"a b\"\n";
+    let text = "# Hangs\n-A.*:B.c\nUnit_x - long long  # b/1234567\n\n\
+                tests/test_a.py::TestB::test_c[x #1::y]\n\"a b\"\n";
     let got = list("skips.txt", text);
     let node = "5|tests/test_a.py::TestB::test_c[x #1::y]||";
     assert_eq!(
@@ -230,7 +231,8 @@ fn a_plain_list_mixes_names_filters_and_node_ids() {
 
 #[test]
 fn a_sheet_reads_as_a_spreadsheet_saves_it() {
-    let text = "\u{feff}Skips;;\r\n\r\nTest File;Test Name;Test Class;Skip Reason;Assignee;Comments\r\n\
+    let text = "\u{feff}Skips;;\r\n\r\n\
+                Test File;Test Name;Test Class;Skip Reason;Assignee;Comments\r\n\
         m_dist-nccl;test_a;test.m.T;Solver;kim;\"slow; GPUBUG-12\"\r\nm;test_b;T;\0;;\r\n\r\n\
         m_dist-nccl;test_a;test.m.T;Other;;\r\n;;;;;\r\n";
     let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -282,7 +284,7 @@ fn what_is_no_list_is_refused_with_its_cause() {
     }
 }
 
-/// `test|tickets`.
+/// Describes each entry as `test|tickets`.
 fn tickets(list: &SkipList) -> Vec<String> {
     list.entries
         .iter()
@@ -290,6 +292,8 @@ fn tickets(list: &SkipList) -> Vec<String> {
         .collect()
 }
 
+/// Asserts that a list covers the tests in `covered`, and none in `others`.
+///
 /// Tests are written `suite|class|name`.
 #[track_caller]
 fn covers(text: &str, covered: &[&str], others: &[&str]) {
@@ -308,12 +312,11 @@ fn covers_in(file: &str, text: &str, covered: &[&str], others: &[&str]) {
             suite: suite.into(),
             class: class.into(),
         };
-        let is_found = !index
-            .matching(Test {
-                group: &group,
-                name,
-            })
-            .is_empty();
+        let test = Test {
+            group: &group,
+            name,
+        };
+        let is_found = !index.matching(test).is_empty();
         assert_eq!(
             is_found,
             covered.contains(candidate),
@@ -562,8 +565,12 @@ exclude_gpu:
 
 #[test]
 fn disabled_tests_are_told_from_comments() {
-    let text = r#"{"DisabledTests": ["TODO", "Perf_copy<int, float>", "Stress_alloc large sizes", "hipFree",
-        "Unit_a and Unit_b fail on Navi", "Unit_a", "Note: slow", "Unit_b - long long"]}"#;
+    let text = concat!(
+        r#"{"DisabledTests": ["TODO", "Perf_copy<int, float>", "#,
+        r#""Stress_alloc large sizes", "hipFree","#,
+        "\n",
+        r#""Unit_a and Unit_b fail on Navi", "Unit_a", "Note: slow", "Unit_b - long long"]}"#,
+    );
     let got = list("f", text);
     let want = [
         "1|Perf_copy<int, float>||TODO",
@@ -628,10 +635,12 @@ fn a_heading_ends_at_its_count_or_at_an_empty_line() {
         "Unit_h", "Unit_c"]}"#;
     let mut got = tickets(&list("f", text));
     got.sort();
-    let want = "Unit_a - char|GPUBUG-1 Unit_a - int|GPUBUG-1 Unit_b| Unit_c|GPUBUG-2 Unit_d|GPUBUG-2 Unit_e| \
+    let want = "Unit_a - char|GPUBUG-1 Unit_a - int|GPUBUG-1 Unit_b| \
+                Unit_c|GPUBUG-2 Unit_d|GPUBUG-2 Unit_e| \
                 Unit_f|GPUBUG-4,GPUBUG-3 Unit_g|GPUBUG-3 Unit_h|";
     assert_eq!(got.join(" "), want);
-    let plain = "# The next test: GPUBUG-1\nA.b # slow\nA.c\n# The following test cases: GPUBUG-2\nA.d\nA.e\n";
+    let plain = "# The next test: GPUBUG-1\nA.b # slow\nA.c\n\
+                 # The following test cases: GPUBUG-2\nA.d\nA.e\n";
     assert_eq!(
         tickets(&list("f", plain)),
         ["A.b|GPUBUG-1", "A.c|", "A.d|GPUBUG-2", "A.e|GPUBUG-2"]

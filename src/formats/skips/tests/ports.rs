@@ -1,4 +1,5 @@
-//! The lists of Triton, TensorRT-LLM, Mesa, ONNX Runtime, torch-xpu-ops, chipStar, cuML, the array API and IREE.
+//! The lists of Triton, TensorRT-LLM, Mesa, ONNX Runtime, torch-xpu-ops, chipStar, cuML,
+//! the array API and IREE.
 
 use super::*;
 
@@ -260,7 +261,8 @@ LLVM_MAJOR_VERSION_20:
 
 #[test]
 fn cumls_ids_are_exact_without_the_class() {
-    let text = "- reason: One\n  tests:\n  - p.m::t[a*]\n  - p.m::u\n- tests: [p.m::u]\n  reason: Two\n  strict: false\n";
+    let text = "- reason: One\n  tests:\n  - p.m::t[a*]\n  - p.m::u\n\
+                - tests: [p.m::u]\n  reason: Two\n  strict: false\n";
     assert_eq!(
         rows(&list("f", text)),
         ["3|p.m::t[a*]||One", "4|p.m::u||One; Two"]
@@ -278,7 +280,8 @@ fn cumls_ids_are_exact_without_the_class() {
 
 #[test]
 fn irees_entries_are_folders() {
-    let text = r#"{"config_name": "gpu", "iree_compile_flags": ["--x"], "skip_run_tests": ["onnx/node/test_a",],
+    let text = r#"{"config_name": "gpu", "iree_compile_flags": ["--x"],
+        "skip_run_tests": ["onnx/node/test_a",],
         "tests_and_expected_outcomes": {"a.py::t[x]": "fail-run", "a.py::t[y]": "pass"}}"#;
     let file = "run_module_io_flags.txt.model.mlir||gpu";
     let [listed, longer] =
