@@ -34,83 +34,95 @@ pub struct FlakyTest {
     pub summary: String,
 }
 
-/// Those that fail most often come first.
-async fn ranked(gaps: &Gaps, query: &FlakyQuery) -> Result<Vec<(RenamedId, Series, Record)>> {
-    let Gaps {
-        project, history, ..
-    } = gaps;
-    let flaky = query.steady != Some(true);
-    let platform = project.platform(&query.platform)?;
-    let catalog = history.results.catalog().await?;
-    let all_series = project.chosen_series(
-        &platform,
-        query.series.as_deref(),
-        &project.settings.default_branch,
-    )?;
-    let written = project.query(query.r#where.as_deref(), Facts::History)?;
-    let chosen = match written.is_empty() {
-        true => None,
-        false => Some(
-            gaps.tests_where(&written, std::slice::from_ref(&platform))
-                .await?,
-        ),
-    };
-    let is_chosen = |test| {
-        chosen
-            .as_ref()
-            .is_none_or(|chosen| chosen.binary_search(&test).is_ok())
-    };
-    let mut tests = Vec::new();
-    for series in &all_series {
-        let records = history.latest_records(&platform, series).await?;
-        let wanted = records
-            .iter()
-            .filter(|(test, record)| record.flaky == flaky && is_chosen(**test));
-        tests.extend(wanted.map(|(&test, &record)| (test, series.clone(), record)));
-    }
-    let rank = |record: &Record| {
-        if flaky {
-            (record.failure_rate(), record.flips)
-        } else {
-            (record.failing_for.into(), 0)
-        }
-    };
-    tests.sort_by(|(a, a_series, one), (b, b_series, other)| {
-        let by_name = || (catalog.test(*a), a_series).cmp(&(catalog.test(*b), b_series));
-        rank(other)
-            .partial_cmp(&rank(one))
-            .unwrap_or(Ordering::Equal)
-            .then_with(by_name)
-    });
-    Ok(tests)
+/// A test with its record in one series.
+struct Entry {
+    test: RenamedId,
+    series: Series,
+    record: Record,
 }
 
+/// Returns a page of the flaky tests, or of the steadily failing ones.
 pub async fn list(gaps: &Gaps, query: &FlakyQuery, paging: Paging) -> Result<Page<FlakyTest>> {
     let catalog = gaps.results.catalog().await?;
-    Ok(
-        paging.of(&ranked(gaps, query).await?, |(test, series, record)| {
-            FlakyTest {
-                test: catalog.test(*test).into(),
-                series: series.name(),
-                summary: record.summary(),
-                record: *record,
-            }
-        }),
-    )
+    let entries = ranked(gaps, query).await?;
+    Ok(paging.of(&entries, |entry| FlakyTest {
+        test: catalog.test(entry.test).into(),
+        series: entry.series.name(),
+        summary: entry.record.summary(),
+        record: entry.record,
+    }))
 }
 
-/// Every listed test, as the platform names it.
+/// Returns every listed test, as the platform's own files name it.
 pub async fn tests(gaps: &Gaps, query: &FlakyQuery) -> Result<Vec<TestName>> {
-    let tests = ranked(gaps, query)
-        .await?
-        .into_iter()
-        .map(|(test, ..)| test);
-    match gaps
+    let entries = ranked(gaps, query).await?;
+    let platform = gaps.project.platform(&query.platform)?;
+    let runs = gaps.project.shown_runs(&platform);
+    let Some(run) = runs.first() else {
+        return Ok(Vec::new());
+    };
+    let tests = entries.into_iter().map(|entry| entry.test);
+    gaps.results.as_written(run, tests).await
+}
+
+/// Returns the tests that the query asks for, the worst first.
+async fn ranked(gaps: &Gaps, query: &FlakyQuery) -> Result<Vec<Entry>> {
+    let project = &gaps.project;
+    let wants_flaky = query.steady != Some(true);
+    let platform = project.platform(&query.platform)?;
+    let branch = &project.settings.default_branch;
+    let all_series = project.chosen_series(&platform, query.series.as_deref(), branch)?;
+    let matching = matching_tests(gaps, query, &platform).await?;
+
+    let mut entries = Vec::new();
+    for series in &all_series {
+        let records = gaps.history.latest_records(&platform, series).await?;
+        for (&test, &record) in records.iter() {
+            let is_match = match &matching {
+                Some(matching) => matching.binary_search(&test).is_ok(),
+                None => true,
+            };
+            if is_match && record.flaky == wants_flaky {
+                entries.push(Entry {
+                    test,
+                    series: series.clone(),
+                    record,
+                });
+            }
+        }
+    }
+
+    let catalog = gaps.results.catalog().await?;
+    entries.sort_by(|left, right| {
+        worst_first(&left.record, &right.record)
+            .then_with(|| catalog.test(left.test).cmp(&catalog.test(right.test)))
+            .then_with(|| left.series.cmp(&right.series))
+    });
+    Ok(entries)
+}
+
+/// Returns the sorted tests for which the query's `where` holds, or None if it has no condition.
+async fn matching_tests(
+    gaps: &Gaps,
+    query: &FlakyQuery,
+    platform: &Platform,
+) -> Result<Option<Vec<RenamedId>>> {
+    let condition = gaps
         .project
-        .shown_runs(&gaps.project.platform(&query.platform)?)
-        .first()
-    {
-        Some(run) => gaps.results.as_written(run, tests).await,
-        None => Ok(Vec::new()),
+        .query(query.r#where.as_deref(), Facts::History)?;
+    if condition.is_empty() {
+        return Ok(None);
+    }
+    let platforms = std::slice::from_ref(platform);
+    Ok(Some(gaps.tests_where(&condition, platforms).await?))
+}
+
+/// Orders two flaky tests by how often they fail, and two steady ones by how long they have.
+fn worst_first(left: &Record, right: &Record) -> Ordering {
+    if left.flaky {
+        let by_rate = right.failure_rate().total_cmp(&left.failure_rate());
+        by_rate.then(right.flips.cmp(&left.flips))
+    } else {
+        right.failing_for.cmp(&left.failing_for)
     }
 }

@@ -9,10 +9,14 @@ use crate::parity::query::{Facts, Term, TestQuery, Value};
 use crate::parity::{Platform, RenamedId, Results, Status, TestName};
 use crate::service::{Gaps, Page, Paging, Result, StoredResults, Wait};
 
+/// Further words of a search are ignored.
+const MOST_WORDS: usize = 8;
+
 #[derive(Clone, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct SearchQuery {
-    /// Words that must each stand in the test's suite, class or name; or the id that its runner prints.
+    /// Words that must each stand in the test's suite, class or name; or the id that its runner
+    /// prints.
     pub q: Option<String>,
     /// A query. A term about a row's platform holds if it does on any.
     pub r#where: Option<String>,
@@ -33,6 +37,35 @@ pub struct Found {
     pub tests: Page<TestWithStatuses>,
 }
 
+/// Returns a page of the tests that are found, the closest matches first.
+pub async fn search(gaps: &Gaps, query: &SearchQuery, paging: Paging) -> Result<Found> {
+    let mut found = find(gaps, query).await?;
+    let catalog = gaps.results.catalog().await?;
+    let choose_page = move || {
+        // The shortest names are the closest matches.
+        let rank = |&test: &RenamedId| (catalog.names.name(test).len(), test);
+        paging.sort(&mut found, |left, right| rank(left).cmp(&rank(right)));
+        paging.of(&found, |test| *test)
+    };
+    let page = gaps.service.compute(choose_page).await?;
+
+    let platforms = gaps.project.columns();
+    let tests = with_statuses(&gaps.results, page, &platforms).await?;
+    Ok(Found { platforms, tests })
+}
+
+/// Returns every test that is found, under each name that it has had.
+pub async fn tests(gaps: &Gaps, query: &SearchQuery) -> Result<Vec<TestName>> {
+    let found = find(&gaps.waiting(Wait::Forever), query).await?;
+    let catalog = gaps.results.catalog().await?;
+    let no_run = Results::default();
+    Ok(found
+        .into_iter()
+        .flat_map(|test| catalog.as_written(test, &no_run))
+        .collect())
+}
+
+/// Adds to each test of a page its name, and its latest status on each of these platforms.
 pub async fn with_statuses(
     results: &StoredResults,
     page: Page<RenamedId>,
@@ -43,86 +76,60 @@ pub async fn with_statuses(
         .iter()
         .flat_map(|platform| results.project.shown_runs(platform))
         .collect();
-    let by_run = results.statuses(&runs, &page.items).await?;
-    let mut positions = 0..;
-    Ok(page.map(|id| {
-        let at = positions.next().unwrap_or_default();
-        let mut statuses: BTreeMap<_, _> = platforms
-            .iter()
-            .map(|platform| (platform.clone(), Status::Missed))
-            .collect();
-        for (run, of_run) in runs.iter().zip(&by_run) {
-            if let Some(worst) = statuses.get_mut(&run.platform) {
-                *worst = std::cmp::max_by_key(*worst, of_run[at].0, |status| status.severity());
+    let statuses_by_run = results.statuses(&runs, &page.items).await?;
+
+    let all_missed: BTreeMap<_, _> = platforms
+        .iter()
+        .map(|platform| (platform.clone(), Status::Missed))
+        .collect();
+    let mut position = 0;
+    Ok(page.map(|test| {
+        let mut statuses = all_missed.clone();
+        for (run, of_run) in runs.iter().zip(&statuses_by_run) {
+            let (status, _) = of_run[position];
+            if let Some(worst) = statuses.get_mut(&run.platform)
+                && status.severity() >= worst.severity()
+            {
+                *worst = status;
             }
         }
+        position += 1;
         TestWithStatuses {
-            test: catalog.test(id).into(),
+            test: catalog.test(test).into(),
             statuses,
         }
     }))
 }
 
-/// None unless something is asked.
-async fn find(gaps: &Gaps, query: &SearchQuery) -> Result<Vec<RenamedId>> {
-    let text = query.q.as_deref().unwrap_or_default().trim();
+/// Returns the tests that match both parts of the search. An empty search finds nothing.
+async fn find(gaps: &Gaps, search: &SearchQuery) -> Result<Vec<RenamedId>> {
+    let project = &gaps.project;
+    let by_text = text_query(search.q.as_deref().unwrap_or_default().trim())?;
+    let by_condition = project.query(search.r#where.as_deref(), Facts::History)?;
+
+    let query = TestQuery::All(vec![by_text, by_condition]);
+    if query.is_empty() {
+        return Ok(Vec::new());
+    }
+    gaps.tests_where(&query, &project.columns()).await
+}
+
+/// Returns a query for the tests whose full name has each word of the text.
+fn text_query(text: &str) -> Result<TestQuery> {
     let words = text
         .split_whitespace()
         .flat_map(|word| word.split("::"))
-        .filter(|word| !word.is_empty())
-        .take(8);
-    let words = words
-        .map(|word| Ok(TestQuery::in_full_name(&Value::within(word)?)))
-        .collect::<Result<_>>()?;
-    let mut by_words = TestQuery::All(words);
+        .filter(|word| !word.is_empty());
+    let mut conditions = Vec::new();
+    for word in words.take(MOST_WORDS) {
+        conditions.push(TestQuery::in_full_name(&Value::within(word)?));
+    }
+    let by_words = TestQuery::All(conditions);
+
+    // The text may be an id as a runner prints it, such as `Suite.test`.
     if text.contains(['.', ':']) {
-        by_words = TestQuery::Any(vec![
-            by_words,
-            TestQuery::Term(Term::Name(Value::within(text)?)),
-        ]);
+        let by_id = TestQuery::Term(Term::Name(Value::within(text)?));
+        return Ok(TestQuery::Any(vec![by_words, by_id]));
     }
-    let query = TestQuery::All(vec![
-        by_words,
-        gaps.project
-            .query(query.r#where.as_deref(), Facts::History)?,
-    ]);
-    if query.is_empty() {
-        Ok(Vec::new())
-    } else {
-        gaps.tests_where(&query, &gaps.project.columns()).await
-    }
-}
-
-pub async fn search(gaps: &Gaps, query: &SearchQuery, paging: Paging) -> Result<Found> {
-    let Gaps {
-        project,
-        results,
-        service,
-        ..
-    } = gaps;
-    let (mut found, catalog) = (find(gaps, query).await?, results.catalog().await?);
-    let page = move || {
-        // The shortest names are the closest matches.
-        let key = |&id: &RenamedId| (catalog.names.name(id).len(), id);
-        paging.sort(&mut found, |a, b| key(a).cmp(&key(b)));
-        paging.of(&found, |id| *id)
-    };
-    let platforms = project.columns();
-    Ok(Found {
-        tests: with_statuses(results, service.compute(page).await?, &platforms).await?,
-        platforms,
-    })
-}
-
-/// Every test that is found, under each name that it has had.
-pub async fn tests(gaps: &Gaps, query: &SearchQuery) -> Result<Vec<TestName>> {
-    let (found, catalog) = (
-        find(&gaps.waiting(Wait::Forever), query).await?,
-        gaps.results.catalog().await?,
-    );
-    let no_run = Results::default();
-    Ok(found
-        .into_iter()
-        .flat_map(|test| catalog.as_written(test, &no_run))
-        .collect())
+    Ok(by_words)
 }

@@ -12,24 +12,25 @@ use crate::parity::compare::parameter_sets::Family;
 use crate::parity::history::flakiness::{Record, RunResult, Window};
 use crate::parity::rules::Rule;
 use crate::parity::{
-    Outcome, Platform, Position, Results, Role, Run, RunId, Slot, Status, StoredId, TestId,
-    TestName, Why,
+    GapSources, Outcome, Platform, Position, RenamedCatalog, RenamedId, Results, Role, Run, RunId,
+    Series, Slot, Status, StoredId, TestId, TestName, Why,
 };
 use crate::report::ledger::GapEntry;
 use crate::report::{RunRef, Top, job_url};
-use crate::service::{Error, Gaps, Paging, Result, StoredResults};
+use crate::service::{Error, Gaps, Paging, ProjectState, Result, StoredResults};
 use crate::store::results::Depth;
 use crate::store::{self, block};
 
-const MOST_SIBLINGS: u32 = 60;
-/// For a test that has failed in all recent runs, so many older ones are read, on so many platforms.
+const MOST_PARAMETER_SETS: u32 = 60;
+/// For a test that has failed in all recent runs, this many older runs are read.
 const OLDER_RUNS: usize = 200;
-const LOOKS_BACK: usize = 3;
+/// That is costly, so one request does it for only this many series.
+const MOST_SERIES_WITH_OLDER_RUNS: usize = 3;
 
 #[derive(Clone, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct HistoryQuery {
-    /// The default branch unless given.
+    /// Default: the project's default branch.
     pub branch: Option<String>,
     /// A run to show in full instead of its platform's latest.
     pub run: Option<RunId>,
@@ -41,7 +42,7 @@ pub struct Occurrence {
     pub run: RunRef,
     #[serde(flatten)]
     pub result: TestResult,
-    /// Whether its run is.
+    /// Whether its run is complete.
     pub complete: bool,
     #[serde(skip)]
     for_flakiness: Option<RunResult>,
@@ -55,8 +56,10 @@ pub struct LastChange {
     pub to: RunRef,
 }
 
+// An occurrence with all that is known of it. `Close` is its released name in the OpenAPI document.
 #[derive(Serialize, ToSchema)]
-pub struct Close {
+#[schema(as = Close)]
+pub struct FullOccurrence {
     #[serde(flatten)]
     pub occurrence: Occurrence,
     pub detail: Option<String>,
@@ -73,7 +76,7 @@ pub struct PlatformHistory {
     /// The recent runs, oldest first.
     pub results: Vec<Occurrence>,
     /// The latest of them, or the chosen run, in full.
-    pub in_full: Option<Close>,
+    pub in_full: Option<FullOccurrence>,
     pub last_change: Option<LastChange>,
     /// Without a last change: the oldest run that was looked at, in which it had the same status.
     pub unchanged_since: Option<RunRef>,
@@ -97,296 +100,400 @@ pub struct TestHistory {
     pub parameter_sets: Top<TestWithStatuses>,
 }
 
+impl Occurrence {
+    /// Returns false if the run says nothing about the test, as when a shard was lost or
+    /// everything was skipped.
+    fn is_conclusive(&self) -> bool {
+        if self.for_flakiness.is_some() {
+            return true;
+        }
+        let was_left_out = self.result.status == Status::Missed && self.run.partial;
+        self.complete && !was_left_out
+    }
+}
+
+/// A series that the answer shows.
+struct ShownSeries {
+    platform: Platform,
+    series: Series,
+    /// Oldest first.
+    recent_runs: Vec<Arc<Run>>,
+}
+
+impl ShownSeries {
+    fn has(&self, run: &Run) -> bool {
+        run.platform == self.platform && run.series == self.series
+    }
+}
+
+/// What was read about the test, for all series together.
+struct Reader<'a> {
+    gaps: &'a Gaps,
+    test: RenamedId,
+    /// More than one where renames merge tests.
+    stored_ids: &'a [StoredId],
+    branch: &'a str,
+    chosen_run: Option<&'a Arc<Run>>,
+    /// In every shown run, oldest first.
+    occurrences: Vec<Occurrence>,
+    /// The latest comparisons in which the test is a gap.
+    with_gap: Vec<GapSources>,
+    series_with_older_runs: usize,
+}
+
+/// Returns a test's recent results on every platform, and what the rules say about it.
 pub async fn test_history(
     gaps: &Gaps,
-    test: &TestName,
+    name: &TestName,
     query: &HistoryQuery,
 ) -> Result<TestHistory> {
-    let Gaps {
-        project,
-        results,
-        service,
-        ..
-    } = gaps;
-    let catalog = results.catalog().await?;
-    let id = catalog
-        .find(test)
-        .ok_or_else(|| Error::NotFound(format!("{} has no test {test}", project.name)))?;
-    let ids = catalog.stored_ids(id);
-    let renamed = catalog.test(id);
+    let project = &gaps.project;
+    let catalog = gaps.results.catalog().await?;
+    let Some(test) = catalog.find(name) else {
+        let message = format!("{} has no test {name}", project.name);
+        return Err(Error::NotFound(message));
+    };
+    let stored_ids = catalog.stored_ids(test);
     let branch = project.branch_or_default(query.branch.as_deref());
-    let chosen = query
-        .run
-        .map(|run| project.run(run))
-        .transpose()?
-        .filter(|run| !run.pruned);
-    let mut columns = project.columns();
-    columns.extend(
-        chosen
-            .map(|run| run.platform.clone())
-            .filter(|platform| !columns.contains(platform)),
-    );
-    let mut lines = Vec::new();
-    for platform in &columns {
-        let of_chosen = chosen
-            .filter(|run| run.platform == *platform)
-            .map(|run| run.series.clone());
-        for series in project
-            .shown_series(platform, branch)
-            .into_iter()
-            .chain(of_chosen)
-            .unique()
-        {
-            lines.push((
-                platform,
-                project.recent_runs(platform, &series, branch),
-                series,
-            ));
-        }
-    }
-    let runs = lines
-        .iter()
-        .flat_map(|(_, runs, _)| runs)
-        .chain(chosen)
-        .unique_by(|run| run.id)
-        .cloned()
-        .collect_vec();
-    let all = occurrences(results, &runs, &ids).await?;
-    let mut latest = Vec::new();
-    for pairing in gaps.history.latest().await? {
-        let has_gap = gaps
-            .comparisons
-            .scored(&pairing)
-            .await?
-            .breakdown
-            .has_gap(catalog.stored_id(id));
-        latest.extend(has_gap.then_some(pairing));
-    }
-    let latest = gaps.sources_of(&latest).await?;
+    let chosen_run = chosen_run(project, query)?;
 
-    // A lost shard, or a run that skipped everything, says nothing about the test.
-    let is_conclusive = |one: &&Occurrence| {
-        one.for_flakiness.is_some()
-            || one.complete && (one.result.status != Status::Missed || !one.run.partial)
-    };
-    let (mut platforms, mut looks_back) = (Vec::new(), 0..LOOKS_BACK);
-    for (platform, recent, series) in lines {
-        let is_in_series = |run: &Run| run.platform == *platform && run.series == series;
-        let is_shown =
-            |one: &&Occurrence| project.run(one.run.run).is_ok_and(|run| is_in_series(run));
-        let results = all.iter().filter(is_shown).cloned().collect_vec();
-        let in_run = |run: &Arc<Run>| results.iter().find(|one| one.run.run == run.id);
-        // A pull request or another branch is no step in the history of this one.
-        let home = recent.last().map(|run| {
-            if run.is_on(branch) {
-                branch
-            } else {
-                project.timeline.home_branch(run)
-            }
-        });
-        let steps = recent
-            .iter()
-            .filter(|run| home.is_some_and(|home| run.is_on(home)))
-            .cloned()
-            .collect_vec();
-        let for_flakiness = steps
-            .iter()
-            .map(|run| in_run(run)?.for_flakiness)
-            .collect_vec();
-        let wanted = chosen
-            .and_then(in_run)
-            .or(recent.iter().filter_map(in_run).rfind(is_conclusive));
-        let sources = latest
-            .iter()
-            .find(|sources| is_in_series(&sources.pairing.target));
-        let gap = match sources.and_then(|sources| Some((sources.explained.find(id)?, sources))) {
-            Some((gap, sources)) => Some(GapEntry::new(
-                gap,
-                sources,
-                &*gaps.details(sources, vec![id]).await?,
-            )),
-            None => None,
-        };
-        let mut seen = steps
-            .iter()
-            .filter_map(in_run)
-            .filter(is_conclusive)
-            .collect_vec();
-        let older;
-        if let Some((first, home)) = steps.first().zip(home)
-            && seen
-                .iter()
-                .map(|one| one.result.status)
-                .all_equal_value()
-                .is_ok_and(Status::is_failure)
-            && looks_back.next().is_some()
-        {
-            let runs = project
-                .timeline
-                .runs_before(first, home)
-                .filter(|run| !run.pruned)
-                .take(OLDER_RUNS)
-                .cloned()
-                .collect_vec();
-            older = occurrences(&gaps.results, &runs, &ids).await?;
-            seen.splice(0..0, older.iter().filter(is_conclusive));
-        }
-        platforms.push(PlatformHistory {
-            in_full: match wanted {
-                Some(occurrence) => Some(in_full(&gaps.results, occurrence, &ids).await?),
-                None => None,
-            },
-            last_change: last_change(&seen),
-            unchanged_since: seen
-                .first()
-                .filter(|_| seen.len() > 1 && last_change(&seen).is_none())
-                .map(|one| one.run.clone()),
-            record: Window::new(&project.timeline, &steps, None).record(&for_flakiness),
-            gap,
-            is_baseline: !project.is_target(platform),
-            platform: platform.clone(),
-            series: series.name(),
-            results,
-        });
+    let mut columns = project.columns();
+    if let Some(run) = chosen_run
+        && !columns.contains(&run.platform)
+    {
+        columns.push(run.platform.clone());
     }
-    let names_it = |Rule { selector, .. }: &&Rule| {
-        selector.names_tests()
-            && selector.matches_group(renamed.group)
-            && selector.matches_name(renamed.name)
+    let shown = shown_series(project, &columns, branch, chosen_run);
+    let runs = runs_to_read(&shown, chosen_run);
+
+    let mut reader = Reader {
+        gaps,
+        test,
+        stored_ids: &stored_ids,
+        branch,
+        chosen_run,
+        occurrences: occurrences(&gaps.results, &runs, &stored_ids).await?,
+        with_gap: latest_with_gap(gaps, catalog.stored_id(test)).await?,
+        series_with_older_runs: 0,
     };
-    let naming = |rules: &[Rule]| {
-        rules
-            .iter()
-            .filter(names_it)
-            .map(|rule| Why::of_rule(rule, project.rules()))
-            .collect()
-    };
-    let shared = Arc::clone(&catalog);
-    let mut siblings = service
-        .compute(move || Family::members(&shared.names, &[id]).concat())
-        .await?;
-    siblings.retain(|&other| other != id);
-    let siblings = Paging::first(MOST_SIBLINGS).of(&siblings, |id| *id);
-    let stored_names = ids.iter().map(|&id| catalog.stored.test(id));
-    let written_as = stored_names
-        .filter(|written| *written != renamed)
-        .map(TestName::from)
-        .collect();
+    let mut platforms = Vec::new();
+    for series in &shown {
+        platforms.push(reader.history_of(series).await?);
+    }
+
+    let rules = project.rules();
     Ok(TestHistory {
-        test: renamed.into(),
-        written_as,
-        excluded_by: naming(&project.rules().excludes),
-        known_by: naming(&project.rules().known),
-        parameter_sets: with_statuses(results, siblings, &columns).await?.into(),
+        test: catalog.test(test).into(),
+        written_as: other_spellings(&catalog, test),
+        excluded_by: rules_naming(project, &rules.excludes, &catalog, test),
+        known_by: rules_naming(project, &rules.known, &catalog, test),
+        parameter_sets: other_parameter_sets(gaps, test, &columns).await?,
         platforms,
     })
 }
 
-/// The test's result in each run, oldest first. Where renames merge tests, the worst counts.
-async fn occurrences(
-    results: &StoredResults,
-    runs: &[Arc<Run>],
-    tests: &[StoredId],
-) -> Result<Vec<Occurrence>> {
-    let worst = |run: Results<Position>| {
-        let outcome = run
-            .present()
-            .map(|(_, one)| *one)
-            .fold(Outcome::default(), Outcome::worst);
-        let deciding = run
-            .present()
-            .filter(|(_, one)| one.status == outcome.status)
-            .max_by_key(|(_, one)| one.saw_failure);
-        (
-            outcome,
-            deciding.and_then(|(at, _)| RunResult::of(&run, at)),
-        )
+/// Returns the run that the query asks to see in full, unless its results were pruned.
+fn chosen_run<'a>(project: &'a ProjectState, query: &HistoryQuery) -> Result<Option<&'a Arc<Run>>> {
+    let Some(id) = query.run else {
+        return Ok(None);
     };
-    let outcomes = results
-        .of_tests(runs, tests.to_vec(), Depth::Outcomes)
-        .await?
-        .into_iter()
-        .map(worst)
-        .collect_vec();
-    let messages = results
-        .messages(
-            outcomes
-                .iter()
-                .map(|(outcome, _)| outcome.message)
-                .collect(),
-        )
-        .await?;
-    let timeline = &results.project.timeline;
-    let all = runs
-        .iter()
-        .zip(outcomes)
-        .sorted_by_key(|(run, _)| run.order());
-    let all = all.map(|(run, (outcome, for_flakiness))| Occurrence {
-        for_flakiness,
-        run: (&**run).into(),
-        result: TestResult::new(outcome, &messages),
-        complete: timeline.is_complete(run, Role::Target),
-    });
-    Ok(all.collect())
+    let run = project.run(id)?;
+    Ok(if run.pruned { None } else { Some(run) })
 }
 
-/// The test in one run, with its detail text and its job.
-async fn in_full(
-    results: &StoredResults,
-    occurrence: &Occurrence,
-    tests: &[StoredId],
-) -> Result<Close> {
-    let StoredResults {
-        project, service, ..
-    } = results;
-    let run = project.run(occurrence.run.run)?;
-    let uploads = &run.tags.uploads;
-    let parts = store::results::load_for_tests(
-        &mut *service.connection().await?,
-        uploads,
-        tests,
-        Depth::Details,
-    )
-    .await?;
-    let merged = store::results::merge_only(
-        &parts.iter().collect::<Vec<_>>(),
-        tests,
-        &mut block::Decoder::new()?,
-    )?;
-    let results = results.settled(run, tests, merged).await?;
-    let deciding = (0..tests.len())
-        .map(Position::at)
-        .find(|&at| results.get(at).status == occurrence.result.status);
-    let origin = deciding.and_then(|at| results.origin(at));
-    // A flaky pass shows the failure that came before it, and a log may hold what the XML lacks.
-    let mut details = Vec::new();
-    for (part, &test) in parts.iter().cartesian_product(tests) {
-        details.extend(
-            block::detail(&part.blocks[0], test)?.map(|text| (part.info.key.attempt, text)),
-        );
+/// Returns each platform's series on the branch, and that of the chosen run.
+fn shown_series(
+    project: &ProjectState,
+    platforms: &[Platform],
+    branch: &str,
+    chosen_run: Option<&Arc<Run>>,
+) -> Vec<ShownSeries> {
+    let mut shown = Vec::new();
+    for platform in platforms {
+        let mut all_series = project.shown_series(platform, branch);
+        if let Some(run) = chosen_run
+            && run.platform == *platform
+            && !all_series.contains(&run.series)
+        {
+            all_series.push(run.series.clone());
+        }
+
+        for series in all_series {
+            shown.push(ShownSeries {
+                platform: platform.clone(),
+                recent_runs: project.recent_runs(platform, &series, branch),
+                series,
+            });
+        }
     }
-    let detail = details
-        .into_iter()
-        .max_by_key(|(attempt, text)| (*attempt, text.len()))
-        .map(|(_, text)| text);
-    Ok(Close {
-        occurrence: occurrence.clone(),
-        detail: detail.filter(|_| occurrence.result.status.is_failure() || occurrence.result.flaky),
-        slot: origin.map(|part| part.key.slot.clone()),
-        job_url: origin
-            .and_then(|part| job_url(&part.findings, project.settings.repository.as_deref())),
-    })
+    shown
 }
 
+fn runs_to_read(shown: &[ShownSeries], chosen_run: Option<&Arc<Run>>) -> Vec<Arc<Run>> {
+    let recent_runs = shown.iter().flat_map(|series| &series.recent_runs);
+    let runs = recent_runs.chain(chosen_run);
+    runs.unique_by(|run| run.id).cloned().collect()
+}
+
+/// Returns those of the latest complete comparisons in which the test is a gap.
+async fn latest_with_gap(gaps: &Gaps, test: StoredId) -> Result<Vec<GapSources>> {
+    let mut with_gap = Vec::new();
+    for pairing in gaps.history.latest().await? {
+        let scored = gaps.comparisons.scored(&pairing).await?;
+        if scored.breakdown.has_gap(test) {
+            with_gap.push(pairing);
+        }
+    }
+    gaps.sources_of(&with_gap).await
+}
+
+impl Reader<'_> {
+    /// Returns the test's history in one series.
+    async fn history_of(&mut self, shown: &ShownSeries) -> Result<PlatformHistory> {
+        let project = &self.gaps.project;
+        let results = self.occurrences_in(shown);
+        let result_in = |run: &Arc<Run>| results.iter().find(|result| result.run.run == run.id);
+
+        let recent_results = shown.recent_runs.iter().filter_map(result_in);
+        let latest = recent_results.rev().find(|result| result.is_conclusive());
+        let in_full = match self.chosen_run.and_then(result_in).or(latest) {
+            Some(result) => Some(in_full(&self.gaps.results, result, self.stored_ids).await?),
+            None => None,
+        };
+
+        // A run of a pull request or of another branch is no step in the history of this branch.
+        let branch = self.followed_branch(shown);
+        let mut steps = shown.recent_runs.clone();
+        steps.retain(|run| run.is_on(&branch));
+        let for_flakiness: Vec<_> = steps
+            .iter()
+            .map(|run| result_in(run)?.for_flakiness)
+            .collect();
+        let record = Window::new(&project.timeline, &steps, None).record(&for_flakiness);
+
+        let mut conclusive: Vec<_> = steps.iter().filter_map(result_in).collect();
+        conclusive.retain(|result| result.is_conclusive());
+        let older = match steps.first() {
+            Some(first) if fails_throughout(&conclusive) => self.older(first, &branch).await?,
+            _ => Vec::new(),
+        };
+        let conclusive: Vec<_> = older.iter().chain(conclusive).collect();
+
+        let last_change = last_change(&conclusive);
+        let unchanged_since = match conclusive[..] {
+            [oldest, _, ..] if last_change.is_none() => Some(oldest.run.clone()),
+            _ => None,
+        };
+        Ok(PlatformHistory {
+            platform: shown.platform.clone(),
+            series: shown.series.name(),
+            is_baseline: !project.is_target(&shown.platform),
+            results,
+            in_full,
+            last_change,
+            unchanged_since,
+            record,
+            gap: self.ledger_entry(shown).await?,
+        })
+    }
+
+    fn occurrences_in(&self, shown: &ShownSeries) -> Vec<Occurrence> {
+        let timeline = &self.gaps.project.timeline;
+        let mut found = Vec::new();
+        for occurrence in &self.occurrences {
+            let run = timeline.run(occurrence.run.run);
+            if run.is_some_and(|run| shown.has(run)) {
+                found.push(occurrence.clone());
+            }
+        }
+        found
+    }
+
+    /// Returns the branch that was asked for, unless the series' newest run is on another.
+    fn followed_branch(&self, shown: &ShownSeries) -> String {
+        let timeline = &self.gaps.project.timeline;
+        match shown.recent_runs.last() {
+            Some(newest) if !newest.is_on(self.branch) => timeline.home_branch(newest).to_owned(),
+            _ => self.branch.to_owned(),
+        }
+    }
+
+    /// Returns the conclusive results before this run, oldest first. Returns none once the request
+    /// has read them for enough series.
+    async fn older(&mut self, run: &Run, branch: &str) -> Result<Vec<Occurrence>> {
+        if self.series_with_older_runs == MOST_SERIES_WITH_OLDER_RUNS {
+            return Ok(Vec::new());
+        }
+        self.series_with_older_runs += 1;
+
+        let earlier = self.gaps.project.timeline.runs_before(run, branch);
+        let with_results = earlier.filter(|run| !run.pruned);
+        let runs: Vec<_> = with_results.take(OLDER_RUNS).cloned().collect();
+        let mut older = occurrences(&self.gaps.results, &runs, self.stored_ids).await?;
+        older.retain(Occurrence::is_conclusive);
+        Ok(older)
+    }
+
+    /// Returns the test's entry in the ledger, if it is a gap in this series.
+    async fn ledger_entry(&self, shown: &ShownSeries) -> Result<Option<GapEntry>> {
+        let mut with_gap = self.with_gap.iter();
+        let Some(sources) = with_gap.find(|sources| shown.has(&sources.pairing.target)) else {
+            return Ok(None);
+        };
+        let Some(gap) = sources.explained.find(self.test) else {
+            return Ok(None);
+        };
+        let details = self.gaps.details(sources, vec![self.test]).await?;
+        Ok(Some(GapEntry::new(gap, sources, &details)))
+    }
+}
+
+/// Returns true if there are results, and all are the same kind of failure.
+fn fails_throughout(results: &[&Occurrence]) -> bool {
+    let mut statuses = results.iter().map(|occurrence| occurrence.result.status);
+    statuses.all_equal_value().is_ok_and(Status::is_failure)
+}
+
+/// Returns the latest two neighbours whose statuses differ.
 fn last_change(oldest_first: &[&Occurrence]) -> Option<LastChange> {
-    let (after, before) = oldest_first
-        .iter()
-        .rev()
-        .tuple_windows()
-        .find(|(a, b)| a.result.status != b.result.status)?;
+    let mut newest_pairs_first = oldest_first.iter().rev().tuple_windows();
+    let (after, before) =
+        newest_pairs_first.find(|(after, before)| after.result.status != before.result.status)?;
     Some(LastChange {
         was: before.result.status,
         from: before.run.clone(),
         to: after.run.clone(),
+    })
+}
+
+/// Returns the names in result files that renames turn into this test's.
+fn other_spellings(catalog: &RenamedCatalog, test: RenamedId) -> Vec<TestName> {
+    let renamed = catalog.test(test);
+    let stored_ids = catalog.stored_ids(test).into_iter();
+    stored_ids
+        .map(|id| catalog.stored.test(id))
+        .filter(|written| *written != renamed)
+        .map(TestName::from)
+        .collect()
+}
+
+/// Returns the reasons of those rules that choose this test by its name.
+fn rules_naming(
+    project: &ProjectState,
+    rules: &[Rule],
+    catalog: &RenamedCatalog,
+    test: RenamedId,
+) -> Vec<Why> {
+    let test = catalog.test(test);
+    let mut reasons = Vec::new();
+    for rule in rules {
+        let selector = &rule.selector;
+        if selector.names_tests()
+            && selector.matches_group(test.group)
+            && selector.matches_name(test.name)
+        {
+            reasons.push(Why::of_rule(rule, project.rules()));
+        }
+    }
+    reasons
+}
+
+/// Returns the tests that differ from this one only in their parameters.
+async fn other_parameter_sets(
+    gaps: &Gaps,
+    test: RenamedId,
+    platforms: &[Platform],
+) -> Result<Top<TestWithStatuses>> {
+    let catalog = gaps.results.catalog().await?;
+    let find = move || Family::members(&catalog.names, &[test]).concat();
+    let mut family = gaps.service.compute(find).await?;
+    family.retain(|&member| member != test);
+
+    let page = Paging::first(MOST_PARAMETER_SETS).of(&family, |member| *member);
+    Ok(with_statuses(&gaps.results, page, platforms).await?.into())
+}
+
+/// Returns the test's result in each run, oldest first.
+async fn occurrences(
+    results: &StoredResults,
+    runs: &[Arc<Run>],
+    stored_ids: &[StoredId],
+) -> Result<Vec<Occurrence>> {
+    let by_run = results
+        .of_tests(runs, stored_ids.to_vec(), Depth::Outcomes)
+        .await?;
+    let worst_by_run: Vec<_> = by_run.iter().map(worst_outcome).collect();
+    let message_keys = worst_by_run.iter().map(|(outcome, _)| outcome.message);
+    let messages = results.messages(message_keys.collect()).await?;
+
+    let timeline = &results.project.timeline;
+    let with_runs = runs.iter().zip(worst_by_run);
+    let mut occurrences = Vec::with_capacity(runs.len());
+    for (run, (outcome, for_flakiness)) in with_runs.sorted_by_key(|(run, _)| run.order()) {
+        occurrences.push(Occurrence {
+            run: run.as_ref().into(),
+            result: TestResult::new(outcome, &messages),
+            complete: timeline.is_complete(run, Role::Target),
+            for_flakiness,
+        });
+    }
+    Ok(occurrences)
+}
+
+/// Returns the worst outcome among a test's spellings, and what it says about flakiness.
+fn worst_outcome(spellings: &Results<Position>) -> (Outcome, Option<RunResult>) {
+    let outcomes = spellings.present().map(|(_, outcome)| *outcome);
+    let worst = outcomes.fold(Outcome::default(), Outcome::worst);
+
+    let deciding = spellings
+        .present()
+        .filter(|(_, outcome)| outcome.status == worst.status)
+        .max_by_key(|(_, outcome)| outcome.saw_failure);
+    let for_flakiness = deciding.and_then(|(position, _)| RunResult::of(spellings, position));
+    (worst, for_flakiness)
+}
+
+/// Returns the test's result in one run, with its detail text and its job.
+async fn in_full(
+    results: &StoredResults,
+    occurrence: &Occurrence,
+    stored_ids: &[StoredId],
+) -> Result<FullOccurrence> {
+    let project = &results.project;
+    let run = project.run(occurrence.run.run)?;
+    let uploads = &run.tags.uploads;
+    let mut db = results.service.connection().await?;
+    let parts =
+        store::results::load_for_tests(&mut db, uploads, stored_ids, Depth::Details).await?;
+    drop(db);
+
+    let mut decoder = block::Decoder::new()?;
+    let merged = store::results::merge_only(&Vec::from_iter(&parts), stored_ids, &mut decoder)?;
+    let spellings = results.settled(run, stored_ids, merged).await?;
+    let deciding = (0..stored_ids.len())
+        .map(Position::at)
+        .find(|&position| spellings.get(position).status == occurrence.result.status);
+    let origin = deciding.and_then(|position| spellings.origin(position));
+
+    // Every part is searched, since a flaky pass shows the failure that came before it, and a log
+    // may hold what the XML lacks. The last attempt's longest text is shown.
+    let mut texts = Vec::new();
+    if occurrence.result.status.is_failure() || occurrence.result.flaky {
+        for (part, &test) in parts.iter().cartesian_product(stored_ids) {
+            if let Some(text) = block::detail(&part.blocks[0], test)? {
+                texts.push((part.info.key.attempt, text));
+            }
+        }
+    }
+    let best_text = texts
+        .into_iter()
+        .max_by_key(|(attempt, text)| (*attempt, text.len()));
+
+    let repository = project.settings.repository.as_deref();
+    Ok(FullOccurrence {
+        occurrence: occurrence.clone(),
+        detail: best_text.map(|(_, text)| text),
+        slot: origin.map(|part| part.key.slot.clone()),
+        job_url: origin.and_then(|part| job_url(&part.findings, repository)),
     })
 }

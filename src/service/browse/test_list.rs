@@ -1,6 +1,8 @@
 //! The tests of a comparison: any cell of its matrix, filtered and sorted.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -8,12 +10,12 @@ use utoipa::{IntoParams, ToSchema};
 use crate::parity::query::{Facts, Here, Reads, TestQuery, Value};
 use crate::parity::{
     Cause, GapSources, Group, Inclusion, Matrix, Messages, Outcome, Pair, Pairing, Platform, Row,
-    Status, Tally, TestName,
+    Run, Status, Tally, TestName,
 };
 use crate::report::RunRef;
 use crate::report::ledger::GapContext;
 use crate::service::facets::{Facet, facets};
-use crate::service::{Gaps, Page, Paging, ProjectState, Result, Wait};
+use crate::service::{Gaps, History, Page, Paging, ProjectState, Result, Wait};
 
 const DEFAULT_OTHER_PLATFORMS: usize = 4;
 
@@ -45,7 +47,7 @@ pub enum Sort {
 #[derive(Clone, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct TestFilter {
-    /// `gaps` unless this or a status is given.
+    /// Default: `gaps`, or `all` if a status is given.
     #[param(inline)]
     pub show: Option<Show>,
     #[param(inline)]
@@ -64,7 +66,7 @@ pub struct TestFilter {
     pub r#where: Option<String>,
     #[param(inline)]
     pub sort: Option<Sort>,
-    /// Other platforms whose statuses to show; the first four unless given. May be repeated.
+    /// Other platforms whose statuses to show. May be repeated. Default: the first four.
     #[serde(default)]
     #[param(required = false)]
     pub beside: Vec<Platform>,
@@ -123,17 +125,26 @@ pub struct TestList {
     pub pending: bool,
 }
 
+/// What a filter chooses from a comparison.
+struct Selection {
+    /// The rows that are listed, in no order.
+    rows: Vec<Row>,
+    /// Of all tests in the chosen config, suite and class, listed or not.
+    tally: Tally,
+}
+
 impl TestFilter {
+    /// Returns `show`, or its default.
     pub fn shown(&self) -> Show {
-        self.show
-            .unwrap_or(if self.on_baseline.is_some() || self.on_target.is_some() {
-                Show::All
-            } else {
-                Show::Gaps
-            })
+        match self.show {
+            Some(show) => show,
+            None if self.on_baseline.is_some() || self.on_target.is_some() => Show::All,
+            None => Show::Gaps,
+        }
     }
 
-    fn matches(&self, row: &Row) -> bool {
+    /// Returns true if the row is of the kind that is shown, and has the chosen statuses.
+    fn matches_statuses(&self, row: &Row) -> bool {
         let is_shown = match self.shown() {
             Show::Excluded => matches!(row.inclusion, Inclusion::Excluded(_)),
             Show::Gaps => row.is_counted() && row.is_gap(),
@@ -141,260 +152,267 @@ impl TestFilter {
             Show::All => row.is_counted(),
         };
         is_shown
-            && self
-                .on_baseline
-                .is_none_or(|status| row.baseline.status == status)
-            && self
-                .on_target
-                .is_none_or(|status| row.target.status == status)
+            && is_wanted(self.on_baseline, row.baseline.status)
+            && is_wanted(self.on_target, row.target.status)
     }
 
-    fn chosen_rows(
-        &self,
-        pair: &Pair,
-        sources: &GapSources,
-        holds: impl Fn(&Row) -> bool,
-    ) -> (Vec<Row>, Tally) {
-        if self.shown() == Show::Gaps
-            && [&self.config, &self.suite, &self.class]
-                .iter()
-                .all(|name| name.is_none())
-        {
-            let gaps = sources
-                .explained
-                .gaps
-                .iter()
-                .filter_map(|gap| pair.row(gap.test));
-            return (
-                gaps.filter(|row| self.matches(row) && holds(row)).collect(),
-                sources.scored.scores.total(),
-            );
+    /// Returns true if the group is in the chosen config, suite and class.
+    fn matches_group(&self, group: &Group) -> bool {
+        is_wanted(self.config.as_deref(), &group.config)
+            && is_wanted(self.suite.as_deref(), group.area())
+            && is_wanted(self.class.as_deref(), &group.class)
+    }
+
+    /// Returns `group`, `q` and `where` as one query. They narrow the list, but not the matrix.
+    fn query(&self, project: &ProjectState) -> Result<TestQuery> {
+        let mut conditions = Vec::new();
+        if let Some(group) = &self.group {
+            conditions.push(Here::Group(group.clone()).into());
         }
-        let is_chosen = |group: &Group| {
-            let fields = [
-                (&self.config, &*group.config),
-                (&self.suite, group.area()),
-                (&self.class, &group.class),
-            ];
-            fields
-                .iter()
-                .all(|(wanted, own)| wanted.as_deref().is_none_or(|wanted| wanted == *own))
+
+        let text = self.q.as_deref().unwrap_or_default().trim();
+        if !text.is_empty() {
+            let text = Value::within(text)?;
+            conditions.push(TestQuery::Any(vec![
+                TestQuery::in_full_name(&text),
+                Here::Message(text.clone()).into(),
+                Here::BaselineMessage(text).into(),
+            ]));
+        }
+
+        conditions.push(project.query(self.r#where.as_deref(), Facts::History)?);
+        Ok(TestQuery::All(conditions))
+    }
+
+    /// Reads what the filter's query asks about, and applies the filter.
+    async fn select(&self, gaps: &Gaps, pair: &Pair, sources: &GapSources) -> Result<Selection> {
+        let pairing = &sources.pairing;
+        let query = self.query(&gaps.project)?;
+        let only_gaps = self.shown() == Show::Gaps;
+        let reads = if only_gaps { Reads::Few } else { Reads::Most };
+        let query_filter = gaps.filter(&query, Some(pairing), reads).await?;
+
+        // The evidence has only the target's messages of gaps.
+        let mut evidence = gaps.evidence(&query, pairing).await?;
+        if !only_gaps && query.asks(|term| matches!(term, Here::Message(_))) {
+            let messages = gaps.results.messages_of(&pairing.target).await?;
+            evidence.messages.push(messages);
+        }
+        if query.asks(|term| matches!(term, Here::BaselineMessage(_))) {
+            let messages = gaps.results.messages_of(&pairing.baseline).await?;
+            evidence.messages.push(messages);
+        }
+
+        let filter = self.clone();
+        let pair = pair.clone();
+        let sources = sources.clone();
+        let select = move || {
+            let matches_query = query_filter.on(&evidence);
+            let is_listed = |row: &Row| filter.matches_statuses(row) && matches_query(row);
+            if only_gaps && !filter.chooses_groups() {
+                select_from_gaps(&pair, &sources, is_listed)
+            } else {
+                filter.select_from_all(&pair, is_listed)
+            }
         };
-        let chosen: Vec<bool> = pair
-            .names()
-            .groups()
-            .iter()
-            .map(|group| is_chosen(group))
-            .collect();
+        gaps.service.compute(select).await
+    }
+
+    fn chooses_groups(&self) -> bool {
+        self.config.is_some() || self.suite.is_some() || self.class.is_some()
+    }
+
+    /// Goes through every test of the comparison.
+    fn select_from_all(&self, pair: &Pair, is_listed: impl Fn(&Row) -> bool) -> Selection {
+        let groups = pair.names().groups().iter();
+        let is_group_chosen: Vec<bool> = groups.map(|group| self.matches_group(group)).collect();
+
         let mut rows = Vec::new();
         let mut tally = Tally::default();
-        for row in pair.rows().filter(|row| chosen[row.group as usize]) {
+        for row in pair.rows() {
+            if !is_group_chosen[row.group as usize] {
+                continue;
+            }
             tally.count(row.inclusion, row.baseline.status, row.target.status);
-            if self.matches(&row) && holds(&row) {
+            if is_listed(&row) {
                 rows.push(row);
             }
         }
-        (rows, tally)
-    }
-
-    /// The fields that leave the matrix as it is, as one query.
-    fn query(&self, project: &ProjectState) -> Result<TestQuery> {
-        let text = self
-            .q
-            .as_deref()
-            .map(str::trim)
-            .filter(|text| !text.is_empty())
-            .map(Value::within)
-            .transpose()?;
-        let anywhere = |text: Value| {
-            let messages = [
-                Here::Message(text.clone()),
-                Here::BaselineMessage(text.clone()),
-            ]
-            .map(Into::into);
-            TestQuery::Any(
-                [TestQuery::in_full_name(&text)]
-                    .into_iter()
-                    .chain(messages)
-                    .collect(),
-            )
-        };
-        let group = self.group.clone().map(|group| Here::Group(group).into());
-        let written = project.query(self.r#where.as_deref(), Facts::History)?;
-        Ok(TestQuery::All(
-            [group, text.map(anywhere), Some(written)]
-                .into_iter()
-                .flatten()
-                .collect(),
-        ))
-    }
-
-    /// The rows that it lists, in no order, and the tally of the chosen config, suite and class.
-    async fn rows(
-        &self,
-        gaps: &Gaps,
-        pair: &Pair,
-        sources: &GapSources,
-    ) -> Result<(Vec<Row>, Tally)> {
-        let (query, pairing) = (self.query(&gaps.project)?, &sources.pairing);
-        let only_gaps = self.shown() == Show::Gaps;
-        let filter = gaps
-            .filter(
-                &query,
-                Some(pairing),
-                if only_gaps { Reads::Few } else { Reads::Most },
-            )
-            .await?;
-        let mut evidence = gaps.evidence(&query, pairing).await?;
-        if !only_gaps && query.asks(|term| matches!(term, Here::Message(_))) {
-            evidence
-                .messages
-                .push(gaps.results.messages_of(&pairing.target).await?);
-        }
-        if query.asks(|term| matches!(term, Here::BaselineMessage(_))) {
-            evidence
-                .messages
-                .push(gaps.results.messages_of(&pairing.baseline).await?);
-        }
-        let (own, pair, sources) = (self.clone(), pair.clone(), sources.clone());
-        gaps.service
-            .compute(move || own.chosen_rows(&pair, &sources, filter.on(&evidence)))
-            .await
-    }
-
-    fn sort(&self, rows: &mut [Row], paging: Paging, pair: &Pair, sources: &GapSources) {
-        let began = |row: &Row| {
-            sources
-                .ages
-                .began(row.test)
-                .map_or(i64::MAX, |run| run.time.unix_timestamp())
-        };
-        let first = |row: &Row| match self.sort.unwrap_or_default() {
-            Sort::Status => i64::from(!row.target.status.is_failure()),
-            Sort::Name => 0,
-            Sort::Time => -i64::from(row.target.millis),
-            Sort::Oldest => began(row),
-            Sort::Newest => -began(row),
-        };
-        let by_name = |a: &Row, b: &Row| match a.group == b.group {
-            true => pair.names().name(a.test).cmp(pair.names().name(b.test)),
-            false => pair.names().group(a.group).cmp(pair.names().group(b.group)),
-        };
-        paging.sort(rows, |a, b| {
-            first(a).cmp(&first(b)).then_with(|| by_name(a, b))
-        });
+        Selection { rows, tally }
     }
 }
 
+/// Returns true if nothing is asked for, or `actual` is.
+fn is_wanted<T: PartialEq>(wanted: Option<T>, actual: T) -> bool {
+    wanted.is_none_or(|wanted| wanted == actual)
+}
+
+/// Goes through only the gaps, which is much quicker than all tests.
+fn select_from_gaps(
+    pair: &Pair,
+    sources: &GapSources,
+    is_listed: impl Fn(&Row) -> bool,
+) -> Selection {
+    let gaps = sources.explained.gaps.iter();
+    let rows = gaps.filter_map(|gap| pair.row(gap.test));
+    Selection {
+        rows: rows.filter(is_listed).collect(),
+        tally: sources.scored.scores.total(),
+    }
+}
+
+impl Sort {
+    /// Orders two rows, by name where they are otherwise equal.
+    fn compare(self, left: &Row, right: &Row, sources: &GapSources) -> Ordering {
+        let is_failure = |row: &Row| row.target.status.is_failure();
+        let order = match self {
+            Self::Status => is_failure(right).cmp(&is_failure(left)),
+            Self::Name => Ordering::Equal,
+            Self::Time => right.target.millis.cmp(&left.target.millis),
+            Self::Oldest => began(left, sources).cmp(&began(right, sources)),
+            Self::Newest => began(right, sources).cmp(&began(left, sources)),
+        };
+
+        let names = &sources.catalog.names;
+        order.then_with(|| {
+            if left.group == right.group {
+                names.name(left.test).cmp(names.name(right.test))
+            } else {
+                names.group(left.group).cmp(names.group(right.group))
+            }
+        })
+    }
+}
+
+/// Returns when the row's gap began, in Unix time. A row without an age counts as the newest.
+fn began(row: &Row, sources: &GapSources) -> i64 {
+    match sources.ages.began(row.test) {
+        Some(run) => run.time.unix_timestamp(),
+        None => i64::MAX,
+    }
+}
+
+/// Returns a page of the comparison's tests, with the counts that help to narrow the list.
 pub async fn test_list(
     gaps: &Gaps,
     pairing: &Pairing,
     filter: TestFilter,
     paging: Paging,
 ) -> Result<TestList> {
-    let Gaps {
-        results,
-        comparisons,
-        history,
-        service,
-        ..
-    } = gaps;
-    let pair = comparisons.pair(pairing).await?;
+    let pair = gaps.comparisons.pair(pairing).await?;
     let sources = gaps.sources(pairing).await?;
-    let (mut rows, tally) = filter.rows(gaps, &pair, &sources).await?;
-    let mut neighbours = history.neighbours(pairing).await?;
-    let beside = &filter.beside;
-    neighbours.retain(|other| {
-        !other.target.pruned && (beside.is_empty() || beside.contains(&other.target.platform))
-    });
-    neighbours.truncate(if beside.is_empty() {
-        DEFAULT_OTHER_PLATFORMS
-    } else {
-        beside.len()
-    });
-    let choose = move || {
-        filter.sort(&mut rows, paging, &pair, &sources);
-        let mut counts = vec![0; pair.names().groups().len()];
-        rows.iter().for_each(|row| counts[row.group as usize] += 1);
-        (paging.of(&rows, |row| *row), counts, sources)
-    };
-    let (page, counts, sources) = service.compute(choose).await?;
-    let tests: Vec<_> = page.items.iter().map(|row| row.test).collect();
-    let runs: Vec<_> = neighbours.into_iter().map(|other| other.target).collect();
-    let (messages, beside, details) = tokio::try_join!(
-        results.messages(
-            page.items
-                .iter()
-                .flat_map(|row| [row.baseline.message, row.target.message])
-                .collect()
-        ),
-        results.statuses(&runs, &tests),
-        gaps.details(
-            &sources,
-            tests
-                .iter()
-                .copied()
-                .filter(|&test| sources.explained.find(test).is_some())
-                .collect()
-        ),
-    )?;
-    let names = &sources.catalog.names;
-    let by = |field: fn(&Group) -> &str| {
-        facets(
-            names
-                .groups()
-                .iter()
-                .map(|group| field(group))
-                .zip(counts.iter().copied()),
-        )
-    };
-    let mut positions = 0..;
-    let row = |row: Row| {
-        let at = positions.next().unwrap_or_default();
-        TestRow {
-            test: names.test(row.test).into(),
-            baseline: TestResult::new(row.baseline, &messages),
-            target: TestResult::new(row.target, &messages),
-            gap: sources
-                .explained
-                .find(row.test)
-                .map(|gap| GapContext::new(gap, &sources, &details)),
-            beside: runs
-                .iter()
-                .zip(&beside)
-                .map(|(run, of_run)| (run.platform.clone(), of_run[at].0))
-                .collect(),
+    let Selection { mut rows, tally } = filter.select(gaps, &pair, &sources).await?;
+    let runs_beside = runs_beside(&gaps.history, pairing, &filter.beside).await?;
+
+    let sort = filter.sort.unwrap_or_default();
+    let shared_sources = sources.clone();
+    let sort_and_count = move || {
+        let sources = &shared_sources;
+        paging.sort(&mut rows, |left, right| sort.compare(left, right, sources));
+        let mut rows_by_group = vec![0; sources.catalog.names.groups().len()];
+        for row in &rows {
+            rows_by_group[row.group as usize] += 1;
         }
+        (paging.of(&rows, |row| *row), rows_by_group)
     };
+    let (page, rows_by_group) = gaps.service.compute(sort_and_count).await?;
+
     Ok(TestList {
         matrix: tally.counted,
         excluded: tally.excluded.tests(),
-        configs: by(|group| &group.config),
-        suites: by(Group::area),
-        classes: by(|group| {
-            if group.suite.is_empty() {
-                ""
-            } else {
-                &group.class
-            }
-        }),
-        beside: runs.iter().map(|run| (&**run).into()).collect(),
-        tests: page.map(row),
-        pending: history.is_pending(),
+        configs: facets_by(|group| &group.config, &sources, &rows_by_group),
+        suites: facets_by(Group::area, &sources, &rows_by_group),
+        classes: facets_by(class_within_suite, &sources, &rows_by_group),
+        beside: runs_beside.iter().map(|run| run.as_ref().into()).collect(),
+        tests: describe_rows(gaps, page, &sources, &runs_beside).await?,
+        pending: gaps.history.is_pending(),
     })
 }
 
-/// Every listed test, as the target names it.
+/// Returns the runs of the named other platforms, or else of the first few.
+async fn runs_beside(
+    history: &History,
+    pairing: &Pairing,
+    named: &[Platform],
+) -> Result<Vec<Arc<Run>>> {
+    let neighbours = history.neighbours(pairing).await?.into_iter();
+    let mut runs: Vec<_> = neighbours.map(|neighbour| neighbour.target).collect();
+    runs.retain(|run| !run.pruned);
+
+    if named.is_empty() {
+        runs.truncate(DEFAULT_OTHER_PLATFORMS);
+    } else {
+        runs.retain(|run| named.contains(&run.platform));
+    }
+    Ok(runs)
+}
+
+/// Adds up the listed rows by one field of their groups.
+fn facets_by(field: fn(&Group) -> &str, sources: &GapSources, rows_by_group: &[u32]) -> Vec<Facet> {
+    let groups = sources.catalog.names.groups().iter();
+    let values = groups.map(|group| field(group));
+    facets(values.zip(rows_by_group.iter().copied()))
+}
+
+/// Returns nothing for a class without a suite, since it is listed among the suites.
+fn class_within_suite(group: &Group) -> &str {
+    if group.suite.is_empty() {
+        ""
+    } else {
+        &group.class
+    }
+}
+
+/// Adds to each row of a page its name, its messages, its reason and its statuses in other runs.
+async fn describe_rows(
+    gaps: &Gaps,
+    page: Page<Row>,
+    sources: &GapSources,
+    runs_beside: &[Arc<Run>],
+) -> Result<Page<TestRow>> {
+    let mut tests = Vec::new();
+    let mut gap_tests = Vec::new();
+    let mut message_keys = Vec::new();
+    for row in &page.items {
+        tests.push(row.test);
+        message_keys.extend([row.baseline.message, row.target.message]);
+        if sources.explained.find(row.test).is_some() {
+            gap_tests.push(row.test);
+        }
+    }
+    let (messages, statuses_by_run, details) = tokio::try_join!(
+        gaps.results.messages(message_keys),
+        gaps.results.statuses(runs_beside, &tests),
+        gaps.details(sources, gap_tests),
+    )?;
+
+    let mut position = 0;
+    Ok(page.map(|row| {
+        let mut beside = BTreeMap::new();
+        for (run, statuses) in runs_beside.iter().zip(&statuses_by_run) {
+            let (status, _) = statuses[position];
+            beside.insert(run.platform.clone(), status);
+        }
+        position += 1;
+
+        let gap = sources.explained.find(row.test);
+        TestRow {
+            test: sources.catalog.names.test(row.test).into(),
+            baseline: TestResult::new(row.baseline, &messages),
+            target: TestResult::new(row.target, &messages),
+            gap: gap.map(|gap| GapContext::new(gap, sources, &details)),
+            beside,
+        }
+    }))
+}
+
+/// Returns every listed test, as the target's own files name it.
 pub async fn tests(gaps: &Gaps, pairing: &Pairing, filter: &TestFilter) -> Result<Vec<TestName>> {
     let gaps = &gaps.waiting(Wait::Forever);
-    let (rows, _) = filter
-        .rows(
-            gaps,
-            &gaps.comparisons.pair(pairing).await?,
-            &gaps.sources(pairing).await?,
-        )
-        .await?;
-    gaps.results
-        .as_written(&pairing.target, rows.into_iter().map(|row| row.test))
-        .await
+    let pair = gaps.comparisons.pair(pairing).await?;
+    let sources = gaps.sources(pairing).await?;
+    let selection = filter.select(gaps, &pair, &sources).await?;
+
+    let tests = selection.rows.into_iter().map(|row| row.test);
+    gaps.results.as_written(&pairing.target, tests).await
 }

@@ -9,7 +9,7 @@ use utoipa::IntoParams;
 use super::run_name::RunName;
 use crate::parity::display::{first_few, short_commit};
 use crate::parity::history::series::title;
-use crate::parity::{Pairing, Platform, Run, RunId};
+use crate::parity::{Pairing, Platform, Run, RunId, Series};
 use crate::service::{Error, ProjectState, Result};
 
 /// Either a platform, or the names of two runs.
@@ -22,9 +22,9 @@ pub struct PairQuery {
     pub series: Option<String>,
     pub commit: Option<String>,
     pub build: Option<String>,
-    /// The default branch unless given.
+    /// Default: the project's default branch.
     pub branch: Option<String>,
-    /// Any run's name; the target's own baseline run unless given.
+    /// Any run's name. Default: the target's own baseline run.
     #[param(value_type = Option<String>)]
     pub baseline: Option<RunName>,
     /// Any run's name: its id or, on `platform`, a release, a commit, a date or a label.
@@ -32,192 +32,215 @@ pub struct PairQuery {
     pub target: Option<RunName>,
 }
 
+/// How many of a pull request's builds an error lists.
+const BUILDS_LISTED: usize = 10;
+
+/// Returns the two runs that the query names.
 pub fn pairing(project: &ProjectState, query: &PairQuery) -> Result<Pairing> {
     let target = target_run(project, query)?;
-    let Some(name) = &query.baseline else {
+    let Some(baseline_name) = &query.baseline else {
         return own_pairing(project, &target);
     };
-    let own = project.timeline.pair(&target).map(|own| own.baseline);
-    let side = own.as_ref().unwrap_or(&target);
-    let baseline = name.find(project, Some(&side.platform), side.series.name().as_deref())?;
+
+    // The name is looked up in the series of the target's own baseline run, if it has one.
+    let usual_baseline = match project.timeline.pair(&target) {
+        Some(pairing) => pairing.baseline,
+        None => Arc::clone(&target),
+    };
+    let series = usual_baseline.series.name();
+    let baseline =
+        baseline_name.find(project, Some(&usual_baseline.platform), series.as_deref())?;
     Ok(Pairing {
         baseline: Arc::clone(baseline),
         target,
     })
 }
 
-/// The query once for each series that it could mean: those with a run of its commit or build, else those that still run.
+/// Returns a copy of the query for each series that it could mean, or else only the query itself.
 pub fn each_series(project: &ProjectState, query: &PairQuery) -> Vec<PairQuery> {
-    let platform = query
-        .platform
-        .as_ref()
-        .and_then(|name| project.platform(name).ok());
-    let Some(platform) = platform.filter(|_| query.series.is_none()) else {
+    let candidates = possible_series(project, query);
+    if candidates.len() <= 1 {
         return vec![query.clone()];
-    };
-    let timeline = &project.timeline;
-    let all = match (&query.commit, &query.build) {
-        (None, None) => timeline.running_series(
-            &platform,
-            project.branch_or_default(query.branch.as_deref()),
-        ),
-        (commit, build) => {
-            let runs = timeline
-                .runs_of(&platform)
-                .iter()
-                .filter(|run| is_of_build(run, build.as_deref()));
-            let newest = runs.clone().next_back().map(|run| run.commit.as_str());
-            let commit = commit
-                .as_deref()
-                .map(str::trim)
-                .or(newest)
-                .unwrap_or_default();
-            runs.filter(|run| run.is_at(commit))
-                .map(|run| run.series.clone())
-                .sorted()
-                .dedup()
-                .collect()
-        }
-    };
-    match all.len() {
-        0 | 1 => vec![query.clone()],
-        _ => all
-            .iter()
-            .map(|series| PairQuery {
-                series: series.name(),
-                ..query.clone()
-            })
-            .collect(),
     }
+
+    let mut queries = Vec::new();
+    for series in candidates {
+        queries.push(PairQuery {
+            series: series.name(),
+            ..query.clone()
+        });
+    }
+    queries
 }
 
-/// `pr/N` names every build of that pull request.
+/// Returns the series that have a run of the query's commit or build. If it names neither, returns
+/// those that still run. Returns none if it names a series, or no known platform.
+fn possible_series(project: &ProjectState, query: &PairQuery) -> Vec<Series> {
+    let (Some(name), None) = (&query.platform, &query.series) else {
+        return Vec::new();
+    };
+    let Ok(platform) = project.platform(name) else {
+        return Vec::new();
+    };
+    let timeline = &project.timeline;
+    if query.commit.is_none() && query.build.is_none() {
+        let branch = project.branch_or_default(query.branch.as_deref());
+        return timeline.running_series(&platform, branch);
+    }
+
+    let runs_of_build = timeline
+        .runs_of(&platform)
+        .iter()
+        .filter(|run| is_of_build(run, query.build.as_deref()));
+    let commit = given_or_newest_commit(query.commit.as_deref(), runs_of_build.clone());
+    runs_of_build
+        .filter(|run| run.is_at(commit))
+        .map(|run| run.series.clone())
+        .sorted()
+        .dedup()
+        .collect()
+}
+
+/// Returns true for any run if no build is given. `pr/N` names every build of that pull request.
 fn is_of_build(run: &Run, build: Option<&str>) -> bool {
     build.is_none_or(|build| run.build == build || run.pull_request() == Some(build))
 }
 
-/// The run that the query names, if it has nothing to be compared with.
+/// Returns the given commit, or else that of the newest run. It is empty if there is neither.
+fn given_or_newest_commit<'a>(
+    given: Option<&'a str>,
+    mut oldest_first: impl DoubleEndedIterator<Item = &'a Arc<Run>>,
+) -> &'a str {
+    match given {
+        Some(commit) => commit.trim(),
+        None => oldest_first.next_back().map_or("", |run| &run.commit),
+    }
+}
+
+/// Returns the run that the query names, if it has nothing to be compared with.
 pub fn unpaired_run(project: &ProjectState, query: &PairQuery) -> Option<RunId> {
+    if query.baseline.is_some() {
+        return None;
+    }
     let runs: Vec<_> = each_series(project, query)
         .iter()
-        .filter_map(|one| target_run(project, one).ok())
+        .filter_map(|series_query| target_run(project, series_query).ok())
         .collect();
-    let is_alone =
-        query.baseline.is_none() && runs.iter().all(|run| project.timeline.pair(run).is_none());
-    runs.first().filter(|_| is_alone).map(|run| run.id)
+    if runs.iter().any(|run| project.timeline.pair(run).is_some()) {
+        return None;
+    }
+    runs.first().map(|run| run.id)
 }
 
-/// The run with the baseline run that the timeline chooses for it.
+/// Pairs the run with the baseline run that the timeline chooses for it.
 pub fn own_pairing(project: &ProjectState, target: &Arc<Run>) -> Result<Pairing> {
-    project.timeline.pair(target).ok_or_else(|| {
-        let platform = &target.platform;
-        let of_baseline = || {
-            format!(
-                "{platform} is the baseline; compare another platform with it, or give two run ids"
-            )
-        };
-        Error::NotFound(
-            project
-                .timeline
-                .why_unpaired(target)
-                .unwrap_or_else(of_baseline),
-        )
-    })
+    if let Some(pairing) = project.timeline.pair(target) {
+        return Ok(pairing);
+    }
+    let why = match project.timeline.why_unpaired(target) {
+        Some(why) => why,
+        None => format!(
+            "{} is the baseline; compare another platform with it, or give two run ids",
+            target.platform
+        ),
+    };
+    Err(Error::NotFound(why))
 }
 
+/// Returns the target run that the query names, by `target` or by `platform`.
 fn target_run(project: &ProjectState, query: &PairQuery) -> Result<Arc<Run>> {
-    let invalid = |why: &str| Err(Error::Invalid(why.into()));
-    let platform = match (&query.target, &query.platform) {
-        (Some(name), platform)
-            if query.commit.is_none()
-                && query.build.is_none()
-                && (platform.is_none() || name.id(project).is_none()) =>
-        {
-            return name
-                .find(project, platform.as_ref(), query.series.as_deref())
-                .cloned();
-        }
-        (Some(_), _) => {
-            return invalid(
-                "`target` names a run by itself; leave out `platform`, `commit` and `build`",
-            );
-        }
-        (None, Some(name)) => project.platform(name)?,
-        (None, None) => {
-            return invalid("give a `platform`, or the `baseline` and `target` run ids");
-        }
-    };
-    let build = query.build.as_deref();
-    let branch = project.branch_or_default(query.branch.as_deref());
-    let series = query
-        .series
-        .as_deref()
-        .map(|name| project.series(&platform, name))
-        .transpose()?;
+    match (&query.target, &query.platform) {
+        (Some(name), _) => named_run(project, query, name),
+        (None, Some(name)) => run_of_platform(project, query, &project.platform(name)?),
+        (None, None) => Err(Error::Invalid(
+            "give a `platform`, or the `baseline` and `target` run ids".into(),
+        )),
+    }
+}
+
+/// Returns the run with this name, and refuses other parameters that could contradict it.
+fn named_run(project: &ProjectState, query: &PairQuery, name: &RunName) -> Result<Arc<Run>> {
+    let has_platform_and_id = query.platform.is_some() && name.id(project).is_some();
+    if has_platform_and_id || query.commit.is_some() || query.build.is_some() {
+        return Err(Error::Invalid(
+            "`target` names a run by itself; leave out `platform`, `commit` and `build`".into(),
+        ));
+    }
+    let run = name.find(project, query.platform.as_ref(), query.series.as_deref())?;
+    Ok(Arc::clone(run))
+}
+
+/// Returns the platform's run of the query's commit or build, or else its newest on the branch.
+fn run_of_platform(
+    project: &ProjectState,
+    query: &PairQuery,
+    platform: &Platform,
+) -> Result<Arc<Run>> {
     let timeline = &project.timeline;
-    let runs = series
-        .as_ref()
-        .map_or(timeline.runs_of(&platform), |series| {
-            timeline.runs_of_series(&platform, series)
-        });
-    let build = build
-        .map(|build| full_build_name(runs, query.commit.as_deref(), build))
-        .transpose()?;
+    let branch = project.branch_or_default(query.branch.as_deref());
+    let series = match &query.series {
+        Some(name) => Some(project.series(platform, name)?),
+        None => None,
+    };
+    let runs = match &series {
+        Some(series) => timeline.runs_of_series(platform, series),
+        None => timeline.runs_of(platform),
+    };
+    let build = match &query.build {
+        Some(build) => Some(full_build_name(runs, query.commit.as_deref(), build)?),
+        None => None,
+    };
+
     let found = match (&query.commit, build) {
-        (Some(commit), _) => timeline.run_at(&platform, commit.trim(), |run| {
+        (Some(commit), _) => timeline.run_at(platform, commit.trim(), |run| {
             build.is_none_or(|build| run.build == build)
                 && series.as_ref().is_none_or(|series| run.series == *series)
         }),
         (None, Some(build)) => runs.iter().rfind(|run| run.build == build),
         (None, None) => runs.iter().rfind(|run| run.is_on(branch)),
     };
-    found.cloned().ok_or_else(|| {
-        let place = query
-            .commit
-            .as_ref()
-            .map_or(format!("on branch {branch}"), |commit| {
-                format!("of commit {commit}")
-            });
-        let build = build
-            .map(|build| format!(" with build {build}"))
-            .unwrap_or_default();
-        let newest = runs.last().map(|run| {
-            format!(
-                "; its newest is run {}, of commit {}",
-                run.id,
-                short_commit(&run.commit)
-            )
-        });
-        let platform = title(&platform, query.series.as_deref());
-        Error::NotFound(format!(
-            "{platform} has no run {place}{build}{}",
-            newest.unwrap_or_default()
-        ))
-    })
+    if let Some(run) = found {
+        return Ok(Arc::clone(run));
+    }
+
+    let name = title(platform, query.series.as_deref());
+    let mut message = match &query.commit {
+        Some(commit) => format!("{name} has no run of commit {commit}"),
+        None => format!("{name} has no run on branch {branch}"),
+    };
+    if let Some(build) = build {
+        message += &format!(" with build {build}");
+    }
+    if let Some(newest) = runs.last() {
+        let commit = short_commit(&newest.commit);
+        message += &format!("; its newest is run {}, of commit {commit}", newest.id);
+    }
+    Err(Error::NotFound(message))
 }
 
-/// `pr/N` also names the pull request's only build, whatever its labels.
+/// Expands `pr/N` to the name of that pull request's only build, which may have labels in it.
+/// Returns any other name as it is.
 fn full_build_name<'a>(
     runs: &'a [Arc<Run>],
-    commit: Option<&str>,
+    commit: Option<&'a str>,
     build: &'a str,
 ) -> Result<&'a str> {
-    let of_request = runs.iter().filter(|run| run.pull_request() == Some(build));
-    let commit = commit
-        .map(str::trim)
-        .or(of_request.clone().next_back().map(|run| &*run.commit))
-        .unwrap_or_default();
-    let builds: Vec<_> = of_request
+    let of_pull_request = runs.iter().filter(|run| run.pull_request() == Some(build));
+    let commit = given_or_newest_commit(commit, of_pull_request.clone());
+    let builds: Vec<_> = of_pull_request
         .filter(|run| run.is_at(commit))
         .map(|run| run.build.as_str())
         .collect();
-    match builds[..] {
-        [only] => Ok(only),
-        [_, _, ..] if !builds.contains(&build) => Err(Error::Invalid(format!(
-            "{build} has several builds on {}; name one, or its labels: {}",
-            runs[0].platform,
-            first_few(builds, 10)
-        ))),
-        _ => Ok(build),
+
+    if let [only] = builds[..] {
+        return Ok(only);
     }
+    if builds.is_empty() || builds.contains(&build) {
+        return Ok(build);
+    }
+    Err(Error::Invalid(format!(
+        "{build} has several builds on {}; name one, or its labels: {}",
+        runs[0].platform,
+        first_few(builds, BUILDS_LISTED)
+    )))
 }
