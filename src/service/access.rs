@@ -209,7 +209,7 @@ impl Writer<'_> {
             ScoreProject::add(&mut transaction, &access.project.name, Start::AfterPause).await?;
             store::commit(transaction).await?;
         }
-        access.service.queue.add(&access.project.name);
+        access.service.to_warm.add(&access.project.name);
         access.reopen().await
     }
 }

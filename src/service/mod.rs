@@ -11,7 +11,8 @@
 //! | [`Gaps`] | Each gap's reason, and the ledger's open gaps |
 //! | [`Access`] | The caller, and a [`access::Writer`] if the caller may change something |
 //!
-//! Each reader, from `StoredResults` to `Gaps`, contains the rows above it. So its folder imports only from theirs.
+//! Each reader, from `StoredResults` to `Gaps`, contains those in the rows above it. So its folder
+//! imports only from their folders.
 
 mod access;
 pub mod admin;
@@ -38,14 +39,15 @@ mod repeats;
 mod shared;
 mod state;
 pub mod support;
+mod to_warm;
 
 pub use self::access::Access;
 pub use self::caller::{Caller, Person};
 pub use self::compare::comparisons::Comparisons;
 pub use self::error::{Error, Result};
 pub use self::facets::MOST_FACETS;
-pub use self::history::patience::Wait;
 pub use self::history::reader::History;
+pub use self::history::wait::Wait;
 pub use self::ingest::results::StoredResults;
 pub use self::ledger::gaps::Gaps;
 pub use self::paging::{Page, Paging};

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::cache::Cache;
-use super::queue::Queue;
+use super::to_warm::ProjectsToWarm;
 use super::{Error, ProjectState, Result};
 use crate::clock::Clock;
 use crate::formats::Limits;
@@ -15,6 +15,11 @@ use crate::notify::Notifier;
 use crate::report::admin::ProjectId;
 use crate::store::{Connection, Db, Transaction};
 
+const MIB: u64 = 1024 * 1024;
+/// Connections beyond one for each worker, so that uploads never hold them all.
+const SPARE_CONNECTIONS: u32 = 10;
+
+/// A server's configuration.
 pub struct Options {
     pub limits: Limits,
     pub admin_token: Option<String>,
@@ -28,7 +33,10 @@ pub struct Options {
 /// A project's newest state on this server. The lock makes requests share one reload.
 type NewestState = Arc<tokio::sync::Mutex<Option<Arc<ProjectState>>>>;
 
-/// It holds only caches, each checked against the database, so any number of servers can share one database.
+/// One server's shared state.
+///
+/// It holds only caches, each checked against the database, so any number of servers can share one
+/// database.
 #[derive(Clone)]
 pub struct Service {
     pub limits: Arc<Limits>,
@@ -37,8 +45,8 @@ pub struct Service {
     pub(super) cache: Arc<Cache>,
     pub(super) notifier: Arc<Notifier>,
     pub(super) public_url: Option<Arc<str>>,
-    pub(super) queue: Arc<Queue>,
-    /// Uploads and readers' computations have separate limits, so that neither can starve the other.
+    pub(super) to_warm: Arc<ProjectsToWarm>,
+    /// Uploads and readers have separate limits, so that neither can starve the other.
     pub(super) ingesting: Arc<Semaphore>,
     computing: Arc<Semaphore>,
     pub(super) db: Db,
@@ -52,17 +60,17 @@ impl std::fmt::Debug for Service {
     }
 }
 
-/// How many uploads or computations run at once. Each uses every core, so more would only take memory.
+/// Returns how many uploads or computations run at once. Each uses every core, so more would only
+/// take memory.
 fn workers() -> usize {
-    std::thread::available_parallelism()
-        .map_or(2, usize::from)
-        .clamp(2, 8)
+    let cores = std::thread::available_parallelism().map_or(2, usize::from);
+    cores.clamp(2, 8)
 }
 
 impl Service {
-    /// Uploads must never hold every connection.
+    /// Returns the size that the pool of database connections needs.
     pub fn connections() -> u32 {
-        workers() as u32 + 10
+        workers() as u32 + SPARE_CONNECTIONS
     }
 
     pub fn new(db: Db, options: Options) -> Self {
@@ -72,8 +80,8 @@ impl Service {
             admin_hash: options
                 .admin_token
                 .map(|token| blake3::hash(token.as_bytes())),
-            cache: Arc::new(Cache::new(options.cache_mib << 20)),
-            queue: Arc::new(Queue::new()),
+            cache: Arc::new(Cache::new(options.cache_mib * MIB)),
+            to_warm: Arc::new(ProjectsToWarm::new()),
             notifier: Arc::new(options.notifier),
             public_url: options.public_url.map(Into::into),
             ingesting: Arc::new(Semaphore::new(workers() + 1)),
@@ -106,14 +114,23 @@ impl Service {
             .acquire_owned()
             .await
             .map_err(Error::internal)?;
-        blocking(move || (work(), permit).0).await
+        // The work holds the permit, since it goes on even if the request is dropped.
+        blocking(move || {
+            let _permit = permit;
+            work()
+        })
+        .await
     }
 }
 
+/// Runs blocking work off the async threads, with no limit on how much runs at once.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     let (sender, receiver) = tokio::sync::oneshot::channel();
     // Boxed, so that tokio's code for a task is compiled once and not for each caller.
-    let task: Box<dyn FnOnce() + Send> = Box::new(move || drop(sender.send(work())));
+    let task: Box<dyn FnOnce() + Send> = Box::new(move || {
+        // Sending fails only if the caller has gone, and then nobody needs the result.
+        let _ = sender.send(work());
+    });
     tokio::task::spawn_blocking(task)
         .await
         .map_err(Error::internal)?;

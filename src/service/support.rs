@@ -7,14 +7,14 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::cache::{SupportOf, Text};
+use super::cache::{SupportOf, TextHash};
 use super::history::cards::all_held_back;
 use super::ledger::gaps::SIDE_BY_SIDE;
 use super::releases::frozen::FrozenTests;
 use super::releases::read;
-use super::{Gaps, Page, Paging, Result, StoredResults, Wait};
+use super::{Gaps, History, Page, Paging, ProjectState, Result, StoredResults, Wait};
 use crate::parity::history::series::title;
-use crate::parity::query::{Facts, Reads};
+use crate::parity::query::{Facts, Reads, TestQuery};
 use crate::parity::support::table::{Keys, SupportSort, SupportTable};
 use crate::parity::{Pairing, Platform, Tags};
 use crate::report::support::{SupportMatrix, SupportRow};
@@ -26,7 +26,7 @@ pub struct SupportQuery {
     pub by: Option<String>,
     /// A second key, whose values become the columns.
     pub columns: Option<String>,
-    /// Every platform unless given. May be repeated.
+    /// May be repeated. Default: every platform.
     #[serde(default)]
     #[param(required = false)]
     pub platform: Vec<Platform>,
@@ -34,7 +34,7 @@ pub struct SupportQuery {
     pub series: Option<String>,
     /// A query that chooses the tests to count.
     pub r#where: Option<String>,
-    /// `gaps` unless given.
+    /// Default: `gaps`.
     #[param(inline)]
     pub sort: Option<SupportSort>,
 }
@@ -42,7 +42,8 @@ pub struct SupportQuery {
 #[derive(Serialize, ToSchema)]
 pub struct SupportPage {
     pub by: String,
-    /// With a second key: its values, in the order of each row's `columns`. Null stands for lacking it.
+    /// With a second key: its values, in the order of each row's `columns`. Null stands for lacking
+    /// it.
     pub columns: Vec<Option<String>>,
     pub warnings: Vec<String>,
     #[serde(flatten)]
@@ -63,6 +64,7 @@ impl SupportPage {
 }
 
 impl SupportQuery {
+    /// Returns what the matrix's rows and columns are made of.
     async fn keys(&self, results: &StoredResults, tags: Arc<Tags>) -> Result<Keys> {
         let Self { by, columns, .. } = self.clone();
         Ok(results
@@ -72,138 +74,131 @@ impl SupportQuery {
     }
 }
 
-/// Of the named release, else of the latest runs.
+/// Returns the matrix of the named release, or else of the latest runs.
 pub async fn matrix(
     gaps: &Gaps,
     release: Option<&str>,
     query: &SupportQuery,
 ) -> Result<Arc<SupportMatrix>> {
-    let Gaps {
-        project,
-        results,
-        service,
-        ..
-    } = gaps;
-    let SupportQuery {
-        by,
-        columns,
-        platform,
-        series,
-        r#where,
-        sort,
-    } = query;
+    let project = &gaps.project;
     let key = SupportOf {
         version: project.cache_version(),
-        release: Text::of(release),
-        by: Text::of(by.as_deref()),
-        columns: Text::of(columns.as_deref()),
-        platforms: platform.iter().unique().cloned().collect(),
-        series: Text::of(series.as_deref()),
-        query: Text::of(r#where.as_deref()),
-        sort: *sort,
+        release: TextHash::of(release),
+        by: TextHash::of(query.by.as_deref()),
+        columns: TextHash::of(query.columns.as_deref()),
+        platforms: query.platform.iter().unique().cloned().collect(),
+        series: TextHash::of(query.series.as_deref()),
+        query: TextHash::of(query.r#where.as_deref()),
+        sort: query.sort,
     };
     let make = async {
         match release {
-            Some(name) => of_release(results, name, query).await,
+            Some(name) => of_release(&gaps.results, name, query).await,
             None => of_latest_runs(gaps, query).await,
         }
     };
-    service.cache.get(project.id, key, make).await
-}
-
-/// The comparison that stands for each chosen platform.
-async fn pairings(gaps: &Gaps, query: &SupportQuery) -> Result<Vec<(Platform, Option<Pairing>)>> {
-    let Gaps {
-        project, history, ..
-    } = gaps;
-    let named: Vec<_> = query
-        .platform
-        .iter()
-        .map(|name| project.platform(name))
-        .try_collect()?;
-    let mut all = Vec::new();
-    for platform in if named.is_empty() {
-        project.targets()
-    } else {
-        named.into_iter().unique().collect()
-    } {
-        let is_wanted = |it: &Pairing| {
-            query
-                .series
-                .as_ref()
-                .is_none_or(|name| it.target.series.is_named(name))
-        };
-        let latest = history
-            .latest_of(&platform)
-            .await?
-            .into_iter()
-            .find(|it| is_wanted(it) && !it.has_pruned_side());
-        all.push((platform, latest));
-    }
-    Ok(all)
+    gaps.service.cache.get(project.id, key, make).await
 }
 
 async fn of_latest_runs(gaps: &Gaps, query: &SupportQuery) -> Result<SupportMatrix> {
-    let held_back = all_held_back(&gaps.history).await?;
-    // What is cached must not lack the ages that a query asks for.
+    // The matrix is cached, so it must not lack the ages that a query asks for.
     let gaps = &gaps.waiting(Wait::Forever);
-    let Gaps {
-        project,
-        results,
-        comparisons,
-        service,
-        ..
-    } = gaps;
-    let written = &project.query(query.r#where.as_deref(), Facts::History)?;
-    let chosen = pairings(gaps, query).await?;
+    let test_query = gaps
+        .project
+        .query(query.r#where.as_deref(), Facts::History)?;
+
+    let mut platforms = Vec::new();
+    let mut pairings = Vec::new();
+    let mut warnings = Vec::new();
+    for platform in chosen_platforms(&gaps.project, query)? {
+        match latest_pairing(&gaps.history, &platform, query.series.as_deref()).await? {
+            Some(pairing) => {
+                platforms.push(platform.to_string());
+                pairings.push(pairing);
+            }
+            None => {
+                let name = title(&platform, query.series.as_deref());
+                warnings.push(format!("{name} has no complete comparison"));
+            }
+        }
+    }
+    for held_back in all_held_back(&gaps.history).await? {
+        if platforms.contains(&held_back.run.platform.to_string()) {
+            warnings.push(held_back.text());
+        }
+    }
+
+    let table = count_tests(gaps, &pairings, query, &test_query).await?;
+    Ok(SupportMatrix {
+        table,
+        platforms,
+        warnings,
+    })
+}
+
+/// Returns the platforms that the query names, or else every target.
+fn chosen_platforms(project: &ProjectState, query: &SupportQuery) -> Result<Vec<Platform>> {
+    if query.platform.is_empty() {
+        return Ok(project.targets());
+    }
+    let mut named = Vec::new();
+    for name in &query.platform {
+        named.push(project.platform(name)?);
+    }
+    Ok(named.into_iter().unique().collect())
+}
+
+/// Returns the latest complete comparison of the named series, or else of the lowest one.
+async fn latest_pairing(
+    history: &History,
+    platform: &Platform,
+    series: Option<&str>,
+) -> Result<Option<Pairing>> {
+    for pairing in history.latest_of(platform).await? {
+        let is_wanted = series.is_none_or(|name| pairing.target.series.is_named(name));
+        if is_wanted && !pairing.has_pruned_side() {
+            return Ok(Some(pairing));
+        }
+    }
+    Ok(None)
+}
+
+/// Counts the tests that `test_query` chooses, with a column for each comparison.
+async fn count_tests(
+    gaps: &Gaps,
+    pairings: &[Pairing],
+    query: &SupportQuery,
+    test_query: &TestQuery,
+) -> Result<SupportTable> {
+    let service = &gaps.service;
+    let tags = gaps.results.tags().await?;
     let (keys, filter) = tokio::try_join!(
-        query.keys(results, results.tags().await?),
-        gaps.filter(written, None, Reads::Most)
+        query.keys(&gaps.results, tags),
+        gaps.filter(test_query, None, Reads::Most),
     )?;
-    let count = async |pairing: &Pairing| {
-        let (rows, evidence) = tokio::try_join!(
-            comparisons.parity_rows(pairing),
-            gaps.evidence(written, pairing)
-        )?;
-        let (keys, filter) = (keys.clone(), Arc::clone(&filter));
-        service
-            .compute(move || keys.count_where(&rows, &filter, &evidence))
-            .await
-    };
-    let counting = chosen
-        .iter()
-        .filter_map(|(_, pairing)| pairing.as_ref())
-        .map(&count)
-        .collect_vec();
+
+    let mut counting = Vec::new();
+    for pairing in pairings {
+        let keys = keys.clone();
+        let filter = Arc::clone(&filter);
+        counting.push(async move {
+            let (rows, evidence) = tokio::try_join!(
+                gaps.comparisons.parity_rows(pairing),
+                gaps.evidence(test_query, pairing),
+            )?;
+            let count = move || keys.count_where(&rows, &filter, &evidence);
+            service.compute(count).await
+        });
+    }
     let counts = stream::iter(counting)
         .buffered(SIDE_BY_SIDE)
         .try_collect()
         .await?;
-    let mut platforms = Vec::new();
-    let mut warnings = Vec::new();
-    for (platform, pairing) in &chosen {
-        match pairing {
-            Some(_) => platforms.push(platform.to_string()),
-            None => warnings.push(format!(
-                "{} has no complete comparison",
-                title(platform, query.series.as_deref())
-            )),
-        }
-    }
-    warnings.extend(
-        held_back
-            .iter()
-            .filter(|held| platforms.contains(&held.run.platform.to_string()))
-            .map(|held| held.text()),
-    );
+
     let sort = query.sort.unwrap_or_default();
-    Ok(SupportMatrix {
-        table: service
-            .compute(move || SupportTable::new(keys, counts, sort))
-            .await?,
-        platforms,
-        warnings,
-    })
+    service
+        .compute(move || SupportTable::new(keys, counts, sort))
+        .await
 }
 
 async fn of_release(
@@ -212,34 +207,29 @@ async fn of_release(
     query: &SupportQuery,
 ) -> Result<SupportMatrix> {
     let document = read::document(results, name).await?;
+    let release = &document.release;
     let frozen = FrozenTests::new(results, &document, query.r#where.as_deref()).await?;
     let keys = query.keys(results, Arc::clone(&frozen.tags)).await?;
-    let all = document.release.comparisons.keys().cloned().collect_vec();
-    let (mut platforms, mut counts) = (Vec::new(), Vec::new());
-    for platform in if query.platform.is_empty() {
-        all
+    let chosen: Vec<&Platform> = if query.platform.is_empty() {
+        release.comparisons.keys().collect()
     } else {
-        query.platform.iter().unique().cloned().collect()
-    } {
-        let entry = read::entry(
-            &results.project,
-            &document.release,
-            &platform,
-            query.series.as_deref(),
-        )?;
+        query.platform.iter().unique().collect()
+    };
+
+    let mut platforms = Vec::new();
+    let mut counts = Vec::new();
+    for platform in chosen {
+        let entry = read::entry(&results.project, release, platform, query.series.as_deref())?;
         let (pair, evidence) = frozen.of(entry).await?;
-        let (keys, filter) = (keys.clone(), Arc::clone(&frozen.filter));
-        counts.push(
-            results
-                .service
-                .compute(move || keys.count_where(&pair.into(), &filter, &evidence))
-                .await?,
-        );
+        let keys = keys.clone();
+        let filter = Arc::clone(&frozen.filter);
+        let count = move || keys.count_where(&pair.into(), &filter, &evidence);
+        counts.push(results.service.compute(count).await?);
         platforms.push(entry.name.platform.to_string());
     }
-    let table = SupportTable::new(keys, counts, query.sort.unwrap_or_default());
+
     Ok(SupportMatrix {
-        table,
+        table: SupportTable::new(keys, counts, query.sort.unwrap_or_default()),
         platforms,
         warnings: Vec::new(),
     })

@@ -1,9 +1,7 @@
 //! The cached scores of the pairs of runs that trends are made of.
 
 use foldhash::HashMap;
-use itertools::Itertools;
 use sqlx::Row;
-use sqlx::postgres::PgRow;
 use time::Date;
 
 pub use super::breakdown::{pack, unpack};
@@ -35,42 +33,58 @@ pub async fn keys(
         .collect())
 }
 
-/// The scores that were computed under these keys, each with its position. None matches any key.
+/// A row that [`scores`] found.
+pub struct StoredScores {
+    /// The position of its pair among those that were asked for.
+    pub position: usize,
+    pub key: PairKey,
+    pub scores: Scores,
+}
+
+/// Returns the scores of each pair that has a row with the given key. None matches any key.
 pub async fn scores(
     db: &mut Connection,
-    wanted: &[&(Option<PairKey>, Pairing)],
-) -> Result<Vec<(usize, Scores)>> {
-    let query = sqlx::query(
-        "SELECT number, scores FROM unnest($1::bigint[], $2::bigint[], $3::text[]) WITH ORDINALITY AS wanted (target, baseline, key, number),
+    wanted: &[(&Pairing, Option<PairKey>)],
+) -> Result<Vec<StoredScores>> {
+    let mut targets = Vec::with_capacity(wanted.len());
+    let mut baselines = Vec::with_capacity(wanted.len());
+    let mut keys = Vec::with_capacity(wanted.len());
+    for (pairing, key) in wanted {
+        targets.push(pairing.target.id);
+        baselines.push(pairing.baseline.id);
+        keys.push(key.as_ref().map(|key| key.0.as_str()));
+    }
+
+    // `OFFSET 0` makes the planner look up each pair in the index.
+    let rows = sqlx::query(
+        "SELECT number, found.key, scores
+         FROM unnest($1::bigint[], $2::bigint[], $3::text[])
+             WITH ORDINALITY AS wanted (target, baseline, key, number),
          LATERAL (
-             SELECT scores FROM comparisons
-             WHERE target_run = target AND baseline_run = baseline AND key = coalesce(wanted.key, key) OFFSET 0
+             SELECT key, scores
+             FROM comparisons
+             WHERE target_run = target
+                 AND baseline_run = baseline
+                 AND key = coalesce(wanted.key, key)
+             OFFSET 0
          ) AS found",
-    );
-    let (targets, baselines, keys): (Vec<_>, Vec<_>, Vec<_>) = (wanted.iter())
-        .map(|(key, Pairing { baseline, target })| {
-            (
-                target.id,
-                baseline.id,
-                key.as_ref().map(|key| key.0.as_str()),
-            )
-        })
-        .multiunzip();
-    let read = |row: &PgRow| {
-        Ok((
-            row.try_get::<i64, _>("number")? as usize - 1,
-            json(row, "scores")?,
-        ))
-    };
-    query
-        .bind(targets)
-        .bind(baselines)
-        .bind(keys)
-        .fetch_all(db)
-        .await?
-        .iter()
-        .map(read)
-        .collect()
+    )
+    .bind(targets)
+    .bind(baselines)
+    .bind(keys)
+    .fetch_all(db)
+    .await?;
+
+    let mut found = Vec::with_capacity(rows.len());
+    for row in &rows {
+        let number: i64 = row.try_get("number")?;
+        found.push(StoredScores {
+            position: number as usize - 1,
+            key: PairKey(row.try_get("key")?),
+            scores: json(row, "scores")?,
+        });
+    }
+    Ok(found)
 }
 
 /// The scores and the packed breakdown, if they were computed under `key`. None matches any key.

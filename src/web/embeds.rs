@@ -64,7 +64,7 @@ async fn badge(
         let platform = known.clone().unwrap_or(query.platform.clone());
         let branch = project.branch_or_default(query.branch.as_deref());
         let card = cards::card(
-            &history.waiting(Wait::No),
+            &history.waiting(Wait::FOR_PAGE),
             &platform,
             query.series.as_deref(),
             branch,

@@ -6,6 +6,8 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
+use crate::nights::each;
+use crate::queue::excluding;
 use crate::support::sql::{Sql, database_url};
 use crate::support::{ADMIN, Project, Server, fixture, junit, onpar, run, scratch};
 
@@ -153,6 +155,53 @@ fn every_server_shows_the_same_scores_for_a_pruned_run() {
         .ok();
     assert_eq!(trend(&here)["points"][0]["parity"], 100.0);
     assert_eq!(trend(&there), trend(&here));
+}
+
+/// Every answer that shows the first night's scores or follows from them.
+fn answers_about_first_night(project: &Project) -> Vec<Value> {
+    let paths = [
+        "/compare?platform=rocm/mi350&commit=c1",
+        "/trend?platform=rocm/mi350",
+        "/ledger?sort=name",
+    ];
+    paths.iter().map(|path| project.get(path)).collect()
+}
+
+#[test]
+fn a_pruned_run_keeps_its_scores_when_an_exclusion_is_taken_back() {
+    let folder = scratch();
+    let server = Server::start_in(folder.path(), &[]);
+    let project = Project::on(&server);
+    project.night(1, "....", "..ss");
+    project.night(2, "....", "..ss");
+    server.settle();
+    // The server caches its answers under the rules to which it will return.
+    assert_eq!(
+        answers_about_first_night(&project)[0]["total"]["parity"],
+        50.0
+    );
+
+    project.set_rules(&excluding("d"));
+    server.settle();
+    let prune = json!({ "older_than": 1 }).to_string();
+    project.call("POST", "/prune", prune).ok();
+    project.set_rules("");
+    server.settle();
+
+    let pruned_parity = project.compared(1)["total"]["parity"].clone();
+    assert_eq!(format!("{:.1}", pruned_parity.as_f64().unwrap()), "66.7");
+    assert_eq!(project.trend_of("/parity"), json!([pruned_parity, 50.0]));
+    let before_restart = answers_about_first_night(&project);
+    let gaps = &before_restart[2]["gaps"]["items"];
+    assert_eq!(each(gaps, "/since/commit"), json!(["c1", "c2"]));
+
+    let name = project.name;
+    drop(server);
+    let project = Project {
+        server: &Server::start_in(folder.path(), &[]),
+        name,
+    };
+    assert_eq!(answers_about_first_night(&project), before_restart);
 }
 
 #[test]

@@ -1,25 +1,28 @@
-//! Each platform's latest number, and whether newer runs are held back.
+//! Each platform's latest score, and whether newer runs are incomplete.
 
 use serde::Serialize;
 use time::Duration;
 use utoipa::ToSchema;
 
 use super::trend::TrendPoint;
-use crate::parity::{Platform, Role, Series};
+use crate::parity::history::trend_line::{Point, TrendLine};
+use crate::parity::{Pairing, Platform, Role, Series, Timeline};
 use crate::report::Score;
 use crate::report::comparison::HeldBack;
 use crate::service::{Error, History, Result};
 
 /// After this long without a complete run, a platform's number is no longer today's.
 const STALE_AFTER: Duration = Duration::days(14);
-/// A fall of so many points in a week needs attention.
-const FALL: f64 = 1.0;
+/// A fall of this many points of parity in a week needs attention.
+const NOTABLE_FALL: f64 = 1.0;
+/// How many of the latest runs a card's small chart shows.
 const SPARK_POINTS: usize = 30;
 
 #[derive(Serialize, ToSchema)]
 pub struct Card {
     pub platform: Platform,
-    /// Whose numbers these are: of the series that still run, the lowest. Null on a platform that is not split.
+    /// Whose numbers these are: of the series that still run, the lowest. Null on a platform that
+    /// is not split.
     pub series: Option<String>,
     /// The latest complete point of each other series that still runs, the lowest first.
     pub other_series: Vec<TrendPoint>,
@@ -39,19 +42,20 @@ pub struct Card {
 }
 
 impl Card {
-    /// In points of parity.
+    /// Returns the change over the last week, in points of parity.
     pub fn week_change(&self) -> Option<f64> {
-        self.latest
-            .as_ref()?
-            .figures
-            .change_from(&self.week_before.as_ref()?.figures)
+        let latest = self.latest.as_ref()?;
+        let week_before = self.week_before.as_ref()?;
+        latest.figures.change_from(&week_before.figures)
     }
 
     pub fn is_falling(&self) -> bool {
-        self.week_change().is_some_and(|change| change <= -FALL)
+        self.week_change()
+            .is_some_and(|change| change <= -NOTABLE_FALL)
     }
 }
 
+/// Returns the card of the named series, or else of the platform's series with the lowest parity.
 pub async fn card(
     history: &History,
     platform: &Platform,
@@ -59,48 +63,63 @@ pub async fn card(
     branch: &str,
 ) -> Result<Card> {
     let project = &history.project;
-    let lines = history.lines(platform, series, branch).await?;
-    let line = lines.first().cloned().unwrap_or_default();
     let now = project.now();
-    let latest = line.latest_complete();
-    // A line with holes would give a change over some other time.
-    let week_ago = latest
-        .filter(|_| line.pending == 0)
-        .map(|latest| latest.pairing.target.time - Duration::WEEK);
-    let week_before = week_ago.and_then(|time| {
-        line.complete()
-            .rfind(|point| point.pairing.target.time <= time)
-    });
-    let mut recent: Vec<_> = line
-        .complete()
-        .rev()
-        .take(SPARK_POINTS)
-        .filter_map(|point| point.total.counted.parity())
-        .collect();
-    recent.reverse();
-    let others = lines
+    let lines = history.lines(platform, series, branch).await?;
+    let lowest = lines.first().cloned().unwrap_or_default();
+    let latest = lowest.latest_complete();
+
+    let other_series = lines
         .iter()
         .skip(1)
-        .filter_map(|line| line.latest_complete());
-    let mut all_held = Vec::new();
+        .filter_map(|line| line.latest_complete())
+        .map(TrendPoint::of_whole_run)
+        .collect();
+
+    let mut first_held_back = None;
     for line in &lines {
-        all_held.extend(held_back(history, platform, &line.series, branch).await?);
+        first_held_back = held_back(history, platform, &line.series, branch).await?;
+        if first_held_back.is_some() {
+            break;
+        }
     }
+
     Ok(Card {
         platform: platform.clone(),
-        series: line.series.name(),
-        other_series: others.map(TrendPoint::of_whole_run).collect(),
+        series: lowest.series.name(),
+        other_series,
         baseline_platform: project.timeline.baseline_for(platform, now),
         latest: latest.map(TrendPoint::of_whole_run),
-        score: latest.map(|point| (&point.total).into()),
-        week_before: week_before.map(TrendPoint::of_whole_run),
+        score: latest.map(|point| Score::from(&point.total)),
+        week_before: week_before(&lowest).map(TrendPoint::of_whole_run),
         stale: latest.is_some_and(|point| now - point.pairing.target.time > STALE_AFTER),
-        recent_parity: recent,
-        held_back: all_held.into_iter().next(),
+        recent_parity: recent_parity(&lowest),
+        held_back: first_held_back,
         pending: lines.iter().map(|line| line.pending).sum(),
     })
 }
 
+/// Returns the last complete point that is at least a week older than the latest one.
+fn week_before(line: &TrendLine) -> Option<&Point> {
+    // In a line with holes, that point might be much more than a week older.
+    if line.pending > 0 {
+        return None;
+    }
+    let week_ago = line.latest_complete()?.pairing.target.time - Duration::WEEK;
+    line.complete()
+        .rfind(|point| point.pairing.target.time <= week_ago)
+}
+
+/// Returns the parity of the latest complete points, oldest first.
+fn recent_parity(line: &TrendLine) -> Vec<f64> {
+    let newest_first = line.complete().rev().take(SPARK_POINTS);
+    let mut parities: Vec<_> = newest_first
+        .filter_map(|point| point.total.counted.parity())
+        .collect();
+    parities.reverse();
+    parities
+}
+
+/// Returns each target's card on the default branch.
 pub async fn cards(history: &History) -> Result<Vec<Card>> {
     let project = &history.project;
     let mut cards = Vec::new();
@@ -110,25 +129,20 @@ pub async fn cards(history: &History) -> Result<Vec<Card>> {
     Ok(cards)
 }
 
-/// The newest run of each series on the default branch, where it does not count.
+/// Returns [`held_back`] for each target's series on the default branch.
 pub async fn all_held_back(history: &History) -> Result<Vec<HeldBack>> {
-    let mut all = Vec::new();
-    for platform in history.project.targets() {
-        for series in history.project.timeline.series_of(&platform) {
-            all.extend(
-                held_back(
-                    history,
-                    &platform,
-                    &series,
-                    &history.project.settings.default_branch,
-                )
-                .await?,
-            );
+    let project = &history.project;
+    let branch = &project.settings.default_branch;
+    let mut found = Vec::new();
+    for platform in project.targets() {
+        for series in project.timeline.series_of(&platform) {
+            found.extend(held_back(history, &platform, &series, branch).await?);
         }
     }
-    Ok(all)
+    Ok(found)
 }
 
+/// Describes the incomplete runs that follow the series' latest complete comparison, if any do.
 pub async fn held_back(
     history: &History,
     platform: &Platform,
@@ -137,39 +151,47 @@ pub async fn held_back(
 ) -> Result<Option<HeldBack>> {
     let timeline = &history.project.timeline;
     let newest_first = || timeline.runs_in(platform, series, branch).rev();
-    let latest = history
-        .comparisons
-        .first_complete(newest_first())
-        .await?
-        .map(|pairing| pairing.target.id);
-    let newer: Vec<_> = newest_first()
-        .take_while(|run| Some(run.id) != latest)
+    let latest_complete = history.comparisons.first_complete(newest_first()).await?;
+    let latest_complete_id = latest_complete.map(|pairing| pairing.target.id);
+
+    let incomplete: Vec<_> = newest_first()
+        .take_while(|run| Some(run.id) != latest_complete_id)
         .collect();
-    let (Some(run), Some(oldest)) = (newer.first(), newer.last()) else {
+    let (Some(&newest), Some(oldest)) = (incomplete.first(), incomplete.last()) else {
         return Ok(None);
     };
-    let (incomplete_because, what_to_do) = match timeline.pair(run) {
-        Some(pairing) => {
-            let of_side = |role| timeline.what_to_do(pairing.side(role), role);
-            let of_configs =
-                "Upload that config, or name those to compare with `configs` in the rules";
-            let what_to_do = of_side(Role::Target)
-                .or(of_side(Role::Baseline))
-                .unwrap_or(of_configs);
-            match history.comparisons.compare(&pairing).await {
-                Err(Error::Gone(why)) => (vec![why], None),
-                comparison => (comparison?.incomplete_because, Some(what_to_do.into())),
-            }
-        }
-        None => (timeline.why_unpaired(run).into_iter().collect(), None),
-    };
-    let series = series.name();
-    Ok(Some(HeldBack {
-        run: (&***run).into(),
-        series,
-        runs: newer.len(),
+
+    let mut held_back = HeldBack {
+        run: newest.as_ref().into(),
+        series: series.name(),
+        runs: incomplete.len(),
         since: oldest.time,
-        incomplete_because,
-        what_to_do,
-    }))
+        incomplete_because: Vec::new(),
+        what_to_do: None,
+    };
+    match timeline.pair(newest) {
+        Some(pairing) => match history.comparisons.compare(&pairing).await {
+            Ok(comparison) => {
+                held_back.incomplete_because = comparison.incomplete_because;
+                held_back.what_to_do = Some(advice(timeline, &pairing));
+            }
+            Err(Error::Gone(why)) => held_back.incomplete_because.push(why),
+            Err(error) => return Err(error),
+        },
+        None => held_back
+            .incomplete_because
+            .extend(timeline.why_unpaired(newest)),
+    }
+    Ok(Some(held_back))
+}
+
+/// Returns what a user can do about an incomplete comparison.
+fn advice(timeline: &Timeline, pairing: &Pairing) -> String {
+    for role in [Role::Target, Role::Baseline] {
+        if let Some(advice) = timeline.what_to_do(pairing.side(role), role) {
+            return advice.into();
+        }
+    }
+    // Both runs are complete, so one of them must have a config that the other lacks.
+    "Upload that config, or name those to compare with `configs` in the rules".into()
 }

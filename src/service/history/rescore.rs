@@ -1,202 +1,209 @@
-//! Brings the stored scores of a project's default branch up to date.
+//! Brings the stored scores and gap ages of a project's default branch up to date.
 //!
-//! Several servers may do so at once. Each comparison is computed under a lock, and a server that finds one taken
-//! comes back to it last. So whichever of them ends, the work is whole.
+//! Several servers may do so at once. Each comparison is scored under a lock, and a server that
+//! finds a lock taken comes back to that comparison last. So when any of them ends, all is scored.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use itertools::Itertools;
-
-use crate::parity::{Pairing, RenamedResults, RunId, Scored};
-use crate::service::cache::ScoresOf;
+use crate::parity::{Pairing, Platform};
+use crate::service::compare::scores::LastBaseline;
 use crate::service::queue::ScoreProject;
-use crate::service::{Comparisons, Error, History, Result};
+use crate::service::{Error, History, ProjectState, Result};
 use crate::store::jobs::Start;
 use crate::store::{self, Connection, Transaction};
 
-/// After so long, a second job is added for another server to take.
-const WORK_ALONE: Duration = Duration::from_millis(500);
-/// After so long, the rest is left to a new job, so that newer runs and other projects get their turn.
+/// After this long, a second job is added for another server to take.
+const ASK_FOR_HELP_AFTER: Duration = Duration::from_millis(500);
+/// After this long, the rest is left to a new job, so that newer runs and other projects get a turn.
 const LONGEST_TURN: Duration = Duration::from_secs(10);
-/// A machine that has vanished keeps its locks for minutes. After so long, the work is done without the lock.
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// A machine that has vanished keeps its locks for minutes. After this long, work goes on unlocked.
+const LONGEST_LOCK_WAIT: Duration = Duration::from_secs(10);
+const LOCK_POLL: Duration = Duration::from_millis(50);
 
-enum Step {
+/// What to do about a comparison whose lock another server holds.
+#[derive(Clone, Copy)]
+enum IfLocked {
+    ComeBackLater,
+    Wait,
+}
+
+/// What came of an attempt to score one comparison.
+enum Attempt {
     Stored,
-    /// There was nothing left to do, or a later write's job will do it.
-    Skipped,
-    Taken,
+    /// Another server has stored it, or one of its runs changed and that write's job will score it.
+    NotNeeded,
+    Locked,
     RulesChanged,
 }
 
-pub async fn rescore(history: &History) -> Result<()> {
-    let History {
-        project, service, ..
-    } = history;
-    let add_job = || async {
-        ScoreProject::add(&mut *service.connection().await?, &project.name, Start::Now).await
-    };
-    let mut platforms = project.targets();
-    let runs = platforms.iter().flat_map(|platform| {
-        project
-            .timeline
-            .runs_on(platform, &project.settings.default_branch)
-    });
-    let pairings = runs
-        .filter_map(|run| project.timeline.pair(run))
-        .filter(|it| !it.has_pruned_side())
-        .collect();
-    let mut left = out_of_date(history, &mut *service.connection().await?, pairings).await?;
-    left.sort_by_key(|pairing| (Reverse(pairing.target.time), pairing.baseline.id));
+/// How the scoring of a list of comparisons ended.
+enum Progress {
+    Finished,
+    /// The turn is over or the rules have changed, and another job does the rest.
+    LeftToAnotherJob,
+}
 
-    let started = Instant::now();
-    let mut scorer = Scorer {
-        history,
-        baseline: None,
-    };
-    let mut is_alone = true;
-    let mut failure = None;
-    for waits in [false, true] {
-        for pairing in std::mem::take(&mut left) {
-            match scorer.step(&pairing, waits).await {
-                Ok(Step::Stored) if started.elapsed() > LONGEST_TURN => return add_job().await,
-                Ok(Step::Stored) if is_alone && started.elapsed() > WORK_ALONE => {
-                    is_alone = false;
-                    add_job().await?;
-                }
-                Ok(Step::Stored | Step::Skipped) => {}
-                Ok(Step::Taken) => left.push(pairing),
-                Ok(Step::RulesChanged) => return Ok(()),
-                // One damaged run must not keep the others from being scored.
-                Err(error @ Error::Internal(_)) => {
-                    platforms.retain(|platform| *platform != pairing.target.platform);
-                    failure = Some(error);
-                }
-                Err(error) => return Err(error),
+/// Scores every comparison whose stored scores are out of date, and then stores the gap ages.
+pub async fn rescore(history: &History) -> Result<()> {
+    let project = &history.project;
+    let pairings = default_branch_pairings(project);
+    let mut db = history.service.connection().await?;
+    let mut outdated = history.comparisons.out_of_date(&mut db, pairings).await?;
+    drop(db);
+    // Newest first, and with the targets of one baseline run together, so that it is read once.
+    outdated.sort_by_key(|pairing| (Reverse(pairing.target.time), pairing.baseline.id));
+
+    let mut turn = Turn::new(history);
+    if let Progress::LeftToAnotherJob = turn.score_all(outdated).await? {
+        return Ok(());
+    }
+    // The baseline's results are large, and are not needed for the ages.
+    drop(turn.last_baseline);
+
+    for platform in project.targets() {
+        if turn.failed_platforms.contains(&platform) {
+            continue;
+        }
+        let mut lock = wait_for_lock(history, &format!("ages {} {platform}", project.id)).await?;
+        if have_rules_changed(project, &mut lock).await? {
+            return Ok(());
+        }
+        history.store_ages(&platform).await?;
+    }
+
+    match turn.last_failure {
+        Some(error) => Err(error),
+        None => Ok(()),
+    }
+}
+
+/// Returns the targets' comparisons on the default branch that still have their results.
+fn default_branch_pairings(project: &ProjectState) -> Vec<Pairing> {
+    let timeline = &project.timeline;
+    let mut pairings = Vec::new();
+    for platform in project.targets() {
+        for run in timeline.runs_on(&platform, &timeline.default_branch) {
+            if let Some(pairing) = timeline.pair(run)
+                && !pairing.has_pruned_side()
+            {
+                pairings.push(pairing);
             }
         }
     }
-    drop(scorer);
-    for platform in &platforms {
-        let mut lock = wait_for_lock(history, &format!("ages {} {platform}", project.id)).await?;
-        if rules_changed(history, &mut lock).await? {
-            return Ok(());
+    pairings
+}
+
+/// One job's share of the scoring.
+struct Turn<'a> {
+    history: &'a History,
+    started: Instant,
+    has_asked_for_help: bool,
+    last_baseline: LastBaseline,
+    /// The platforms with a comparison that could not be scored.
+    failed_platforms: Vec<Platform>,
+    last_failure: Option<Error>,
+}
+
+impl<'a> Turn<'a> {
+    fn new(history: &'a History) -> Self {
+        Self {
+            history,
+            started: Instant::now(),
+            has_asked_for_help: false,
+            last_baseline: LastBaseline::default(),
+            failed_platforms: Vec::new(),
+            last_failure: None,
         }
-        history.store_ages(platform).await?;
     }
-    failure.map_or(Ok(()), Err)
+
+    /// Scores the comparisons that no other server is working on, and then waits for the others.
+    async fn score_all(&mut self, mut remaining: Vec<Pairing>) -> Result<Progress> {
+        for if_locked in [IfLocked::ComeBackLater, IfLocked::Wait] {
+            for pairing in std::mem::take(&mut remaining) {
+                match self.attempt(&pairing, if_locked).await {
+                    Ok(Attempt::Stored) if self.started.elapsed() > LONGEST_TURN => {
+                        self.add_job().await?;
+                        return Ok(Progress::LeftToAnotherJob);
+                    }
+                    Ok(Attempt::Stored) => self.ask_for_help_if_slow().await?,
+                    Ok(Attempt::NotNeeded) => {}
+                    Ok(Attempt::Locked) => remaining.push(pairing),
+                    Ok(Attempt::RulesChanged) => return Ok(Progress::LeftToAnotherJob),
+                    // One damaged run must not keep the others from being scored.
+                    Err(error @ Error::Internal(_)) => {
+                        self.failed_platforms.push(pairing.target.platform.clone());
+                        self.last_failure = Some(error);
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        Ok(Progress::Finished)
+    }
+
+    /// Takes the comparison's lock, and scores and stores it if it is still out of date.
+    async fn attempt(&mut self, pairing: &Pairing, if_locked: IfLocked) -> Result<Attempt> {
+        let history = self.history;
+        let lock_name = format!("score {}", pairing.target.id);
+        let mut transaction = match if_locked {
+            IfLocked::Wait => wait_for_lock(history, &lock_name).await?,
+            IfLocked::ComeBackLater => {
+                let mut transaction = history.service.begin().await?;
+                if !store::jobs::try_lock(&mut transaction, &lock_name).await? {
+                    return Ok(Attempt::Locked);
+                }
+                transaction
+            }
+        };
+
+        let comparisons = &history.comparisons;
+        if comparisons.is_stored(&mut transaction, pairing).await? {
+            return Ok(Attempt::NotNeeded);
+        }
+
+        let was_stored = comparisons
+            .score_and_store(&mut transaction, pairing, &mut self.last_baseline)
+            .await?;
+        if was_stored {
+            store::commit(transaction).await?;
+            Ok(Attempt::Stored)
+        } else if have_rules_changed(&history.project, &mut transaction).await? {
+            Ok(Attempt::RulesChanged)
+        } else {
+            Ok(Attempt::NotNeeded)
+        }
+    }
+
+    async fn ask_for_help_if_slow(&mut self) -> Result<()> {
+        if !self.has_asked_for_help && self.started.elapsed() > ASK_FOR_HELP_AFTER {
+            self.has_asked_for_help = true;
+            self.add_job().await?;
+        }
+        Ok(())
+    }
+
+    async fn add_job(&self) -> Result<()> {
+        let mut db = self.history.service.connection().await?;
+        ScoreProject::add(&mut db, &self.history.project.name, Start::Now).await
+    }
 }
 
-async fn out_of_date(
-    history: &History,
-    db: &mut Connection,
-    mut pairings: Vec<Pairing>,
-) -> Result<Vec<Pairing>> {
-    let keys =
-        store::comparisons::keys(db, &pairings.iter().map(|it| it.target.id).collect_vec()).await?;
-    pairings.retain(|it| {
-        keys.get(&(it.baseline.id, it.target.id)) != Some(&history.project.pair_key(it))
-    });
-    Ok(pairings)
+/// Returns true if the database has newer rules than this state of the project.
+async fn have_rules_changed(project: &ProjectState, db: &mut Connection) -> Result<bool> {
+    let latest = store::rules::latest(db, project.id).await?;
+    Ok(latest.is_some_and(|latest| latest.version > project.rules_version()))
 }
 
-async fn rules_changed(history: &History, db: &mut Connection) -> Result<bool> {
-    let latest = store::rules::latest(db, history.project.id).await?;
-    Ok(latest.is_some_and(|latest| latest.version > history.project.rules_version()))
-}
-
-/// The lock lasts as long as the transaction.
+/// Returns a transaction that holds the named lock, unless the wait for it was too long.
 async fn wait_for_lock(history: &History, name: &str) -> Result<Transaction> {
     let mut transaction = history.service.begin().await?;
     let started = Instant::now();
-    while !store::jobs::try_lock(&mut transaction, name).await? && started.elapsed() < LONGEST_WAIT
-    {
-        tokio::time::sleep(Duration::from_millis(50)).await;
-    }
-    Ok(transaction)
-}
-
-/// Adds no run and no scores to the cache, where old history would push out what readers need.
-struct Scorer<'a> {
-    history: &'a History,
-    /// The targets of one commit share it.
-    baseline: Option<(RunId, RenamedResults)>,
-}
-
-impl Scorer<'_> {
-    async fn step(&mut self, pairing: &Pairing, waits: bool) -> Result<Step> {
-        let history = self.history;
-        let name = format!("score {}", pairing.target.id);
-        let mut transaction = if waits {
-            wait_for_lock(history, &name).await?
-        } else {
-            history.service.begin().await?
-        };
-        if !waits && !store::jobs::try_lock(&mut transaction, &name).await? {
-            return Ok(Step::Taken);
+    loop {
+        let is_locked = store::jobs::try_lock(&mut transaction, name).await?;
+        if is_locked || started.elapsed() >= LONGEST_LOCK_WAIT {
+            return Ok(transaction);
         }
-        if out_of_date(history, &mut transaction, vec![pairing.clone()])
-            .await?
-            .is_empty()
-        {
-            return Ok(Step::Skipped);
-        }
-        let scored = self.score(pairing).await?;
-        let scores = Arc::clone(&scored.scores);
-        let packed = history
-            .service
-            .compute(move || store::comparisons::pack(&scored.breakdown))
-            .await??;
-        if history
-            .comparisons
-            .store(&mut transaction, pairing, &scores, &packed)
-            .await?
-        {
-            store::commit(transaction).await?;
-            return Ok(Step::Stored);
-        }
-        Ok(if rules_changed(history, &mut transaction).await? {
-            Step::RulesChanged
-        } else {
-            Step::Skipped
-        })
-    }
-
-    async fn score(&mut self, pairing: &Pairing) -> Result<Arc<Scored>> {
-        let comparisons = self.history.comparisons.uncached();
-        let Comparisons {
-            project,
-            results,
-            service,
-        } = &comparisons;
-        if let Some(scored) = service
-            .cache
-            .peek(
-                project.id,
-                ScoresOf {
-                    pair: project.pair_key(pairing),
-                },
-            )
-            .await
-        {
-            return Ok(scored);
-        }
-        let baseline = match self
-            .baseline
-            .take()
-            .filter(|(id, _)| *id == pairing.baseline.id)
-        {
-            Some((_, kept)) => kept,
-            None => results.of_run(&pairing.baseline).await?,
-        };
-        self.baseline = Some((pairing.baseline.id, baseline.clone()));
-        let pair = comparisons
-            .pair_with(async { Ok(baseline) }, pairing)
-            .await?;
-        let scored = service.compute(move || pair.score()).await?;
-        metrics::counter!("onpar_comparisons_scored_total").increment(1);
-        Ok(Arc::new(scored))
+        tokio::time::sleep(LOCK_POLL).await;
     }
 }

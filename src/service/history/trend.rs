@@ -8,25 +8,24 @@ use time::OffsetDateTime;
 use utoipa::{IntoParams, ToSchema};
 
 use super::chosen_tests::ChosenTests;
+use super::thinning::{self, KeptPoint};
 use crate::formats::fields;
 use crate::parity::history::marks::Mark;
 use crate::parity::history::series::title;
-use crate::parity::history::thinning;
 use crate::parity::history::trend_line::Point;
-use crate::parity::{AreaTally, Pairing, Platform, RunId, Series, Status, Tally};
+use crate::parity::{Pairing, Platform, RunId, Series, Status, Tally};
 use crate::report::Score;
 use crate::report::comparison::Figures;
-use crate::service::cache::{SuiteTallyOf, Text};
+use crate::service::cache::{SuiteTallyOf, TextHash};
 use crate::service::compare::run_name::{RunName, end_of};
 use crate::service::{History, ProjectState, Result};
-use itertools::Itertools;
 
 #[derive(Clone, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct TrendFilter {
     /// Such as `python=3.12`. By default, every series.
     pub series: Option<String>,
-    /// The default branch unless given.
+    /// Default: the project's default branch.
     pub branch: Option<String>,
     pub config: Option<String>,
     /// A suite, or a class where there is none.
@@ -61,7 +60,8 @@ pub struct TrendPoint {
     /// An incomplete point is not on the line.
     pub complete: bool,
     pub aligned: bool,
-    /// Whether its results were pruned, so that it keeps the scores that the rules of that day gave it.
+    /// Whether its results were pruned, so that it keeps the scores that the rules of that day
+    /// gave it.
     pub pruned: bool,
     /// What changed since the last complete point of its series, besides the code.
     pub marks: Vec<Mark>,
@@ -77,12 +77,33 @@ pub struct Trend {
     pub points: Vec<TrendPoint>,
     /// How many older points are left out while their scores are being recomputed.
     pub pending: usize,
-    /// Of one series' trend: which it is.
+    /// Which series it is, in the trend of a single series.
     #[serde(skip)]
     pub series: Series,
-    /// The marks of every point in the span, even if it is thinned.
+    /// The marks of every point in the span, including the points that thinning left out.
     #[serde(skip)]
     pub marks: Vec<(OffsetDateTime, Mark)>,
+}
+
+/// How many points a chart has room for, and what it draws of each.
+#[derive(Clone, Copy)]
+pub struct PointBudget<'a> {
+    pub points: usize,
+    pub value: &'a (dyn Fn(&TrendPoint) -> Option<f64> + Sync),
+}
+
+/// The times that a trend is limited to. Both ends are included.
+struct Span {
+    from: Option<OffsetDateTime>,
+    to: Option<OffsetDateTime>,
+}
+
+/// The tests that a trend is made of.
+enum Subject<'a> {
+    /// All tests of the runs, or of one config. The stored scores have these.
+    WholeRuns,
+    Suite(&'a str),
+    Query(ChosenTests),
 }
 
 impl Trend {
@@ -90,34 +111,53 @@ impl Trend {
         title(&self.platform, self.series.name().as_deref())
     }
 
+    /// Returns the number of points whose results were pruned.
     pub fn pruned(&self) -> usize {
         self.points.iter().filter(|point| point.pruned).count()
     }
 
-    /// Its first and last complete points.
+    /// Returns the first and the last complete point.
     pub fn ends(&self) -> Option<(&TrendPoint, &TrendPoint)> {
-        self.points
-            .iter()
-            .find(|point| point.complete)
-            .zip(self.points.iter().rfind(|point| point.complete))
+        let first = self.points.iter().find(|point| point.complete)?;
+        let last = self.points.iter().rfind(|point| point.complete)?;
+        Some((first, last))
     }
 }
 
 impl TrendPoint {
     pub fn of_whole_run(point: &Point) -> Self {
-        Self::new(point, &point.total, None)
+        let summary = &point.pairing.target.summary;
+        Self {
+            seconds: Some(summary.seconds()),
+            wall_seconds: summary.wall_seconds(),
+            ..Self::without_durations(point, &point.total)
+        }
     }
 
-    fn new(point: &Point, tally: &Tally, config: Option<&str>) -> Self {
+    fn of_config(point: &Point, config: &str, tally: &Tally) -> Self {
+        let millis = point.pairing.target.summary.millis.get(config);
+        Self {
+            seconds: millis.map(|&millis| millis as f64 / 1000.0),
+            ..Self::without_durations(point, tally)
+        }
+    }
+
+    /// Returns the point of one config, or of the whole run. Returns None if it lacks that config.
+    fn of_stored_scores(point: &Point, config: Option<&str>) -> Option<Self> {
+        let Some(config) = config else {
+            return Some(Self::of_whole_run(point));
+        };
+        let tally = point.scores.configs.get(config)?;
+        Some(Self::of_config(point, config, tally))
+    }
+
+    fn without_durations(point: &Point, tally: &Tally) -> Self {
         let Pairing { baseline, target } = &point.pairing;
         let score = Score::from(tally);
-        let of_config = |config| {
-            target
-                .summary
-                .millis
-                .get(config)
-                .map(|millis| *millis as f64 / 1000.0)
-        };
+        let gaps_by_status = Status::GAPS
+            .into_iter()
+            .map(|status| (status, tally.counted.gaps_that_are(status)))
+            .collect();
         Self {
             run: target.id,
             commit: target.commit.clone(),
@@ -129,11 +169,9 @@ impl TrendPoint {
             baseline_run: baseline.id,
             figures: score.figures,
             excluded: score.excluded,
-            gaps_by_status: Status::GAPS
-                .map(|status| (status, tally.counted.gaps_that_are(status)))
-                .into(),
-            seconds: config.map_or(Some(target.summary.seconds()), of_config),
-            wall_seconds: target.summary.wall_seconds().filter(|_| config.is_none()),
+            gaps_by_status,
+            seconds: None,
+            wall_seconds: None,
             complete: point.complete,
             aligned: point.aligned,
             marks: point.marks.clone(),
@@ -143,208 +181,202 @@ impl TrendPoint {
     }
 }
 
-impl TrendFilter {
-    fn span(
-        &self,
-        project: &ProjectState,
-        platform: &Platform,
-    ) -> Result<impl Fn(OffsetDateTime) -> bool + use<>> {
-        // A release or a commit has one time on all platforms, so a platform that did not run it still has a line.
-        let or_run = |text: &String, time: Result<OffsetDateTime>| {
-            let all =
-                std::iter::once(platform).chain(project.platforms.iter().map(|row| &row.platform));
-            let mut runs = all.filter_map(|platform| {
-                RunName::from(text).find(project, Some(platform), None).ok()
-            });
-            time.or_else(|why| runs.next().map(|run| run.time).ok_or(why))
+impl Span {
+    /// Reads the filter's `from` and `to`, each as a time or else as the name of a run.
+    fn of(filter: &TrendFilter, project: &ProjectState, platform: &Platform) -> Result<Self> {
+        let mut span = Self {
+            from: None,
+            to: None,
         };
-        let from = self
-            .from
-            .as_ref()
-            .map(|text| or_run(text, fields::time("from", text).map_err(Into::into)))
-            .transpose()?;
-        let to = self
-            .to
-            .as_ref()
-            .map(|text| or_run(text, end_of("to", text)))
-            .transpose()?;
-        Ok(move |time| from.is_none_or(|from| from <= time) && to.is_none_or(|to| time <= to))
+        if let Some(text) = &filter.from {
+            span.from = match fields::time("from", text) {
+                Ok(time) => Some(time),
+                Err(error) => Some(time_of_run(project, platform, text).ok_or(error)?),
+            };
+        }
+        if let Some(text) = &filter.to {
+            span.to = match end_of("to", text) {
+                Ok(time) => Some(time),
+                Err(error) => Some(time_of_run(project, platform, text).ok_or(error)?),
+            };
+        }
+        Ok(span)
+    }
+
+    fn contains(&self, time: OffsetDateTime) -> bool {
+        self.from.is_none_or(|from| from <= time) && self.to.is_none_or(|to| time <= to)
     }
 }
 
-/// The points of the chosen series together, by time.
+/// Returns the time of the run with this name, on the given platform or else on any other.
+///
+/// A release or a commit has one time on all platforms, so it can also limit the trend of a
+/// platform that did not run it.
+fn time_of_run(project: &ProjectState, platform: &Platform, name: &str) -> Option<OffsetDateTime> {
+    let name = RunName::from(&name);
+    let all_platforms = project.platforms.iter().map(|row| &row.platform);
+    let run = std::iter::once(platform)
+        .chain(all_platforms)
+        .find_map(|platform| name.find(project, Some(platform), None).ok())?;
+    Some(run.time)
+}
+
+impl<'a> Subject<'a> {
+    async fn of(history: &History, filter: &'a TrendFilter) -> Result<Self> {
+        let config = filter.config.as_deref();
+        let suite = filter.suite.as_deref();
+        if let Some(query) = &filter.r#where {
+            let tests = ChosenTests::find(history, query, config, suite).await?;
+            return Ok(Self::Query(tests));
+        }
+        Ok(suite.map_or(Self::WholeRuns, Self::Suite))
+    }
+
+    /// Returns the score of these tests at one point, or None if it has none of them.
+    async fn point(
+        &self,
+        history: &History,
+        point: &Point,
+        config: Option<&str>,
+    ) -> Result<Option<TrendPoint>> {
+        let pairing = &point.pairing;
+        let tally = match self {
+            Self::WholeRuns => return Ok(TrendPoint::of_stored_scores(point, config)),
+            Self::Suite(suite) => suite_tally(history, pairing, suite, config).await?,
+            // Pruning keeps the scores of suites, but not the results of single tests.
+            Self::Query(_) if pairing.has_pruned_side() => return Ok(None),
+            Self::Query(tests) => tests.tally(history, pairing).await?,
+        };
+        if tally.counted.tests() == 0 {
+            return Ok(None);
+        }
+        Ok(Some(TrendPoint::without_durations(point, &tally)))
+    }
+}
+
+/// Returns the points of the chosen series together, oldest first.
 pub async fn trend(history: &History, platform: &Platform, filter: &TrendFilter) -> Result<Trend> {
     let project = &history.project;
     let platform = project.platform(platform)?;
-    let all_series = match &filter.series {
+    let chosen_series = match &filter.series {
         Some(name) => vec![project.series(&platform, name)?],
         None => project.timeline.all_series(&platform).cloned().collect(),
     };
-    let mut all = Trend {
+
+    let mut points = Vec::new();
+    let mut pending = 0;
+    for series in chosen_series {
+        let trend = of_series(history, &platform, series, filter, None).await?;
+        points.extend(trend.points);
+        pending += trend.pending;
+    }
+    points.sort_by_key(|point| point.time);
+
+    Ok(Trend {
         platform,
-        points: Vec::new(),
-        pending: 0,
+        points,
+        pending,
         series: Series::default(),
         marks: Vec::new(),
-    };
-    for series in all_series {
-        let one = of_series(history, &all.platform, series, filter, None).await?;
-        all.points.extend(one.points);
-        all.pending += one.pending;
-    }
-    all.points.sort_by_key(|point| point.time);
-    Ok(all)
+    })
 }
 
-/// How many points a chart has room for, and what it draws of each.
-#[derive(Clone, Copy)]
-pub struct Room<'a> {
-    pub points: usize,
-    pub value: &'a (dyn Fn(&TrendPoint) -> Option<f64> + Sync),
-}
-
-/// Each with whether it follows a pause. A suite's or a query's points are dear, so those of the whole run choose.
-fn thinned<'a>(
-    points: &[&'a Point],
-    config: Option<&str>,
-    room: Option<Room<'_>>,
-) -> Vec<(&'a Point, bool)> {
-    let (complete, incomplete): (Vec<_>, Vec<_>) =
-        (0..points.len()).partition(|&at| points[at].complete);
-    let pauses = thinning::after_pauses(
-        &complete
-            .iter()
-            .map(|&at| points[at].pairing.target.time)
-            .collect_vec(),
-    );
-    let Some(room) = room.filter(|room| points.len() > room.points) else {
-        let follows_pause = |at| complete.binary_search(&at).is_ok_and(|place| pauses[place]);
-        return points
-            .iter()
-            .enumerate()
-            .map(|(at, point)| (*point, follows_pause(at)))
-            .collect();
-    };
-    let value = |&at: &usize| {
-        let tally = config
-            .and_then(|config| points[at].scores.configs.get(config))
-            .map_or(&points[at].total, Box::as_ref);
-        (room.value)(&TrendPoint::new(points[at], tally, config)).unwrap_or_default()
-    };
-    let beside_pauses = pauses
-        .iter()
-        .positions(|it| *it)
-        .flat_map(|place| [place - 1, place]);
-    let kept = thinning::kept(
-        &complete.iter().map(value).collect_vec(),
-        beside_pauses,
-        room.points,
-    );
-    let off_the_line = incomplete
-        .iter()
-        .rev()
-        .step_by(incomplete.len().div_ceil(room.points / 4).max(1))
-        .map(|&at| (at, false));
-    let all = kept
-        .into_iter()
-        .map(|place| (complete[place], pauses[place]))
-        .chain(off_the_line);
-    all.sorted()
-        .map(|(at, follows_pause)| (points[at], follows_pause))
-        .collect()
-}
-
-/// With `room`, a long history is thinned to fit.
+/// Returns the trend of one series. With a `budget`, a long history is thinned to fit it.
 pub async fn of_series(
     history: &History,
     platform: &Platform,
     series: Series,
     filter: &TrendFilter,
-    room: Option<Room<'_>>,
+    budget: Option<PointBudget<'_>>,
 ) -> Result<Trend> {
-    let is_in_span = filter.span(&history.project, platform)?;
-    let chosen = ChosenTests::new(history, filter).await?;
-    let line = history
-        .trend_line(
-            platform,
-            &series,
-            history.project.branch_or_default(filter.branch.as_deref()),
-        )
-        .await?;
+    let project = &history.project;
+    let span = Span::of(filter, project, platform)?;
+    let subject = Subject::of(history, filter).await?;
+    let config = filter.config.as_deref();
+
+    let branch = project.branch_or_default(filter.branch.as_deref());
+    let line = history.trend_line(platform, &series, branch).await?;
     let in_span: Vec<_> = line
         .points
         .iter()
-        .filter(|point| is_in_span(point.pairing.target.time))
+        .filter(|point| span.contains(point.pairing.target.time))
         .collect();
-    let config = filter.config.as_deref();
+
     let mut points = Vec::new();
-    for (point, follows_pause) in thinned(&in_span, config, room) {
-        let of_part = match (&chosen, &filter.suite) {
-            (Some(_), _) if point.pairing.has_pruned_side() => continue,
-            (Some(chosen), _) => Some(chosen.tally(history, &point.pairing).await?),
-            (None, Some(suite)) => Some(suite_tally(history, &point.pairing, suite, config).await?),
-            (None, None) => None,
-        };
-        if let Some(tally) = of_part {
-            let new = || TrendPoint {
-                seconds: None,
-                wall_seconds: None,
-                follows_pause,
-                ..TrendPoint::new(point, &tally, None)
-            };
-            points.extend((tally.counted.tests() > 0).then(new));
-        } else if let Some(tally) = config.map_or(Some(&point.total), |config| {
-            point.scores.configs.get(config).map(Box::as_ref)
-        }) {
-            points.push(TrendPoint {
-                follows_pause,
-                ..TrendPoint::new(point, tally, config)
-            });
+    for kept in points_to_draw(&in_span, config, budget) {
+        if let Some(mut point) = subject.point(history, in_span[kept.index], config).await? {
+            point.follows_pause = kept.follows_pause;
+            points.push(point);
         }
     }
-    let marks = in_span.iter().flat_map(|point| {
-        point
-            .marks
-            .iter()
-            .map(|mark| (point.pairing.target.time, mark.clone()))
-    });
+
+    let mut marks = Vec::new();
+    for point in in_span {
+        let time = point.pairing.target.time;
+        marks.extend(point.marks.iter().map(|mark| (time, mark.clone())));
+    }
+
     Ok(Trend {
         platform: platform.clone(),
         points,
         pending: line.pending,
         series,
-        marks: marks.collect(),
+        marks,
     })
 }
 
+/// Chooses the points that fit the budget.
+///
+/// The points of a suite or a query are costly to compute, so the choice always goes by the stored
+/// scores.
+fn points_to_draw(
+    points: &[&Point],
+    config: Option<&str>,
+    budget: Option<PointBudget<'_>>,
+) -> Vec<KeptPoint> {
+    match budget {
+        Some(budget) if points.len() > budget.points => {
+            thinning::keep_about(budget.points, points, |point| {
+                let drawn = match config {
+                    Some(config) => {
+                        let of_config = point.scores.configs.get(config);
+                        let tally = of_config.map_or(&point.total, Box::as_ref);
+                        TrendPoint::of_config(point, config, tally)
+                    }
+                    None => TrendPoint::of_whole_run(point),
+                };
+                (budget.value)(&drawn).unwrap_or_default()
+            })
+        }
+        _ => thinning::keep_all(points),
+    }
+}
+
+/// Returns the score of one suite, in one config or in all.
 async fn suite_tally(
     history: &History,
     pairing: &Pairing,
     suite: &str,
     config: Option<&str>,
 ) -> Result<Arc<Tally>> {
-    let History {
-        project,
-        comparisons,
-        service,
-        ..
-    } = history;
+    let project = &history.project;
     let key = SuiteTallyOf {
         pair: project.pair_key(pairing),
-        suite: Text::of(Some(suite)),
-        config: Text::of(config),
+        suite: TextHash::of(Some(suite)),
+        config: TextHash::of(config),
     };
     let make = async {
-        let scored = comparisons.scored(pairing).await?;
-        let is_wanted = |area: &&AreaTally| {
-            area.area == suite && config.is_none_or(|config| area.config == config)
-        };
-        let areas = || scored.breakdown.areas.iter().filter(is_wanted);
-        let counted = areas().map(|area| &area.matrix).sum();
+        let scored = history.comparisons.scored(pairing).await?;
+        let mut areas = Vec::new();
+        for area in &scored.breakdown.areas {
+            if area.area == suite && config.is_none_or(|config| area.config == config) {
+                areas.push(area);
+            }
+        }
         Ok(Tally {
-            counted,
-            excluded: areas().map(|area| &area.excluded).sum(),
+            counted: areas.iter().map(|area| &area.matrix).sum(),
+            excluded: areas.iter().map(|area| &area.excluded).sum(),
         })
     };
-    service.cache.get(project.id, key, make).await
+    history.service.cache.get(project.id, key, make).await
 }

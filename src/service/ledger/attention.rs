@@ -63,12 +63,10 @@ pub async fn all(gaps: &Gaps) -> Result<Option<Arc<Vec<Attention>>>> {
         };
         service.compute(find).await
     };
-    history
-        .when_ready(
-            AttentionOf {
-                version: project.cache_version(),
-            },
-            make,
-        )
-        .await
+    let key = AttentionOf {
+        version: project.cache_version(),
+    };
+    // It needs the ages of every series' gaps, and so may read any run.
+    let inputs = project.timeline.all_runs();
+    history.when_ready(key, inputs, make).await
 }

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use crate::parity::{Pairing, Platform};
 use crate::service::cache::CategoriesOf;
+use crate::service::history::wait::both_runs;
 use crate::service::{Gaps, Result, Wait};
 
 const MOST_POINTS: usize = 24;
@@ -46,7 +47,7 @@ pub async fn points(
     }
     // Background work prepares only the chart of all platforms.
     let gaps = &if platform.is_some() || series.is_some() {
-        gaps.waiting(Wait::Briefly)
+        gaps.waiting(Wait::Forever)
     } else {
         gaps.clone()
     };
@@ -90,14 +91,10 @@ async fn by_category(gaps: &Gaps, pairing: &Pairing) -> Result<Option<Arc<BTreeM
             .map(|(category, gaps)| (category.to_owned(), gaps as u32))
             .collect())
     };
-    gaps.history
-        .when_ready(
-            CategoriesOf {
-                reasons: gaps.project.reasons_key(pairing),
-            },
-            make,
-        )
-        .await
+    let key = CategoriesOf {
+        reasons: gaps.project.reasons_key(pairing),
+    };
+    gaps.history.when_ready(key, both_runs(pairing), make).await
 }
 
 /// At most about `most` of the points: the newest few, and evenly spread ones before them. Each is dear to count.

@@ -232,7 +232,11 @@ pub async fn write(
         .filter
         .query(project)?
         .asks(|term| matches!(term, Here::Age(..)));
-    let reader = Gaps::new(access).waiting(if needs_ages { Wait::Forever } else { Wait::No });
+    let reader = Gaps::new(access).waiting(if needs_ages {
+        Wait::Forever
+    } else {
+        Wait::FOR_PAGE
+    });
     let draft = draft::draft(&reader, choice).await?;
     let given = reason(&draft)?;
     let Draft {

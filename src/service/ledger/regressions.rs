@@ -1,17 +1,20 @@
 //! Finds the recent regressions that are neither fixed nor explained.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use foldhash::HashSet;
 use itertools::Itertools;
-use time::Duration;
+use time::{Duration, OffsetDateTime};
 
-use crate::parity::Pairing;
 use crate::parity::history::gap_ages::GapAges;
+use crate::parity::history::trend_line::TrendLine;
+use crate::parity::{Pairing, Run};
 use crate::report::RunRef;
 use crate::report::movement::Regressions;
 use crate::service::cache::RegressionsOf;
 use crate::service::history::movement::moved_tests;
+use crate::service::history::wait::both_runs;
 use crate::service::{Gaps, Paging, Result};
 
 /// Back from the series' latest complete run.
@@ -47,13 +50,22 @@ pub async fn open(gaps: &Gaps) -> Result<Vec<Regressions>> {
             reasons: project.reasons_key(&latest.pairing),
             comparisons,
         };
-        let found = history
-            .when_ready(key, of_series(gaps, &latest.pairing, &ages))
-            .await?;
+        let make = of_series(gaps, &latest.pairing, &ages);
+        let inputs = recent_runs(&line, latest.pairing.target.time);
+        let found = history.when_ready(key, inputs.into_iter(), make).await?;
         all.extend(found.iter().flat_map(|found| found.iter().cloned()));
     }
     all.sort_by_key(|step| Reverse(step.to.time));
     Ok(all)
+}
+
+/// Returns the runs that [`of_series`] may read.
+fn recent_runs(line: &TrendLine, latest: OffsetDateTime) -> Vec<&Arc<Run>> {
+    line.complete()
+        .rev()
+        .take_while(|point| latest - point.pairing.target.time < SHOWN_FOR)
+        .flat_map(|point| both_runs(&point.pairing))
+        .collect()
 }
 
 /// Looks at each recent step in which an unexplained gap began.

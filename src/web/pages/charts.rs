@@ -10,7 +10,7 @@ use crate::parity::display::{duration, first_few, percent, plural, short_commit,
 use crate::parity::rules::Goal;
 use crate::parity::{self, Platform, Status};
 use crate::report::chart::{Chart, Event, HUES, Plot, Sample, Series, Unit};
-use crate::service::history::trend::{self, Room, Trend, TrendFilter, TrendPoint};
+use crate::service::history::trend::{self, PointBudget, Trend, TrendFilter, TrendPoint};
 use crate::service::ledger::burn_down::BurnDownPoint;
 use crate::service::{History, ProjectState, Result};
 use crate::web::site::Site;
@@ -189,12 +189,12 @@ pub async fn trend(
         lines.extend(all.map(|series| (platform, series)));
     }
     let mut trends = Vec::new();
-    let room = Room {
+    let budget = PointBudget {
         points: (MOST_POINTS / lines.len().max(1)).clamp(24, MOST_PER_LINE),
         value: &|point| measure.of(point),
     };
     for (platform, series) in lines {
-        trends.push(trend::of_series(history, platform, series, &filter, Some(room)).await?);
+        trends.push(trend::of_series(history, platform, series, &filter, Some(budget)).await?);
     }
     let is_apart = site.is_some() && query.platform.is_empty() && trends.len() > MOST_TOGETHER;
     let usual: Option<Vec<_>> = trends

@@ -101,7 +101,7 @@ impl FromRequestParts<App> for Frame {
             },
             sent: Sent::default(),
             project: Arc::clone(&access.project),
-            gaps: Gaps::new(&access).waiting(Wait::No),
+            gaps: Gaps::new(&access).waiting(Wait::FOR_PAGE),
             access,
         })
     }

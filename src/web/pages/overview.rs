@@ -42,7 +42,7 @@ pub async fn projects(
 ) -> Result<Response> {
     let mut projects = Vec::new();
     for access in auth::readable_projects(&app, &caller, &headers).await? {
-        let cards = cards(&History::new(&access).waiting(Wait::No)).await?;
+        let cards = cards(&History::new(&access).waiting(Wait::FOR_PAGE)).await?;
         projects.push((access.project, cards));
     }
     render(&ProjectsPage { f, projects })

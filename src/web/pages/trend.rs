@@ -48,7 +48,7 @@ pub async fn trend(
     let is_default_branch =
         f.project.branch_or_default(filter.branch.as_deref()) == f.project.settings.default_branch;
     let drawn = charts::trend(
-        &f.history().waiting(Wait::Briefly),
+        &f.history().waiting(Wait::FOR_API),
         Some(&f.site),
         &query,
         filter,
@@ -72,7 +72,7 @@ pub async fn trend(
         .map(|trend| trend.platform.clone())
         .collect();
     let goals =
-        goals::progress(&f.history().waiting(Wait::Briefly), &shown, f.project.today).await?;
+        goals::progress(&f.history().waiting(Wait::FOR_API), &shown, f.project.today).await?;
     render(&TrendPage {
         f,
         goals,
