@@ -10,7 +10,7 @@ use time::Date;
 use tokio::time::sleep;
 
 use super::events::deliver::Deliver;
-use super::events::look;
+use super::events::detect::record_events;
 use super::history::rescore::rescore;
 use super::ingest::merge;
 use super::ledger::{attention, burn_down};
@@ -130,7 +130,7 @@ impl TaskHandler for ScoreProject {
         let access = access.reopen().await?;
 
         // Events are more urgent than old scores. If either step fails, the other is still done.
-        let recorded = look::record(&access).await;
+        let recorded = record_events(&access).await;
         let rescored = rescore(&History::new(&access)).await;
         rescored.and(recorded)
     }

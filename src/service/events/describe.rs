@@ -1,17 +1,17 @@
-//! Puts what has happened into words and facts, for everyone or for one subscription.
+//! Turns what has happened into an event, for everyone or for one subscription.
 
 use std::sync::Arc;
 
-use itertools::Itertools;
-use serde_json::{Value, json};
+use serde_json::json;
 use time::{Date, Duration};
 
-use super::steps;
+use super::steps::{self, SeriesStep};
+use super::text::EventText;
 use crate::parity::display::{first_few, percent, plural, short_commit};
 use crate::parity::history::series::title;
 use crate::parity::ledger::annotations::covers_platform;
 use crate::parity::query::{Facts, Here, Reads, TestQuery};
-use crate::parity::{Pairing, Platform, Run, RunId, Why};
+use crate::parity::{Platform, Run, RunId, Why};
 use crate::report::RunRef;
 use crate::report::comparison::HeldBack;
 use crate::report::events::{Event, EventType, SubscriptionSettings};
@@ -20,27 +20,46 @@ use crate::report::releases::{ReleaseSummary, Superseded};
 use crate::service::period::{self, PeriodQuery};
 use crate::service::{Gaps, ProjectState, Result};
 
+/// How many platforms or goals an event gives a line each, and how many one line names.
 const MOST_LINES: usize = 15;
+const PLATFORMS_IN_A_LINE: usize = 5;
+/// Where long texts are cut, in characters.
+const LONGEST_CAUSE: usize = 300;
+const LONGEST_REASON_IN_TITLE: usize = 120;
+/// A pause of this many hours or more is given in days.
+const HOURS_SHOWN_AS_A_DAY: i64 = 20;
 
-pub(super) enum Happening {
-    /// From one comparison to another, if any test moved that way.
-    Regression([Pairing; 2]),
-    Recovery([Pairing; 2]),
-    /// With the first of the runs.
-    HeldBack(HeldBack, RunId),
-    /// With the usual time between runs.
-    Silent(Arc<Run>, Duration),
+/// Something that has happened. It becomes an event if it holds anything for an audience.
+pub(super) enum Candidate {
+    /// A step in which gaps may have opened.
+    Regression(SeriesStep),
+    /// A step in which tests may have begun to pass.
+    Recovery(SeriesStep),
+    /// A series has had only incomplete runs for too long.
+    Incomplete {
+        runs: HeldBack,
+        first_run: RunId,
+    },
+    /// A series has sent no run for too long.
+    Silent {
+        last_run: Arc<Run>,
+        usual_pause: Duration,
+    },
+    /// A rule's or a note's reason is about to expire.
     Expiring(Why),
     Release(ReleaseSummary),
     Superseded(ReleaseSummary, Superseded),
-    /// On the week before this Monday.
-    Report(Date),
+    /// The week before this Monday has ended.
+    WeeklyReport {
+        monday: Date,
+    },
 }
 
 /// The platforms and the tests that somebody wants to hear of.
 pub(super) struct Audience {
+    /// Globs. Without any, every platform is wanted.
     platforms: Vec<String>,
-    pub query: TestQuery,
+    query: TestQuery,
 }
 
 impl Audience {
@@ -51,290 +70,337 @@ impl Audience {
         }
     }
 
-    /// A query that the rules no longer understand narrows nothing, since too much is better than silence.
+    /// Returns the audience of a subscription.
     pub fn of(project: &ProjectState, settings: &SubscriptionSettings) -> Self {
-        let query = project
-            .query(settings.query.as_deref(), Facts::History)
-            .unwrap_or(Self::everyone().query);
-        let was_named =
-            |name: &String| covers_platform(&settings.platforms, name.parse().ok().as_ref());
-        let renamed = project
-            .platforms
-            .iter()
-            .filter(|row| !settings.platforms.is_empty() && row.former_names.iter().any(was_named));
-        Self {
-            platforms: settings
-                .platforms
-                .iter()
-                .cloned()
-                .chain(renamed.map(|row| row.platform.to_string()))
-                .collect(),
-            query,
+        let mut audience = Self::everyone();
+        // A query that today's rules do not understand is ignored: too much is better than silence.
+        if let Ok(query) = project.query(settings.query.as_deref(), Facts::History) {
+            audience.query = query;
         }
+        if settings.platforms.is_empty() {
+            return audience;
+        }
+
+        // A subscription follows a platform through a rename.
+        audience.platforms = settings.platforms.clone();
+        for info in &project.platforms {
+            let was_wanted = info.former_names.iter().any(|name| {
+                let former: Option<Platform> = name.parse().ok();
+                covers_platform(&settings.platforms, former.as_ref())
+            });
+            if was_wanted {
+                audience.platforms.push(info.platform.to_string());
+            }
+        }
+        audience
     }
 
     pub fn is_everyone(&self) -> bool {
         self.platforms.is_empty() && self.query.is_empty()
     }
 
-    fn has(&self, platform: &Platform) -> bool {
+    fn wants(&self, platform: &Platform) -> bool {
         covers_platform(&self.platforms, Some(platform))
+    }
+
+    fn wants_any(&self, platforms: &[Platform]) -> bool {
+        self.platforms.is_empty() || platforms.iter().any(|platform| self.wants(platform))
     }
 }
 
-/// An event that lacks only its type and its time.
-pub(super) struct Words {
-    pub platforms: Vec<Platform>,
-    pub title: String,
-    pub details: Vec<String>,
-    pub path: String,
-    pub data: Value,
-}
-
-impl Happening {
+impl Candidate {
+    /// Returns the key under which the event is stored, so that it is recorded only once.
     pub fn key(&self) -> String {
         match self {
-            Self::Regression([_, after]) => format!("regression {}", after.target.id),
-            Self::Recovery([_, after]) => format!("recovery {}", after.target.id),
-            Self::HeldBack(_, first) => format!("held back {first}"),
-            Self::Silent(run, _) => format!("silent {}", run.id),
-            Self::Expiring(why) => format!(
-                "expiring {} {}",
-                why.group,
-                why.expires.unwrap_or(Date::MIN)
-            ),
+            Self::Regression(step) => format!("regression {}", step.after.target.id),
+            Self::Recovery(step) => format!("recovery {}", step.after.target.id),
+            Self::Incomplete { first_run, .. } => format!("held back {first_run}"),
+            Self::Silent { last_run, .. } => format!("silent {}", last_run.id),
+            Self::Expiring(why) => {
+                let last_day = why.expires.unwrap_or(Date::MIN);
+                format!("expiring {} {last_day}", why.group)
+            }
             Self::Release(release) => format!("release {}", release.id),
             Self::Superseded(release, mark) => {
                 format!("superseded {} {:?}", release.id, mark.successor)
             }
-            Self::Report(monday) => format!("report {monday}"),
+            Self::WeeklyReport { monday } => format!("report {monday}"),
         }
     }
 
-    /// None if there is nothing in it for this audience.
+    /// Returns the event for this audience, or None if there is nothing in it for them.
     pub async fn event(&self, gaps: &Gaps, audience: &Audience) -> Result<Option<Event>> {
-        let (kind, words) = match self {
-            Self::Regression([_, after]) | Self::Recovery([_, after])
-                if !audience.has(&after.target.platform) =>
-            {
-                return Ok(None);
-            }
-            Self::Regression(step) => (
-                EventType::Regression,
-                steps::regression(gaps, step, &audience.query).await?,
-            ),
-            Self::Recovery(step) => (
-                EventType::Recovery,
-                steps::recovery(gaps, step, &audience.query).await?,
-            ),
-            Self::HeldBack(held, _) => (EventType::HeldBack, Some(held_back(held))),
-            Self::Silent(run, pause) => {
-                (EventType::Silent, Some(silent(&gaps.project, run, *pause)))
-            }
-            Self::Expiring(why) => (EventType::Expiring, expiring(gaps, why, audience).await?),
-            Self::Release(row) => (EventType::Release, Some(release(row, None, audience))),
-            Self::Superseded(row, mark) => {
-                (EventType::Release, Some(release(row, Some(mark), audience)))
-            }
-            Self::Report(monday) => (EventType::Report, report(gaps, *monday, audience).await?),
+        let Some(text) = self.text(gaps, audience).await? else {
+            return Ok(None);
         };
-        let words = words.filter(|it| {
-            audience.platforms.is_empty()
-                || it.platforms.iter().any(|platform| audience.has(platform))
-        });
-        let time = gaps.project.now().truncate_to_second();
-        Ok(words.map(
-            |Words {
-                 platforms,
-                 title,
-                 details,
-                 path,
-                 data,
-             }| Event {
-                kind,
-                time,
-                platforms,
-                title,
-                details,
-                path,
-                data,
-            },
-        ))
+        if !audience.wants_any(&text.platforms) {
+            return Ok(None);
+        }
+        Ok(Some(text.into_event(self.kind(), gaps.project.now())))
+    }
+
+    fn kind(&self) -> EventType {
+        match self {
+            Self::Regression(_) => EventType::Regression,
+            Self::Recovery(_) => EventType::Recovery,
+            Self::Incomplete { .. } => EventType::HeldBack,
+            Self::Silent { .. } => EventType::Silent,
+            Self::Expiring(_) => EventType::Expiring,
+            Self::Release(_) | Self::Superseded(..) => EventType::Release,
+            Self::WeeklyReport { .. } => EventType::Report,
+        }
+    }
+
+    async fn text(&self, gaps: &Gaps, audience: &Audience) -> Result<Option<EventText>> {
+        match self {
+            // Describing a step is costly, so the platform is checked first.
+            Self::Regression(step) | Self::Recovery(step)
+                if !audience.wants(&step.after.target.platform) =>
+            {
+                Ok(None)
+            }
+            Self::Regression(step) => steps::regression(gaps, step, &audience.query).await,
+            Self::Recovery(step) => steps::recovery(gaps, step, &audience.query).await,
+            Self::Incomplete { runs, .. } => Ok(Some(incomplete(runs))),
+            Self::Silent {
+                last_run,
+                usual_pause,
+            } => Ok(Some(silent(&gaps.project, last_run, *usual_pause))),
+            Self::Expiring(why) => expiring(gaps, why, audience).await,
+            Self::Release(summary) => Ok(Some(release(summary, audience))),
+            Self::Superseded(summary, mark) => Ok(Some(superseded(summary, mark))),
+            Self::WeeklyReport { monday } => weekly_report(gaps, *monday, audience).await,
+        }
     }
 }
 
-fn at_most(mut lines: Vec<String>) -> Vec<String> {
-    let more = lines.split_off(lines.len().min(MOST_LINES)).len();
-    lines.extend((more > 0).then(|| format!("… and {more} more")));
+/// Replaces the lines beyond the first few with one that counts them.
+fn limit_lines(mut lines: Vec<String>) -> Vec<String> {
+    if lines.len() > MOST_LINES {
+        let more = lines.len() - MOST_LINES;
+        lines.truncate(MOST_LINES);
+        lines.push(format!("… and {more} more"));
+    }
     lines
 }
 
-fn held_back(held: &HeldBack) -> Words {
-    let name = title(&held.run.platform, held.series.as_deref());
-    Words {
-        platforms: vec![held.run.platform.clone()],
-        title: format!("{name} has had no complete run since {}", held.since.date()),
-        details: std::iter::once(excerpt(held.cause(), 300))
-            .chain(held.what_to_do.clone())
-            .collect(),
-        path: format!("/runs/{}", held.run.run),
-        data: json!(held),
+fn incomplete(runs: &HeldBack) -> EventText {
+    let name = title(&runs.run.platform, runs.series.as_deref());
+    let mut details = vec![excerpt(runs.cause(), LONGEST_CAUSE)];
+    details.extend(runs.what_to_do.clone());
+    EventText {
+        platforms: vec![runs.run.platform.clone()],
+        title: format!("{name} has had no complete run since {}", runs.since.date()),
+        details,
+        path: format!("/runs/{}", runs.run.run),
+        data: json!(runs),
     }
 }
 
-fn silent(project: &ProjectState, run: &Run, pause: Duration) -> Words {
-    let days = plural((project.now() - run.time).whole_days(), "day");
-    let hours = pause.whole_hours().max(1);
-    let pause = if hours < 20 {
-        plural(hours, "hour")
-    } else {
-        plural((hours + 12) / 24, "day")
-    };
-    Words {
-        platforms: vec![run.platform.clone()],
-        title: format!(
-            "{} has sent no run for {days}",
-            title(&run.platform, run.series.name().as_deref())
-        ),
-        details: vec![format!(
-            "Its last was on {}, and they used to be {pause} apart.",
-            run.time.date()
-        )],
-        path: format!("/runs/{}", run.id),
-        data: json!({ "platform": run.platform, "series": run.series.name(), "last": RunRef::from(run) }),
-    }
-}
-
-/// An exclusion has no gaps to be chosen by. A reason that explains no gap can expire untold.
-async fn expiring(gaps: &Gaps, why: &Why, audience: &Audience) -> Result<Option<Words>> {
-    let project = &gaps.project;
-    let query = TestQuery::All(vec![
-        Here::Group(why.group.clone()).into(),
-        audience.query.clone(),
-    ]);
-    let (filter, catalog) = (
-        gaps.filter(&query, None, Reads::Few).await?,
-        gaps.results.catalog().await?,
+fn silent(project: &ProjectState, last_run: &Run, usual_pause: Duration) -> EventText {
+    let name = title(&last_run.platform, last_run.series.name().as_deref());
+    let days = plural((project.now() - last_run.time).whole_days(), "day");
+    let detail = format!(
+        "Its last was on {}, and they used to be {} apart.",
+        last_run.time.date(),
+        in_hours_or_days(usual_pause)
     );
-    let (mut platforms, mut count) = (Vec::new(), 0);
-    for pairing in gaps
-        .history
-        .latest()
-        .await?
-        .iter()
-        .filter(|it| audience.has(&it.target.platform))
-    {
-        let evidence = gaps.evidence(&query, pairing).await?;
-        let holds = filter.on(&evidence);
-        let here = evidence
-            .explained
-            .gaps
-            .iter()
-            .filter(|gap| holds(&gap.row(&catalog)))
-            .count();
-        platforms.extend((here > 0).then(|| pairing.target.platform.clone()));
-        count += here;
+    EventText {
+        platforms: vec![last_run.platform.clone()],
+        title: format!("{name} has sent no run for {days}"),
+        details: vec![detail],
+        path: format!("/runs/{}", last_run.id),
+        data: json!({
+            "platform": last_run.platform,
+            "series": last_run.series.name(),
+            "last": RunRef::from(last_run),
+        }),
     }
-    platforms.dedup();
-    let exclusion = project
-        .rules()
+}
+
+fn in_hours_or_days(duration: Duration) -> String {
+    let hours = duration.whole_hours().max(1);
+    if hours < HOURS_SHOWN_AS_A_DAY {
+        return plural(hours, "hour");
+    }
+    let nearest_days = (hours + 12) / 24;
+    plural(nearest_days, "day")
+}
+
+/// The open gaps that one reason explains.
+struct ExplainedGaps {
+    count: usize,
+    platforms: Vec<Platform>,
+}
+
+/// Describes a reason that is about to expire. Returns None if that changes nothing for the
+/// audience.
+async fn expiring(gaps: &Gaps, why: &Why, audience: &Audience) -> Result<Option<EventText>> {
+    let Some(last_day) = why.expires else {
+        return Ok(None);
+    };
+    let project = &gaps.project;
+    let rules = project.rules();
+    let explained = explained_gaps(gaps, why, audience).await?;
+    let exclusion = rules
         .excludes
         .iter()
-        .find(|rule| Why::of_rule(rule, project.rules()).group == why.group);
-    let (effect, path) = match exclusion {
+        .find(|rule| Why::of_rule(rule, rules).group == why.group);
+
+    let mut platforms = explained.platforms;
+    let effect;
+    let path;
+    match exclusion {
+        // An exclusion has no gaps, so an audience with a query cannot choose it.
         Some(rule) if audience.query.is_empty() => {
-            platforms = project
-                .targets()
-                .into_iter()
-                .filter(|it| rule.selector.matches_platform(Some(it)))
-                .collect();
-            (
-                "The tests that it excludes will then count.".into(),
-                "/rules".into(),
-            )
+            platforms = project.targets();
+            platforms.retain(|platform| rule.selector.matches_platform(Some(platform)));
+            effect = "The tests that it excludes will then count.".to_owned();
+            path = "/rules".to_owned();
         }
-        _ if count == 0 => return Ok(None),
+        _ if explained.count == 0 => return Ok(None),
         _ => {
-            let covered = format!("{} on {}", plural(count, "gap"), first_few(&platforms, 5));
-            (
-                format!("It explains {covered}, which will then fail the gate."),
-                format!("/ledger?group={}", why.group),
-            )
+            effect = format!(
+                "It explains {} on {}, which will then fail the gate.",
+                plural(explained.count, "gap"),
+                first_few(&platforms, PLATFORMS_IN_A_LINE)
+            );
+            path = format!("/ledger?group={}", why.group);
         }
-    };
-    let facts = why
-        .owner
-        .iter()
-        .map(|owner| format!("owner {owner}"))
-        .chain(why.tickets.iter().map(|ticket| ticket.id.clone()));
-    Ok(why.expires.map(|day| Words {
-        title: format!(
-            "A reason expires after {day}: {}",
-            excerpt(&why.reason, 120)
-        ),
-        details: vec![effect, why.place.iter().cloned().chain(facts).join("; ")],
+    }
+
+    let reason = excerpt(&why.reason, LONGEST_REASON_IN_TITLE);
+    Ok(Some(EventText {
+        title: format!("A reason expires after {last_day}: {reason}"),
+        details: vec![effect, place_owner_and_tickets(why)],
         path,
-        data: json!({ "reason": why, "gaps": count, "platforms": platforms }),
+        data: json!({ "reason": why, "gaps": explained.count, "platforms": platforms }),
         platforms,
     }))
 }
 
-fn release(row: &ReleaseSummary, mark: Option<&Superseded>, audience: &Audience) -> Words {
-    let scores = row
-        .head
-        .scores
-        .iter()
-        .filter(|(platform, _)| audience.has(platform));
-    let parities = scores
-        .map(|(platform, score)| format!("{platform}: {}", percent(score.parity)))
-        .collect();
-    let what = mark.map_or(
-        format!("was made, at {}", short_commit(&row.head.commit)),
-        |_| "is superseded".into(),
-    );
-    Words {
-        platforms: row.head.scores.keys().cloned().collect(),
-        title: format!("Release {} {what}", row.name),
-        details: mark.map_or(at_most(parities), |mark| vec![mark.notice()]),
-        path: format!("/releases/{}", row.name),
-        data: json!({ "release": row.name, "commit": row.head.commit, "scores": row.head.scores, "superseded": mark }),
+/// Counts the audience's gaps that this reason explains in the latest comparisons.
+async fn explained_gaps(gaps: &Gaps, why: &Why, audience: &Audience) -> Result<ExplainedGaps> {
+    let has_reason = Here::Group(why.group.clone()).into();
+    let query = TestQuery::All(vec![has_reason, audience.query.clone()]);
+    let filter = gaps.filter(&query, None, Reads::Few).await?;
+    let catalog = gaps.results.catalog().await?;
+
+    let mut count = 0;
+    let mut platforms = Vec::new();
+    for pairing in gaps.history.latest().await? {
+        let platform = &pairing.target.platform;
+        if !audience.wants(platform) {
+            continue;
+        }
+        let evidence = gaps.evidence(&query, &pairing).await?;
+        let matches = filter.on(&evidence);
+        let open_gaps = evidence.explained.gaps.iter();
+        let count_here = open_gaps.filter(|gap| matches(&gap.row(&catalog))).count();
+
+        count += count_here;
+        if count_here > 0 && !platforms.contains(platform) {
+            platforms.push(platform.clone());
+        }
+    }
+    Ok(ExplainedGaps { count, platforms })
+}
+
+fn place_owner_and_tickets(why: &Why) -> String {
+    let mut parts = Vec::new();
+    parts.extend(why.place.iter().cloned());
+    if let Some(owner) = &why.owner {
+        parts.push(format!("owner {owner}"));
+    }
+    parts.extend(why.tickets.iter().map(|ticket| ticket.id.clone()));
+    parts.join("; ")
+}
+
+fn release(summary: &ReleaseSummary, audience: &Audience) -> EventText {
+    let mut parities = Vec::new();
+    for (platform, score) in &summary.head.scores {
+        if audience.wants(platform) {
+            parities.push(format!("{platform}: {}", percent(score.parity)));
+        }
+    }
+    let news = format!("was made, at {}", short_commit(&summary.head.commit));
+    release_text(summary, &news, limit_lines(parities), None)
+}
+
+fn superseded(summary: &ReleaseSummary, mark: &Superseded) -> EventText {
+    release_text(summary, "is superseded", vec![mark.notice()], Some(mark))
+}
+
+fn release_text(
+    summary: &ReleaseSummary,
+    news: &str,
+    details: Vec<String>,
+    superseded: Option<&Superseded>,
+) -> EventText {
+    EventText {
+        platforms: summary.head.scores.keys().cloned().collect(),
+        title: format!("Release {} {news}", summary.name),
+        details,
+        path: format!("/releases/{}", summary.name),
+        data: json!({
+            "release": summary.name,
+            "commit": summary.head.commit,
+            "scores": summary.head.scores,
+            "superseded": superseded,
+        }),
     }
 }
 
-/// None for a week in which nothing ran, since silence has been told of once already.
-async fn report(gaps: &Gaps, monday: Date, audience: &Audience) -> Result<Option<Words>> {
-    let platforms = gaps
-        .project
-        .targets()
-        .into_iter()
-        .filter(|platform| audience.has(platform))
-        .collect_vec();
+/// Describes the week before this Monday. Returns None if nothing ran in it, since silence has an
+/// event of its own.
+async fn weekly_report(
+    gaps: &Gaps,
+    monday: Date,
+    audience: &Audience,
+) -> Result<Option<EventText>> {
+    let mut platforms = gaps.project.targets();
+    platforms.retain(|platform| audience.wants(platform));
     let query = PeriodQuery {
         from: None,
         to: monday.previous_day(),
         platform: platforms.clone(),
     };
     let report = period::report(gaps, &query).await?;
-    if report
+
+    let has_anything_run = report
         .platforms
         .iter()
-        .all(|one| one.run.time.date() < report.from && one.held_back == 0)
-    {
+        .any(|series| series.run.time.date() >= report.from || series.held_back > 0);
+    if !has_anything_run {
         return Ok(None);
     }
-    let lines = report.platforms.iter().map(|one| one.summary(report.from));
+
+    let mut summaries = Vec::new();
+    let mut figures = Vec::new();
+    for series in &report.platforms {
+        summaries.push(series.summary(report.from));
+        figures.push(json!({
+            "platform": series.platform,
+            "series": series.series,
+            "parity": series.figures.parity,
+            "change": series.change,
+            "gaps": series.figures.gaps,
+        }));
+    }
     let goals = report.goals.iter().map(|goal| format!("Goal: {goal}"));
-    let narrowed = if audience.platforms.is_empty() {
+    let mut details = limit_lines(summaries);
+    details.extend(limit_lines(goals.collect()));
+
+    let platforms_in_link = if audience.platforms.is_empty() {
         &[]
     } else {
         platforms.as_slice()
     };
-    let figures = report.platforms.iter().map(|it| json!({ "platform": it.platform, "series": it.series, "parity": it.figures.parity, "change": it.change, "gaps": it.figures.gaps }));
-    Ok(Some(Words {
+    Ok(Some(EventText {
         title: format!("The week of {} to {}", report.from, report.to),
-        details: [at_most(lines.collect()), at_most(goals.collect())].concat(),
-        path: format!("/report?{}", report.pinned_query(narrowed)),
-        data: json!({ "from": report.from, "to": report.to, "platforms": figures.collect_vec() }),
+        details,
+        path: format!("/report?{}", report.pinned_query(platforms_in_link)),
+        data: json!({ "from": report.from, "to": report.to, "platforms": figures }),
         platforms,
     }))
 }

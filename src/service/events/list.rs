@@ -5,7 +5,7 @@ use utoipa::IntoParams;
 
 use crate::parity::Platform;
 use crate::report::events::{Event, EventType};
-use crate::service::{Access, Page, Paging, Result};
+use crate::service::{Access, Page, Paging, ProjectState, Result};
 use crate::store;
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -16,33 +16,35 @@ pub struct EventFilter {
     pub platform: Option<Platform>,
 }
 
-/// Each with its id.
+/// Returns a page of the events that match the filter, each after its id.
 pub async fn events(
     access: &Access,
     filter: &EventFilter,
     paging: Paging,
 ) -> Result<Page<(i64, Event)>> {
-    let Access {
-        project, service, ..
-    } = access;
-    let platform = filter
-        .platform
-        .as_ref()
-        .map(|name| project.platform(name))
-        .transpose()?;
-    let row = project
+    let project = &access.project;
+    let platform_names = match &filter.platform {
+        Some(name) => Some(all_names_of(project, name)?),
+        None => None,
+    };
+
+    let mut db = access.service.connection().await?;
+    let range = paging.range();
+    let (events, total) =
+        store::events::list(&mut db, project.id, filter.r#type, platform_names, range).await?;
+    Ok(paging.page_of(events, total))
+}
+
+/// Returns every name that the platform has had, since an event keeps the name of its day.
+fn all_names_of(project: &ProjectState, name: &Platform) -> Result<Vec<String>> {
+    let platform = project.platform(name)?;
+    let mut names = vec![platform.to_string()];
+    if let Some(info) = project
         .platforms
         .iter()
-        .find(|row| Some(&row.platform) == platform.as_ref());
-    let names = row.map(|row| {
-        row.former_names
-            .iter()
-            .cloned()
-            .chain([row.platform.to_string()])
-            .collect()
-    });
-    let mut db = service.connection().await?;
-    let (events, total) =
-        store::events::list(&mut db, project.id, filter.r#type, names, paging.range()).await?;
-    Ok(paging.page_of(events, total))
+        .find(|info| info.platform == platform)
+    {
+        names.extend(info.former_names.iter().cloned());
+    }
+    Ok(names)
 }

@@ -15,7 +15,7 @@ use crate::store::{self, Connection, Transaction};
 
 /// After this long, a second job is added for another server to take.
 const ASK_FOR_HELP_AFTER: Duration = Duration::from_millis(500);
-/// After this long, the rest is left to a new job, so that newer runs and other projects get a turn.
+/// After this long, a new job does the rest, so that newer runs and other projects get a turn.
 const LONGEST_TURN: Duration = Duration::from_secs(10);
 /// A machine that has vanished keeps its locks for minutes. After this long, work goes on unlocked.
 const LONGEST_LOCK_WAIT: Duration = Duration::from_secs(10);
