@@ -325,7 +325,11 @@ fn a_renamed_platform_keeps_its_history_and_answers_to_both_names() {
 fn a_renamed_platform_keeps_its_notes_and_skip_lists() {
     let project = Project::new();
     project.night(1, "..", "ss");
-    project.add_note(json!({"tests": [{"suite": "m", "class": "C", "name": "a"}], "reason": "x", "platforms": [ROCM]}));
+    project.add_note(json!({
+        "tests": [{"suite": "m", "class": "C", "name": "a"}],
+        "reason": "x",
+        "platforms": [ROCM],
+    }));
     project
         .call("PUT", "/skip-lists/skips?platform=rocm/mi*", "b")
         .ok();
@@ -465,7 +469,8 @@ fn an_acceptance_survives_an_upload_unless_something_else_is_missing() {
 fn a_renamed_config_is_measured_under_its_new_name() {
     let project = Project::new();
     project.set_rules(
-        "[[rename]]\nfield = 'config'\nfrom = '^old$'\nto = 'default'\n[platforms.'*']\nconfigs = ['default']",
+        "[[rename]]\nfield = 'config'\nfrom = '^old$'\nto = 'default'\n\
+         [platforms.'*']\nconfigs = ['default']",
     );
     project.upload(CUDA, 1, "&config=old", passing(0..200));
     says(

@@ -70,7 +70,8 @@ fn a_webhook_is_signed_and_tried_again_when_its_receiver_says() {
         move |_, _| {
             let mut times = times.lock().unwrap();
             times.push(Instant::now());
-            let busy = b"HTTP/1.1 429 Slow\r\nretry-after: 5\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
+            let busy = b"HTTP/1.1 429 Slow\r\nretry-after: 5\r\n\
+                connection: close\r\ncontent-length: 0\r\n\r\n";
             if times.len() == 1 {
                 busy.into()
             } else {
@@ -201,7 +202,12 @@ fn a_team_hears_only_of_its_own_tests_and_a_hanging_receiver_delays_nobody() {
         json!({ "kind": "webhook", "to": format!("http://{}", hanging.local_addr().unwrap()) }),
     );
     project.subscribe(json!({ "kind": "webhook", "to": team.url, "where": "owner:math-libs" }));
-    project.subscribe(json!({ "kind": "webhook", "to": xpu.url, "platforms": ["xpu/*"], "events": ["regression"] }));
+    project.subscribe(json!({
+        "kind": "webhook",
+        "to": xpu.url,
+        "platforms": ["xpu/*"],
+        "events": ["regression"],
+    }));
     for (day, on_rocm, on_xpu) in [
         (1, &[][..], &["model"][..]),
         (2, &["cast[", "sum[int8"], &["add["]),
@@ -291,7 +297,10 @@ fn twenty_thousand_failures_on_fifty_platforms_are_two_short_messages() {
     let sql = Sql::of(&server.folder);
     wait_until(|| sql.number("SELECT count(*) FROM deliveries WHERE state = 'delivered'") > 0);
     // The quiet minutes after the first message pass at once.
-    sql.rows("UPDATE subscriptions SET not_before = now(); UPDATE onpar_queue._private_jobs SET run_at = now()");
+    sql.rows(
+        "UPDATE subscriptions SET not_before = now(); \
+        UPDATE onpar_queue._private_jobs SET run_at = now()",
+    );
     wait_until(|| sql.number("SELECT count(*) FROM deliveries WHERE state = 'delivered'") == 50);
     let messages = slack.received();
     assert!(messages.len() <= 2, "{} messages", messages.len());

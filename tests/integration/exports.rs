@@ -80,11 +80,16 @@ fn small() -> Both {
 #[test]
 fn the_status_csv_has_the_scripts_columns_in_their_order() {
     let lines = [
-        "test_file,test_class,test_name,test_config,skip_reason,assignee,comments,status_rocm,message_rocm,\
-         running_time_rocm,status_cuda,message_cuda,running_time_cuda,abs_time_diff,relative_time_diff,shard_rocm,\
+        "test_file,test_class,test_name,test_config,skip_reason,assignee,comments,\
+         status_rocm,message_rocm,\
+         running_time_rocm,status_cuda,message_cuda,running_time_cuda,\
+         abs_time_diff,relative_time_diff,shard_rocm,\
          shard_cuda,job_url_rocm,job_url_cuda",
         "m,C,a,default,,,,PASSED,,0.5,PASSED,,0.5,0,0.00,,,,",
-        r#"m,C,b,default,,,,SKIPPED,"{'type': 'pytest.skip', 'message': 'it\'s off'}",0.5,PASSED,,0.5,0,0.00,,,,"#,
+        concat!(
+            r#"m,C,b,default,,,,SKIPPED,"{'type': 'pytest.skip', 'message': 'it\'s off'}","#,
+            "0.5,PASSED,,0.5,0,0.00,,,,"
+        ),
         "n,C,c,default,,,,MISSED,,,PASSED,,0.5,,,,,,",
         "n,C,d,default,,,,FAILED,{'message': 'boom'},0.5,MISSED,,,,,,,,",
     ];
@@ -94,7 +99,8 @@ fn the_status_csv_has_the_scripts_columns_in_their_order() {
 #[test]
 fn the_running_time_csv_has_the_scripts_columns_in_their_order() {
     let lines = [
-        "test_file,test_config,rocm_running_time,cuda_running_time,abs_time_diff,relative_time_diff,rocm_tests_run,\
+        "test_file,test_config,rocm_running_time,cuda_running_time,\
+         abs_time_diff,relative_time_diff,rocm_tests_run,\
          cuda_tests_run,rocm_test_shards,cuda_test_shards,rocm_passed,rocm_skipped,rocm_missed",
         "m,default,1,1,0,0.00,2,2,1,1,1,1,0",
         "n,default,0.5,0.5,0,0.00,1,1,1,1,0,0,1",
@@ -144,7 +150,8 @@ fn a_status_row_has_its_reason_shard_and_job_and_no_excluded_test_has_a_row() {
         "&shard=2/2&job_url=https://ci.example.com/2",
         junit([("b", "skip")]),
     );
-    let rules = "[[exclude]]\nname = 'a'\nreason = 'r'\n[[known]]\nname = 'b'\nreason = 'Solver'\nowner = 'libs'\nticket = 'T-1'";
+    let rules = "[[exclude]]\nname = 'a'\nreason = 'r'\n\
+        [[known]]\nname = 'b'\nreason = 'Solver'\nowner = 'libs'\nticket = 'T-1'";
     project.call("PUT", "/rules", rules).ok();
     let reply = project.call("GET", "/compare/status.csv?platform=rocm/mi350", []);
     assert_eq!(

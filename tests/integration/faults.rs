@@ -31,7 +31,8 @@ fn report(commit: &str) -> Vec<u8> {
     junit((0..TESTS).map(test))
 }
 
-/// Calls `kill` while three clients upload, once one of them has succeeded. Returns the commits that were acknowledged.
+/// Calls `kill` while three clients upload, once one of them has succeeded. Returns the commits
+/// that were acknowledged.
 fn upload_around(project: &Project, round: u64, kill: impl FnOnce()) -> Vec<String> {
     let is_over = AtomicBool::new(false);
     let (acknowledge, acknowledged) = mpsc::channel();
@@ -86,7 +87,8 @@ fn assert_nothing_lost(project: &Project, acknowledged: &[String]) {
     );
     let whole = format!(
         "SELECT commit FROM onpar_results GROUP BY commit
-         HAVING count(*) = {TESTS} AND count(*) FILTER (WHERE status = 'failed' AND name LIKE 'test_' || commit || '_%') = 3"
+         HAVING count(*) = {TESTS} \
+         AND count(*) FILTER (WHERE status = 'failed' AND name LIKE 'test_' || commit || '_%') = 3"
     );
     assert_eq!(
         sql.rows(&whole).into_iter().collect::<BTreeSet<_>>(),
@@ -128,8 +130,9 @@ fn killing_postgres_loses_no_acknowledged_upload() {
     let postmaster = || postmaster_line(&server.folder, 0).and_then(|line| line.parse().ok());
     let kill = || {
         let killed = postmaster().unwrap();
-        // Workers outlive their postmaster, and would finish the running uploads. Every other process must go too: it
-        // could wait for ever for a killed worker's lock, and no Postgres starts while it holds the shared memory.
+        // Workers outlive their postmaster, and would finish the running uploads. Every other
+        // process must go too: it could wait for ever for a killed worker's lock, and no Postgres
+        // starts while it holds the shared memory.
         let sql = Sql::of(&server.folder);
         kill_process(pid(killed), Signal::STOP).unwrap();
         let workers = sql.rows("SELECT pid FROM pg_stat_activity");
@@ -187,7 +190,10 @@ fn a_full_database_gives_a_clear_error_and_can_still_be_read() {
     let project = Project::on(&server);
     let sql = Sql::of(&server.folder);
     // The error that Postgres gives when it cannot extend a table.
-    sql.rows("CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END'");
+    sql.rows(
+        "CREATE FUNCTION no_room() RETURNS trigger \
+        LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END'",
+    );
     let fill = |table| {
         sql.rows(&format!(
             "CREATE TRIGGER no_room BEFORE INSERT ON {table} EXECUTE FUNCTION no_room()"

@@ -1,4 +1,5 @@
-//! What keeps a large project quick and small: packed messages, stored ages, and answers that do not wait for history.
+//! What keeps a large project quick and small: packed messages, stored ages, and answers that do
+//! not wait for history.
 
 use serde_json::{Value, json};
 use time::Duration;

@@ -61,7 +61,13 @@ fn an_expired_reason_fails_the_gate_for_any_gap_until_it_is_renewed() {
         gate(&project, 2, "--allow-unexplained"),
         &["has expired", LONG_AGO, "xla", "line 1"],
     );
-    let note = |expires| json!({"tests": [{"suite": "m", "class": "C", "name": "a"}], "reason": "Soon", "expires": expires});
+    let note = |expires| {
+        json!({
+            "tests": [{"suite": "m", "class": "C", "name": "a"}],
+            "reason": "Soon",
+            "expires": expires,
+        })
+    };
     let renewal = project.add_note(note(FAR_OFF));
     gate(&project, 2, "").ok();
     project
@@ -215,9 +221,12 @@ fn another_build_of_the_commit_does_not_excuse_its_regression() {
 fn a_partial_run_is_judged_on_a_module_that_it_could_not_import() {
     let project = Project::new();
     let baseline = br#"<testsuite name="pytest"><testcase classname="m" name="test_a"/>
-        <testcase classname="n" name="test_a"/><testcase classname="o" name="test_a"/></testsuite>"#;
+        <testcase classname="n" name="test_a"/>
+        <testcase classname="o" name="test_a"/></testsuite>"#;
     let subset = br#"<testsuite name="pytest"><testcase classname="n" name="test_a"/>
-        <testcase classname="" name="m"><error message="collection failure">ImportError</error></testcase></testsuite>"#;
+        <testcase classname="" name="m">
+            <error message="collection failure">ImportError</error>
+        </testcase></testsuite>"#;
     project.upload(CUDA, 1, "", baseline);
     project.upload(ROCM, 1, "&partial=true", subset);
     assert_eq!(project.compared(1)["total"]["parity"], 50.0);

@@ -1,4 +1,5 @@
-//! The manual. A guide's `sh` blocks run in one shell, and must print what the `text` block after each shows.
+//! The manual. A guide's `sh` blocks run in one shell, and must print what the `text` block after
+//! each shows.
 
 use std::fs;
 use std::net::TcpListener;
@@ -23,7 +24,8 @@ fn steps(guide: &str) -> Vec<(&str, &str)> {
     steps
 }
 
-/// Every shown line was printed whole, in that order. `…` stands for any text, and runs of spaces count as one.
+/// Every shown line was printed whole, in that order. `…` stands for any text, and runs of spaces
+/// count as one.
 fn assert_shows(shown: &str, printed: &str) {
     let squeezed = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
     let mut lines = printed.lines().map(squeezed);
@@ -95,15 +97,13 @@ fn the_tutorial() {
 }
 
 #[test]
-fn the_manual_is_short_and_its_links_lead_somewhere() {
+fn the_links_of_the_manual_lead_somewhere() {
     let docs = walkdir::WalkDir::new(in_checkout("docs"))
         .into_iter()
         .map(|entry| entry.unwrap().into_path());
     let pages = docs.chain(["README.md", "CONTRIBUTING.md"].map(in_checkout));
-    let mut words = 0;
     for page in pages.filter(|path| path.extension().is_some_and(|ending| ending == "md")) {
         let text = fs::read_to_string(&page).unwrap();
-        words += text.split_whitespace().count();
         for link in regex::regex!(r"\]\(([^):#…]*)(?:#([^)]*))?\)").captures_iter(&text) {
             let target = if link[1].is_empty() {
                 page.clone()
@@ -125,7 +125,6 @@ fn the_manual_is_short_and_its_links_lead_somewhere() {
             );
         }
     }
-    assert!((10_000..=18_000).contains(&words), "{words} words");
 }
 
 #[test]

@@ -183,7 +183,8 @@ fn filters_apply_to_the_list_and_its_csv() {
     let project = Project::new();
     project.night(1, "....", "sFx.");
     project.set_rules(
-        "[[known]]\nname = 'a'\nreason = 'Solver, \"soon\"'\ncategory = 'Linalg'\nticket = 'SW-12'\nowner = 'math'",
+        "[[known]]\nname = 'a'\nreason = 'Solver, \"soon\"'\n\
+         category = 'Linalg'\nticket = 'SW-12'\nowner = 'math'",
     );
     let filters = [
         ("category=linalg", "a"),

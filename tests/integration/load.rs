@@ -42,7 +42,8 @@ fn upload_at_once(projects: &[&Project], day: u32, shards: usize) {
                 let project = projects[(side + number) % projects.len()];
                 let body = shard(platform, number);
                 let path = format!(
-                    "/uploads?platform={platform}&commit=c{day}&time=2026-01-{day:02}T06:00:00Z&shard={number}/{shards}"
+                    "/uploads?platform={platform}&commit=c{day}\
+                     &time=2026-01-{day:02}T06:00:00Z&shard={number}/{shards}"
                 );
                 scope.spawn(move || {
                     start.wait();
@@ -78,7 +79,8 @@ fn connect(server: &Server) -> TcpStream {
 fn hold_a_slot(project: &Project) -> TcpStream {
     let mut stream = connect(project.server);
     let head = format!(
-        "POST /api/v1/projects/{}/uploads?platform=cuda/h100&commit=held HTTP/1.1\r\nHost: localhost\r\n\
+        "POST /api/v1/projects/{}/uploads?platform=cuda/h100&commit=held HTTP/1.1\r\n\
+         Host: localhost\r\n\
          Authorization: Bearer {ADMIN}\r\nContent-Length: 1000\r\nExpect: 100-continue\r\n\r\n",
         project.name
     );
@@ -188,7 +190,8 @@ fn a_form_that_arrives_all_at_once_is_read() {
     );
     for commit in 0..20 {
         let request = format!(
-            "POST /api/v1/projects/{}/uploads?platform=cuda/h100&commit=c{commit} HTTP/1.1\r\nHost: localhost\r\n\
+            "POST /api/v1/projects/{}/uploads?platform=cuda/h100&commit=c{commit} HTTP/1.1\r\n\
+             Host: localhost\r\n\
              Authorization: Bearer {ADMIN}\r\nConnection: close\r\nContent-Length: {}\r\n\
              Content-Type: multipart/form-data; boundary=edge\r\n\r\n{form}",
             project.name,

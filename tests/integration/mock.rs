@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
+/// An HTTP server that records each request, and answers as the test tells it to.
 pub struct Mock {
     pub url: String,
     /// Each request's head and body.
@@ -11,12 +12,13 @@ pub struct Mock {
 }
 
 impl Mock {
-    /// `answer` gets the mock's own address and the request's head, and returns the whole response.
+    /// Starts a server. `answer` gets the mock's own address and the request's head, and returns
+    /// the whole response.
     pub fn start(mut answer: impl FnMut(&str, &str) -> Vec<u8> + Send + 'static) -> Self {
         Self::reading_bodies(move |url, head, _| answer(url, head))
     }
 
-    /// Likewise, with the request's body.
+    /// Like [`Self::start`], but `answer` also gets the request's body.
     pub fn reading_bodies(
         mut answer: impl FnMut(&str, &str, &str) -> Vec<u8> + Send + 'static,
     ) -> Self {
@@ -53,16 +55,18 @@ impl Mock {
         mock
     }
 
-    /// The head of each request so far.
+    /// Returns the head of each request so far.
     pub fn requests(&self) -> Vec<String> {
         self.received().into_iter().map(|(head, _)| head).collect()
     }
 
+    /// Returns the head and the body of each request so far.
     pub fn received(&self) -> Vec<(String, String)> {
         self.received.lock().unwrap().clone()
     }
 }
 
+/// Builds a whole HTTP response that closes the connection.
 pub fn response(status: u16, body: impl ToString) -> Vec<u8> {
     let body = body.to_string();
     format!(

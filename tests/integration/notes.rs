@@ -347,8 +347,13 @@ fn a_partly_replaced_note_neither_outlives_the_new_one_nor_takes_its_gaps_back()
 fn an_expired_gap_keeps_its_owner_and_ticket() {
     let project = Project::new();
     project.night(1, "...", "sss");
-    project
-        .add_note(json!({"tests": [test("a")], "reason": "x", "owner": "ada", "ticket": "SW-12", "expires": LONG_AGO}));
+    project.add_note(json!({
+        "tests": [test("a")],
+        "reason": "x",
+        "owner": "ada",
+        "ticket": "SW-12",
+        "expires": LONG_AGO,
+    }));
     project.set_rules(&format!(
         "[[known]]\nname = 'b'\nreason = 'y'\nowner = 'bo'\nexpires = {LONG_AGO}"
     ));

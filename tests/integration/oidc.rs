@@ -1,4 +1,5 @@
-//! Uploads by OIDC, with an issuer on loopback. The claims are those of GitHub's OpenID Connect reference.
+//! Uploads by OIDC, with an issuer on loopback. The claims are those of GitHub's OpenID Connect
+//! reference.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -25,7 +26,10 @@ fn issuer() -> Mock {
 fn issuer_unless(is_down: Arc<AtomicBool>) -> Mock {
     // In the DER of a 2048-bit key, the modulus follows nine bytes of headers.
     let modulus = BASE64.encode(&KEY.public_key().as_ref()[9..9 + 256]);
-    let keys = json!({ "keys": [{ "kty": "RSA", "alg": "RS256", "use": "sig", "kid": "one", "n": modulus, "e": "AQAB" }] });
+    let key = json!({
+        "kty": "RSA", "alg": "RS256", "use": "sig", "kid": "one", "n": modulus, "e": "AQAB",
+    });
+    let keys = json!({ "keys": [key] });
     Mock::start(move |url, head| match head.split(' ').nth(1).unwrap() {
         _ if is_down.load(Ordering::Relaxed) => response(500, ""),
         "/.well-known/openid-configuration" => response(
@@ -60,7 +64,8 @@ fn now() -> i64 {
 /// A null among the changes removes the claim.
 fn claims(changes: Value) -> Value {
     let mut claims = json!({
-        "iss": ISSUER.url, "aud": PUBLIC_URL, "sub": "repo:team/port:ref:refs/heads/main", "repository": "team/port",
+        "iss": ISSUER.url, "aud": PUBLIC_URL,
+        "sub": "repo:team/port:ref:refs/heads/main", "repository": "team/port",
         "iat": now(), "nbf": now() - 5, "exp": now() + 300,
     });
     let all = claims.as_object_mut().unwrap();

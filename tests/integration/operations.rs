@@ -373,9 +373,14 @@ fn the_sql_views_agree_with_the_api() {
     assert!(from_view.len() == from_api.len() && from_api.len() > 4251);
     assert_eq!(
         sql.rows(&format!(
-            "SELECT project, platform, commit, labels, branches, pruned FROM onpar_runs WHERE run = {id}"
+            "SELECT project, platform, commit, labels, branches, pruned \
+             FROM onpar_runs \
+             WHERE run = {id}"
         )),
-        [format!(r#"{}|rocm/mi350|c1|{{"rocm": "7"}}|["main"]|f"#, project.name)]
+        [format!(
+            r#"{}|rocm/mi350|c1|{{"rocm": "7"}}|["main"]|f"#,
+            project.name
+        )]
     );
 }
 

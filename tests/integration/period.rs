@@ -50,7 +50,8 @@ fn a_report_says_what_moved_who_owns_the_rest_and_how_goals_stand() {
             "| kernels | 1 | 0 | 1 | 0 | 0 |",
             "| (no owner) | 1 | 1 | 0 | 0 | 0 |",
             "| 2026-01-30 | No such \\| kernel | kernels |",
-            "100% on rocm/mi350 by 2026-03-01: on track for about 2026-02-05. It is at 66.67%, with 2 gaps to close",
+            "100% on rocm/mi350 by 2026-03-01: on track for about 2026-02-05. \
+             It is at 66.67%, with 2 gaps to close",
             "100% for f on rocm/mi350 by 2026-03-01: not at this pace.",
             "90% on xpu/pvc by 2026-03-01: too little history",
         ],

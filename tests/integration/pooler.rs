@@ -81,7 +81,8 @@ fn everything_works_through_session_pooling_for_a_user_who_only_owns_the_databas
     assert_eq!(server.metric("onpar_comparisons_scored_total"), 2);
     assert_eq!(project.trend_of("/parity"), json!([50.0, 75.0]));
 
-    // The job for these rules is not in the backup, and the restored server finds the work by itself.
+    // The job for these rules is not in the backup, and the restored server finds the work by
+    // itself.
     project.set_rules("[[exclude]]\nname = 'd'\nreason = 'Not for GPUs'");
     let folder = scratch();
     let file = folder.path().join("backup");

@@ -58,7 +58,11 @@ fn only_entries_that_pass_everywhere_or_are_gone_are_removed() {
 
 #[test]
 fn an_entry_stays_if_a_platform_that_it_names_has_no_results() {
-    let list = "g:\n  a:\n    level: 1\n    disabled: [amd_linux, amd_wsl]\n  b:\n    level: 1\n    disabled: [amd_linux]\n";
+    let list = concat!(
+        "g:\n",
+        "  a:\n    level: 1\n    disabled: [amd_linux, amd_wsl]\n",
+        "  b:\n    level: 1\n    disabled: [amd_linux]\n",
+    );
     let (project, desk) = (
         with_two_targets(),
         Desk::with(&[("configs/g.yaml", list.as_bytes())]),
@@ -118,7 +122,8 @@ fn a_local_run_of_the_skipped_tests_is_enough_and_other_formats_get_their_lines(
 #[test]
 fn a_test_that_a_failed_import_hides_is_not_gone() {
     let lost = br#"<testsuite name="pytest"><testcase classname="m.C" name="a"/>
-        <testcase classname="" name="other"><error message="collection failure"/></testcase></testsuite>"#;
+        <testcase classname="" name="other"><error message="collection failure"/></testcase>
+        </testsuite>"#;
     let desk = Desk::with(&[
         ("skips.txt", b"C.a\nD.hidden\n"),
         ("cuda.xml", lost),

@@ -64,16 +64,22 @@ fn scored_history(server: &Server, nights: u32) -> Project<'_> {
     project
 }
 
-/// The stored comparisons that exclude some test. Asking the API instead would compute those that are missing.
+/// The stored comparisons that exclude some test. Asking the API instead would compute those that
+/// are missing.
 fn with_exclusions(sql: &Sql) -> u32 {
-    sql.number("SELECT count(*) FROM comparisons WHERE scores -> 'configs' -> 'default' -> 'excluded' <> '{}'") as u32
+    sql.number(
+        "SELECT count(*) FROM comparisons \
+        WHERE scores -> 'configs' -> 'default' -> 'excluded' <> '{}'",
+    ) as u32
 }
 
 /// Runs a statement before each row of `comparisons` is written.
 fn before_storing(sql: &Sql, statement: &str) {
     sql.rows(&format!(
-        "CREATE OR REPLACE FUNCTION hook() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {statement}; RETURN NEW; END $$;
-         CREATE OR REPLACE TRIGGER hook BEFORE INSERT ON comparisons FOR EACH ROW EXECUTE FUNCTION hook()"
+        "CREATE OR REPLACE FUNCTION hook() RETURNS trigger LANGUAGE plpgsql \
+         AS $$ BEGIN {statement}; RETURN NEW; END $$;
+         CREATE OR REPLACE TRIGGER hook BEFORE INSERT ON comparisons \
+         FOR EACH ROW EXECUTE FUNCTION hook()"
     ));
 }
 
@@ -87,7 +93,10 @@ pub fn hold_back(sql: &Sql, condition: &str) {
 }
 
 fn held_back(sql: &Sql) -> u64 {
-    sql.number("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'")
+    sql.number(
+        "SELECT count(*) FROM pg_stat_activity \
+        WHERE datname = current_database() AND wait_event = 'advisory'",
+    )
 }
 
 pub fn let_through(sql: &Sql) {
@@ -155,7 +164,9 @@ fn a_killed_servers_job_goes_to_an_idle_one() {
     project.set_rules(&excluding("d"));
     wait_until(|| held_back(&sql) == 1);
     let pid = sql.number(
-        "SELECT metadata ->> 'pid' FROM onpar_queue._private_workers AS workers JOIN onpar_queue.jobs ON locked_by = workers.id",
+        "SELECT metadata ->> 'pid' \
+         FROM onpar_queue._private_workers AS workers \
+         JOIN onpar_queue.jobs ON locked_by = workers.id",
     );
     [&first, &second]
         .into_iter()
@@ -201,7 +212,8 @@ fn work_for_older_rules_stops_and_replaces_nothing() {
         sql.number("SELECT count(DISTINCT revision) FROM comparisons"),
         1
     );
-    // Each server may have begun one under the older rules, and a reader may have computed one twice.
+    // Each server may have begun one under the older rules, and a reader may have computed one
+    // twice.
     assert!(
         slow.metric(SCORED) - before + quick.metric(SCORED) <= NIGHTS + 4,
         "it went on under the older rules"
@@ -265,7 +277,9 @@ fn background_work_goes_on_after_a_panic_and_after_an_outage() {
     scored_history(&server_on(&url), 1);
     // Adding these up overflows, which panics in the profile of the tests.
     sql.rows(&format!(
-        r#"UPDATE comparisons SET scores = jsonb_set(scores, '{{configs,default,counted,passed}}', '{{"passed": {0}, "failed": {0}}}')"#,
+        "UPDATE comparisons \
+         SET scores = jsonb_set(scores, '{{configs,default,counted,passed}}', \
+             '{{\"passed\": {0}, \"failed\": {0}}}')",
         u32::MAX
     ));
     let server = server_on(&url);
@@ -274,7 +288,10 @@ fn background_work_goes_on_after_a_panic_and_after_an_outage() {
 
     let host = Sql::of(&Server::shared().folder);
     host.rows("ALTER DATABASE panicking ALLOW_CONNECTIONS false");
-    sql.rows("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'panicking' AND application_name = 'onpar'");
+    sql.rows(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity \
+        WHERE datname = 'panicking' AND application_name = 'onpar'",
+    );
     wait_until(|| server.log().contains("cannot run jobs"));
     host.rows("ALTER DATABASE panicking ALLOW_CONNECTIONS true");
     scored_history(&server, 2);
@@ -340,11 +357,15 @@ fn fifty_kills_during_uploads_and_rescoring_change_no_answer() {
         let server = Server::start_in(folder.path(), &["--database-url", &url]);
         thread::scope(|scope| {
             scope.spawn(|| {
-                // Every other kill waits for the job that a start adds, which takes up what the last rules left.
+                // Every other kill waits for the job that a start adds, which takes up what the
+                // last rules left.
                 if kill % 2 == 1 {
                     let sql = Sql::at(&url);
                     wait_until(|| {
-                        sql.number("SELECT count(*) FROM onpar_queue.jobs WHERE key IS NOT NULL AND attempts = 0") == 0
+                        sql.number(
+                            "SELECT count(*) FROM onpar_queue.jobs \
+                             WHERE key IS NOT NULL AND attempts = 0",
+                        ) == 0
                     });
                 }
                 thread::sleep(Duration::from_millis((kill * 3).into()));
@@ -394,7 +415,8 @@ fn fifty_kills_during_uploads_and_rescoring_change_no_answer() {
     );
 }
 
-/// Without ids, which a transaction uses up even when it is killed, and without the times of writes.
+/// Without ids, which a transaction uses up even when it is killed, and without the times of
+/// writes.
 fn comparable(mut answer: Value) -> Value {
     match &mut answer {
         Value::Object(fields) => {

@@ -72,7 +72,8 @@ impl<'a> Job<'a> {
         command
     }
 
-    /// Does what GitHub does with the action's step: inputs and their defaults become the variables that it names.
+    /// Does what GitHub does with the action's step: inputs and their defaults become the variables
+    /// that it names.
     fn action(&self, inputs: &[(&str, &str)]) -> Command {
         let action = recipe("github/action.yml");
         let script = action
@@ -330,7 +331,9 @@ fn the_action_runs_a_downloaded_binary_only_if_its_checksum_holds() {
 #[test]
 fn the_curl_line_uploads_and_fails_with_the_servers_message() {
     let job = Job::new();
-    let commit = "git init -q; git -c user.name=ci -c user.email=ci@example.com commit -q --allow-empty -m one; git rev-parse HEAD";
+    let commit = "git init -q; \
+        git -c user.name=ci -c user.email=ci@example.com commit -q --allow-empty -m one; \
+        git rev-parse HEAD";
     let commit = run(&mut job.shell("sh", commit)).ok();
     let curl = |file: &str| run(job.shell("sh", &recipe("curl.sh")).args(["curl.sh", file]));
     curl("made.xml").ok();

@@ -90,8 +90,12 @@ fn nothing_changes_a_release() {
         })
     };
     let frozen = everything();
-    let note = json!({ "tests": [{ "config": "default", "suite": "m", "class": "C", "name": "a" }], "reason": "Later" });
-    let rules = "[[exclude]]\nname = 'b'\nreason = 'Later'\n[[rename]]\nfield = 'name'\nfrom = '^[cd]$'\nto = 'z'";
+    let note = json!({
+        "tests": [{ "config": "default", "suite": "m", "class": "C", "name": "a" }],
+        "reason": "Later",
+    });
+    let rules = "[[exclude]]\nname = 'b'\nreason = 'Later'\n\
+        [[rename]]\nfield = 'name'\nfrom = '^[cd]$'\nto = 'z'";
     let changes: [(&str, String, Vec<u8>); 9] = [
         ("POST", "/notes".into(), note.to_string().into()),
         (
@@ -515,7 +519,8 @@ fn a_change_of_renames_is_never_a_fix() {
     let rename = |from: &str, to: &str| {
         format!("[[rename]]\nfield = 'name'\nfrom = '_({from})$'\nto = '_{to}'\n")
     };
-    // For each release: the endings of the baseline's and the target's names, and the rule that lines them up.
+    // For each release: the endings of the baseline's and the target's names, and the rule that
+    // lines them up.
     let cases = [
         [
             ("cuda", "hip", rename("hip", "cuda")),
@@ -544,7 +549,8 @@ fn a_change_of_renames_is_never_a_fix() {
     ];
     for [first, second] in cases {
         let project = Project::new();
-        // `a` regresses, `c` stays a gap, `d` is removed, and `e` is excluded under the name of its time.
+        // `a` regresses, `c` stays a gap, `d` is removed, and `e` is excluded under the name of its
+        // time.
         let verdicts = [
             "a:pass b:pass c:fail d:pass e:fail",
             "a:fail b:pass c:fail e:fail",

@@ -43,7 +43,8 @@ fn prepare_outage(sql: &Sql) {
     );
 }
 
-/// Sends a write that commits and is answered with 503, since the project cannot be read afterwards.
+/// Sends a write that commits and is answered with 503, since the project cannot be read
+/// afterwards.
 fn fail_after_commit(sql: &Sql, send: impl FnOnce() -> Reply) {
     sql.rows("INSERT INTO outage VALUES (false)");
     assert_eq!(send().header("retry-after"), "2");

@@ -167,7 +167,8 @@ fn a_rule_about_one_platform_leaves_the_others_alone() {
     );
 }
 
-/// The comparison of the folders `b` and `t` under an example, and how many gaps they have without it.
+/// The comparison of the folders `b` and `t` under an example, and how many gaps they have without
+/// it.
 fn under(example: &str, files: &[(&str, &[u8])]) -> (Value, Value) {
     let desk = Desk::with(&[files, &[("r.toml", example.as_bytes())]].concat());
     (
@@ -215,7 +216,8 @@ fn the_pytorch_example_lines_xpu_up_with_cuda() {
 fn the_xla_example_lines_targets_up_and_a_collision_hides_no_failure() {
     let report = |child: &str| {
         let case = format!(
-            r#"<testcase name="Small" status="run" result="completed" classname="Dot">{child}</testcase>"#
+            "<testcase name=\"Small\" status=\"run\" result=\"completed\" classname=\"Dot\">\
+             {child}</testcase>"
         );
         format!(
             r#"<testsuites name="AllTests"><testsuite name="Dot">{case}</testsuite></testsuites>"#
@@ -271,7 +273,8 @@ fn the_cupy_example_survives_an_inserted_case() {
 
 #[test]
 fn a_failed_import_follows_a_renamed_config_to_the_gate() {
-    let broken = br#"<testsuite><testcase classname="" name="test_a"><error message="collection failure"/></testcase>
+    let broken = br#"<testsuite>
+        <testcase classname="" name="test_a"><error message="collection failure"/></testcase>
         <testcase classname="test_b.C" name="test_0"/></testsuite>"#;
     let whole = numbered(&[("test_a.C", 0..30, "pass"), ("test_b.C", 0..30, "pass")]);
     for selector in ["", "suite = 'test_*'", "class = 'C'"] {
@@ -289,7 +292,8 @@ fn a_failed_import_follows_a_renamed_config_to_the_gate() {
         );
         let gate = project.get(&format!("/gate?platform={ROCM}&commit=c2"));
         assert_eq!(gate["passed"], false);
-        // The entry of the failed import has no class, so the last rule leaves it in a config that the baseline lacks.
+        // The entry of the failed import has no class, so the last rule leaves it in a config that
+        // the baseline lacks.
         assert_eq!(
             gate["unexplained"]["total"],
             if selector.starts_with("class") { 0 } else { 30 },

@@ -120,7 +120,10 @@ fn a_sign_in_leads_back_only_into_its_project() {
 #[test]
 fn only_an_admin_sees_who_has_a_role() {
     let project = Project::new();
-    let roles = json!({ "roles": [{ "who": "lead@example.com", "scope": "admin" }, { "who": "group:GPU team", "scope": "edit" }] });
+    let roles = json!({ "roles": [
+        { "who": "lead@example.com", "scope": "admin" },
+        { "who": "group:GPU team", "scope": "edit" },
+    ] });
     project.call("PUT", "/roles", roles.to_string()).ok();
     assert_eq!(project.get("/roles"), roles);
     assert!(!project.get("").to_string().contains("lead@"));

@@ -55,7 +55,8 @@ fn entries_are_picked_by_platform_and_ticket() {
 #[test]
 fn json_has_what_the_list_says_and_no_more() {
     let want = json!({
-        "test": "Unit_a", "on": ["amd_windows"], "reason": "GPUBUG-1", "tickets": ["GPUBUG-1"], "file": "memory.yaml",
+        "test": "Unit_a", "on": ["amd_windows"], "reason": "GPUBUG-1",
+        "tickets": ["GPUBUG-1"], "file": "memory.yaml",
         "line": 2, "owner": null, "category": null, "permanent": false, "tags": [], "level": null,
     });
     assert_eq!(desk().json("skips show memory.yaml")["entries"][0], want);

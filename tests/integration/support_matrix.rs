@@ -18,7 +18,8 @@ value = "math-libs"
 name = "test_reduce*"
 "#;
 
-/// Five functions in four data types, and one test of neither. Those whose name has one of `failing` fail.
+/// Five functions in four data types, and one test of neither. Those whose name has one of
+/// `failing` fail.
 pub fn operators(failing: &[&str]) -> Vec<u8> {
     let functions = ["add", "cast", "castlike", "reduce_sum", "gemm"];
     let names = functions
@@ -72,7 +73,13 @@ fn a_cell_is_supported_partial_unsupported_or_untested() {
         "untested"
     ]);
     assert_eq!(support_on(&page, ROCM), on_rocm);
-    let cell = json!({ "support": "partial", "passed_on_baseline": 4, "passed_on_both": 3, "gaps": 1, "parity": 75.0 });
+    let cell = json!({
+        "support": "partial",
+        "passed_on_baseline": 4,
+        "passed_on_both": 3,
+        "gaps": 1,
+        "parity": 75.0,
+    });
     assert_eq!(page["items"][0]["platforms"][XPU], cell);
 }
 

@@ -9,7 +9,9 @@ fn timed(tests: &[(&str, &str, f64)]) -> Vec<u8> {
     json_lines(
         tests
             .iter()
-            .map(|(name, status, seconds)| json!({"suite": "s", "name": name, "status": status, "seconds": seconds})),
+            .map(|(name, status, seconds)| {
+json!({"suite": "s", "name": name, "status": status, "seconds": seconds})
+}),
     )
 }
 
@@ -184,7 +186,8 @@ fn twin_pull_requests_with_commits_of_their_own_make_an_experiment() {
 
 const EXPERIMENT: &str = "[platforms.'rocm/*/j16']\nbaseline = 'rocm/*/j1'";
 
-/// The speed-up and the tests that both sides ran, on which the experiment's row and its own page must agree.
+/// The speed-up and the tests that both sides ran, on which the experiment's row and its own page
+/// must agree.
 fn speed_up(project: &Project<'_>) -> Value {
     let trial = &project.get("/experiments")["items"][0]["trials"][0];
     let [baseline, target] = ["baseline", "target"].map(|side| &trial[side]["run"]);

@@ -16,7 +16,8 @@ struct Upload {
     body: Vec<u8>,
 }
 
-/// Two builds a night, of a suite that shrinks, with lost runs, lost shards, reruns and a change of driver.
+/// Two builds a night, of a suite that shrinks, with lost runs, lost shards, reruns and a change of
+/// driver.
 fn history(random: &mut StdRng) -> Vec<Upload> {
     let shrinks_on = random.random_range(2..6);
     let mut uploads = Vec::new();
@@ -64,9 +65,12 @@ fn without_ids(value: &mut Value, runs: &Value) {
                     .unwrap()
                     .iter()
                     .find(|run| run["run"] == *value);
-                match run.filter(|_| key == "run" || key == "baseline_run") {
-                    Some(run) => *value = json!([run["platform"], run["commit"], run["build"]]),
-                    None => without_ids(value, runs),
+                let holds_run_id = key == "run" || key == "baseline_run";
+                match run {
+                    Some(run) if holds_run_id => {
+                        *value = json!([run["platform"], run["commit"], run["build"]]);
+                    }
+                    _ => without_ids(value, runs),
                 }
             }
         }

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 pub use self::server::{ADMIN, Reply, Server, scratch};
 
-/// The binary, cut off from the settings and the CI of whoever runs the tests.
+/// Returns a command for the binary, cut off from the settings and the CI of whoever runs the
+/// tests.
 pub fn onpar() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_onpar"));
     command
@@ -21,18 +22,21 @@ pub fn onpar() -> Command {
     command
 }
 
+/// Returns the full path of a file in `tests/fixtures`.
 pub fn fixture(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("tests/fixtures")
         .join(path)
 }
 
+/// The exit code, standard output and standard error of a finished command.
 pub struct Ran {
     pub code: i32,
     pub out: String,
     pub err: String,
 }
 
+/// Runs a command to its end.
 pub fn run(command: &mut Command) -> Ran {
     let Output {
         status,
@@ -47,6 +51,7 @@ pub fn run(command: &mut Command) -> Ran {
 }
 
 impl Ran {
+    /// Asserts that the command succeeded, and returns its standard output.
     #[track_caller]
     pub fn ok(self) -> String {
         assert_eq!(self.code, 0, "{}{}", self.out, self.err);
@@ -54,8 +59,8 @@ impl Ran {
     }
 }
 
-/// pytest's XML for `(name, verdict)` pairs. A name is `test` or `module.Class::test`, and a verdict is `pass`, `fail`,
-/// `error`, `skip` or `xfail`, with a message after a colon if wanted.
+/// Builds pytest's XML from `(name, verdict)` pairs. A name is `test` or `module.Class::test`. A
+/// verdict is `pass`, `fail`, `error`, `skip` or `xfail`, with a message after a colon if wanted.
 pub fn junit<N: AsRef<str>, V: AsRef<str>>(tests: impl IntoIterator<Item = (N, V)>) -> Vec<u8> {
     let case = |(name, verdict): (N, V)| {
         let (class, name) = name
@@ -85,20 +90,21 @@ pub fn junit<N: AsRef<str>, V: AsRef<str>>(tests: impl IntoIterator<Item = (N, V
     .into_bytes()
 }
 
-/// A project of its own, whose baseline is `cuda/h100`.
+/// A project that one test has to itself. Its baseline is `cuda/h100`.
 pub struct Project<'a> {
     pub server: &'a Server,
     pub name: String,
 }
 
 impl Project<'static> {
-    /// On the server that most tests share.
+    /// Creates a project on the server that most tests share.
     pub fn new() -> Self {
         Project::on(Server::shared())
     }
 }
 
 impl<'a> Project<'a> {
+    /// Creates a project with a fresh name on this server.
     pub fn on(server: &'a Server) -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(1);
         let name = format!("p{}", NEXT.fetch_add(1, Ordering::Relaxed));
@@ -113,7 +119,7 @@ impl<'a> Project<'a> {
         Self { server, name }
     }
 
-    /// As the admin, below `/api/v1/projects/{project}`.
+    /// Sends a request as the admin. The path is below `/api/v1/projects/{project}`.
     pub fn call(&self, method: &str, path: &str, body: impl Into<Vec<u8>>) -> Reply {
         self.server.call(
             method,
@@ -123,12 +129,14 @@ impl<'a> Project<'a> {
         )
     }
 
+    /// Sends a GET that must succeed, and returns its JSON.
     #[track_caller]
     pub fn get(&self, path: &str) -> Value {
         self.call("GET", path, []).ok()
     }
 
-    /// Night `day` is commit `c{day}` on that day of January 2026. `more` is further query text, such as `&shard=1/2`.
+    /// Uploads results for commit `c{day}` on that day of January 2026, and returns the receipt.
+    /// `more` is further query text, such as `&shard=1/2`.
     #[track_caller]
     pub fn upload(&self, platform: &str, day: u32, more: &str, body: impl Into<Vec<u8>>) -> Value {
         self.call(
@@ -141,7 +149,7 @@ impl<'a> Project<'a> {
         .ok()
     }
 
-    /// The binary, set up for this project with the admin token.
+    /// Returns a command for the binary, set up for this project with the admin token.
     pub fn onpar(&self) -> Command {
         let mut command = onpar();
         command

@@ -12,12 +12,15 @@ use serde_json::Value;
 use tempfile::TempDir;
 use ureq::http::{HeaderMap, Request};
 
+/// Every test server's admin token.
 pub const ADMIN: &str = "test-admin-token-0123456789abcdef";
 
-/// Stops the server when its standard input closes, so none outlives the tests, not even one in a static.
+/// A shell script that runs the server, and stops it when standard input closes. So no server
+/// outlives the tests, not even one in a static. Last, it deletes the folder `$0`, if one is named.
 const GUARD: &str = r#"exec 3<&0; "$@" </dev/null 3<&- & server=$!; echo "pid $server"; exec >&-
 read -r _ <&3; kill "$server" 2>/dev/null; wait "$server"; [ -z "$0" ] || rm -rf "$0""#;
 
+/// Returns the few variables of the tester's environment that the binary needs.
 pub(super) fn inherited() -> impl Iterator<Item = (OsString, OsString)> {
     std::env::vars_os().filter(|(key, _)| {
         ["PATH", "LD_LIBRARY_PATH", "ONPAR_POSTGRES_BIN"]
@@ -26,7 +29,7 @@ pub(super) fn inherited() -> impl Iterator<Item = (OsString, OsString)> {
     })
 }
 
-/// A temporary folder that Postgres' user can enter when the tests run as root.
+/// Creates a temporary folder that Postgres' user can enter when the tests run as root.
 pub fn scratch() -> TempDir {
     tempfile::Builder::new()
         .prefix("onpar-test-")
@@ -35,6 +38,7 @@ pub fn scratch() -> TempDir {
         .unwrap()
 }
 
+/// A running server, which stops when this is dropped.
 pub struct Server {
     pub url: String,
     pub pid: u32,
@@ -43,6 +47,7 @@ pub struct Server {
     guard: Child,
 }
 
+/// A whole HTTP response.
 pub struct Reply {
     pub status: u16,
     pub headers: HeaderMap,
@@ -50,12 +55,14 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// Parses the body as JSON.
     #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.text)
             .unwrap_or_else(|_| panic!("{} is no JSON: {}", self.status, self.text))
     }
 
+    /// Asserts that the status is 200 or 201, and returns the JSON.
     #[track_caller]
     pub fn ok(self) -> Value {
         assert!(
@@ -79,6 +86,7 @@ impl Reply {
         self.json()["detail"].as_str().unwrap().to_owned()
     }
 
+    /// Returns a header's value, or an empty string if it is absent.
     pub fn header(&self, name: &str) -> &str {
         self.headers
             .get(name)
@@ -87,18 +95,19 @@ impl Reply {
 }
 
 impl Server {
+    /// Returns the server that most tests share, and starts it on first use.
     pub fn shared() -> &'static Self {
         static SHARED: LazyLock<Server> = LazyLock::new(|| Server::start(&[]));
         &SHARED
     }
 
-    /// With its own data, which is deleted when it stops.
+    /// Starts a server with its own data, which is deleted when it stops.
     pub fn start(flags: &[&str]) -> Self {
         let folder = scratch().keep();
         Self::launch(&folder, flags, &folder)
     }
 
-    /// With a clock that stands still at `now`, until [`Self::set_time`] moves it.
+    /// Starts a server whose clock stands still at `now`, until [`Self::set_time`] moves it.
     pub fn start_at(now: time::OffsetDateTime) -> Self {
         let folder = scratch().keep();
         File::create(folder.join("clock"))
@@ -108,6 +117,7 @@ impl Server {
         Self::launch(&folder, &[], &folder)
     }
 
+    /// Moves the clock of a server from [`Self::start_at`].
     pub fn set_time(&self, now: time::OffsetDateTime) {
         File::open(self.folder.join("clock"))
             .unwrap()
@@ -115,11 +125,13 @@ impl Server {
             .unwrap();
     }
 
-    /// In a folder that outlives it. It uses `folder/data` unless the flags give a `--database-url`.
+    /// Starts a server in a folder that outlives it. It uses `folder/data` unless the flags give a
+    /// `--database-url`.
     pub fn start_in(folder: &Path, flags: &[&str]) -> Self {
         Self::launch(folder, flags, Path::new(""))
     }
 
+    /// Starts the server and waits until it listens. `remove` is deleted when it stops.
     fn launch(folder: &Path, flags: &[&str], remove: &Path) -> Self {
         let log = File::options()
             .create(true)
@@ -132,11 +144,10 @@ impl Server {
             .envs(inherited())
             .env("ONPAR_ADMIN_TOKEN", ADMIN)
             .env("ONPAR_DATA_DIR", folder.join("data"));
-        guard.envs(
-            Some(folder.join("clock"))
-                .filter(|file| file.exists())
-                .map(|file| ("ONPAR_TEST_CLOCK", file)),
-        );
+        let clock = folder.join("clock");
+        if clock.exists() {
+            guard.env("ONPAR_TEST_CLOCK", clock);
+        }
         guard
             .env("ONPAR_LISTEN", "127.0.0.1:0")
             .args(["-c", GUARD])
@@ -169,6 +180,7 @@ impl Server {
         }
     }
 
+    /// Sends a request, with a bearer token if one is given. Panics if no response arrives.
     pub fn call(
         &self,
         method: &str,
@@ -189,6 +201,7 @@ impl Server {
         .unwrap()
     }
 
+    /// Sends a request with these headers. It follows no redirect, and any status is `Ok`.
     pub fn send(
         &self,
         method: &str,
