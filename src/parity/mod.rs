@@ -1,7 +1,8 @@
-//! Statuses, merging, scores, rules, history and verdicts. Pure: no I/O and no clock.
+//! Statuses, merging, scores, rules, history and verdicts. This layer has no I/O and no clock.
 //!
-//! Each subject builds on those before it: `ingest`, `rules`, `compare`, `history`, `ledger`, `gate`,
-//! `query`, `support`, `goal`, `events`. The one exception is the rules file, which checks a goal's query.
+//! Each subject builds on those before it: `ingest`, `rules`, `compare`, `history`, `ledger`,
+//! `gate`, `query`, `support`, `goal`, `events`. The one exception is the rules file, which checks
+//! a goal's query.
 
 mod catalog;
 pub mod compare;

@@ -192,8 +192,9 @@ impl Outcome {
     /// Merges two reports from one attempt. Neither order nor repetition changes the result.
     pub fn merge(self, other: Self) -> Self {
         if self.stand_in && other.stand_in {
-            // All shards of a Bazel target must pass, so the worst wins. The cause may come from the
-            // other report: Bazel's event says that a target failed, and only its stand-in says how.
+            // All shards of a Bazel target must pass, so the worst wins. The cause may come from
+            // either report, since Bazel's event says that a target failed, and only its stand-in
+            // says how.
             return Self {
                 cause: self.cause.max(other.cause),
                 ..self.worst(other)

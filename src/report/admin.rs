@@ -7,50 +7,56 @@ use utoipa::ToSchema;
 pub use crate::parity::ProjectId;
 use crate::parity::{BaselineChange, Platform};
 
-/// Stored as JSON, so a new field needs a default.
+/// A project's settings.
+// They are stored as JSON, so a new field needs a default.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Settings {
     pub private: bool,
     pub default_branch: String,
-    /// Oldest first.
+    /// Each baseline that the project has had, oldest first.
     pub baselines: Vec<BaselineChange>,
     pub description: String,
     /// The repository's web address, to which commits link.
     pub repository: Option<String>,
     /// GitHub repositories, as `owner/name`, whose workflows may upload with their OIDC token.
     pub github_repositories: Vec<String>,
-    /// Only admins may see who has access.
+    /// Who has access. It is left out of the JSON, since only admins may see it.
     #[serde(skip)]
     pub roles: Vec<PersonRole>,
 }
 
 impl Settings {
+    /// Returns the commit's page, if the project has a repository and the commit is a hash.
     pub fn commit_url(&self, commit: &str) -> Option<String> {
         let repository = self.repository.as_ref()?;
-        commit
-            .bytes()
-            .all(|byte| byte.is_ascii_hexdigit())
-            .then(|| format!("{repository}/commit/{commit}"))
+        if !is_hash(commit) {
+            return None;
+        }
+        Some(format!("{repository}/commit/{commit}"))
     }
 
+    /// Returns the repository's page of the changes between two different commits.
     pub fn range_url(&self, from: &str, to: &str) -> Option<String> {
-        self.commit_url(from)
-            .and(self.commit_url(to))
-            .filter(|_| from != to)?;
-        Some(format!(
-            "{}/compare/{from}...{to}",
-            self.repository.as_ref()?
-        ))
+        let repository = self.repository.as_ref()?;
+        if from == to || !is_hash(from) || !is_hash(to) {
+            return None;
+        }
+        Some(format!("{repository}/compare/{from}...{to}"))
     }
 }
 
+fn is_hash(commit: &str) -> bool {
+    commit.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// One of a project's platforms.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[schema(as = PlatformRow)]
 pub struct PlatformInfo {
     #[serde(skip)]
     pub id: i32,
     pub platform: Platform,
-    /// Uploads and links under these still reach it.
+    /// The names that it had before. Uploads and links that use them still reach it.
     pub former_names: Vec<String>,
     pub retired: bool,
 }
@@ -64,7 +70,7 @@ pub struct PersonRole {
     pub scope: Scope,
 }
 
-/// Each scope allows all that the ones before it do.
+/// What a token or a person may do. Each scope includes the ones before it.
 #[derive(
     Clone,
     Copy,
@@ -88,6 +94,7 @@ pub enum Scope {
     Admin,
 }
 
+/// An access token, without its secret.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Token {
     pub token_id: i32,
@@ -95,7 +102,7 @@ pub struct Token {
     pub project_id: Option<ProjectId>,
     pub name: String,
     pub scope: Scope,
-    /// Its first characters.
+    /// The first characters of the secret, by which to recognise it.
     pub hint: String,
     #[serde(with = "time::serde::rfc3339")]
     pub created_at: OffsetDateTime,
@@ -104,11 +111,17 @@ pub struct Token {
 }
 
 impl PlatformInfo {
+    /// Returns true if this is the platform's name, or one of its former names.
     pub fn is_or_was(&self, name: &Platform) -> bool {
-        self.platform == *name || self.former_names.iter().any(|was| was == name.as_str())
+        self.platform == *name
+            || self
+                .former_names
+                .iter()
+                .any(|former| former == name.as_str())
     }
 }
 
+/// A request to create a token.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TokenRequest {
@@ -118,9 +131,10 @@ pub struct TokenRequest {
     pub scope: Scope,
 }
 
+/// A token that was just created.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct NewToken {
-    /// Shown this once.
+    /// The secret. It is shown only in this answer.
     pub token: String,
     #[serde(flatten)]
     pub about: Token,

@@ -13,7 +13,7 @@ use crate::parity::{
     Counts, Matrix, Pairing, Platform, Role, Run, RunId, RunSummary, Scores, Tally, Timeline,
 };
 
-/// Which stored run this is.
+/// Identifies a stored run.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct RunRef {
     pub run: RunId,
@@ -40,74 +40,68 @@ impl From<&Run> for RunRef {
     }
 }
 
-/// A series' newest run, where it does not count.
+/// A series' newest run, when that run is incomplete.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct HeldBack {
     #[serde(flatten)]
     pub run: RunRef,
     /// Null on a platform that is not split.
     pub series: Option<String>,
-    /// How many runs in a row do not count, and the time of the first.
+    /// How many runs in a row are incomplete.
     pub runs: usize,
+    /// The time of the first of those runs.
     #[serde(with = "time::serde::rfc3339")]
     pub since: OffsetDateTime,
     pub incomplete_because: Vec<String>,
-    /// Null where the reason says it.
+    /// What would make the run count. Null if the reason already says so.
     pub what_to_do: Option<String>,
 }
 
 impl HeldBack {
-    /// As in `The 3 newest runs, since 2026-01-05, do not count`.
+    /// Returns a heading such as `The 3 newest runs do not count yet (since 2026-01-05)`.
     pub fn heading(&self) -> String {
-        let series = self
-            .series
-            .as_ref()
-            .map(|series| format!(" of {series}"))
-            .unwrap_or_default();
+        let of_series = match &self.series {
+            Some(series) => format!(" of {series}"),
+            None => String::new(),
+        };
+        let day = self.since.date();
         match self.runs {
-            1 => format!(
-                "The newest run{series} does not count yet ({})",
-                self.since.date()
-            ),
-            runs => format!(
-                "The {runs} newest runs{series} do not count yet (since {})",
-                self.since.date()
-            ),
+            1 => format!("The newest run{of_series} does not count yet ({day})"),
+            runs => format!("The {runs} newest runs{of_series} do not count yet (since {day})"),
         }
     }
 
+    /// Returns the first reason, without the name of this series in front of it.
     pub fn cause(&self) -> &str {
-        let cause = self.incomplete_because.first().map_or("", String::as_str);
-        cause
-            .strip_prefix(&format!(
-                "{}: ",
-                title(&self.run.platform, self.series.as_deref())
-            ))
-            .unwrap_or(cause)
+        let Some(reason) = self.incomplete_because.first() else {
+            return "";
+        };
+        let prefix = format!("{}: ", title(&self.run.platform, self.series.as_deref()));
+        reason.strip_prefix(&prefix).unwrap_or(reason)
     }
 
+    /// Returns the platform, the heading, the cause and what to do, on one line.
     pub fn text(&self) -> String {
-        let what_to_do = self
-            .what_to_do
-            .as_ref()
-            .map(|text| format!(" {text}."))
-            .unwrap_or_default();
-        format!(
-            "{}: {}: {}.{what_to_do}",
+        let mut text = format!(
+            "{}: {}: {}.",
             self.run.platform,
             self.heading(),
             self.cause()
-        )
+        );
+        if let Some(what_to_do) = &self.what_to_do {
+            text += &format!(" {what_to_do}.");
+        }
+        text
     }
 }
 
-/// One run, before exclusions.
+/// The baseline or the target of a comparison. Its numbers include the excluded tests.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Side {
-    /// Absent offline.
+    /// Absent in a comparison of local files.
     #[serde(flatten)]
     pub stored: Option<RunRef>,
-    /// What to call the side, if not just by its platform.
+    /// The side's name, if that is more than its platform.
     #[serde(skip)]
     pub label: Option<String>,
     pub counts: Counts,
@@ -144,24 +138,40 @@ impl Side {
         }
     }
 
+    /// Returns the side's label, or else its platform, or else the name of its role.
     pub fn name(&self, role: Role) -> &str {
-        let unnamed = if role == Role::Baseline {
-            "baseline"
-        } else {
-            "target"
-        };
-        self.label
-            .as_deref()
-            .or(self.stored.as_ref().map(|run| run.platform.as_str()))
-            .unwrap_or(unnamed)
+        if let Some(label) = &self.label {
+            return label;
+        }
+        if let Some(run) = &self.stored {
+            return run.platform.as_str();
+        }
+        match role {
+            Role::Baseline => "baseline",
+            Role::Target => "target",
+        }
+    }
+
+    fn is_partial(&self) -> bool {
+        self.stored.as_ref().is_some_and(|run| run.partial)
+    }
+
+    /// Returns the reasons why the side is incomplete, each with the side's name in front.
+    fn named_reasons(&self, role: Role) -> Vec<String> {
+        let name = self.name(role);
+        self.incomplete_because
+            .iter()
+            .map(|reason| format!("{name}: {reason}"))
+            .collect()
     }
 }
 
+/// The main numbers of a comparison.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Figures {
     /// Passed on both ÷ passed on the baseline, in percent.
     pub parity: Option<f64>,
-    /// Passed on the baseline and skipped or missed on the target ÷ present on the baseline, in percent.
+    /// The gaps that the target skips or lacks ÷ the baseline's tests, in percent.
     pub disagree: Option<f64>,
     pub gaps: u32,
     pub passed_on_both: u32,
@@ -169,12 +179,12 @@ pub struct Figures {
 }
 
 impl Figures {
-    /// In points of parity.
+    /// Returns the change in parity since `before`, in percentage points.
     pub fn change_from(&self, before: &Self) -> Option<f64> {
         Some(self.parity? - before.parity?)
     }
 
-    /// Parity's two numbers, as in `97 of 100`.
+    /// Returns the two numbers behind parity, as in `97 of 100`.
     pub fn passed_as_text(&self) -> String {
         format!(
             "{} of {}",
@@ -196,29 +206,34 @@ impl From<&Matrix> for Figures {
     }
 }
 
+/// The numbers of one config, or of all configs together.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Score {
     #[serde(flatten)]
     pub figures: Figures,
-    /// Tests that `[[exclude]]` rules took from both sides.
+    /// The number of tests that `[[exclude]]` rules took from both sides.
     pub excluded: u32,
+    /// What the figures would be if no test were excluded.
     pub without_exclusions: Figures,
-    /// Baseline status, then target status. Zero cells are left out.
+    /// The number of tests by baseline status, and then by target status. Zeros are left out.
     #[schema(value_type = BTreeMap<String, BTreeMap<String, u32>>)]
     pub matrix: Matrix,
 }
 
 impl From<&Tally> for Score {
     fn from(tally: &Tally) -> Self {
+        let mut all_tests = tally.counted;
+        all_tests += &tally.excluded;
         Self {
-            figures: (&tally.counted).into(),
+            figures: Figures::from(&tally.counted),
             excluded: tally.excluded.tests(),
-            without_exclusions: (&[tally.counted, tally.excluded].iter().sum::<Matrix>()).into(),
+            without_exclusions: Figures::from(&all_tests),
             matrix: tally.counted,
         }
     }
 }
 
+/// A target run compared with a baseline run.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Comparison {
     pub complete: bool,
@@ -243,20 +258,15 @@ impl Comparison {
         aligned: bool,
         is_accepted: impl Fn(Role) -> bool,
     ) -> Self {
-        let of_side = |side: &Side, role| -> Vec<String> {
-            side.incomplete_because
-                .iter()
-                .map(|reason| format!("{}: {reason}", side.name(role)))
-                .collect()
-        };
-        let first = of_side(&baseline, Role::Baseline);
-        let second = of_side(&target, Role::Target);
-        let incomplete_because = [
-            first,
-            second,
-            completeness::one_sided_configs(scores, is_accepted),
-        ]
-        .concat();
+        let mut incomplete_because = baseline.named_reasons(Role::Baseline);
+        incomplete_because.extend(target.named_reasons(Role::Target));
+        incomplete_because.extend(completeness::one_sided_configs(scores, is_accepted));
+
+        let mut configs = BTreeMap::new();
+        for (config, tally) in &scores.configs {
+            configs.insert(config.clone(), Score::from(tally.as_ref()));
+        }
+
         Self {
             complete: incomplete_because.is_empty(),
             incomplete_because,
@@ -264,56 +274,43 @@ impl Comparison {
             warnings: completeness::warnings(scores),
             baseline,
             target,
-            total: (&scores.total()).into(),
-            configs: scores
-                .configs
-                .iter()
-                .map(|(config, tally)| (config.clone(), (&**tally).into()))
-                .collect(),
+            total: Score::from(&scores.total()),
+            configs,
             not_compared: scores.not_compared.clone(),
         }
     }
 
+    /// Returns the comparison of two stored runs.
     pub fn of_runs(timeline: &Timeline, pairing: &Pairing, scores: &Scores) -> Self {
-        let side = |role| {
-            Side::of_run(
-                pairing.side(role),
-                timeline.incomplete_because(pairing.side(role), role),
-            )
-        };
-        let is_accepted = |role| pairing.side(role).accepted.is_some();
+        let baseline_reasons = timeline.incomplete_because(&pairing.baseline, Role::Baseline);
+        let target_reasons = timeline.incomplete_because(&pairing.target, Role::Target);
         Self::new(
-            side(Role::Baseline),
-            side(Role::Target),
+            Side::of_run(&pairing.baseline, baseline_reasons),
+            Side::of_run(&pairing.target, target_reasons),
             scores,
             timeline.is_aligned(pairing),
-            is_accepted,
+            |role| pairing.side(role).accepted.is_some(),
         )
     }
 
-    /// What a reader of the numbers should know, though they are complete.
+    /// Returns what a reader of the numbers should know, even if the comparison is complete.
     pub fn caveats(&self) -> Vec<String> {
-        let is_partial = |side: &Side| side.stored.as_ref().is_some_and(|run| run.partial);
-        let partial = match [&self.baseline, &self.target].map(is_partial) {
-            [true, _] => {
-                Some("the baseline is a partial run, so tests outside it are not compared".into())
-            }
-            [false, true] => Some("the numbers are of this partial run's own tests".into()),
-            [false, false] => None,
-        };
-        let left_out = (!self.not_compared.is_empty()).then(|| {
-            format!(
-                "not compared, by the rules: {}",
-                self.not_compared.join(", ")
-            )
-        });
-        partial
-            .into_iter()
-            .chain(left_out)
-            .chain(self.warnings.iter().cloned())
-            .collect()
+        let mut caveats = Vec::new();
+        if self.baseline.is_partial() {
+            let caveat = "the baseline is a partial run, so tests outside it are not compared";
+            caveats.push(caveat.into());
+        } else if self.target.is_partial() {
+            caveats.push("the numbers are of this partial run's own tests".into());
+        }
+        if !self.not_compared.is_empty() {
+            let configs = self.not_compared.join(", ");
+            caveats.push(format!("not compared, by the rules: {configs}"));
+        }
+        caveats.extend_from_slice(&self.warnings);
+        caveats
     }
 
+    /// Returns the baseline's name and the target's.
     pub fn names(&self) -> [&str; 2] {
         [
             self.baseline.name(Role::Baseline),

@@ -1,4 +1,6 @@
-//! CSV files, written row by row. The status and running-time files have the columns of the ROCm team's scripts.
+//! CSV files, written row by row.
+//!
+//! The files of statuses and of running times have the columns of the ROCm team's scripts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
@@ -6,36 +8,103 @@ use std::io::{self, Write};
 use itertools::Itertools;
 
 use super::Study;
-use super::ledger::{GapContext, GapEntry};
+use super::ledger::GapEntry;
 use crate::parity::ingest::summary::timed_parts;
-use crate::parity::{Inclusion, Outcome, RenamedId, Results, Row, Shard, Status};
+use crate::parity::{Inclusion, Matrix, Outcome, Pair, RenamedId, Results, Row, Shard, Status};
 
-/// Writes a file. It blocks, so the caller chooses the thread and controls the pace.
+const BUFFER_BYTES: usize = 64 * 1024;
+
+/// The columns of each file. `{T}` stands for the target's name, and `{B}` for the baseline's.
+const STATUS_COLUMNS: &[&str] = &[
+    "test_file",
+    "test_class",
+    "test_name",
+    "test_config",
+    "skip_reason",
+    "assignee",
+    "comments",
+    "status_{T}",
+    "message_{T}",
+    "running_time_{T}",
+    "status_{B}",
+    "message_{B}",
+    "running_time_{B}",
+    "abs_time_diff",
+    "relative_time_diff",
+    "shard_{T}",
+    "shard_{B}",
+    "job_url_{T}",
+    "job_url_{B}",
+];
+const TIMING_COLUMNS: &[&str] = &[
+    "test_file",
+    "test_config",
+    "{T}_running_time",
+    "{B}_running_time",
+    "abs_time_diff",
+    "relative_time_diff",
+    "{T}_tests_run",
+    "{B}_tests_run",
+    "{T}_test_shards",
+    "{B}_test_shards",
+    "{T}_passed",
+    "{T}_skipped",
+    "{T}_missed",
+];
+const LEDGER_COLUMNS: &[&str] = &[
+    "platform",
+    "config",
+    "suite",
+    "class",
+    "name",
+    "status",
+    "explained",
+    "reason",
+    "source",
+    "place",
+    "category",
+    "tickets",
+    "owner",
+    "expires",
+    "since_commit",
+    "since_date",
+    "also_on",
+    "message",
+    "series",
+];
+
+/// A function that writes a file. It blocks, so the caller chooses the thread that runs it.
 pub type Export = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + Send>;
 
+/// Returns true if a spreadsheet could take this cell for a formula.
 fn is_formula(cell: &str) -> bool {
     cell.trim_start_matches([' ', '"', '\u{a0}'])
         .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
 }
 
-/// Text that a spreadsheet cannot take for a formula, even where it splits cells at semicolons or tabs.
+/// Puts a quote before any part of a user's text that a spreadsheet could take for a formula.
+///
+/// Some spreadsheets split cells at semicolons or tabs too, so each such part is checked.
 pub(super) fn text(cell: &str) -> String {
-    let guarded = |piece: &str| format!("{}{piece}", if is_formula(piece) { "'" } else { "" });
-    cell.split_inclusive([';', '\t', '\n', '\r'])
-        .map(guarded)
+    let mut guarded = String::with_capacity(cell.len());
+    for part in cell.split_inclusive([';', '\t', '\n', '\r']) {
+        if is_formula(part) {
+            guarded.push('\'');
+        }
+        guarded.push_str(part);
+    }
+    guarded
+}
+
+/// Fills the baseline's and the target's names into the names of columns.
+fn header(columns: &[&str], [baseline, target]: &[String; 2]) -> Vec<String> {
+    columns
+        .iter()
+        .map(|column| column.replace("{T}", target).replace("{B}", baseline))
         .collect()
 }
 
-fn write(
-    header: &str,
-    [baseline, target]: [&str; 2],
-    rows: impl Iterator<Item = Vec<String>>,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    let named = |column: &str| column.replace("{T}", target).replace("{B}", baseline);
-    write_rows(header.split(' ').map(named).collect(), rows, out)
-}
-
+/// Writes a whole file. The caller must have passed users' text in the rows through [`text`].
 pub(super) fn write_rows(
     header: Vec<String>,
     rows: impl Iterator<Item = Vec<String>>,
@@ -43,34 +112,40 @@ pub(super) fn write_rows(
 ) -> io::Result<()> {
     let mut writer = csv::WriterBuilder::new()
         .terminator(csv::Terminator::CRLF)
-        .buffer_capacity(1 << 16)
+        .buffer_capacity(BUFFER_BYTES)
         .from_writer(out);
-    for row in std::iter::once(header.iter().map(|name| text(name)).collect()).chain(rows) {
-        writer
-            .write_record(row)
-            .map_err(|error| match error.into_kind() {
-                csv::ErrorKind::Io(error) => error,
-                other => io::Error::other(format!("{other:?}")),
-            })?;
+
+    let header = header.iter().map(|name| text(name));
+    writer.write_record(header).map_err(into_io_error)?;
+    for row in rows {
+        writer.write_record(row).map_err(into_io_error)?;
     }
     writer.flush()
+}
+
+/// Keeps an I/O error as it is, so that callers can recognise a closed pipe.
+fn into_io_error(error: csv::Error) -> io::Error {
+    match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        other => io::Error::other(format!("{other:?}")),
+    }
 }
 
 fn seconds(millis: i64) -> String {
     (millis as f64 / 1000.0).to_string()
 }
 
-fn relative(baseline: i64, target: i64) -> Option<String> {
-    (baseline > 0).then(|| {
-        format!(
-            "{:.2}",
-            100.0 * (target - baseline) as f64 / baseline as f64
-        )
-    })
+/// Formats how much longer the target took, in percent. Returns None if the baseline took no time.
+fn percent_slower(baseline_millis: i64, target_millis: i64) -> Option<String> {
+    if baseline_millis <= 0 {
+        return None;
+    }
+    let percent = 100.0 * (target_millis - baseline_millis) as f64 / baseline_millis as f64;
+    Some(format!("{percent:.2}"))
 }
 
-/// As Python writes a dict, which is what readers of the column parse.
-fn message(status: Status, message: &str) -> String {
+/// Formats a message as a Python dict, which is what readers of the column parse.
+fn message_dict(status: Status, message: &str) -> String {
     let quoted = python_escaped(message);
     match status {
         Status::Passed | Status::Missed => String::new(),
@@ -80,13 +155,15 @@ fn message(status: Status, message: &str) -> String {
     }
 }
 
-/// The quote that `text` puts before a formula would end the string, so the semicolon before one is escaped instead.
+/// Escapes a message for a Python string in single quotes.
 fn python_escaped(message: &str) -> String {
     let mut escaped = String::with_capacity(message.len());
-    for (at, letter) in message.char_indices() {
+    for (index, letter) in message.char_indices() {
         match letter {
             '\\' | '\'' | '\n' | '\r' | '\t' => escaped.extend(letter.escape_default()),
-            ';' if is_formula(&message[at + 1..]) => escaped.push_str("\\x3b"),
+            // The quote that `text` puts before a formula would end the Python string, so the
+            // semicolon that could begin a new cell is escaped instead.
+            ';' if is_formula(&message[index + 1..]) => escaped.push_str("\\x3b"),
             _ if letter.is_control() => escaped.push_str(&format!("\\x{:02x}", u32::from(letter))),
             _ => escaped.push(letter),
         }
@@ -94,87 +171,99 @@ fn python_escaped(message: &str) -> String {
     escaped
 }
 
-/// One row for each counted test. `names` are the baseline's and the target's.
+/// Writes one row for each counted test. `names` are the baseline's and the target's.
 pub fn statuses(study: &Study, names: &[String; 2], out: &mut dyn Write) -> io::Result<()> {
-    const HEADER: &str = "test_file test_class test_name test_config skip_reason assignee comments status_{T} message_{T} \
-        running_time_{T} status_{B} message_{B} running_time_{B} abs_time_diff relative_time_diff shard_{T} shard_{B} \
-        job_url_{T} job_url_{B}";
     let pair = &study.pair;
     let mut tests: Vec<_> = pair.counted().map(|row| row.test).collect();
-    tests.sort_unstable_by_key(|&id| {
-        let test = pair.names().test(id);
-        (
-            &test.group.suite,
-            &test.group.class,
-            test.name,
-            &test.group.config,
-        )
-    });
-    let side = |outcome: Outcome| {
-        let time = if outcome.is_present() {
-            seconds(outcome.millis.into())
-        } else {
-            String::new()
-        };
-        [
-            outcome.status.name().to_uppercase(),
-            message(outcome.status, study.messages.text(outcome.message)),
-            time,
-        ]
-    };
-    let cells = |row: Row| {
-        let test = pair.names().test(row.test);
-        let mut cells: Vec<_> = [
-            &test.group.suite,
-            &test.group.class,
-            test.name,
-            &test.group.config,
-        ]
-        .map(text)
-        .into();
-        let why = study
-            .explained
-            .find(row.test)
-            .map(|gap| study.explained.why(gap));
-        let explanation = why.filter(|why| why.source.explains()).map(|why| {
-            let tickets = why.tickets.iter().map(|ticket| &ticket.id).join(" ");
-            [
-                &why.reason,
-                why.owner.as_deref().unwrap_or_default(),
-                &tickets,
-            ]
-            .map(text)
-        });
-        cells.extend(explanation.unwrap_or_default());
-        cells.extend(side(row.target).into_iter().chain(side(row.baseline)));
-        let times = (row.baseline.is_present() && row.target.is_present())
-            .then(|| (row.baseline.millis.into(), row.target.millis.into()));
-        cells.push(
-            times
-                .map(|(baseline, target)| seconds(target - baseline))
-                .unwrap_or_default(),
-        );
-        cells.push(
-            times
-                .and_then(|(baseline, target)| relative(baseline, target))
-                .unwrap_or_default(),
-        );
-        let [[shard, url], [other_shard, other_url]] =
-            [&pair.target, &pair.baseline].map(|side| study.origin(&side.results, row.test));
-        cells.extend([shard, other_shard, text(&url), text(&other_url)]);
-        cells
-    };
-    write(
-        HEADER,
-        [&names[0], &names[1]],
-        tests
-            .into_iter()
-            .filter_map(|test| pair.row(test))
-            .map(cells),
-        out,
-    )
+    tests.sort_unstable_by_key(|&test| name_cells(pair, test));
+
+    let rows = tests
+        .into_iter()
+        .filter_map(|test| pair.row(test))
+        .map(|row| status_row(study, &row));
+    write_rows(header(STATUS_COLUMNS, names), rows, out)
 }
 
+fn status_row(study: &Study, row: &Row) -> Vec<String> {
+    let pair = &study.pair;
+    let mut cells = Vec::with_capacity(STATUS_COLUMNS.len());
+    cells.extend(name_cells(pair, row.test).map(text));
+    cells.extend(explanation_cells(study, row.test).unwrap_or_default());
+    cells.extend(outcome_cells(study, &row.target));
+    cells.extend(outcome_cells(study, &row.baseline));
+    cells.extend(time_difference_cells(row).unwrap_or_default());
+
+    let target = study.origin(&pair.target.results, row.test);
+    let baseline = study.origin(&pair.baseline.results, row.test);
+    cells.extend([target.shard, baseline.shard]);
+    cells.extend([text(&target.job_url), text(&baseline.job_url)]);
+    cells
+}
+
+/// Returns the test's suite, class, name and config. The file is sorted by these.
+fn name_cells(pair: &Pair, test: RenamedId) -> [&str; 4] {
+    let test = pair.names().test(test);
+    [
+        &test.group.suite,
+        &test.group.class,
+        test.name,
+        &test.group.config,
+    ]
+}
+
+/// Returns the reason, owner and tickets, if the test is a gap that is explained.
+fn explanation_cells(study: &Study, test: RenamedId) -> Option<[String; 3]> {
+    let gap = study.explained.find(test)?;
+    let why = study.explained.why(gap);
+    if !why.source.explains() {
+        return None;
+    }
+    let owner = why.owner.as_deref().unwrap_or_default();
+    let tickets = why.tickets.iter().map(|ticket| &ticket.id).join(" ");
+    Some([text(&why.reason), text(owner), text(&tickets)])
+}
+
+/// Returns one side's status, message and running time.
+fn outcome_cells(study: &Study, outcome: &Outcome) -> [String; 3] {
+    let status = outcome.status.name().to_uppercase();
+    let message = message_dict(outcome.status, study.messages.text(outcome.message));
+    let time = if outcome.is_present() {
+        seconds(outcome.millis.into())
+    } else {
+        String::new()
+    };
+    [status, message, time]
+}
+
+/// Returns the difference in seconds and in percent, if both sides have the test.
+fn time_difference_cells(row: &Row) -> Option<[String; 2]> {
+    if !row.baseline.is_present() || !row.target.is_present() {
+        return None;
+    }
+    let baseline = i64::from(row.baseline.millis);
+    let target = i64::from(row.target.millis);
+    Some([
+        seconds(target - baseline),
+        percent_slower(baseline, target).unwrap_or_default(),
+    ])
+}
+
+/// What a row of the running-time file is about.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct SuiteKey<'a> {
+    suite: &'a str,
+    config: &'a str,
+}
+
+/// The totals of one suite in one config.
+#[derive(Default)]
+struct SuiteTotals {
+    matrix: Matrix,
+    baseline: SuiteSide,
+    target: SuiteSide,
+}
+
+/// The totals of one suite on one side.
 #[derive(Default)]
 struct SuiteSide {
     tests: u32,
@@ -182,130 +271,149 @@ struct SuiteSide {
     shards: BTreeSet<Shard>,
 }
 
-/// Each suite's time as its runner reported it. A shard that was uploaded twice counts once.
-fn reported_millis(results: &Results<RenamedId>) -> BTreeMap<(&str, &str), u64> {
+impl SuiteSide {
+    fn add(&mut self, results: &Results<RenamedId>, test: RenamedId, outcome: &Outcome) {
+        self.tests += u32::from(outcome.is_present());
+        self.millis += u64::from(outcome.millis);
+        if let Some(part) = results.origin(test) {
+            self.shards.extend(part.key.slot.shard);
+        }
+    }
+
+    /// A suite that ran without shard numbers counts as one shard.
+    fn shard_count(&self) -> usize {
+        if self.shards.is_empty() && self.tests > 0 {
+            1
+        } else {
+            self.shards.len()
+        }
+    }
+}
+
+/// Writes one row for each suite and config. `names` are the baseline's and the target's.
+///
+/// Exclusions are not applied, since excluded tests take time too.
+pub fn timing(study: &Study, names: &[String; 2], out: &mut dyn Write) -> io::Result<()> {
+    let pair = &study.pair;
+    let mut suites = BTreeMap::<SuiteKey, SuiteTotals>::new();
+    for row in pair.rows() {
+        if row.inclusion == Inclusion::NotCompared {
+            continue;
+        }
+        let group = pair.names().group(row.group);
+        let key = SuiteKey {
+            suite: group.area(),
+            config: &group.config,
+        };
+        let totals = suites.entry(key).or_default();
+        totals.matrix.count(row.baseline.status, row.target.status);
+        totals
+            .baseline
+            .add(&pair.baseline.results, row.test, &row.baseline);
+        totals
+            .target
+            .add(&pair.target.results, row.test, &row.target);
+    }
+
+    // The time that the runner reported for a suite replaces the sum of its tests' times.
+    let baseline_reported = reported_millis(&pair.baseline.results);
+    let target_reported = reported_millis(&pair.target.results);
+    for (key, totals) in &mut suites {
+        if let Some(&millis) = baseline_reported.get(key) {
+            totals.baseline.millis = millis;
+        }
+        if let Some(&millis) = target_reported.get(key) {
+            totals.target.millis = millis;
+        }
+    }
+
+    let rows = suites.iter().map(|(key, totals)| timing_row(key, totals));
+    write_rows(header(TIMING_COLUMNS, names), rows, out)
+}
+
+/// Returns each suite's time as its runner reported it, summed over the shards.
+fn reported_millis(results: &Results<RenamedId>) -> BTreeMap<SuiteKey<'_>, u64> {
+    // A part that was uploaded twice counts once, with its longer time.
     let mut by_part = BTreeMap::<_, u64>::new();
     for part in timed_parts(results.parts()).into_values().flatten() {
         for (suite, &millis) in &part.findings.suite_millis {
-            let kept = by_part.entry((suite.as_str(), &part.key)).or_default();
-            *kept = millis.max(*kept);
+            let longest = by_part.entry((suite.as_str(), &part.key)).or_default();
+            *longest = millis.max(*longest);
         }
     }
-    let latest: BTreeMap<_, _> = by_part
-        .into_iter()
-        .map(|((suite, key), millis)| ((suite, &key.slot), millis))
-        .collect();
-    let mut sums = BTreeMap::new();
-    for ((suite, slot), millis) in latest {
-        *sums.entry((suite, slot.config.as_str())).or_default() += millis;
+
+    // The parts are in the order of their attempts, so each shard's latest attempt remains.
+    let mut by_slot = BTreeMap::new();
+    for ((suite, part_key), millis) in by_part {
+        by_slot.insert((suite, &part_key.slot), millis);
     }
-    sums
+
+    let mut by_suite = BTreeMap::new();
+    for ((suite, slot), millis) in by_slot {
+        let key = SuiteKey {
+            suite,
+            config: &slot.config,
+        };
+        *by_suite.entry(key).or_default() += millis;
+    }
+    by_suite
 }
 
-/// One row for each suite and config. Exclusions are not applied, since excluded tests take time too.
-pub fn timing(study: &Study, names: &[String; 2], out: &mut dyn Write) -> io::Result<()> {
-    const HEADER: &str = "test_file test_config {T}_running_time {B}_running_time abs_time_diff relative_time_diff {T}_tests_run \
-        {B}_tests_run {T}_test_shards {B}_test_shards {T}_passed {T}_skipped {T}_missed";
-    let pair = &study.pair;
-    let mut suites = BTreeMap::<(&str, &str), ([SuiteSide; 2], [u32; 6])>::new();
-    for row in pair
-        .rows()
-        .filter(|row| row.inclusion != Inclusion::NotCompared)
-    {
-        let group = pair.names().group(row.group);
-        let (sides, statuses) = suites.entry((group.area(), &group.config)).or_default();
-        statuses[row.target.status as usize] += 1;
-        let outcomes = [
-            (&pair.target.results, row.target),
-            (&pair.baseline.results, row.baseline),
-        ];
-        for (side, (results, outcome)) in sides.iter_mut().zip(outcomes) {
-            side.tests += u32::from(outcome.is_present());
-            side.millis += u64::from(outcome.millis);
-            side.shards.extend(
-                results
-                    .origin(row.test)
-                    .and_then(|part| part.key.slot.shard),
-            );
-        }
-    }
-    let reported = [
-        reported_millis(&pair.target.results),
-        reported_millis(&pair.baseline.results),
-    ];
-    let rows = suites.into_iter().map(|(key, (sides, statuses))| {
-        let [target, baseline] = [0, 1].map(|side| {
-            reported[side]
-                .get(&key)
-                .unwrap_or(&sides[side].millis)
-                .cast_signed()
-        });
-        let mut cells = vec![
-            text(key.0),
-            text(key.1),
-            seconds(target),
-            seconds(baseline),
-            seconds(target - baseline),
-        ];
-        cells.push(relative(baseline, target).unwrap_or("0.0".into()));
-        cells.extend(sides.iter().map(|side| side.tests.to_string()));
-        cells.extend(sides.iter().map(|side| {
-            side.shards
-                .len()
-                .max(usize::from(side.tests > 0))
-                .to_string()
-        }));
-        let counted = [Status::Passed, Status::Skipped, Status::Missed];
-        cells.extend(counted.map(|status| statuses[status as usize].to_string()));
-        cells
-    });
-    write(HEADER, [&names[0], &names[1]], rows, out)
+fn timing_row(key: &SuiteKey, totals: &SuiteTotals) -> Vec<String> {
+    let baseline_millis = totals.baseline.millis.cast_signed();
+    let target_millis = totals.target.millis.cast_signed();
+    vec![
+        text(key.suite),
+        text(key.config),
+        seconds(target_millis),
+        seconds(baseline_millis),
+        seconds(target_millis - baseline_millis),
+        percent_slower(baseline_millis, target_millis).unwrap_or("0.0".into()),
+        totals.target.tests.to_string(),
+        totals.baseline.tests.to_string(),
+        totals.target.shard_count().to_string(),
+        totals.baseline.shard_count().to_string(),
+        totals.matrix.on_target(Status::Passed).to_string(),
+        totals.matrix.on_target(Status::Skipped).to_string(),
+        totals.matrix.on_target(Status::Missed).to_string(),
+    ]
 }
 
+/// Writes one row for each gap, with its reason.
 pub fn ledger(gaps: impl Iterator<Item = GapEntry>, out: &mut dyn Write) -> io::Result<()> {
-    const HEADER: &str = "platform config suite class name status explained reason source place category tickets owner expires \
-        since_commit since_date also_on message series";
-    let shown = |value: Option<String>| value.unwrap_or_default();
-    let cells = |GapEntry {
-                     platform,
-                     series,
-                     test,
-                     status,
-                     message,
-                     context,
-                     ..
-                 }| {
-        let GapContext {
-            why,
-            since,
-            explained,
-            also_on,
-            ..
-        } = context;
-        let cells = [
-            shown(platform.map(|platform| platform.to_string())),
-            test.config,
-            test.suite,
-            test.class,
-            test.name,
-            status.to_string(),
-            explained.to_string(),
-            why.reason,
-            why.source.to_string(),
-            shown(why.place),
-            shown(why.category),
-            why.tickets.into_iter().map(|ticket| ticket.id).join(" "),
-            shown(why.owner),
-            shown(why.expires.map(|day| day.to_string())),
-            shown(since.as_ref().map(|since| since.commit.clone())),
-            shown(since.map(|since| since.time.date().to_string())),
-            also_on.iter().join(" "),
-            message,
-            shown(series),
-        ];
-        cells.iter().map(|cell| text(cell)).collect()
-    };
-    write(HEADER, ["", ""], gaps.map(cells), out)
+    let header = LEDGER_COLUMNS.iter().map(ToString::to_string).collect();
+    write_rows(header, gaps.map(ledger_row), out)
+}
+
+fn ledger_row(gap: GapEntry) -> Vec<String> {
+    let why = gap.context.why;
+    let since = gap.context.since.as_ref();
+    let cells = [
+        or_empty(gap.platform),
+        gap.test.config,
+        gap.test.suite,
+        gap.test.class,
+        gap.test.name,
+        gap.status.to_string(),
+        gap.context.explained.to_string(),
+        why.reason,
+        why.source.to_string(),
+        why.place.unwrap_or_default(),
+        why.category.unwrap_or_default(),
+        why.tickets.iter().map(|ticket| &ticket.id).join(" "),
+        why.owner.unwrap_or_default(),
+        or_empty(why.expires),
+        or_empty(since.map(|since| &since.commit)),
+        or_empty(since.map(|since| since.time.date())),
+        gap.context.also_on.iter().join(" "),
+        gap.message,
+        gap.series.unwrap_or_default(),
+    ];
+    cells.iter().map(|cell| text(cell)).collect()
+}
+
+fn or_empty(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -314,9 +422,10 @@ mod tests {
 
     #[test]
     fn no_cell_can_become_a_formula() {
-        assert_eq!(
-            ["=1+1", " @SUM(A1)", "a;=b", "-x", "a-b"].map(text),
-            ["'=1+1", "' @SUM(A1)", "a;'=b", "'-x", "a-b"]
-        );
+        assert_eq!(text("=1+1"), "'=1+1");
+        assert_eq!(text(" @SUM(A1)"), "' @SUM(A1)");
+        assert_eq!(text("a;=b"), "a;'=b");
+        assert_eq!(text("-x"), "'-x");
+        assert_eq!(text("a-b"), "a-b");
     }
 }

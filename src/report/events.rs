@@ -1,8 +1,10 @@
-//! Events and subscriptions, and the messages that tell of them.
+//! Events and subscriptions, and the messages that announce events.
 
+use clap::ValueEnum;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use strum::Display;
 use time::OffsetDateTime;
 use utoipa::ToSchema;
 
@@ -10,15 +12,16 @@ use super::table::{one_line, shortened};
 use crate::parity::display::{first_few, plural};
 use crate::parity::{Platform, Stamp};
 
-/// A message tells of so many events in full, and lists the titles of so many more.
-const IN_FULL: usize = 4;
-const BY_TITLE: usize = 15;
+/// How many events a message describes in full.
+const EVENTS_IN_FULL: usize = 4;
+/// How many further events it lists by their titles.
+const EVENTS_BY_TITLE: usize = 15;
+/// How many characters a subject, or a title in a list, has at most.
+const TITLE_CHARS: usize = 150;
 /// Slack refuses a section with over 3,000 characters.
-const SLACK_SECTION: usize = 2900;
+const SLACK_SECTION_CHARS: usize = 2900;
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, clap::ValueEnum, strum::Display,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, ValueEnum, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[value(rename_all = "snake_case")]
@@ -30,14 +33,12 @@ pub enum EventType {
     Expiring,
     Release,
     Report,
-    /// Only ever sent to try a subscription.
+    /// Sent only to try a subscription.
     #[value(skip)]
     Test,
 }
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, clap::ValueEnum, strum::Display,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, ValueEnum, Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Channel {
@@ -46,7 +47,7 @@ pub enum Channel {
     Email,
 }
 
-/// It is put into words when it is recorded, and never changes.
+/// Something that happened in a project. Its text is fixed when it is recorded.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     pub kind: EventType,
@@ -54,9 +55,9 @@ pub struct Event {
     pub platforms: Vec<Platform>,
     pub title: String,
     pub details: Vec<String>,
-    /// Below the project's page.
+    /// The path of its page, relative to the project's page.
     pub path: String,
-    /// An object, with the facts that are particular to its type.
+    /// A JSON object with the facts that are particular to its type.
     pub data: Value,
 }
 
@@ -71,7 +72,7 @@ pub struct EventBody {
     pub data: Value,
 }
 
-/// It holds secrets, so it is never an answer.
+/// Where a subscription sends which events. It holds secrets, so the API never returns it.
 #[derive(Clone)]
 pub struct SubscriptionSettings {
     pub kind: Channel,
@@ -85,6 +86,7 @@ pub struct SubscriptionSettings {
     pub created: Stamp,
 }
 
+/// The state of sending one event to one subscription.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Delivery {
     pub event: i64,
@@ -92,119 +94,150 @@ pub struct Delivery {
     /// `waiting`, `delivered` or `failed`.
     pub state: String,
     pub attempts: i32,
-    /// Of the last attempt.
+    /// The error of the last attempt.
     pub error: Option<String>,
     #[serde(with = "time::serde::rfc3339::option")]
     pub tried_at: Option<OffsetDateTime>,
 }
 
-/// Some events of one project, for one reader.
+/// One message to a subscriber, about one or more events of a project.
 pub struct Digest<'a> {
     pub project: &'a str,
-    /// The project's page.
+    /// The URL of the project's page.
     pub home: &'a str,
-    /// Not empty.
+    /// There is at least one.
     pub events: &'a [Event],
 }
 
 impl Event {
+    /// Returns what a webhook receives. `home` is the URL of the project's page.
     pub fn body(&self, project: &str, home: &str) -> EventBody {
-        let Self {
-            title,
-            details,
-            path,
-            ..
-        } = self;
-        let mut data = json!({ "project": project, "title": title, "details": details, "url": format!("{home}{path}") });
-        self.data
-            .as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(key, value)| data[key] = value.clone());
+        let mut data = json!({
+            "project": project,
+            "title": self.title,
+            "details": self.details,
+            "url": format!("{home}{}", self.path),
+        });
+        if let Some(facts) = self.data.as_object() {
+            for (key, value) in facts {
+                data[key] = value.clone();
+            }
+        }
         EventBody {
             r#type: self.kind,
             timestamp: self.time,
             data,
         }
     }
+
+    /// Returns the title and the details, each on one line.
+    fn text(&self) -> String {
+        let lines = std::iter::once(&self.title).chain(&self.details);
+        lines.map(|line| one_line(line)).join("\n")
+    }
+}
+
+/// One part of a message, and the page that it links to.
+struct Section {
+    text: String,
+    url: String,
 }
 
 impl Digest<'_> {
+    /// Returns the message's subject line.
     pub fn subject(&self) -> String {
-        let what = match self.events {
-            [one] => one.title.clone(),
-            all => {
-                let counts = all
-                    .iter()
-                    .map(|event| event.kind.to_string().replace('_', " "))
-                    .sorted()
-                    .dedup_with_count();
-                let kinds = counts
-                    .map(|(count, kind)| format!("{kind} ({count})"))
-                    .join(", ");
-                let platforms = all.iter().flat_map(|event| &event.platforms).unique();
-                format!(
-                    "{}: {kinds}; {}",
-                    plural(all.len(), "event"),
-                    first_few(platforms, 3)
-                )
-            }
+        let topic = match self.events {
+            [event] => event.title.clone(),
+            events => summary_of(events),
         };
-        shortened(&one_line(&format!("[{}] {what}", self.project)), 150)
+        let subject = format!("[{}] {topic}", self.project);
+        shortened(&one_line(&subject), TITLE_CHARS)
     }
 
-    /// Each a text and its link.
-    fn sections(&self) -> Vec<(String, String)> {
-        let (in_full, rest) = self.events.split_at(self.events.len().min(IN_FULL));
-        let in_words = |event: &Event| {
-            std::iter::once(&event.title)
-                .chain(&event.details)
-                .map(|line| one_line(line))
-                .join("\n")
-        };
-        let mut sections = in_full
-            .iter()
-            .map(|it| (in_words(it), format!("{}{}", self.home, it.path)))
-            .collect_vec();
+    /// Returns a section for each of the first events, and one for all the rest.
+    fn sections(&self) -> Vec<Section> {
+        let (in_full, rest) = self.events.split_at(self.events.len().min(EVENTS_IN_FULL));
+        let mut sections = Vec::new();
+        for event in in_full {
+            sections.push(Section {
+                text: event.text(),
+                url: format!("{}{}", self.home, event.path),
+            });
+        }
+
         if !rest.is_empty() {
             let titles = rest
                 .iter()
-                .take(BY_TITLE)
-                .map(|event| shortened(&one_line(&event.title), 150))
+                .take(EVENTS_BY_TITLE)
+                .map(|event| shortened(&one_line(&event.title), TITLE_CHARS))
                 .join("\n");
-            sections.push((
-                format!("And {}:\n{titles}", plural(rest.len(), "more event")),
-                format!("{}/activity", self.home),
-            ));
+            sections.push(Section {
+                text: format!("And {}:\n{titles}", plural(rest.len(), "more event")),
+                url: format!("{}/activity", self.home),
+            });
         }
         sections
     }
 
+    /// Returns the message as plain text, for an email.
     pub fn text(&self) -> String {
         self.sections()
             .iter()
-            .map(|(text, url)| format!("{text}\n{url}\n"))
+            .map(|section| format!("{}\n{}\n", section.text, section.url))
             .join("\n")
     }
 
+    /// Returns the message as Slack's JSON.
+    ///
     /// Users' text goes only into `plain_text`, where Slack finds no markup, link or mention.
     pub fn slack(&self) -> Value {
-        let escaped = |text: &str| {
-            text.replace('&', "&amp;")
-                .replace('<', "&lt;")
-                .replace('>', "&gt;")
-        };
-        let blocks = self.sections().into_iter().flat_map(|(text, url)| {
-            let text =
-                json!({ "type": "plain_text", "text": shortened(&escaped(&text), SLACK_SECTION), "emoji": false });
-            let link = format!("<{}|Open {}>", escaped(&url), escaped(self.project));
-            [
-                json!({ "type": "section", "text": text }),
-                json!({ "type": "context", "elements": [{ "type": "mrkdwn", "text": link }] }),
-            ]
-        });
-        json!({ "text": escaped(&self.subject()), "mrkdwn": false, "unfurl_links": false, "blocks": blocks.collect_vec() })
+        let project = slack_escaped(self.project);
+        let mut blocks = Vec::new();
+        for section in self.sections() {
+            let text = shortened(&slack_escaped(&section.text), SLACK_SECTION_CHARS);
+            blocks.push(json!({
+                "type": "section",
+                "text": { "type": "plain_text", "text": text, "emoji": false },
+            }));
+
+            let link = format!("<{}|Open {project}>", slack_escaped(&section.url));
+            blocks.push(json!({
+                "type": "context",
+                "elements": [{ "type": "mrkdwn", "text": link }],
+            }));
+        }
+
+        json!({
+            "text": slack_escaped(&self.subject()),
+            "mrkdwn": false,
+            "unfurl_links": false,
+            "blocks": blocks,
+        })
     }
+}
+
+/// Sums up several events, as in `3 events: recovery (1), regression (2); rocm/mi350`.
+fn summary_of(events: &[Event]) -> String {
+    const MAX_PLATFORMS: usize = 3;
+    let kinds = events
+        .iter()
+        .map(|event| event.kind.to_string().replace('_', " "))
+        .sorted()
+        .dedup_with_count()
+        .map(|(count, kind)| format!("{kind} ({count})"))
+        .join(", ");
+    let platforms = events.iter().flat_map(|event| &event.platforms).unique();
+    format!(
+        "{}: {kinds}; {}",
+        plural(events.len(), "event"),
+        first_few(platforms, MAX_PLATFORMS)
+    )
+}
+
+fn slack_escaped(text: &str) -> String {
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }
 
 #[cfg(test)]
@@ -244,13 +277,11 @@ mod tests {
                 "{text}"
             );
         }
-        assert!(
-            !Digest {
-                events: &events[..1],
-                ..digest
-            }
-            .subject()
-            .contains('\n')
-        );
+
+        let single = Digest {
+            events: &events[..1],
+            ..digest
+        };
+        assert!(!single.subject().contains('\n'));
     }
 }

@@ -5,65 +5,94 @@ use itertools::Itertools;
 use super::table::shortened;
 use crate::parity::ledger::boilerplate::without_boilerplate;
 
-/// About `most` characters. Boilerplate goes first, and then the middle, since a cause is often at the end.
-pub fn excerpt(message: &str, most: usize) -> String {
-    let text = condensed(message, most);
-    cut(&text, usize::MAX, most)
+/// A message is compared with at most this many others that look like it, to bound the work.
+const MAX_COMPARED: usize = 100;
+
+/// Shortens a message to about `max_chars` characters.
+///
+/// Boilerplate is removed first, and then the middle, since the cause is often at the end.
+pub fn excerpt(message: &str, max_chars: usize) -> String {
+    let text = condensed(message, max_chars);
+    cut(&text, Keep::End, max_chars)
 }
 
-/// As [`excerpt`], but messages that would look alike show where they differ.
-pub fn excerpts<'a>(messages: impl IntoIterator<Item = &'a str>, most: usize) -> Vec<String> {
+/// Shortens each message as [`excerpt`] does, but those that would look alike show where they
+/// differ.
+pub fn excerpts<'a>(messages: impl IntoIterator<Item = &'a str>, max_chars: usize) -> Vec<String> {
     let texts = messages
         .into_iter()
-        .map(|message| condensed(message, most))
+        .map(|message| condensed(message, max_chars))
         .collect_vec();
-    let alike = texts
+    let by_excerpt = texts
         .iter()
-        .into_group_map_by(|text| cut(text, usize::MAX, most));
-    let shared_start =
-        |a: &str, b: &str| a.chars().zip(b.chars()).take_while(|(a, b)| a == b).count();
-    let apart = |text: &String| {
-        let others = alike[&cut(text, usize::MAX, most)]
+        .into_group_map_by(|text| cut(text, Keep::End, max_chars));
+
+    let mut excerpts = Vec::new();
+    for text in &texts {
+        let lookalikes = &by_excerpt[&cut(text, Keep::End, max_chars)];
+        let difference = lookalikes
             .iter()
-            .filter(|other| **other != text);
-        cut(
-            text,
-            others
-                .take(100)
-                .map(|other| shared_start(text, other))
-                .max()
-                .unwrap_or(usize::MAX),
-            most,
-        )
-    };
-    texts.iter().map(apart).collect()
+            .filter(|&&lookalike| lookalike != text)
+            .take(MAX_COMPARED)
+            .map(|lookalike| common_prefix_chars(text, lookalike))
+            .max();
+        let keep = difference.map_or(Keep::End, Keep::Around);
+        excerpts.push(cut(text, keep, max_chars));
+    }
+    excerpts
 }
 
-fn condensed(message: &str, most: usize) -> String {
-    match message.chars().nth(most) {
-        Some(_) => without_boilerplate(message).split_whitespace().join(" "),
-        None => message.to_owned(),
+fn common_prefix_chars(left: &str, right: &str) -> usize {
+    let pairs = left.chars().zip(right.chars());
+    pairs.take_while(|(left, right)| left == right).count()
+}
+
+/// Removes boilerplate and repeated white space, but only from a message that is too long.
+fn condensed(message: &str, max_chars: usize) -> String {
+    let is_too_long = message.chars().nth(max_chars).is_some();
+    if is_too_long {
+        without_boilerplate(message).split_whitespace().join(" ")
+    } else {
+        message.to_owned()
     }
 }
 
-/// The start, and the words around the character at `wanted` or else the last ones.
-fn cut(text: &str, wanted: usize, most: usize) -> String {
+/// Which part of a text to keep besides its start.
+#[derive(Clone, Copy)]
+enum Keep {
+    End,
+    /// The words around the character at this index.
+    Around(usize),
+}
+
+/// Cuts a text that is too long. Two thirds of the result are its start, and one third is `keep`.
+fn cut(text: &str, keep: Keep, max_chars: usize) -> String {
     let letters = text.chars().collect_vec();
-    if letters.len() <= most {
+    if letters.len() <= max_chars {
         return text.to_owned();
     }
-    let room = most / 3;
-    let start = wanted
-        .saturating_sub(room / 2)
-        .clamp(most - room, letters.len() - room);
-    let word = (start..start + room / 2)
-        .find(|&at| letters[at] == ' ')
-        .map_or(start, |space| space + 1);
-    let rest: String = letters[word..].iter().collect();
+
+    let tail_len = max_chars / 3;
+    let head_len = max_chars - tail_len;
+    let latest_start = letters.len() - tail_len;
+    let mut tail_start = match keep {
+        Keep::End => latest_start,
+        Keep::Around(index) => index
+            .saturating_sub(tail_len / 2)
+            .clamp(head_len, latest_start),
+    };
+
+    // The tail begins with a whole word, if that costs less than half of it.
+    let first_half = &letters[tail_start..tail_start + tail_len / 2];
+    if let Some(space) = first_half.iter().position(|&letter| letter == ' ') {
+        tail_start += space + 1;
+    }
+
+    let tail: String = letters[tail_start..].iter().collect();
     format!(
         "{} {}",
-        shortened(text, most - room),
-        shortened(&rest, room)
+        shortened(text, head_len),
+        shortened(&tail, tail_len)
     )
 }
 
@@ -73,14 +102,16 @@ mod tests {
 
     #[test]
     fn boilerplate_goes_before_the_cause_does() {
-        let wrapped = "rt.capi.state.Fail: [ONNXRuntimeError] : 6 : FAIL : Non-zero status code returned while running \
-            Pad node. Name:'' Status Message: /src/core/cpu/pad.cc:39 rt::Status rt::Pad::Run(const std::string&) const \
+        let wrapped = "rt.capi.state.Fail: [ONNXRuntimeError] : 6 : FAIL : \
+            Non-zero status code returned while running Pad node. Name:'' Status Message: \
+            /src/core/cpu/pad.cc:39 rt::Status rt::Pad::Run(const std::string&) const \
             No such mode\n[truncated; full report in element text]";
         assert_eq!(
             excerpt(wrapped, 60),
             "FAIL : Pad node. pad.cc:39 No such mode"
         );
-        let traceback = "torch.multiprocessing.Raised: worker 0:\nTraceback (most recent call last):\n  \
+        let traceback = "torch.multiprocessing.Raised: worker 0:\n\
+            Traceback (most recent call last):\n  \
             File \"/a/b.py\", line 3, in f\n    g()\nValueError: no device";
         assert_eq!(
             excerpt(traceback, 60),

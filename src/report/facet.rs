@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+/// A value by which a list can be filtered, and how many tests have it.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Facet {
     pub value: String,

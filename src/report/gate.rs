@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::document::{Block, Document};
+use super::document::Document;
 use super::ledger::GapEntry;
-use super::table::{Table, cells, shortened};
+use super::table::{Cell, Table, cells, shortened};
 use super::{Comparison, RunRef, Top, text};
 use crate::parity::display::{percent, short_commit};
 use crate::parity::gate::Verdict;
@@ -13,8 +13,10 @@ use crate::parity::history::series::title;
 use crate::parity::ledger::message_pattern::Source;
 use crate::parity::{ExplainedGap, Platform, TestName};
 
+/// How many tests each of a verdict's lists has at most.
 pub const LISTED: usize = 100;
 
+/// Whether a run passed the gate, and why. Each list has the first 100 tests, with failures first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Gate {
     pub platform: Option<Platform>,
@@ -23,35 +25,38 @@ pub struct Gate {
     pub passed: bool,
     /// False while waiting longer may change the verdict.
     pub settled: bool,
+    /// Why the run did not pass.
     pub objections: Vec<String>,
     /// Null until both sides have a run.
     pub comparison: Option<Comparison>,
-    /// The run against which gaps are new; null if the platform has no complete earlier one.
+    /// The run that decides which gaps are new. Null if the platform has no complete earlier run.
     pub reference: Option<RunRef>,
-    /// New gaps that no rule or note explains. Each list has the first hundred, failures first.
+    /// New gaps that no rule or note explains.
     #[schema(inline)]
     pub unexplained: Top<GapEntry>,
-    /// New gaps that one does.
+    /// New gaps that a rule or note explains.
     #[schema(inline)]
     pub explained: Top<GapEntry>,
-    /// Gaps of any age whose explanation ran out.
+    /// Gaps of any age whose explanation has expired.
     #[schema(inline)]
     pub expired: Top<GapEntry>,
     /// The comparison's page.
     pub url: Option<String>,
-    /// Under `strict`: the gaps that passed in the reference run.
+    /// With `strict`, the gaps that passed in the reference run.
     #[schema(inline)]
     pub regressions: Top<GapEntry>,
     /// The gaps of the reference run that now pass.
     #[schema(inline)]
     pub fixed: Top<TestName>,
-    /// If several platforms or series were judged, each one's verdict. `passed`, `settled` and `objections` are then of
-    /// them all, and the other keys are those of the first that failed.
+    /// The verdict on each platform and series, if several were judged. In that case `passed`,
+    /// `settled` and `objections` cover them all, and the other keys describe the first that
+    /// failed.
     #[schema(no_recursion)]
     pub gates: Vec<Gate>,
 }
 
 impl Gate {
+    /// Returns the verdict for a run that cannot be judged yet.
     pub fn waiting(why: String) -> Self {
         Self {
             objections: vec![why],
@@ -59,12 +64,13 @@ impl Gate {
         }
     }
 
+    /// Turns a verdict into its report. `to_entry` describes one gap.
     pub fn new(
         comparison: Comparison,
         verdict: Verdict<'_>,
-        entry: impl Fn(&ExplainedGap) -> GapEntry,
+        to_entry: impl Fn(&ExplainedGap) -> GapEntry,
     ) -> Self {
-        let first = |gaps: &[&ExplainedGap]| Top::of(gaps, LISTED, |gap| entry(gap));
+        let first = |gaps: &[&ExplainedGap]| Top::of(gaps, LISTED, |gap| to_entry(gap));
         Self {
             passed: verdict.objections.is_empty(),
             settled: comparison.complete,
@@ -78,24 +84,21 @@ impl Gate {
         }
     }
 
+    /// Combines the verdicts on several platforms or series into one.
     pub fn of_all(gates: Vec<Self>) -> Self {
-        let shown = gates
-            .iter()
-            .find(|gate| !gate.passed)
-            .or(gates.first())
-            .cloned()
-            .unwrap_or_default();
+        let first_failed = gates.iter().find(|gate| !gate.passed);
+        let shown = first_failed.or(gates.first()).cloned().unwrap_or_default();
         if gates.len() < 2 {
             return shown;
         }
-        let named = |gate: &Self| {
+
+        let mut objections = Vec::new();
+        for gate in &gates {
             let name = gate.name().unwrap_or_default();
-            gate.objections
-                .iter()
-                .map(|objection| format!("{name}: {objection}"))
-                .collect::<Vec<_>>()
-        };
-        let objections = gates.iter().flat_map(named).collect();
+            for objection in &gate.objections {
+                objections.push(format!("{name}: {objection}"));
+            }
+        }
         Self {
             settled: gates.iter().all(|gate| gate.settled),
             objections,
@@ -104,125 +107,145 @@ impl Gate {
         }
     }
 
+    /// Returns the platform with its series.
     pub fn name(&self) -> Option<String> {
-        self.platform
-            .as_ref()
-            .map(|platform| title(platform, self.series.as_deref()))
+        let platform = self.platform.as_ref()?;
+        Some(title(platform, self.series.as_deref()))
     }
 
-    /// One for each platform and series, those that failed first.
+    /// Returns the verdict on each platform and series, with those that failed first.
     pub fn each(&self) -> Vec<&Self> {
-        let mut gates: Vec<_> = if self.gates.is_empty() {
-            vec![self]
-        } else {
-            self.gates.iter().collect()
-        };
+        if self.gates.is_empty() {
+            return vec![self];
+        }
+        let mut gates: Vec<_> = self.gates.iter().collect();
         gates.sort_by_key(|gate| gate.passed);
         gates
     }
 
-    /// Of one platform and series. Each list has at most `most` rows.
-    pub fn document(&self, most: usize) -> Document {
-        let gaps = |list: &Top<GapEntry>| text::gaps(list.items.iter().take(most));
-        let run = self
-            .comparison
-            .as_ref()
-            .and_then(|comparison| comparison.target.stored.as_ref());
-        let name = self
-            .name()
-            .or(run.map(|run| run.platform.to_string()))
-            .map(|name| format!(": {name}"));
-        let commit = run.map(|run| format!(" at {}", short_commit(&run.commit)));
-        let about: String = name.into_iter().chain(commit).collect();
-        let mut document = Document::new(format!(
-            "Parity gate {}{about}",
-            if self.passed { "passed" } else { "failed" }
-        ));
+    /// Returns one platform's verdict as a document. A list has at most `max_rows` rows.
+    pub fn document(&self, max_rows: usize) -> Document {
+        let mut document = Document::new(self.document_title());
         document.alert("Why it failed", &self.objections);
-        if let Some(comparison) = self
-            .comparison
-            .as_ref()
-            .filter(|comparison| comparison.complete)
+        if let Some(comparison) = &self.comparison
+            && comparison.complete
         {
-            let parity = percent(comparison.total.figures.parity);
-            document.paragraph(format!(
-                "Parity is {parity}. {}",
-                text::headline(&comparison.total)
-            ));
-            document.alert("Worth a look", &comparison.caveats());
-            if let Some(baseline) = comparison
-                .baseline
-                .stored
-                .as_ref()
-                .filter(|_| !comparison.aligned)
-            {
-                let commit = short_commit(&baseline.commit);
-                document.paragraph(format!(
-                    "The baseline has not run this commit; its run of {commit} stands in."
-                ));
-            }
-            if let Some(reference) = &self.reference {
-                document.paragraph(format!(
-                    "Gaps are new if {} did not have them.",
-                    short_commit(&reference.commit)
-                ));
-            } else if run.is_some() {
-                document.paragraph(
-                    "The platform has no complete earlier run, so no gap counts as new.",
-                );
-            }
+            self.add_summary(comparison, &mut document);
         }
-        document.excerpt(
+
+        add_gaps(
             "Passed in the reference run",
-            gaps(&self.regressions),
-            self.regressions.total,
+            &self.regressions,
+            max_rows,
+            &mut document,
         );
-        document.excerpt(
+        add_gaps(
             "New unexplained gaps",
-            gaps(&self.unexplained),
-            self.unexplained.total,
+            &self.unexplained,
+            max_rows,
+            &mut document,
         );
-        if self
-            .unexplained
-            .items
-            .iter()
-            .any(|gap| gap.context.why.source == Source::List)
-        {
-            document
-                .paragraph("A skip list's reason is not enough for the gate; add a [[known]] rule or a triage note.");
+        if self.unexplained.items.iter().any(is_on_skip_list) {
+            document.paragraph(
+                "A skip list's reason is not enough for the gate; \
+                 add a [[known]] rule or a triage note.",
+            );
         }
-        let expired = self.expired.items.iter().take(most).filter_map(|gap| {
-            let why = gap.context.expired.as_ref()?;
-            let test = shortened(&gap.test.to_string(), 300);
-            let owner = why.owner.as_deref().unwrap_or_default();
-            Some(cells![
-                test,
-                shortened(&why.reason, 200),
-                why.expires?,
-                owner,
-                why.place.as_deref()?
-            ])
-        });
-        let expired = Table::new(["Test", "Reason", "Expired", "Owner", "Where"], expired);
-        document.excerpt("Expired explanations", expired, self.expired.total);
-        document.excerpt(
+        self.add_expired(max_rows, &mut document);
+        add_gaps(
             "New explained gaps",
-            gaps(&self.explained),
-            self.explained.total,
+            &self.explained,
+            max_rows,
+            &mut document,
         );
-        let fixed = self
-            .fixed
-            .items
-            .iter()
-            .take(most)
-            .map(|test| cells![shortened(&test.to_string(), 300)]);
-        document.excerpt("Fixed", Table::new(["Test"], fixed), self.fixed.total);
-        document
-            .blocks
-            .extend(self.url.clone().map(|url| Block::Link {
-                text: "The whole comparison".into(),
-                url,
-            }));
+        self.add_fixed(max_rows, &mut document);
+        document.link("The whole comparison", self.url.clone());
         document
     }
+
+    /// Returns the run that was judged. A comparison of local files has none.
+    fn run(&self) -> Option<&RunRef> {
+        self.comparison.as_ref()?.target.stored.as_ref()
+    }
+
+    fn document_title(&self) -> String {
+        let outcome = if self.passed { "passed" } else { "failed" };
+        let mut title = format!("Parity gate {outcome}");
+        if let Some(name) = self.name() {
+            title += &format!(": {name}");
+        } else if let Some(run) = self.run() {
+            title += &format!(": {}", run.platform);
+        }
+        if let Some(run) = self.run() {
+            title += &format!(" at {}", short_commit(&run.commit));
+        }
+        title
+    }
+
+    /// States the parity, and which runs the verdict rests on.
+    fn add_summary(&self, comparison: &Comparison, document: &mut Document) {
+        let parity = percent(comparison.total.figures.parity);
+        let headline = text::headline(&comparison.total);
+        document.paragraph(format!("Parity is {parity}. {headline}"));
+        document.alert("Worth a look", &comparison.caveats());
+
+        if !comparison.aligned
+            && let Some(baseline) = &comparison.baseline.stored
+        {
+            let commit = short_commit(&baseline.commit);
+            document.paragraph(format!(
+                "The baseline has not run this commit; its run of {commit} stands in."
+            ));
+        }
+
+        if let Some(reference) = &self.reference {
+            let commit = short_commit(&reference.commit);
+            document.paragraph(format!("Gaps are new if {commit} did not have them."));
+        } else if self.run().is_some() {
+            document
+                .paragraph("The platform has no complete earlier run, so no gap counts as new.");
+        }
+    }
+
+    fn add_expired(&self, max_rows: usize, document: &mut Document) {
+        let rows = self
+            .expired
+            .items
+            .iter()
+            .take(max_rows)
+            .filter_map(expired_row);
+        let table = Table::new(["Test", "Reason", "Expired", "Owner", "Where"], rows);
+        document.excerpt("Expired explanations", table, self.expired.total);
+    }
+
+    fn add_fixed(&self, max_rows: usize, document: &mut Document) {
+        let mut table = Table::empty(["Test"]);
+        for test in self.fixed.items.iter().take(max_rows) {
+            table.push(cells![shortened(&test.to_string(), text::TEST_NAME_CHARS)]);
+        }
+        document.excerpt("Fixed", table, self.fixed.total);
+    }
+}
+
+fn add_gaps(heading: &str, gaps: &Top<GapEntry>, max_rows: usize, document: &mut Document) {
+    let table = text::gaps(gaps.items.iter().take(max_rows));
+    document.excerpt(heading, table, gaps.total);
+}
+
+fn is_on_skip_list(gap: &GapEntry) -> bool {
+    gap.context.why.source == Source::List
+}
+
+fn expired_row(gap: &GapEntry) -> Option<Vec<Cell>> {
+    const REASON_CHARS: usize = 200;
+    let why = gap.context.expired.as_ref()?;
+    let last_day = why.expires?;
+    let place = why.place.as_deref()?;
+    Some(cells![
+        shortened(&gap.test.to_string(), text::TEST_NAME_CHARS),
+        shortened(&why.reason, REASON_CHARS),
+        last_day,
+        why.owner.as_deref().unwrap_or_default(),
+        place
+    ])
 }

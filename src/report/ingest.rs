@@ -1,4 +1,4 @@
-//! What is recorded of an upload.
+//! Uploads and runs, as the API gives them.
 
 use std::collections::BTreeMap;
 
@@ -8,18 +8,20 @@ use utoipa::ToSchema;
 use super::{RunRef, Side};
 use crate::parity::{Counts, RunId, Slot, Stamp, SuiteFact, UploadId};
 
-/// Stored as JSON, so a new field needs a default.
+/// Who made an upload, and what was read from it.
+// It is stored as JSON, so a new field needs a default.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Receipt {
     pub uploaded: Stamp,
     pub counts: Counts,
-    /// Result files, readable or not.
+    /// The number of result files, readable or not.
     pub file_count: u64,
-    /// Files that hold no test results.
+    /// The number of files that were ignored, since they hold no test results.
     pub passed_over: u64,
     pub warnings: Vec<String>,
 }
 
+/// The answer to an upload.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Uploaded {
     pub upload: UploadId,
@@ -28,25 +30,28 @@ pub struct Uploaded {
     pub url: String,
     /// Whether the same upload was there already.
     pub duplicate: bool,
-    /// Of this upload alone.
+    /// The counts of this upload alone.
     pub counts: Counts,
-    /// Of the whole run, as are the next two.
+    /// The counts of the whole run.
     pub run_counts: Counts,
+    /// Whether the whole run is complete.
     pub complete: bool,
     pub incomplete_because: Vec<String>,
     pub warnings: Vec<String>,
-    /// Result files, readable or not.
+    /// The number of result files, readable or not.
     pub file_count: u64,
-    /// Files that hold no test results.
+    /// The number of files that were ignored, since they hold no test results.
     pub passed_over: u64,
 }
 
+/// The reason for a correction, such as accepting a run.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Because {
     pub reason: Option<String>,
 }
 
+/// One entry in the list of runs.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct RunEntry {
     #[serde(flatten)]
@@ -58,7 +63,7 @@ pub struct RunEntry {
     /// Who accepted it as it is.
     pub accepted: Option<Stamp>,
     pub pruned: bool,
-    /// Its baseline run.
+    /// The baseline run that it is compared with.
     pub held_against: Option<RunRef>,
     /// Why a target's run has no baseline run.
     pub unpaired_because: Option<String>,
@@ -66,6 +71,7 @@ pub struct RunEntry {
     pub what_to_do: Option<String>,
 }
 
+/// A run with its configs and uploads.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct RunDetail {
     #[serde(flatten)]
@@ -76,6 +82,7 @@ pub struct RunDetail {
     pub uploads: Vec<UploadEntry>,
 }
 
+/// One of a run's uploads.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct UploadEntry {
     pub upload: UploadId,
@@ -85,6 +92,7 @@ pub struct UploadEntry {
     pub parts: Vec<PartEntry>,
 }
 
+/// What one upload holds for one config, job, shard and attempt.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct PartEntry {
     #[serde(flatten)]

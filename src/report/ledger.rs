@@ -20,16 +20,18 @@ use crate::parity::{
     ReasonGroup, RenamedCatalog, Rules, ScoringRules, Stamp, Status, TestName, Why,
 };
 
+/// What is known of a gap besides its result: its reason, its age, and where else it occurs.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct GapContext {
     /// Whether a note, a rule or a skip list gives the reason.
     pub explained: bool,
     pub why: Why,
-    /// An explanation that ran out.
+    /// An explanation that has expired.
     pub expired: Option<Why>,
     pub since: Option<Since>,
-    /// How it has fared lately, if it is flaky or failing.
+    /// The test's recent results, if it is flaky or failing.
     pub record: Option<Record>,
+    /// The other platforms on which the test is a gap.
     pub also_on: Vec<Platform>,
     pub reach: Option<Reach>,
     pub parameter_sets: Option<ParameterSets>,
@@ -65,22 +67,30 @@ impl GapContext {
         }
     }
 
+    /// Says in a few words where else the gap occurs, if that is known.
     pub fn reach_as_text(&self, platform: &Platform) -> Option<String> {
-        match self.reach {
-            Some(Reach::Backend) => Some(format!("on all of {}", platform.backend())),
-            _ if !self.also_on.is_empty() => {
-                Some(format!("also on {}", first_few(&self.also_on, 3)))
-            }
-            reach => reach.map(|_| "only here".into()),
+        const MAX_PLATFORMS: usize = 3;
+        if matches!(self.reach, Some(Reach::Backend)) {
+            Some(format!("on all of {}", platform.backend()))
+        } else if !self.also_on.is_empty() {
+            Some(format!(
+                "also on {}",
+                first_few(&self.also_on, MAX_PLATFORMS)
+            ))
+        } else if self.reach.is_some() {
+            Some("only here".into())
+        } else {
+            None
         }
     }
 }
 
+/// One gap, with its result on the target and its reason.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct GapEntry {
-    /// Absent offline.
+    /// Null in a comparison of local files.
     pub platform: Option<Platform>,
-    /// Only on a platform that is split.
+    /// Present only on a platform that is split into series.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub series: Option<String>,
     #[serde(flatten)]
@@ -90,7 +100,7 @@ pub struct GapEntry {
     pub message: String,
     #[serde(flatten)]
     pub context: GapContext,
-    /// In a folded list: the gaps that it stands for, itself among them.
+    /// In a list with parameter sets folded, how many gaps this entry stands for, including itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folded: Option<u32>,
 }
@@ -107,6 +117,7 @@ impl GapEntry {
         }
     }
 
+    /// Returns the entry for a comparison of local files, which has no platform and no history.
     pub fn without_history(
         gap: &ExplainedGap,
         explained: &Explained,
@@ -127,34 +138,30 @@ impl GapEntry {
         }
     }
 
-    /// The other parameter sets that it stands for in a folded list, in words.
+    /// Says how many other parameter sets this entry stands for in a folded list, if any.
     pub fn others_folded(&self) -> Option<String> {
-        self.folded
-            .filter(|sets| *sets > 1)
-            .map(|sets| format!("and {}", plural(sets - 1, "more parameter set")))
+        let sets = self.folded?;
+        if sets <= 1 {
+            return None;
+        }
+        Some(format!("and {}", plural(sets - 1, "more parameter set")))
     }
 
-    /// The status, with its cause and record where known.
+    /// Returns the status, followed by its cause and the test's recent results if those are known.
     pub fn status_as_text(&self) -> String {
-        let describe = |record: Record| {
-            format!(
-                "{}{}",
-                if record.flaky { "flaky: " } else { "" },
-                record.summary()
-            )
-        };
-        let cause = self.cause.map(|cause| cause.to_string());
-        [
-            Some(self.status.to_string()),
-            cause,
-            self.context.record.map(describe),
-        ]
-        .into_iter()
-        .flatten()
-        .join(", ")
+        let mut text = self.status.to_string();
+        if let Some(cause) = self.cause {
+            text += &format!(", {cause}");
+        }
+        if let Some(record) = self.context.record {
+            let flaky = if record.flaky { "flaky: " } else { "" };
+            text += &format!(", {flaky}{}", record.summary());
+        }
+        text
     }
 }
 
+/// An `[[exclude]]` rule, and how many tests it took out of a comparison.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Exclusion {
     #[serde(flatten)]
@@ -171,26 +178,27 @@ pub struct Collision {
     pub written_as: Vec<TestName>,
 }
 
+/// Why a comparison has its gaps, and what the rules did to it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Analysis {
-    /// Gaps whose reason a note, a rule or a skip list gives.
+    /// The number of gaps whose reason a note, a rule or a skip list gives.
     pub explained_gaps: u32,
-    /// The most parity to win back first.
+    /// The reason that costs the most parity comes first.
     pub reasons: Vec<ReasonGroup>,
     /// Words and tags that cover the unexplained gaps, the one with the most new gaps first.
     #[serde(default)]
     pub patterns: Vec<Pattern>,
     pub suspects: Vec<Suspect>,
     pub exclusions: Vec<Exclusion>,
-    /// The first hundred.
+    /// The first 100 collisions.
     pub collisions: Vec<Collision>,
-    /// With those that are left out.
+    /// The number of all collisions, including those that are not listed.
     #[serde(default)]
     pub collision_count: usize,
 }
 
 impl Analysis {
-    /// Without its patterns, which are found apart since the ledger shows them too.
+    /// Analyses a pair. It leaves `patterns` empty, since callers share those with the ledger.
     pub fn new(
         pair: &Pair,
         breakdown: &Breakdown,
@@ -199,19 +207,15 @@ impl Analysis {
         scoring: &ScoringRules,
         platform: Option<&Platform>,
     ) -> Self {
-        let reasons = explained.reasons(
-            breakdown
-                .areas
-                .iter()
-                .map(|area| area.matrix.passed_on_baseline())
-                .sum(),
-        );
+        let passed_on_baseline = breakdown
+            .areas
+            .iter()
+            .map(|area| area.matrix.passed_on_baseline())
+            .sum();
+        let reasons = explained.reasons(passed_on_baseline);
+        let explained_groups = reasons.iter().filter(|group| group.explained);
         Self {
-            explained_gaps: reasons
-                .iter()
-                .filter(|group| group.explained)
-                .map(|group| group.gaps)
-                .sum(),
+            explained_gaps: explained_groups.map(|group| group.gaps).sum(),
             reasons,
             patterns: Vec::new(),
             suspects: suspects::find(pair, breakdown, explained, platform),
@@ -221,68 +225,79 @@ impl Analysis {
         }
     }
 
-    /// For an incomplete run.
+    /// Stops the suspects from suggesting exclusions. An incomplete run may only lack tests so far.
     pub fn withhold_exclusions(&mut self) {
-        self.suspects
-            .iter_mut()
-            .for_each(Suspect::withhold_exclusion);
+        for suspect in &mut self.suspects {
+            suspect.withhold_exclusion();
+        }
     }
 }
 
+/// Returns each rule that excludes some of the pair's tests, with the number of those tests.
 fn exclusions(pair: &Pair, rules: &Rules, scoring: &ScoringRules) -> Vec<Exclusion> {
-    let mut counts = vec![0; scoring.excludes().len()];
-    for row in pair.rows().take_while(|_| !scoring.excludes().is_empty()) {
+    if scoring.excludes().is_empty() {
+        return Vec::new();
+    }
+
+    let mut tests_by_rule = vec![0; scoring.excludes().len()];
+    for row in pair.rows() {
         if let Inclusion::Excluded(rule) = row.inclusion {
-            counts[usize::from(rule)] += 1;
+            tests_by_rule[usize::from(rule)] += 1;
         }
     }
-    let used = scoring
-        .excludes()
-        .iter()
-        .zip(counts)
-        .filter(|(_, tests)| *tests > 0);
-    used.map(|(rule, tests)| Exclusion {
-        why: Why::of_rule(rule, rules),
-        selects: rule.selector.to_string(),
-        tests,
-    })
-    .collect()
-}
 
-fn collisions(pair: &Pair) -> Vec<Collision> {
-    let collision = |test| {
-        let written_as = pair
-            .catalog
-            .stored_ids(test)
-            .into_iter()
-            .take(10)
-            .map(|id| pair.catalog.stored.test(id).into());
-        Collision {
-            test: pair.catalog.test(test).into(),
-            written_as: written_as.collect(),
+    let mut exclusions = Vec::new();
+    for (rule, tests) in scoring.excludes().iter().zip(tests_by_rule) {
+        if tests > 0 {
+            exclusions.push(Exclusion {
+                why: Why::of_rule(rule, rules),
+                selects: rule.selector.to_string(),
+                tests,
+            });
         }
-    };
-    pair.collisions()
-        .into_iter()
-        .k_smallest_by_key(100, |&test| pair.catalog.test(test))
-        .map(collision)
-        .collect()
+    }
+    exclusions
 }
 
-/// A gap counts once for each platform that has it.
+/// Returns the first collisions by name.
+fn collisions(pair: &Pair) -> Vec<Collision> {
+    const MAX_COLLISIONS: usize = 100;
+    const MAX_SPELLINGS: usize = 10;
+    let catalog = &pair.catalog;
+    let first_tests = pair
+        .collisions()
+        .into_iter()
+        .k_smallest_by_key(MAX_COLLISIONS, |&test| catalog.test(test));
+
+    let mut collisions = Vec::new();
+    for test in first_tests {
+        let stored_ids = catalog.stored_ids(test).into_iter().take(MAX_SPELLINGS);
+        collisions.push(Collision {
+            test: catalog.test(test).into(),
+            written_as: stored_ids
+                .map(|id| catalog.stored.test(id).into())
+                .collect(),
+        });
+    }
+    collisions
+}
+
+/// The gaps of the chosen platforms, with their reasons. A gap counts once for each platform that
+/// has it.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Ledger {
-    /// The chosen platforms that have a complete comparison. Of the others nothing is known.
+    /// The chosen platforms that have a complete comparison. The others' gaps are not known.
     pub platforms: Vec<Platform>,
-    /// The chosen series whose newest runs do not count, so that their gaps are those of an older run.
+    /// The chosen series whose newest runs are incomplete. Their gaps are those of an older run.
     pub held_back: Vec<HeldBack>,
     pub explained_gaps: usize,
     pub unexplained_gaps: usize,
     pub gaps_with_ticket: usize,
-    /// The largest first; `parity_cost` is of the chosen platforms together.
+    /// The reason with the most gaps comes first. `parity_cost` covers all the chosen platforms.
     #[schema(inline)]
     pub reasons: Top<LedgerReason>,
-    /// Of the three chosen platforms with the most unexplained gaps. Empty if gaps are filtered in another way.
+    /// The patterns of the three chosen platforms that have the most unexplained gaps. Empty if the
+    /// gaps are filtered by anything but platform.
     pub patterns: Vec<PlatformPatterns>,
     pub categories: Vec<Facet>,
     pub owners: Vec<Facet>,
@@ -293,6 +308,7 @@ pub struct Ledger {
     pub pending: bool,
 }
 
+/// One reason, with the platforms on which it explains gaps.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct LedgerReason {
     #[serde(flatten)]
@@ -303,6 +319,7 @@ pub struct LedgerReason {
     pub oldest: Option<OffsetDateTime>,
 }
 
+/// The patterns in one platform's unexplained gaps.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct PlatformPatterns {
     pub platform: Platform,
@@ -311,14 +328,15 @@ pub struct PlatformPatterns {
     pub patterns: Vec<Pattern>,
 }
 
+/// A skip list that was pushed to the project.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct ListInfo {
     pub name: String,
     pub entry_count: usize,
-    /// Globs that narrow the list; none for no narrowing.
+    /// Globs that limit the list to some platforms. Empty if it is not limited.
     pub platforms: Vec<String>,
     pub pushed: Stamp,
     pub warnings: Vec<String>,
-    /// The list's words for platforms that reach none of the project's.
+    /// The list's names for platforms that match none of the project's platforms.
     pub unmapped: Vec<String>,
 }

@@ -49,20 +49,33 @@ pub struct Study {
 }
 
 impl Study {
-    /// The shard that decided the test on one side, and its job's link; empty where unknown.
-    fn origin(&self, side: &Results<RenamedId>, test: RenamedId) -> [String; 2] {
-        let part = side.origin(test);
-        let shard = part.and_then(|part| part.key.slot.shard).map(String::from);
-        let url = part.and_then(|part| job_url(&part.findings, self.repository.as_deref()));
-        [shard, url].map(Option::unwrap_or_default)
+    /// Returns the shard and the job whose result counts for the test on one side.
+    fn origin(&self, side: &Results<RenamedId>, test: RenamedId) -> Origin {
+        let Some(part) = side.origin(test) else {
+            return Origin::default();
+        };
+        Origin {
+            shard: part.key.slot.shard.map(String::from).unwrap_or_default(),
+            job_url: job_url(&part.findings, self.repository.as_deref()).unwrap_or_default(),
+        }
     }
 }
 
-/// Prefers the job named in a PyTorch folder, since another job may have uploaded it.
+/// Where a test's result came from. A field is empty if it is not known.
+#[derive(Default)]
+struct Origin {
+    shard: String,
+    job_url: String,
+}
+
+/// Returns the link to the CI job that ran a part.
 pub fn job_url(findings: &Findings, repository: Option<&str>) -> Option<String> {
-    let on_github = repository.filter(|url| url.starts_with("https://github.com/"));
-    let own_job = on_github
-        .zip(findings.job_id)
-        .map(|(repository, job)| format!("{repository}/runs/{job}"));
-    own_job.or_else(|| findings.job_url.clone())
+    // The job that a PyTorch folder names comes first, since another job may have uploaded it.
+    if let Some(repository) = repository
+        && let Some(job_id) = findings.job_id
+        && repository.starts_with("https://github.com/")
+    {
+        return Some(format!("{repository}/runs/{job_id}"));
+    }
+    findings.job_url.clone()
 }

@@ -5,11 +5,13 @@ use utoipa::ToSchema;
 
 use super::Top;
 
+/// One page of a list.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Page<T> {
     pub items: Vec<T>,
-    /// On all pages.
+    /// The number of items on all pages together.
     pub total: usize,
+    /// The number of this page, counted from 1.
     pub page: usize,
     pub per_page: usize,
 }
@@ -24,22 +26,18 @@ impl<T> From<Page<T>> for Top<T> {
 }
 
 impl<T> Page<T> {
+    /// Returns the number of pages. An empty list has one.
     pub fn pages(&self) -> usize {
         self.total.div_ceil(self.per_page).max(1)
     }
 
-    pub fn map<U>(self, show: impl FnMut(T) -> U) -> Page<U> {
-        let Self {
-            items,
-            total,
-            page,
-            per_page,
-        } = self;
+    /// Converts each item of the page.
+    pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Page<U> {
         Page {
-            items: items.into_iter().map(show).collect(),
-            total,
-            page,
-            per_page,
+            items: self.items.into_iter().map(convert).collect(),
+            total: self.total,
+            page: self.page,
+            per_page: self.per_page,
         }
     }
 }

@@ -6,22 +6,24 @@ use utoipa::ToSchema;
 use super::admin::{PlatformInfo, Settings};
 use crate::parity::{Platform, RunId};
 
+/// A request to create a project.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewProject {
     #[schema(pattern = "^[A-Za-z0-9][A-Za-z0-9._+-]{0,99}$")]
     pub name: String,
-    /// A platform, or a bare backend that binds to its first platform.
+    /// A platform, or only a backend, which then means that backend's first platform to upload.
     pub baseline: Platform,
     pub private: Option<bool>,
-    /// `main` unless given.
+    /// Default: `main`.
     pub default_branch: Option<String>,
     pub description: Option<String>,
     /// The repository's web address, to which commits link.
     pub repository: Option<String>,
 }
 
-/// What is left out stays as it is. `private` and `github_repositories` need the admin token.
+/// A change to a project's settings. A key that is left out keeps its value. `private` and
+/// `github_repositories` need the admin token.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ProjectChange {
@@ -33,14 +35,17 @@ pub struct ProjectChange {
     pub github_repositories: Option<Vec<String>>,
 }
 
+/// A request to change the project's baseline.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewBaseline {
     pub platform: Platform,
-    /// A date or a time; now unless given. Earlier runs keep their baseline, and later changes are dropped.
+    /// The date or time from which it applies. Default: now. Earlier runs keep their baseline, and
+    /// later changes of baseline are dropped.
     pub from: Option<String>,
 }
 
+/// A request to rename or retire a platform.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PlatformChange {
@@ -51,37 +56,42 @@ pub struct PlatformChange {
     pub retired: Option<bool>,
 }
 
+/// A project with its settings and platforms.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct ProjectInfo {
     pub name: String,
-    /// Today's.
+    /// The current baseline.
     pub baseline: Option<Platform>,
     #[serde(flatten)]
     pub settings: Settings,
     pub platforms: Vec<PlatformInfo>,
-    /// Rules that a platform's new name has left behind.
+    /// Warnings about rules that still use a renamed platform's old name.
     pub warnings: Vec<String>,
 }
 
+/// A request to delete the results of old runs.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PruneRequest {
-    /// In days, by the commit's time.
+    /// The age in days, by commit time, from which runs are pruned.
     #[schema(maximum = 65535)]
     pub older_than: u16,
-    /// Globs; a run is pruned only if all its branches match. A pull request's run matches `pr/N`. Any, unless given.
+    /// Globs for branches. A run is pruned only if all of its branches match. A pull request's run
+    /// matches `pr/N`. Default: any branch.
     #[serde(default)]
     pub branches: Vec<String>,
-    /// Only says what would go.
+    /// If true, nothing is deleted, and the answer says what would be.
     #[serde(default)]
     pub dry_run: bool,
 }
 
+/// What pruning deleted.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Pruned {
     pub runs: Vec<RunId>,
     pub bytes: i64,
-    /// Old enough, and kept as a series' latest run or a baseline that is needed, or to show that a loss is excluded.
+    /// Runs that are old enough, but were kept. Each is a series' latest run, a baseline run that
+    /// is still needed, or the proof that some lost tests are excluded.
     pub spared: Vec<RunId>,
     pub dry_run: bool,
     /// How many messages were deleted, because nothing refers to them any more.

@@ -21,162 +21,163 @@ use crate::parity::support::changes::SupportChange;
 use crate::parity::support::patterns::Pattern;
 use crate::parity::{Platform, ReasonGroup, RunId, Stamp, Status, TestName};
 
+/// How many tests had one kind of change.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ChangeCount {
     pub change: Change,
     pub tests: usize,
-    /// What it adds to the number of gaps; negative for the parts that close gaps.
+    /// What this change adds to the number of gaps. It is negative if the change closes gaps.
     pub gaps: i64,
 }
 
 impl ChangeCount {
-    /// One count for each kind of change. Those caused by rules are left out if they are zero.
+    /// Counts each kind of change. The kinds that rules cause are left out if no test has them.
     pub fn of(moves: &[Moved]) -> Vec<Self> {
-        let count = |change: Change| {
+        let mut counts = Vec::new();
+        for &change in Change::VARIANTS {
             let tests = moves.iter().filter(|moved| moved.change == change).count();
-            Self {
+            if tests == 0 && change.is_by_rules() {
+                continue;
+            }
+            let sign = if change.opens_a_gap() { 1 } else { -1 };
+            counts.push(Self {
                 change,
                 tests,
-                gaps: if change.opens_a_gap() {
-                    tests as i64
-                } else {
-                    -(tests as i64)
-                },
-            }
-        };
-        let parts = Change::VARIANTS.iter().copied().map(count);
-        parts
-            .filter(|part| part.tests > 0 || !part.change.is_by_rules())
-            .collect()
+                gaps: sign * tests as i64,
+            });
+        }
+        counts
     }
 }
 
-/// One platform, from one release to another.
+/// How one platform changed from one release to another.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Progress {
     pub before: Score,
     pub after: Score,
     pub changes: Vec<ChangeCount>,
-    /// The first 500.
+    /// The first 500 tests that were fixed.
     pub fixed: Vec<TestName>,
-    /// The first 500 tests that passed on both sides and are now gaps. Releases of onpar's first version lack it.
+    /// The first 500 tests that passed on both sides and became gaps. Releases that onpar's first
+    /// version made lack this key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub regressed: Option<Vec<TestName>>,
-    /// Given if the suite or the rules changed.
+    /// Present if the suite or the rules changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub like_for_like: Option<LikeForLike>,
 }
 
 impl Progress {
-    /// In points of parity.
+    /// Returns the change in parity, in percentage points.
     pub fn change(&self) -> Option<f64> {
         self.after.figures.change_from(&self.before.figures)
     }
 
     pub fn tests_fixed(&self) -> usize {
-        self.changes
-            .iter()
-            .filter(|part| part.change == Change::Fixed)
-            .map(|part| part.tests)
-            .sum()
+        self.count_tests(|change| change == Change::Fixed)
     }
 
     pub fn tests_regressed(&self) -> usize {
-        self.changes
-            .iter()
-            .filter(|part| part.change.is_regression())
-            .map(|part| part.tests)
-            .sum()
-    }
-
-    /// What a change of renames added to the number of gaps. No test moved, so `changes` leaves it out.
-    pub fn gaps_by_renames(&self) -> i64 {
-        let moved: i64 = self.changes.iter().map(|part| part.gaps).sum();
-        i64::from(self.after.figures.gaps) - i64::from(self.before.figures.gaps) - moved
+        self.count_tests(Change::is_regression)
     }
 
     pub fn gaps_opened(&self) -> usize {
+        self.count_tests(Change::opens_a_gap)
+    }
+
+    fn count_tests(&self, is_wanted: impl Fn(Change) -> bool) -> usize {
         self.changes
             .iter()
-            .filter(|part| part.change.opens_a_gap())
-            .map(|part| part.tests)
+            .filter(|count| is_wanted(count.change))
+            .map(|count| count.tests)
             .sum()
+    }
+
+    /// Returns what a change of renames added to the number of gaps.
+    ///
+    /// No test moved in that case, so it is the part of the difference that `changes` lacks.
+    pub fn gaps_by_renames(&self) -> i64 {
+        let difference = i64::from(self.after.figures.gaps) - i64::from(self.before.figures.gaps);
+        let by_changes: i64 = self.changes.iter().map(|count| count.gaps).sum();
+        difference - by_changes
     }
 }
 
-/// Two releases, for each platform that both have.
+/// The progress from one release to another, for each platform that both have.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct ReleaseComparison {
     pub from: String,
     pub to: String,
-    /// For a split platform, the series that is the lowest in `to`.
+    /// A split platform is shown by the series that has the lowest parity in `to`.
     pub platforms: BTreeMap<Platform, Progress>,
-    /// Each series of the split platforms, against the same series.
+    /// Each series of the split platforms, compared with the same series.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub series: BTreeMap<Platform, BTreeMap<String, Progress>>,
-    /// The platforms that only one has.
+    /// The platforms that only `from` has.
     pub only_in_from: Vec<Platform>,
+    /// The platforms that only `to` has.
     pub only_in_to: Vec<Platform>,
-    /// The series that only one has, of the platforms that both have.
+    /// The series that only `from` has, on platforms that both releases have.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub series_only_in_from: Vec<String>,
+    /// The series that only `to` has, on platforms that both releases have.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub series_only_in_to: Vec<String>,
 }
 
 impl ReleaseComparison {
-    /// Each series, and each platform that is not split.
+    /// Returns the progress of each series, and of each platform that is not split, by name.
     pub fn rows(&self) -> Vec<(EntryName<'_>, &Progress)> {
-        let whole = self
-            .platforms
-            .iter()
-            .filter(|(platform, _)| !self.series.contains_key(*platform));
-        let mut rows: Vec<_> = whole
-            .map(|(platform, one)| {
-                (
+        let mut rows = Vec::new();
+        for (platform, progress) in &self.platforms {
+            if !self.series.contains_key(platform) {
+                rows.push((
                     EntryName {
                         platform,
                         series: None,
                     },
-                    one,
-                )
-            })
-            .collect();
-        for (platform, all) in &self.series {
-            rows.extend(all.iter().map(|(name, one)| {
-                (
-                    EntryName {
-                        platform,
-                        series: Some(name),
-                    },
-                    one,
-                )
-            }));
+                    progress,
+                ));
+            }
+        }
+        for (platform, by_series) in &self.series {
+            for (series, progress) in by_series {
+                let name = EntryName {
+                    platform,
+                    series: Some(series),
+                };
+                rows.push((name, progress));
+            }
         }
         rows.sort_by_key(|(name, _)| *name);
         rows
     }
 
-    /// What each release alone has, if anything, with its name.
+    /// For each release that has platforms or series that the other lacks, returns the release's
+    /// name and a list of those.
     pub fn only_in(&self) -> Vec<(&str, String)> {
-        let sides = [
-            (&self.from, &self.only_in_from, &self.series_only_in_from),
-            (&self.to, &self.only_in_to, &self.series_only_in_to),
-        ];
-        let lists = sides.into_iter().map(|(release, platforms, series)| {
+        let mut lists = vec![
             (
-                release.as_str(),
-                platforms
-                    .iter()
-                    .map(Platform::as_str)
-                    .chain(series.iter().map(String::as_str))
-                    .join(", "),
-            )
-        });
-        lists.filter(|(_, names)| !names.is_empty()).collect()
+                self.from.as_str(),
+                list_names(&self.only_in_from, &self.series_only_in_from),
+            ),
+            (
+                self.to.as_str(),
+                list_names(&self.only_in_to, &self.series_only_in_to),
+            ),
+        ];
+        lists.retain(|(_, names)| !names.is_empty());
+        lists
     }
 }
 
+fn list_names(platforms: &[Platform], series: &[String]) -> String {
+    let platforms = platforms.iter().map(Platform::as_str);
+    let series = series.iter().map(String::as_str);
+    platforms.chain(series).join(", ")
+}
+
+/// What a release keeps of one platform or series, besides its comparison.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ReleasedPlatform {
     /// Absent on a platform that is not split.
@@ -196,6 +197,7 @@ pub struct ReleasedPlatform {
     pub support_changes: Vec<SupportChange>,
 }
 
+/// What a release keeps of one series of a split platform.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ReleasedSeries {
     pub comparison: Comparison,
@@ -241,6 +243,7 @@ impl<'a> Entry<'a> {
     }
 }
 
+/// The comparisons of one commit, frozen under a name.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Release {
     pub project: String,
@@ -251,13 +254,13 @@ pub struct Release {
     pub previous: Option<String>,
     pub rules_text: String,
     pub rules_version: i32,
-    /// For a split platform, this and `platforms` hold its lowest series.
+    /// For a split platform, this and `platforms` hold the series with the lowest parity.
     pub comparisons: BTreeMap<Platform, Comparison>,
     pub platforms: BTreeMap<Platform, ReleasedPlatform>,
     /// Every series of the split platforms.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub series: BTreeMap<Platform, BTreeMap<String, ReleasedSeries>>,
-    /// The series of those platforms that it does not hold.
+    /// The series of those platforms that the release does not hold.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub series_left_out: Vec<String>,
     /// Platforms that had no run of the commit.
@@ -267,7 +270,7 @@ pub struct Release {
 }
 
 impl Release {
-    /// Each series, and each platform that is not split.
+    /// Returns an entry for each series, and for each platform that is not split.
     pub fn entries(&self) -> Vec<Entry<'_>> {
         self.comparisons
             .keys()
@@ -275,27 +278,26 @@ impl Release {
             .collect()
     }
 
+    /// Returns an entry for each of the platform's series, or one entry if it is not split.
     pub fn entries_of(&self, platform: &Platform) -> Vec<Entry<'_>> {
-        match self.series.get_key_value(platform) {
-            Some((platform, all)) => all
-                .values()
-                .map(|one| Entry::new(platform, &one.comparison, &one.released))
-                .collect(),
-            None => self.lowest(platform).into_iter().collect(),
-        }
+        let Some((platform, by_series)) = self.series.get_key_value(platform) else {
+            return self.lowest(platform).into_iter().collect();
+        };
+        by_series
+            .values()
+            .map(|series| Entry::new(platform, &series.comparison, &series.released))
+            .collect()
     }
 
-    /// The entry that stands for the platform.
+    /// Returns the entry that stands for the platform. For a split one, that is its lowest series.
     pub fn lowest(&self, platform: &Platform) -> Option<Entry<'_>> {
         let (platform, comparison) = self.comparisons.get_key_value(platform)?;
-        Some(Entry::new(
-            platform,
-            comparison,
-            self.platforms.get(platform)?,
-        ))
+        let released = self.platforms.get(platform)?;
+        Some(Entry::new(platform, comparison, released))
     }
 }
 
+/// A gap as a release keeps it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct FrozenGap {
     #[serde(flatten)]
@@ -308,39 +310,35 @@ pub struct FrozenGap {
 }
 
 impl From<GapEntry> for FrozenGap {
-    fn from(
-        GapEntry {
-            test,
-            status,
-            message,
-            context,
-            ..
-        }: GapEntry,
-    ) -> Self {
+    fn from(gap: GapEntry) -> Self {
         Self {
-            test,
-            status,
-            message,
-            group: context.why.group,
-            since: context.since,
+            test: gap.test,
+            status: gap.status,
+            message: gap.message,
+            group: gap.context.why.group,
+            since: gap.context.since,
         }
     }
 }
 
+/// A release with all of its gaps.
 pub struct FrozenRelease {
     pub release: Release,
-    /// For a split platform, those of its lowest series.
+    /// Each platform's gaps. For a split platform, they are those of its lowest series.
     pub gaps: BTreeMap<Platform, Vec<FrozenGap>>,
-    /// Those of the other series.
+    /// The gaps of the split platforms' other series.
     pub series_gaps: BTreeMap<Platform, BTreeMap<String, Vec<FrozenGap>>>,
 }
 
 impl FrozenRelease {
-    pub fn gaps_of(&self, EntryName { platform, series }: EntryName<'_>) -> &[FrozenGap] {
-        let of_series = series.and_then(|series| self.series_gaps.get(platform)?.get(series));
-        of_series
-            .or(self.gaps.get(platform))
-            .map_or(&[], Vec::as_slice)
+    pub fn gaps_of(&self, name: EntryName<'_>) -> &[FrozenGap] {
+        if let Some(series) = name.series
+            && let Some(by_series) = self.series_gaps.get(name.platform)
+            && let Some(gaps) = by_series.get(series)
+        {
+            return gaps;
+        }
+        self.gaps.get(name.platform).map_or(&[], Vec::as_slice)
     }
 
     pub fn gap_count(&self) -> usize {
@@ -352,20 +350,22 @@ impl FrozenRelease {
     }
 }
 
+/// One platform's parity in a release.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Headline {
     pub parity: Option<f64>,
     pub excluded: u32,
-    /// For a split platform: its lowest series, whose numbers these are.
+    /// For a split platform, the series with the lowest parity. The numbers are that series'.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub series: Option<String>,
 }
 
-/// What lists, charts and badges need of a release. Stored as JSON, so a new field needs a default.
+/// What lists, charts and badges need of a release.
+// It is stored as JSON, so a new field needs a default.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ReleaseHead {
     pub commit: String,
-    /// The branch of its runs. Releases of onpar's first version lack it.
+    /// The branch of its runs. Releases that onpar's first version made lack this key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
     /// The time of its newest run's commit.
@@ -373,11 +373,12 @@ pub struct ReleaseHead {
     pub time: OffsetDateTime,
     pub created: Stamp,
     pub scores: BTreeMap<Platform, Headline>,
-    /// Its baseline and target runs. Releases of onpar's first version lack them.
+    /// Its baseline and target runs. Empty for releases that onpar's first version made.
     #[serde(skip)]
     pub runs: Vec<RunId>,
 }
 
+/// Marks a release as one that readers should not rely on.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Superseded {
     /// The release to read instead, if there is one.
@@ -386,6 +387,7 @@ pub struct Superseded {
     pub stamp: Stamp,
 }
 
+/// One entry in the list of releases.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[schema(as = ReleaseRow)]
 pub struct ReleaseSummary {
@@ -398,21 +400,18 @@ pub struct ReleaseSummary {
 }
 
 impl Superseded {
+    /// Returns the notice that heads a superseded release.
     pub fn notice(&self) -> String {
-        let successor = self
-            .successor
-            .as_ref()
-            .map(|name| format!(" Read {name} instead."))
-            .unwrap_or_default();
-        let notice = format!(
-            "Marked as superseded on {}.{successor} {}",
-            self.stamp.at.date(),
-            self.stamp.reason
-        );
+        let mut notice = format!("Marked as superseded on {}.", self.stamp.at.date());
+        if let Some(successor) = &self.successor {
+            notice += &format!(" Read {successor} instead.");
+        }
+        notice += &format!(" {}", self.stamp.reason);
         notice.trim_end().to_owned()
     }
 }
 
+/// A request to create a release.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewRelease {
@@ -420,7 +419,7 @@ pub struct NewRelease {
     pub name: String,
     #[schema(min_length = 1, max_length = 128)]
     pub commit: String,
-    /// Every platform with a run of the commit, unless this or `runs` is given.
+    /// Default: every platform that has a run of the commit, unless `runs` is given.
     #[serde(default)]
     pub platforms: Vec<Platform>,
     /// Target runs to take instead of their platforms' runs of the commit.
@@ -429,12 +428,15 @@ pub struct NewRelease {
     /// Allows a run whose baseline ran another commit, or that is of another commit itself.
     #[serde(default)]
     pub allow_unaligned: bool,
-    /// The release to measure changes against. Default: the last earlier one of its branch, else of the default branch.
+    /// The release to measure changes against. Default: the last earlier release of the same
+    /// branch, or else of the default branch.
     pub previous: Option<String>,
-    /// A mistaken release that this one replaces. It is marked as superseded, and so is not the predecessor.
+    /// A mistaken release that this one replaces. That release is marked as superseded, and is not
+    /// chosen as `previous`.
     pub supersedes: Option<String>,
 }
 
+/// A request to mark a release as superseded.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Supersession {
@@ -443,6 +445,7 @@ pub struct Supersession {
     pub reason: Option<String>,
 }
 
+/// A release, and whether it is superseded.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct ReleaseInfo {
     #[serde(flatten)]

@@ -1,4 +1,4 @@
-//! A list of tests in the form that makes a runner run just those.
+//! Writes a list of tests in the form that makes a test runner run only those.
 
 use itertools::Itertools;
 use serde::Deserialize;
@@ -28,41 +28,52 @@ pub enum Rerun {
 }
 
 impl Rerun {
-    /// Each test once, in order. A filter made from no tests selects none.
+    /// Writes the tests in this form, sorted and each once. An empty list selects no test.
     pub fn text(self, tests: &[TestName]) -> String {
-        let each = |spell: fn(&TestName) -> String| tests.iter().map(spell).sorted().dedup();
-        let lines = |spell| {
-            each(spell)
+        let mut selectors = tests
+            .iter()
+            .map(|test| self.selector(test))
+            .sorted()
+            .dedup();
+        match self {
+            Self::Gtest if tests.is_empty() => "-*\n".into(),
+            Self::Gtest => selectors.join(":") + "\n",
+            Self::Ctest if tests.is_empty() => "^$\n".into(),
+            Self::Ctest => format!("^({})$\n", selectors.join("|")),
+            Self::Pytest | Self::Bazel | Self::Names => selectors
                 .filter(|line| !line.is_empty())
                 .map(|line| line + "\n")
-                .collect()
-        };
+                .collect(),
+        }
+    }
+
+    /// Returns the text that selects one test.
+    fn selector(self, test: &TestName) -> String {
         match self {
-            Self::Pytest => lines(node_id),
-            Self::Gtest if tests.is_empty() => "-*\n".into(),
-            Self::Gtest => each(gtest_pattern).join(":") + "\n",
-            Self::Ctest if tests.is_empty() => "^$\n".into(),
-            Self::Ctest => format!("^({})$\n", each(ctest_pattern).join("|")),
-            Self::Bazel => lines(|test| test.suite.clone()),
-            Self::Names => lines(|test| one_line(&test.to_string())),
+            Self::Pytest => node_id(test),
+            Self::Gtest => gtest_pattern(test),
+            Self::Ctest => ctest_pattern(test),
+            Self::Bazel => test.suite.clone(),
+            Self::Names => one_line(&test.to_string()),
         }
     }
 
-    /// A guess from the shape of a test's name.
-    pub fn likely_for(
-        TestName {
-            suite, class, name, ..
-        }: &TestName,
-    ) -> Self {
-        match name.starts_with("test") && !suite.is_empty() {
-            _ if name == WHOLE_SUITE && suite.contains("//") => Self::Bazel,
-            true if !suite.contains("//") => Self::Pytest,
-            _ if class.is_empty() => Self::Ctest,
-            _ => Self::Gtest,
+    /// Guesses a test's runner from the shape of its name.
+    pub fn likely_for(test: &TestName) -> Self {
+        let is_in_bazel_target = test.suite.contains("//");
+        let is_in_module = !test.suite.is_empty() && !is_in_bazel_target;
+        if is_in_bazel_target && test.name == WHOLE_SUITE {
+            Self::Bazel
+        } else if is_in_module && test.name.starts_with("test") {
+            Self::Pytest
+        } else if test.class.is_empty() {
+            Self::Ctest
+        } else {
+            Self::Gtest
         }
     }
 
-    /// How to use the text, once it is in `tests.txt`.
+    /// Returns the command that runs the tests, once the text is saved as `tests.txt`.
     pub fn usage(self) -> Option<&'static str> {
         match self {
             Self::Pytest => Some("pytest @tests.txt"),
@@ -74,78 +85,96 @@ impl Rerun {
     }
 }
 
-fn node_id(
-    TestName {
-        suite, class, name, ..
-    }: &TestName,
-) -> String {
+/// Returns pytest's id of the test: `path/file.py::Class::name`.
+fn node_id(test: &TestName) -> String {
+    let mut parts = Vec::new();
+    if !test.suite.is_empty() {
+        parts.push(file_of(&test.suite));
+    }
+    if !test.class.is_empty() {
+        parts.push(nested_classes(&test.class));
+    }
+    let name = runnable_name(&test.name);
+    if !name.is_empty() && name != WHOLE_SUITE {
+        parts.push(name.to_owned());
+    }
+    parts.join("::")
+}
+
+fn file_of(suite: &str) -> String {
     let module = without_dist_suffix(suite);
-    let file = if module.ends_with(".py") {
+    if module.ends_with(".py") {
         module.into()
     } else {
         format!("{}.py", path_of(module))
-    };
-    // A dot in a class's parameters does not begin an inner class.
-    let (classes, parameters) = class.split_at(class.find(['{', '[']).unwrap_or(class.len()));
-    let class = classes.replace('.', "::") + parameters;
-    // A name that was cut short, or that spans lines, can be run only with all its parameter sets.
-    let name = if name.contains(['…', '\n']) {
-        name.split('[').next().unwrap_or(name)
-    } else {
-        name
-    };
-    let parts = [
-        if suite.is_empty() { "" } else { &file },
-        &class,
-        if name == WHOLE_SUITE { "" } else { name },
-    ];
-    parts.into_iter().filter(|part| !part.is_empty()).join("::")
-}
-
-/// pytest writes a path with dots for slashes. Those of `python3.11` and `.venv` were dots before.
-fn path_of(module: &str) -> String {
-    let separator = |found: &regex::Captures<'_>| match &found[0] {
-        "." => "/".to_owned(),
-        ".." => "/.".to_owned(),
-        version => version.to_owned(),
-    };
-    let start = usize::from(module.starts_with('.'));
-    format!(
-        "{}{}",
-        &module[..start],
-        regex::regex!(r"(?-u)\d(?:\.\d+\b)+|\.\.?").replace_all(&module[start..], separator)
-    )
-}
-
-fn qualified(TestName { class, name, .. }: &TestName) -> String {
-    if class.is_empty() {
-        name.clone()
-    } else {
-        format!("{class}.{name}")
     }
 }
 
-/// A filter has no escapes: `-` and `:` would end the pattern.
+/// Turns `Outer.Inner` into `Outer::Inner`, and leaves the dots in a class's parameters alone.
+fn nested_classes(class: &str) -> String {
+    let parameters_start = class.find(['{', '[']).unwrap_or(class.len());
+    let (classes, parameters) = class.split_at(parameters_start);
+    classes.replace('.', "::") + parameters
+}
+
+/// Drops the parameters of a name that was cut short or spans lines. Such a test can be run only
+/// together with all its parameter sets.
+fn runnable_name(name: &str) -> &str {
+    match name.split_once('[') {
+        Some((function, _)) if name.contains(['…', '\n']) => function,
+        _ => name,
+    }
+}
+
+/// Turns a module's name back into its path, in which pytest replaced each slash with a dot.
+///
+/// The dots in a version (`python3.11`) and at the start of a folder's name (`.venv`) are kept.
+fn path_of(module: &str) -> String {
+    let (leading_dot, rest) = match module.strip_prefix('.') {
+        Some(rest) => (".", rest),
+        None => ("", module),
+    };
+    let version_or_dots = regex::regex!(r"(?-u)\d(?:\.\d+\b)+|\.\.?");
+    let path = version_or_dots.replace_all(rest, |found: &regex::Captures<'_>| match &found[0] {
+        "." => "/".to_owned(),
+        ".." => "/.".to_owned(),
+        version => version.to_owned(),
+    });
+    format!("{leading_dot}{path}")
+}
+
+/// Returns `Class.name`, or only the name for a test without a class.
+fn qualified(test: &TestName) -> String {
+    if test.class.is_empty() {
+        test.name.clone()
+    } else {
+        format!("{}.{}", test.class, test.name)
+    }
+}
+
+/// Returns the test's pattern for `--gtest_filter`.
+///
+/// A filter has no escapes, so a character that would end the pattern becomes the wildcard `?`.
 fn gtest_pattern(test: &TestName) -> String {
     qualified(test)
         .replace(WHOLE_SUITE, "*")
         .replace(['-', ':', '\n'], "?")
 }
 
-/// Addresses in a name differ from build to build, so they were masked when it was read.
+/// Returns the test's regular expression for `ctest -R`.
 fn ctest_pattern(test: &TestName) -> String {
-    let escaped = |letter| {
-        r"\^$.|?*+()[]{}"
-            .contains(letter)
-            .then_some('\\')
-            .into_iter()
-            .chain([letter])
-    };
-    qualified(test)
-        .chars()
-        .flat_map(escaped)
-        .collect::<String>()
-        .replace(['…', '\n'], ".*")
+    const SPECIAL: &str = r"\^$.|?*+()[]{}";
+    let mut pattern = String::new();
+    for letter in qualified(test).chars() {
+        match letter {
+            // `…` stands for text that was masked on upload, such as an address that differs from
+            // build to build.
+            '…' | '\n' => pattern.push_str(".*"),
+            _ if SPECIAL.contains(letter) => pattern.extend(['\\', letter]),
+            _ => pattern.push(letter),
+        }
+    }
+    pattern
 }
 
 #[cfg(test)]
@@ -170,8 +199,11 @@ mod tests {
             test("test_long", "", "test_b[abc…123]"),
             test("test_lost", "", WHOLE_SUITE),
         ];
-        let expected = "d/spawn.py::test_ring\ntest_cupy.py::TestA_param_0_{x=0.5}::test_a\ntest_long.py::test_b\n\
-                        test_lost.py\ntests/test_ops.py::Outer::Inner::test_add[1.5-a b]\n";
+        let expected = "d/spawn.py::test_ring\n\
+                        test_cupy.py::TestA_param_0_{x=0.5}::test_a\n\
+                        test_long.py::test_b\n\
+                        test_lost.py\n\
+                        tests/test_ops.py::Outer::Inner::test_add[1.5-a b]\n";
         assert_eq!(Rerun::Pytest.text(&tests), expected);
         assert_eq!(
             path_of(".venv.python3.11.a..tox.v2.01_basic.test_a"),
@@ -195,9 +227,7 @@ mod tests {
 
     #[test]
     fn an_empty_filter_does_not_run_everything() {
-        assert_eq!(
-            [Rerun::Gtest, Rerun::Ctest].map(|format| format.text(&[])),
-            ["-*\n", "^$\n"]
-        );
+        assert_eq!(Rerun::Gtest.text(&[]), "-*\n");
+        assert_eq!(Rerun::Ctest.text(&[]), "^$\n");
     }
 }

@@ -1,4 +1,4 @@
-//! What a change of rules would do.
+//! Versions of a project's rules, and what a change of rules would do.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -7,6 +7,7 @@ use crate::parity::ledger::rule_effects::{Effect, RuleUse};
 use crate::parity::support::tag_use::TagUse;
 use crate::parity::{Platform, Stamp};
 
+/// What rules do to one platform's latest comparison.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct PlatformEffect {
     pub platform: Platform,
@@ -21,10 +22,10 @@ pub struct PlatformEffect {
 pub struct Preview {
     pub platforms: Vec<PlatformEffect>,
     pub rules: Vec<RuleUse>,
-    /// One for each key that `[[tag]]` rules give.
+    /// One entry for each key that `[[tag]]` rules assign.
     pub tags: Vec<TagUse>,
     pub warnings: Vec<String>,
-    /// From today's rules.
+    /// The difference from the project's current rules.
     pub diff: String,
 }
 
@@ -38,13 +39,14 @@ impl PlatformEffect {
     }
 }
 
+/// One version of a project's rules.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct RulesVersion {
     /// Counted from 1; 0 for a project without rules.
     pub version: i32,
     pub text: String,
     pub changed: Option<Stamp>,
-    /// From the version before, as a unified diff.
+    /// The difference from the previous version, as a unified diff.
     pub diff: String,
     /// What is wrong with the newest version today. Empty for older ones.
     pub warnings: Vec<String>,

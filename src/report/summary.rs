@@ -1,114 +1,209 @@
-//! Architectures side by side, as Markdown for a CI job's summary.
+//! Writes several platforms side by side, as Markdown for a CI job's summary.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::iter::repeat;
 
 use super::document::Document;
 use super::excerpt::excerpt;
 use super::table::{Cell, Table, cells};
 use super::{Comparison, Score, Side, Study, text};
 use crate::parity::display::{duration, first_few, percent, plural, short_commit, thousands};
-use crate::parity::{Matrix, Row, Status, TestName};
+use crate::parity::{Row, Status, TestName};
 
-/// GitHub refuses a step's summary over 1 MiB.
-const MOST_BYTES: usize = 950_000;
-const CONFIGS: usize = 20;
-const REASONS: usize = 10;
+/// GitHub refuses a step's summary of over 1 MiB.
+const MAX_BYTES: usize = 950_000;
+const MAX_COMMITS: usize = 4;
+const MAX_CONFIGS: usize = 20;
+/// How many reasons, and how many warnings of each kind, are shown for one platform.
+const MAX_REASONS: usize = 10;
+const MAX_NOTICES: usize = 10;
 
-type Figure = (&'static str, fn(&Score) -> String);
-
-fn count(score: &Score, of: impl Fn(&Matrix) -> u32) -> String {
-    thousands(of(&score.matrix))
+/// One row of a table of figures.
+#[derive(Clone, Copy)]
+struct Figure {
+    label: &'static str,
+    value: fn(&Score) -> String,
 }
 
 const FIGURES: [Figure; 12] = [
-    ("Parity", |score| percent(score.figures.parity)),
-    ("Gaps", |score| thousands(score.figures.gaps)),
-    ("Failed or error here, passed on the baseline", |score| {
-        count(score, |m| {
-            m.gaps_that_are(Status::Failed) + m.gaps_that_are(Status::Error)
-        })
-    }),
-    ("Xfailed here, passed on the baseline", |score| {
-        count(score, |m| m.gaps_that_are(Status::Xfailed))
-    }),
-    ("Skipped here, passed on the baseline", |score| {
-        count(score, |m| m.gaps_that_are(Status::Skipped))
-    }),
-    ("Skipped here", |score| {
-        count(score, |m| m.on_target(Status::Skipped))
-    }),
-    ("Skipped on the baseline", |score| {
-        count(score, |m| m.on_baseline(Status::Skipped))
-    }),
-    ("Missed here, passed on the baseline", |score| {
-        count(score, |m| m.gaps_that_are(Status::Missed))
-    }),
-    ("Passed only here", |score| {
-        count(score, Matrix::passed_only_on_target)
-    }),
-    ("Tests on the baseline", |score| {
-        count(score, Matrix::present_on_baseline)
-    }),
-    ("Tests here", |score| {
-        count(score, Matrix::present_on_target)
-    }),
-    ("Excluded", |score| thousands(score.excluded)),
+    Figure {
+        label: "Parity",
+        value: |score| percent(score.figures.parity),
+    },
+    Figure {
+        label: "Gaps",
+        value: |score| thousands(score.figures.gaps),
+    },
+    Figure {
+        label: "Failed or error here, passed on the baseline",
+        value: |score| {
+            let failed = score.matrix.gaps_that_are(Status::Failed);
+            thousands(failed + score.matrix.gaps_that_are(Status::Error))
+        },
+    },
+    Figure {
+        label: "Xfailed here, passed on the baseline",
+        value: |score| thousands(score.matrix.gaps_that_are(Status::Xfailed)),
+    },
+    Figure {
+        label: "Skipped here, passed on the baseline",
+        value: |score| thousands(score.matrix.gaps_that_are(Status::Skipped)),
+    },
+    Figure {
+        label: "Skipped here",
+        value: |score| thousands(score.matrix.on_target(Status::Skipped)),
+    },
+    Figure {
+        label: "Skipped on the baseline",
+        value: |score| thousands(score.matrix.on_baseline(Status::Skipped)),
+    },
+    Figure {
+        label: "Missed here, passed on the baseline",
+        value: |score| thousands(score.matrix.gaps_that_are(Status::Missed)),
+    },
+    Figure {
+        label: "Passed only here",
+        value: |score| thousands(score.matrix.passed_only_on_target()),
+    },
+    Figure {
+        label: "Tests on the baseline",
+        value: |score| thousands(score.matrix.present_on_baseline()),
+    },
+    Figure {
+        label: "Tests here",
+        value: |score| thousands(score.matrix.present_on_target()),
+    },
+    Figure {
+        label: "Excluded",
+        value: |score| thousands(score.excluded),
+    },
 ];
 
-/// In the scripts' order. They can look perfect where every test fails, so they are shown only when asked for.
+/// The figures of the ROCm team's scripts, in their order. They can look perfect even if every test
+/// fails, so they are shown only on request.
 const ROCM_FIGURES: [Figure; 4] = [
-    ("Skipped + missed", |score| {
-        count(score, Matrix::disagreeing)
-    }),
-    ("Baseline − (skipped + missed)", |score| {
-        count(score, |m| m.present_on_baseline() - m.disagreeing())
-    }),
-    ("Disagree", |score| percent(score.figures.disagree)),
-    ("Agree", |score| {
-        percent(score.figures.disagree.map(|disagree| 100.0 - disagree))
-    }),
+    Figure {
+        label: "Skipped + missed",
+        value: |score| thousands(score.matrix.disagreeing()),
+    },
+    Figure {
+        label: "Baseline − (skipped + missed)",
+        value: |score| thousands(score.matrix.present_on_baseline() - score.matrix.disagreeing()),
+    },
+    Figure {
+        label: "Disagree",
+        value: |score| percent(score.figures.disagree),
+    },
+    Figure {
+        label: "Agree",
+        value: |score| percent(score.figures.disagree.map(|disagree| 100.0 - disagree)),
+    },
 ];
 
-/// The ROCm team's totals, which follow the overall figures.
-fn totals(studies: &[Study]) -> Table {
-    let statuses = [
-        Status::Passed,
-        Status::Skipped,
-        Status::Failed,
-        Status::Error,
-        Status::Xfailed,
-    ];
-    let row = |name: String, side: &Side, count: &dyn Fn(Status) -> u32| {
-        let times = cells![
-            duration(side.seconds),
-            side.wall_seconds.map_or("unknown".into(), duration)
-        ];
-        [
-            cells![name],
-            statuses
-                .map(|status| Cell::from(thousands(count(status))))
-                .into(),
-            times,
-        ]
-        .concat()
-    };
-    let rows = studies.iter().flat_map(|study| {
+/// Writes the summary. `absent` says which platforms have no comparison, and why.
+pub fn markdown(studies: &[Study], absent: &[String], with_rocm_figures: bool) -> String {
+    let mut figures = FIGURES.to_vec();
+    if with_rocm_figures {
+        figures.extend(ROCM_FIGURES);
+    }
+
+    let mut document = Document::new(title(studies));
+    add_alerts(studies, absent, &mut document);
+    let overall = figure_table(studies, &figures, |comparison| Some(&comparison.total));
+    document.section("Overall", overall);
+    if with_rocm_figures {
+        document.paragraph(text::DISAGREE_LEAVES_OUT);
+    }
+    document.section("Totals", totals(studies));
+    add_configs(studies, &figures, &mut document);
+    for study in studies {
+        add_reasons(study, &mut document);
+    }
+
+    // At least half of the space is left for the failed tests.
+    let mut markdown = document.markdown();
+    truncate_at_line(&mut markdown, MAX_BYTES / 2);
+    let bytes_left = MAX_BYTES - markdown.len();
+    markdown + &failed_tests(studies, bytes_left)
+}
+
+fn target_name(study: &Study) -> &str {
+    let [_, target] = study.comparison.names();
+    target
+}
+
+fn title(studies: &[Study]) -> String {
+    let runs = studies
+        .iter()
+        .filter_map(|study| study.comparison.target.stored.as_ref());
+    let commits: BTreeSet<_> = runs.map(|run| short_commit(&run.commit)).collect();
+    if commits.is_empty() {
+        return "Test parity".into();
+    }
+    format!("Test parity at {}", first_few(commits, MAX_COMMITS))
+}
+
+fn add_alerts(studies: &[Study], absent: &[String], document: &mut Document) {
+    let mut incomplete = Vec::new();
+    let mut caveats = Vec::new();
+    let mut unaligned = Vec::new();
+    for study in studies {
+        let name = target_name(study);
         let comparison = &study.comparison;
-        let matrix = &comparison.total.matrix;
-        let [baseline, target] = comparison.names();
-        [
-            row(target.into(), &comparison.target, &|status| {
-                matrix.on_target(status)
-            }),
-            row(
-                format!("its baseline, {baseline}"),
-                &comparison.baseline,
-                &|status| matrix.on_baseline(status),
-            ),
-        ]
-    });
-    let headings = [
+        incomplete.extend(with_platform_name(name, &comparison.incomplete_because));
+        caveats.extend(with_platform_name(name, &comparison.caveats()));
+        if !comparison.aligned {
+            unaligned.push(format!("{name}: its baseline ran another commit"));
+        }
+    }
+
+    document.alert(text::INCOMPLETE, &incomplete);
+    document.alert("Worth a look", &caveats);
+    document.alert("Left out", absent);
+    document.alert("Unaligned", &unaligned);
+}
+
+/// Returns the first notices, with the platform's name before each that does not mention it.
+fn with_platform_name(name: &str, notices: &[String]) -> Vec<String> {
+    let mut named = Vec::new();
+    for notice in notices.iter().take(MAX_NOTICES) {
+        if notice.contains(name) {
+            named.push(notice.clone());
+        } else {
+            named.push(format!("{name}: {notice}"));
+        }
+    }
+    named
+}
+
+/// Returns a row for each figure and a column for each platform. `score_of` picks the score.
+fn figure_table(
+    studies: &[Study],
+    figures: &[Figure],
+    score_of: impl Fn(&Comparison) -> Option<&Score>,
+) -> Table {
+    let mut table = Table::empty([""]);
+    table.add_columns(
+        studies
+            .iter()
+            .map(|study| format!(">{}", target_name(study))),
+    );
+
+    for figure in figures {
+        let mut row = cells![figure.label];
+        for study in studies {
+            row.push(match score_of(&study.comparison) {
+                Some(score) => Cell::from((figure.value)(score)),
+                None => Cell::from("not run"),
+            });
+        }
+        table.push(row);
+    }
+    table
+}
+
+/// Returns each side's counts and time, as the ROCm team's scripts total them.
+fn totals(studies: &[Study]) -> Table {
+    let mut table = Table::empty([
         "Side",
         ">Passed",
         ">Skipped",
@@ -117,190 +212,150 @@ fn totals(studies: &[Study]) -> Table {
         ">Xfailed",
         ">Summed time of all tests",
         ">Elapsed",
-    ];
-    Table::new(headings, rows)
-}
-
-fn name(study: &Study) -> &str {
-    study.comparison.names()[1]
-}
-
-fn figures<'a>(
-    studies: &'a [Study],
-    with_rocm_figures: bool,
-    score: impl Fn(&'a Study) -> Option<&'a Score>,
-) -> Table {
-    let row = |(label, figure): Figure| {
-        let values = studies
-            .iter()
-            .map(|study| Cell::from(score(study).map_or("not run".into(), figure)));
-        cells![label].into_iter().chain(values).collect()
-    };
-    let names = studies.iter().map(|study| format!(">{}", name(study)));
-    Table::new(
-        std::iter::once(String::new()).chain(names),
-        FIGURES
-            .into_iter()
-            .chain(ROCM_FIGURES.into_iter().filter(|_| with_rocm_figures))
-            .map(row),
-    )
-}
-
-/// `absent` says which platforms have no comparison, and why.
-pub fn markdown(studies: &[Study], absent: &[String], with_rocm_figures: bool) -> String {
-    let runs = studies
-        .iter()
-        .filter_map(|study| study.comparison.target.stored.as_ref());
-    let commits: BTreeSet<_> = runs.map(|run| short_commit(&run.commit)).collect();
-    let at = if commits.is_empty() {
-        String::new()
-    } else {
-        format!(" at {}", first_few(commits, 4))
-    };
-    let mut document = Document::new(format!("Test parity{at}"));
-    let of_each = |notices: fn(&Comparison) -> Vec<String>| -> Vec<String> {
-        let all = studies.iter().flat_map(|study| {
-            notices(&study.comparison)
-                .into_iter()
-                .take(10)
-                .zip(repeat(name(study)))
-        });
-        all.map(|(text, name)| {
-            if text.contains(name) {
-                text
-            } else {
-                format!("{name}: {text}")
-            }
-        })
-        .collect()
-    };
-    document.alert(
-        text::INCOMPLETE,
-        &of_each(|comparison| comparison.incomplete_because.clone()),
-    );
-    document.alert("Worth a look", &of_each(Comparison::caveats));
-    document.alert("Left out", absent);
-    let unaligned = studies
-        .iter()
-        .filter(|study| !study.comparison.aligned)
-        .map(name);
-    let unaligned: Vec<_> = unaligned
-        .map(|name| format!("{name}: its baseline ran another commit"))
-        .collect();
-    document.alert("Unaligned", &unaligned);
-    document.section(
-        "Overall",
-        figures(studies, with_rocm_figures, |study| {
-            Some(&study.comparison.total)
-        }),
-    );
-    if with_rocm_figures {
-        document.paragraph(super::text::DISAGREE_LEAVES_OUT);
+    ]);
+    for study in studies {
+        let comparison = &study.comparison;
+        let matrix = &comparison.total.matrix;
+        let [baseline, target] = comparison.names();
+        let baseline = format!("its baseline, {baseline}");
+        table.push(totals_row(target, &comparison.target, |status| {
+            matrix.on_target(status)
+        }));
+        table.push(totals_row(&baseline, &comparison.baseline, |status| {
+            matrix.on_baseline(status)
+        }));
     }
-    document.section("Totals", totals(studies));
+    table
+}
+
+fn totals_row(name: &str, side: &Side, count: impl Fn(Status) -> u32) -> Vec<Cell> {
+    cells![
+        name,
+        thousands(count(Status::Passed)),
+        thousands(count(Status::Skipped)),
+        thousands(count(Status::Failed)),
+        thousands(count(Status::Error)),
+        thousands(count(Status::Xfailed)),
+        duration(side.seconds),
+        side.wall_seconds.map_or("unknown".into(), duration)
+    ]
+}
+
+/// Adds a table of figures for each config, if there are several.
+fn add_configs(studies: &[Study], figures: &[Figure], document: &mut Document) {
     let configs: BTreeSet<_> = studies
         .iter()
         .flat_map(|study| study.comparison.configs.keys())
         .collect();
-    for config in configs.iter().take(CONFIGS).filter(|_| configs.len() > 1) {
-        document.section(
-            format!("Config {config}"),
-            figures(studies, with_rocm_figures, |study| {
-                study.comparison.configs.get(*config)
-            }),
-        );
+    if configs.len() < 2 {
+        return;
     }
-    if configs.len() > CONFIGS {
-        let more = plural(configs.len() - CONFIGS, "config");
+
+    for &config in configs.iter().take(MAX_CONFIGS) {
+        let table = figure_table(studies, figures, |comparison| {
+            comparison.configs.get(config)
+        });
+        document.section(format!("Config {config}"), table);
+    }
+    if configs.len() > MAX_CONFIGS {
+        let more = plural(configs.len() - MAX_CONFIGS, "config");
         document.paragraph(format!("… and {more} that only the overall figures count."));
     }
-    for study in studies {
-        let reasons = study
-            .explained
-            .reasons(study.comparison.total.figures.passed_on_baseline);
-        let table = text::reasons(reasons.iter().take(REASONS));
-        document.excerpt(
-            format!("Gaps on {}, by reason", name(study)),
-            table,
-            reasons.len(),
-        );
-    }
-    let mut markdown = document.markdown();
-    if markdown.len() > MOST_BYTES / 2 {
-        let half = &markdown[..markdown.floor_char_boundary(MOST_BYTES / 2)];
-        markdown.truncate(half.rfind('\n').unwrap_or_default());
-        markdown += "\n\n… and more that does not fit.\n";
-    }
-    let room = MOST_BYTES - markdown.len();
-    markdown + &failures(studies, room)
 }
 
-/// To fit in `room` bytes, messages are shortened first, and then rows are dropped.
-fn failures(studies: &[Study], room: usize) -> String {
-    let mut failing = BTreeMap::<TestName, Vec<(&Study, Row)>>::new();
-    for study in studies {
-        for row in study
-            .pair
-            .counted()
-            .filter(|row| row.target.status.is_failure())
-        {
-            failing
-                .entry(study.pair.names().test(row.test).into())
-                .or_default()
-                .push((study, row));
-        }
+fn add_reasons(study: &Study, document: &mut Document) {
+    let passed_on_baseline = study.comparison.total.figures.passed_on_baseline;
+    let reasons = study.explained.reasons(passed_on_baseline);
+    let heading = format!("Gaps on {}, by reason", target_name(study));
+    let table = text::reasons(reasons.iter().take(MAX_REASONS));
+    document.excerpt(heading, table, reasons.len());
+}
+
+/// Cuts Markdown that is over `max_bytes` after its last whole line, and says that it was cut.
+fn truncate_at_line(markdown: &mut String, max_bytes: usize) {
+    if markdown.len() <= max_bytes {
+        return;
     }
-    let total: usize = failing.values().map(Vec::len).sum();
+    let fitting = &markdown[..markdown.floor_char_boundary(max_bytes)];
+    markdown.truncate(fitting.rfind('\n').unwrap_or_default());
+    markdown.push_str("\n\n… and more that does not fit.\n");
+}
+
+/// A test's failure on one platform.
+struct Failure<'a> {
+    study: &'a Study,
+    row: Row,
+}
+
+/// Writes the section of failed tests.
+///
+/// To fit it in `max_bytes`, messages are shortened first, and then rows are dropped.
+fn failed_tests(studies: &[Study], max_bytes: usize) -> String {
+    /// The space that is kept free for the section's heading and its last line.
+    const RESERVED_BYTES: usize = 200;
+    /// The table's titles, and the line under them.
+    const HEADER_LINES: usize = 2;
+
+    let failures = failures_by_test(studies);
+    let total: usize = failures.values().map(Vec::len).sum();
     if total == 0 {
         return String::new();
     }
-    let longest = (room / total).saturating_sub(350).clamp(60, 500);
-    let rows = failing.iter().flat_map(|(test, on)| {
-        on.iter().map(move |(study, row)| {
-            let others = first_few(
-                on.iter()
-                    .map(|(other, _)| name(other))
-                    .filter(|other| *other != name(study)),
-                8,
-            );
-            let [shard, url] = study.origin(&study.pair.target.results, row.test);
-            let cause = row
-                .target
-                .cause
-                .map(|cause| format!(" ({cause})"))
-                .unwrap_or_default();
-            let status = format!("{}{cause}", row.target.status);
-            let url = Some(url).filter(|url| !url.is_empty());
-            let job = Cell {
-                text: if shard.is_empty() && url.is_some() {
-                    "log".into()
-                } else {
-                    shard
-                },
-                url,
-            };
-            let message = excerpt(study.messages.text(row.target.message), longest);
-            let TestName {
-                config,
-                suite,
-                class,
-                name: test,
-            } = test;
-            cells![
-                name(study),
-                config,
-                suite,
-                class,
-                test,
-                status,
-                row.baseline.status,
-                others,
-                job,
-                message
-            ]
-        })
-    });
-    let headings = [
+
+    let table = failure_table(&failures, total, max_bytes).markdown();
+    let mut fitting = String::new();
+    let mut lines_left = HEADER_LINES + total;
+    for line in table.split_inclusive('\n') {
+        if fitting.len() + line.len() + RESERVED_BYTES > max_bytes {
+            break;
+        }
+        fitting += line;
+        lines_left -= 1;
+    }
+
+    let mut section = format!("\n### Failed tests ({})\n\n{fitting}", thousands(total));
+    if lines_left > 0 {
+        section += &format!(
+            "\n… and {} that do not fit.\n",
+            plural(lines_left, "failure")
+        );
+    }
+    section
+}
+
+fn failures_by_test(studies: &[Study]) -> BTreeMap<TestName, Vec<Failure<'_>>> {
+    let mut failures = BTreeMap::<_, Vec<_>>::new();
+    for study in studies {
+        for row in study.pair.counted() {
+            if row.target.status.is_failure() {
+                let test = TestName::from(study.pair.names().test(row.test));
+                failures
+                    .entry(test)
+                    .or_default()
+                    .push(Failure { study, row });
+            }
+        }
+    }
+    failures
+}
+
+/// Returns a table of the `total` failures, with messages whose length suits `max_bytes`.
+fn failure_table(
+    failures: &BTreeMap<TestName, Vec<Failure>>,
+    total: usize,
+    max_bytes: usize,
+) -> Table {
+    /// The usual size of a row without its message.
+    const USUAL_ROW_BYTES: usize = 350;
+    /// No row is smaller than this, so rows beyond `max_bytes` ÷ this need not be built.
+    const MIN_ROW_BYTES: usize = 40;
+    const MIN_MESSAGE_CHARS: usize = 60;
+    const MAX_MESSAGE_CHARS: usize = 500;
+
+    let message_chars = (max_bytes / total)
+        .saturating_sub(USUAL_ROW_BYTES)
+        .clamp(MIN_MESSAGE_CHARS, MAX_MESSAGE_CHARS);
+    let mut table = Table::empty([
         "Platform",
         "Config",
         "Suite",
@@ -311,22 +366,68 @@ fn failures(studies: &[Study], room: usize) -> String {
         "Also failing in",
         "Job",
         "Message",
-    ];
-    let table = Table::new(headings, rows.take(room / 40)).markdown();
-    let mut left = room.saturating_sub(200);
-    let fits = |line: &&str| {
-        left.checked_sub(line.len())
-            .inspect(|rest| left = *rest)
-            .is_some()
-    };
-    let lines: Vec<_> = table.split_inclusive('\n').take_while(fits).collect();
-    let more = Some(total + 2 - lines.len())
-        .filter(|more| *more > 0)
-        .map(|more| format!("\n… and {} that do not fit.\n", plural(more, "failure")));
-    format!(
-        "\n### Failed tests ({})\n\n{}{}",
-        thousands(total),
-        lines.concat(),
-        more.unwrap_or_default()
-    )
+    ]);
+    for (test, failures_of_test) in failures {
+        for failure in failures_of_test {
+            if table.rows().len() >= max_bytes / MIN_ROW_BYTES {
+                return table;
+            }
+            table.push(failure.cells(test, failures_of_test, message_chars));
+        }
+    }
+    table
+}
+
+impl Failure<'_> {
+    /// Returns this failure's row. `failures_of_test` has the test's failures on every platform.
+    fn cells(
+        &self,
+        test: &TestName,
+        failures_of_test: &[Failure],
+        message_chars: usize,
+    ) -> Vec<Cell> {
+        const MAX_OTHER_PLATFORMS: usize = 8;
+        let platform = target_name(self.study);
+        let other_platforms = failures_of_test
+            .iter()
+            .map(|failure| target_name(failure.study))
+            .filter(|name| *name != platform);
+
+        let outcome = &self.row.target;
+        let status = match outcome.cause {
+            Some(cause) => format!("{} ({cause})", outcome.status),
+            None => outcome.status.to_string(),
+        };
+        cells![
+            platform,
+            test.config,
+            test.suite,
+            test.class,
+            test.name,
+            status,
+            self.row.baseline.status,
+            first_few(other_platforms, MAX_OTHER_PLATFORMS),
+            self.job_cell(),
+            excerpt(self.study.messages.text(outcome.message), message_chars)
+        ]
+    }
+
+    /// Returns the shard's name, linked to its job's log if that is known.
+    fn job_cell(&self) -> Cell {
+        let origin = self
+            .study
+            .origin(&self.study.pair.target.results, self.row.test);
+        if origin.job_url.is_empty() {
+            return Cell::from(origin.shard);
+        }
+        let text = if origin.shard.is_empty() {
+            "log".into()
+        } else {
+            origin.shard
+        };
+        Cell {
+            text,
+            url: Some(origin.job_url),
+        }
+    }
 }

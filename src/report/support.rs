@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::document::Document;
-use super::table::{Cell, Table};
+use super::table::{Cell, Table, cells};
 use super::{Page, csv};
 use crate::parity::display::{percent, plural, thousands};
 use crate::parity::rules::tag_index::ValueId;
 use crate::parity::support::table::{Count, Support, SupportTable};
 
+/// How well some tests are supported, with the counts behind that.
 #[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
 pub struct SupportCell {
     pub support: Support,
@@ -23,22 +23,24 @@ pub struct SupportCell {
     pub parity: Option<f64>,
 }
 
+/// The support of the tests that have one value of a key.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct SupportRow {
     /// Null for the tests that lack the key.
     pub value: Option<String>,
-    /// On all the platforms together.
+    /// The cell for all the platforms together.
     #[serde(flatten)]
     pub total: SupportCell,
     pub platforms: BTreeMap<String, SupportCell>,
-    /// With a second key: a cell for each of its values, on all the platforms together.
+    /// With a second key, a cell for each of its values, over all the platforms together.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<SupportCell>,
 }
 
+/// A support table, with the names and warnings that it takes to show it.
 pub struct SupportMatrix {
     pub table: SupportTable,
-    /// In the table's order.
+    /// The names of the platforms, in the table's order.
     pub platforms: Vec<String>,
     /// What a reader of the cells should know.
     pub warnings: Vec<String>,
@@ -46,22 +48,18 @@ pub struct SupportMatrix {
 
 impl From<Count> for SupportCell {
     fn from(count: Count) -> Self {
-        let Count {
-            passed_on_baseline,
-            gaps,
-        } = count;
-        let passed_on_both = passed_on_baseline - gaps;
         Self {
             support: count.support(),
-            passed_on_baseline,
-            passed_on_both,
-            gaps,
+            passed_on_baseline: count.passed_on_baseline,
+            passed_on_both: count.passed_on_baseline - count.gaps,
+            gaps: count.gaps,
             parity: count.parity(),
         }
     }
 }
 
 impl Support {
+    /// Each level of support, and what it means.
     pub const LEGEND: [(Self, &str); 4] = [
         (
             Self::Supported,
@@ -72,7 +70,7 @@ impl Support {
         (Self::Untested, "no test passes on the baseline"),
     ];
 
-    /// So that no meaning lies in colour alone.
+    /// Returns the level's symbol, so that readers need not tell the levels apart by colour.
     pub fn glyph(self) -> char {
         match self {
             Self::Supported => '✓',
@@ -84,6 +82,7 @@ impl Support {
 }
 
 impl SupportCell {
+    /// Returns the two numbers behind parity, as in `97/100`.
     pub fn passed(&self) -> String {
         format!(
             "{}/{}",
@@ -92,6 +91,7 @@ impl SupportCell {
         )
     }
 
+    /// Returns the symbol, followed by the counts if there are gaps.
     fn text(&self) -> String {
         let glyph = self.support.glyph();
         if self.gaps == 0 {
@@ -103,45 +103,45 @@ impl SupportCell {
 }
 
 impl SupportMatrix {
+    /// Returns the key whose values are the rows.
     pub fn by(&self) -> &str {
         &self.table.keys.by.key
     }
 
+    /// Returns the key whose values are the columns. Without one, the platforms are the columns.
     pub fn across(&self) -> Option<&str> {
-        self.table
-            .keys
-            .across
-            .as_ref()
-            .map(|column| column.key.as_str())
+        let across = self.table.keys.across.as_ref()?;
+        Some(&across.key)
     }
 
-    /// The second key's values. None stands for lacking it.
+    /// Returns the values of the second key. None stands for the tests that lack the key.
     pub fn columns(&self) -> Vec<Option<String>> {
-        let of_key = self
-            .table
-            .keys
-            .across
+        let Some(across) = &self.table.keys.across else {
+            return Vec::new();
+        };
+        self.table
+            .columns
             .iter()
-            .cartesian_product(&self.table.columns);
-        of_key
-            .map(|(key, &id)| key.value(id).map(str::to_owned))
+            .map(|&value| across.value(value).map(str::to_owned))
             .collect()
     }
 
-    pub fn row(&self, &(id, total): &(ValueId, Count)) -> SupportRow {
+    /// Returns the cells of one of the table's rows.
+    pub fn row(&self, &(value, total): &(ValueId, Count)) -> SupportRow {
+        let platform_cells = self.table.by_platform(value).map(SupportCell::from);
         SupportRow {
-            value: self.table.keys.by.value(id).map(str::to_owned),
+            value: self.table.keys.by.value(value).map(str::to_owned),
             total: total.into(),
-            platforms: self
-                .platforms
-                .iter()
-                .cloned()
-                .zip(self.table.by_platform(id).map(Into::into))
-                .collect(),
-            columns: self.table.by_column(id).map(Into::into).collect(),
+            platforms: self.platforms.iter().cloned().zip(platform_cells).collect(),
+            columns: self.table.by_column(value).map(SupportCell::from).collect(),
         }
     }
 
+    fn rows(&self) -> impl Iterator<Item = SupportRow> {
+        self.table.rows.iter().map(|row| self.row(row))
+    }
+
+    /// Returns the headings of the columns: the second key's values, or else the platforms.
     pub fn headings(&self) -> Vec<String> {
         let Some(key) = self.across() else {
             return self.platforms.clone();
@@ -152,97 +152,103 @@ impl SupportMatrix {
             .collect()
     }
 
-    /// Under [`Self::headings`].
+    /// Returns the row's cells, in the order of [`Self::headings`].
     pub fn cells(&self, row: &SupportRow) -> Vec<SupportCell> {
-        match self.across() {
-            Some(_) => row.columns.clone(),
-            None => self
-                .platforms
-                .iter()
-                .filter_map(|name| row.platforms.get(name).copied())
-                .collect(),
+        if self.across().is_some() {
+            return row.columns.clone();
         }
+        self.platforms
+            .iter()
+            .filter_map(|name| row.platforms.get(name).copied())
+            .collect()
     }
 
+    /// Returns the warnings, and how many columns are left out.
     pub fn caveats(&self) -> Vec<String> {
+        let mut caveats = self.warnings.clone();
         let left_out = self.table.all_columns - self.table.columns.len();
-        let columns = (left_out > 0)
-            .then(|| format!("{} with fewer gaps left out", plural(left_out, "column")));
-        self.warnings.iter().cloned().chain(columns).collect()
+        if left_out > 0 {
+            let columns = plural(left_out, "column");
+            caveats.push(format!("{columns} with fewer gaps left out"));
+        }
+        caveats
     }
 
     pub fn document(&self) -> Document {
-        let across = self
-            .across()
-            .map(|key| format!(" and {key} on {}", self.platforms.join(", ")));
-        let mut document = Document::new(format!(
-            "Support by {}{}",
-            self.by(),
-            across.unwrap_or_default()
-        ));
-        document.alert("Worth a look", &self.caveats());
-        let row = |row: SupportRow| {
-            let cells = self.cells(&row).into_iter().map(|cell| cell.text());
-            std::iter::once(shown(self.by(), row.value.as_deref()))
-                .chain(cells)
-                .map(Cell::from)
-                .collect()
-        };
-        let headings = std::iter::once(self.by().to_owned()).chain(self.headings());
-        match self.table.rows.is_empty() {
-            true => document.paragraph("No test matches."),
-            false => document.table(Table::new(
-                headings,
-                self.table.rows.iter().map(|one| row(self.row(one))),
-            )),
+        let mut title = format!("Support by {}", self.by());
+        if let Some(key) = self.across() {
+            title += &format!(" and {key} on {}", self.platforms.join(", "));
         }
-        let meanings = Support::LEGEND
+
+        let mut document = Document::new(title);
+        document.alert("Worth a look", &self.caveats());
+        if self.table.rows.is_empty() {
+            document.paragraph("No test matches.");
+        } else {
+            document.table(self.text_table());
+        }
+
+        let legend = Support::LEGEND
             .map(|(support, meaning)| format!("{} {support}: {meaning}.", support.glyph()));
-        document.paragraph(meanings.join(" "));
+        document.paragraph(legend.join(" "));
         document
     }
 
-    /// Three columns for each of the matrix's, so that a spreadsheet can sort and sum them.
+    fn text_table(&self) -> Table {
+        let mut table = Table::empty([self.by()]);
+        table.add_columns(self.headings());
+        for row in self.rows() {
+            let mut cells = cells![shown(self.by(), row.value.as_deref())];
+            for cell in self.cells(&row) {
+                cells.push(Cell::from(cell.text()));
+            }
+            table.push(cells);
+        }
+        table
+    }
+
+    /// Writes the matrix as CSV. Each cell becomes three, so that a spreadsheet can sort and sum.
     pub fn csv(&self, out: &mut dyn Write) -> io::Result<()> {
-        let three = |name: String| [name.clone(), format!("{name} passed"), format!("{name} of")];
-        let header = [self.by().to_owned(), "parity".into()]
-            .into_iter()
-            .chain(self.headings().into_iter().flat_map(three));
-        let row = |row: SupportRow| {
-            let of_cell = |it: SupportCell| {
-                [
-                    it.support.to_string(),
-                    it.passed_on_both.to_string(),
-                    it.passed_on_baseline.to_string(),
-                ]
-            };
-            let parity = row
-                .total
-                .parity
-                .map(|parity| percent(Some(parity)))
-                .unwrap_or_default();
-            let first = [csv::text(&shown(self.by(), row.value.as_deref())), parity];
-            first
-                .into_iter()
-                .chain(self.cells(&row).into_iter().flat_map(of_cell))
-                .collect()
+        let mut header = vec![self.by().to_owned(), "parity".into()];
+        for heading in self.headings() {
+            header.push(heading.clone());
+            header.push(format!("{heading} passed"));
+            header.push(format!("{heading} of"));
+        }
+        csv::write_rows(header, self.rows().map(|row| self.csv_row(&row)), out)
+    }
+
+    fn csv_row(&self, row: &SupportRow) -> Vec<String> {
+        let value = csv::text(&shown(self.by(), row.value.as_deref()));
+        let parity = match row.total.parity {
+            Some(_) => percent(row.total.parity),
+            None => String::new(),
         };
-        csv::write_rows(
-            header.collect(),
-            self.table.rows.iter().map(|one| row(self.row(one))),
-            out,
-        )
+
+        let mut cells = vec![value, parity];
+        for cell in self.cells(row) {
+            cells.push(cell.support.to_string());
+            cells.push(cell.passed_on_both.to_string());
+            cells.push(cell.passed_on_baseline.to_string());
+        }
+        cells
     }
 }
 
+/// Returns the label of a key's value, which is `(no KEY)` for the tests that lack the key.
 pub fn shown(key: &str, value: Option<&str>) -> String {
-    value.map_or_else(|| format!("(no {key})"), str::to_owned)
+    match value {
+        Some(value) => value.to_owned(),
+        None => format!("(no {key})"),
+    }
 }
 
+/// One page of the support matrix.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct SupportPage {
     pub by: String,
-    /// With a second key: its values, in the order of each row's `columns`. Null stands for lacking it.
+    /// The values of the second key, if there is one, in the order of each row's `columns`. Null
+    /// stands for the tests that lack the key.
     pub columns: Vec<Option<String>>,
     pub warnings: Vec<String>,
     #[serde(flatten)]

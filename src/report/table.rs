@@ -2,9 +2,13 @@
 
 use std::sync::LazyLock;
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+/// A text table pads its cells to at most this many characters. Longer cells stick out.
+const MAX_COLUMN_WIDTH: usize = 200;
+
+/// A cell's text, and the page that it links to, if any.
 #[derive(Clone)]
 pub struct Cell {
     pub text: String,
@@ -26,7 +30,7 @@ impl From<&Cell> for Cell {
     }
 }
 
-/// `cells![a, b]` makes a row of cells, and of anything that can be displayed.
+/// `cells![a, b]` makes a row from cells, and from anything that can be displayed.
 macro_rules! cells {
     ($($cell:expr),* $(,)?) => { vec![$($crate::report::table::Cell::from(&$cell)),*] };
 }
@@ -43,29 +47,51 @@ pub struct Table {
 }
 
 impl Table {
-    /// A leading `>` in a heading marks a column of numbers.
+    /// Makes a table from its headings and rows. A heading that starts with `>` is aligned to the
+    /// right, as a column of numbers.
     pub fn new<H: AsRef<str>>(
         headings: impl IntoIterator<Item = H>,
         rows: impl IntoIterator<Item = Vec<Cell>>,
     ) -> Self {
-        let column = |heading: H| Column {
-            title: heading.as_ref().trim_start_matches('>').into(),
-            is_numeric: heading.as_ref().starts_with('>'),
+        let mut table = Self::empty(headings);
+        table.rows.extend(rows);
+        table
+    }
+
+    /// Makes a table that has no rows yet. The headings are as for [`Self::new`].
+    pub fn empty<H: AsRef<str>>(headings: impl IntoIterator<Item = H>) -> Self {
+        let mut table = Self {
+            columns: Vec::new(),
+            rows: Vec::new(),
         };
-        Self {
-            columns: headings.into_iter().map(column).collect(),
-            rows: rows.into_iter().collect(),
+        table.add_columns(headings);
+        table
+    }
+
+    /// Adds columns to a table that has no rows yet.
+    pub fn add_columns<H: AsRef<str>>(&mut self, headings: impl IntoIterator<Item = H>) {
+        for heading in headings {
+            let heading = heading.as_ref();
+            self.columns.push(Column {
+                title: heading.trim_start_matches('>').into(),
+                is_numeric: heading.starts_with('>'),
+            });
         }
     }
 
-    /// Without the columns that no row fills.
+    /// Adds a row, which must have a cell for each column.
+    pub fn push(&mut self, row: Vec<Cell>) {
+        self.rows.push(row);
+    }
+
+    /// Removes the columns that are empty in every row.
     pub fn trimmed(mut self) -> Self {
         for column in (0..self.columns.len()).rev() {
             if self.rows.iter().all(|row| row[column].text.is_empty()) {
                 self.columns.remove(column);
-                self.rows
-                    .iter_mut()
-                    .for_each(|row| drop(row.remove(column)));
+                for row in &mut self.rows {
+                    row.remove(column);
+                }
             }
         }
         self
@@ -79,93 +105,96 @@ impl Table {
         &self.rows
     }
 
+    /// Writes the table for a terminal, with its columns lined up.
     pub fn text(&self) -> String {
-        let titles = self
-            .columns
-            .iter()
-            .map(|column| one_line(&column.title))
-            .collect();
-        let body = self
-            .rows
-            .iter()
-            .map(|row| row.iter().map(|cell| one_line(&cell.text)).collect());
-        let rows: Vec<Vec<_>> = std::iter::once(titles).chain(body).collect();
-        let width = |at: usize| {
-            rows.iter()
-                .filter_map(|row| row.get(at))
-                .map(|cell| cell.chars().count())
-                .max()
-        };
-        let widths: Vec<_> = (0..self.columns.len())
-            .map(|at| width(at).unwrap_or_default().min(200))
-            .collect();
-        let pad = |((cell, &width), column): ((&String, &usize), &Column)| match column.is_numeric {
-            true => format!("{cell:>width$}"),
-            false => format!("{cell:width$}"),
-        };
-        let line = |row: &Vec<String>| {
-            row.iter()
-                .zip(&widths)
-                .zip(&self.columns)
-                .map(pad)
-                .join("  ")
-        };
-        rows.iter()
-            .map(|row| line(row).trim_end().to_owned() + "\n")
-            .collect()
+        let titles = self.columns.iter().map(|column| one_line(&column.title));
+        let mut lines = vec![titles.collect_vec()];
+        for row in &self.rows {
+            lines.push(row.iter().map(|cell| one_line(&cell.text)).collect());
+        }
+
+        let mut widths = vec![0; self.columns.len()];
+        for line in &lines {
+            for (width, cell) in widths.iter_mut().zip(line) {
+                let cell_width = cell.chars().count().min(MAX_COLUMN_WIDTH);
+                *width = cell_width.max(*width);
+            }
+        }
+
+        let mut text = String::new();
+        for line in &lines {
+            let mut padded = Vec::new();
+            for (cell, column, &width) in izip!(line, &self.columns, &widths) {
+                if column.is_numeric {
+                    padded.push(format!("{cell:>width$}"));
+                } else {
+                    padded.push(format!("{cell:width$}"));
+                }
+            }
+            text += padded.join("  ").trim_end();
+            text.push('\n');
+        }
+        text
     }
 
     pub fn markdown(&self) -> String {
-        let cell = |cell: &Cell| match &cell.url {
-            Some(url) => format!("[{}]({})", markdown_text(&cell.text), markdown_url(url)),
-            None => markdown_prose(&cell.text),
-        };
         let titles = self
             .columns
             .iter()
-            .map(|column| markdown_text(&column.title))
-            .collect();
-        let rule = self
+            .map(|column| markdown_text(&column.title));
+        let alignments = self
             .columns
             .iter()
-            .map(|column| if column.is_numeric { "--:" } else { "---" }.into())
-            .collect();
-        let rows = [titles, rule]
-            .into_iter()
-            .chain(self.rows.iter().map(|row| row.iter().map(cell).collect()));
-        rows.map(|row: Vec<String>| format!("| {} |\n", row.join(" | ")))
-            .collect()
+            .map(|column| if column.is_numeric { "--:" } else { "---" });
+
+        let mut markdown = markdown_row(titles);
+        markdown += &markdown_row(alignments);
+        for row in &self.rows {
+            markdown += &markdown_row(row.iter().map(markdown_cell));
+        }
+        markdown
     }
 }
 
+fn markdown_row(mut cells: impl Iterator<Item = impl std::fmt::Display>) -> String {
+    format!("| {} |\n", cells.join(" | "))
+}
+
+fn markdown_cell(cell: &Cell) -> String {
+    match &cell.url {
+        Some(url) => format!("[{}]({})", markdown_text(&cell.text), markdown_url(url)),
+        None => markdown_prose(&cell.text),
+    }
+}
+
+/// Replaces line breaks and other control characters with spaces.
 pub fn one_line(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
-/// At most `most` characters.
-pub fn shortened(text: &str, most: usize) -> String {
-    text.char_indices()
-        .nth(most)
-        .map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+/// Cuts the text after `max_chars` characters, and marks the cut with `…`.
+pub fn shortened(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
 }
 
-/// Escapes text so that GitHub's Markdown finds no markup, table cell, tag, formula or mention in it.
+/// Escapes text so that GitHub finds no markup, table cell, tag, formula or mention in it.
 pub fn markdown_text(text: &str) -> String {
     let letters: Vec<char> = one_line(text).chars().collect();
-    let is_word = |at: Option<usize>| {
-        at.and_then(|at| letters.get(at))
-            .is_some_and(|letter| letter.is_alphanumeric())
-    };
     let mut escaped = String::new();
-    for (at, &letter) in letters.iter().enumerate() {
+    for (index, &letter) in letters.iter().enumerate() {
         match letter {
             '<' => escaped.push_str("&lt;"),
             '>' => escaped.push_str("&gt;"),
             '&' => escaped.push_str("&amp;"),
+            // A zero-width space keeps `@name` from mentioning someone.
             '@' => escaped.push_str("@&#8203;"),
-            '_' if is_word(at.checked_sub(1)) && is_word(Some(at + 1)) => escaped.push('_'),
+            // An underscore inside a word is not emphasis, and test names have many.
+            '_' if is_inside_word(&letters, index) => escaped.push('_'),
             '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' | '#' => {
-                escaped.extend(['\\', letter])
+                escaped.extend(['\\', letter]);
             }
             _ => escaped.push(letter),
         }
@@ -173,31 +202,51 @@ pub fn markdown_text(text: &str) -> String {
     escaped
 }
 
-/// Like [`markdown_text`], but a URL becomes a link, since escaping would break it.
-pub fn markdown_prose(text: &str) -> String {
-    let word = |word: &str| {
-        let (before, rest) = word.split_at(usize::from(word.starts_with('(')));
-        let closing = if rest.contains('(') { '.' } else { ')' };
-        let (url, after) =
-            rest.split_at(rest.trim_end_matches(['.', ',', ';', ':', closing]).len());
-        // A URL that was cut short would lead to the wrong page.
-        match (url.starts_with("https://") || url.starts_with("http://")) && !url.ends_with('…') {
-            true => format!("{before}<{}>{after}", markdown_url(url)),
-            false => markdown_text(word),
-        }
-    };
-    one_line(text).split(' ').map(word).join(" ")
+/// Returns true if the character at `index` has a letter or digit on both sides.
+fn is_inside_word(letters: &[char], index: usize) -> bool {
+    match (letters[..index].last(), letters.get(index + 1)) {
+        (Some(before), Some(after)) => before.is_alphanumeric() && after.is_alphanumeric(),
+        _ => false,
+    }
 }
 
+/// Like [`markdown_text`], but a URL becomes a link, since escaping would break it.
+pub fn markdown_prose(text: &str) -> String {
+    one_line(text).split(' ').map(markdown_word).join(" ")
+}
+
+/// Makes the word a link if it is a URL, perhaps with punctuation around it. Otherwise escapes it.
+fn markdown_word(word: &str) -> String {
+    let (before, rest) = match word.strip_prefix('(') {
+        Some(rest) => ("(", rest),
+        None => ("", word),
+    };
+    // A closing bracket belongs to the URL if the URL has an opening one.
+    let url = if rest.contains('(') {
+        rest.trim_end_matches(['.', ',', ';', ':'])
+    } else {
+        rest.trim_end_matches(['.', ',', ';', ':', ')'])
+    };
+    let after = &rest[url.len()..];
+
+    let is_url = url.starts_with("https://") || url.starts_with("http://");
+    // A URL that was cut short would lead to the wrong page.
+    if !is_url || url.ends_with('…') {
+        return markdown_text(word);
+    }
+    format!("{before}<{}>{after}", markdown_url(url))
+}
+
+/// Percent-encodes each character of a URL that could end a Markdown link or table cell.
 pub fn markdown_url(url: &str) -> String {
-    static UNSAFE: LazyLock<AsciiSet> = LazyLock::new(|| {
-        b":/?#&=%.-_~+,@"
-            .iter()
-            .fold(NON_ALPHANUMERIC.union(AsciiSet::EMPTY), |set, &safe| {
-                set.remove(safe)
-            })
+    static ENCODED: LazyLock<AsciiSet> = LazyLock::new(|| {
+        let mut encoded = NON_ALPHANUMERIC.union(AsciiSet::EMPTY);
+        for &safe in b":/?#&=%.-_~+,@" {
+            encoded = encoded.remove(safe);
+        }
+        encoded
     });
-    utf8_percent_encode(url, &UNSAFE).to_string()
+    utf8_percent_encode(url, &ENCODED).to_string()
 }
 
 #[cfg(test)]
@@ -224,10 +273,8 @@ mod tests {
             text: "j".into(),
             url: Some("https://a/b) c|d".into()),
         };
-        let table = Table::new(
-            ["Test", ">Job"],
-            [[cells!["a|b\n<img> [x](y) `c` _d_ test_ok\\"], vec![link]].concat()],
-        );
+        let mut table = Table::empty(["Test", ">Job"]);
+        table.push(cells!["a|b\n<img> [x](y) `c` _d_ test_ok\\", link]);
         let row =
             r"| a\|b &lt;img&gt; \[x\](y) \`c\` \_d\_ test_ok\\ | [j](https://a/b%29%20c%7Cd) |";
         assert_eq!(

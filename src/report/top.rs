@@ -1,12 +1,13 @@
-//! The head of a list that is too long to give whole.
+//! The first items of a list that is too long to give whole.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+/// The first items of a list, and the length of the whole list.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Top<T> {
     pub items: Vec<T>,
-    /// With those that are left out.
+    /// The number of items in the whole list, including those that are left out.
     pub total: usize,
 }
 
@@ -20,13 +21,15 @@ impl<T> Default for Top<T> {
 }
 
 impl<T> Top<T> {
-    pub fn of<'a, U>(all: &'a [U], most: usize, show: impl FnMut(&'a U) -> T) -> Self {
+    /// Converts the first `limit` items of the list.
+    pub fn of<'a, U>(list: &'a [U], limit: usize, convert: impl FnMut(&'a U) -> T) -> Self {
         Self {
-            items: all.iter().take(most).map(show).collect(),
-            total: all.len(),
+            items: list.iter().take(limit).map(convert).collect(),
+            total: list.len(),
         }
     }
 
+    /// Returns true if no item is left out.
     pub fn is_whole(&self) -> bool {
         self.items.len() == self.total
     }

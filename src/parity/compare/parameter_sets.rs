@@ -103,7 +103,7 @@ impl ParameterSets {
     }
 }
 
-/// Removes the parameters from a class name: CuPy's `TestX_param_2_{…}` or googletest's `Typed/1`.
+/// Removes a class's parameters, as in CuPy's `TestX_param_2_{…}` or googletest's `Typed/1`.
 pub fn class_stem(class: &str) -> &str {
     let class = match class.split_once("_param_") {
         Some((stem, _)) => stem,
