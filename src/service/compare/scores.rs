@@ -45,9 +45,10 @@ impl Comparisons {
         let mut missing = Vec::new();
         let mut missing_positions = Vec::new();
         for (position, pairing) in pairings.iter().enumerate() {
-            let scores = self.indexed_scores(pairing);
+            let todays_key = self.project.inputs_key(pairing);
+            let scores = self.indexed_scores(pairing, &todays_key);
             if scores.is_none() {
-                missing.push((pairing, self.required_key(pairing)));
+                missing.push((pairing, required_key(pairing, todays_key)));
                 missing_positions.push(position);
             }
             known.push(scores);
@@ -62,7 +63,7 @@ impl Comparisons {
             let pairing = &pairings[position];
             let scores = Arc::new(row.scores);
             let key = if pairing.has_pruned_side() {
-                self.key_of_pruned(pairing, &row.key)
+                key_of_pruned(&self.project.inputs_key(pairing), &row.key)
             } else {
                 row.key.clone()
             };
@@ -147,37 +148,18 @@ impl Comparisons {
         }
     }
 
-    /// Returns the key that a stored row must have. A pruned pair cannot be scored again, so its
-    /// row is good under any key.
-    fn required_key(&self, pairing: &Pairing) -> Option<PairKey> {
-        if pairing.has_pruned_side() {
-            return None;
-        }
-        Some(self.project.inputs_key(pairing))
-    }
-
     /// Returns the scores that this server has in its index.
-    fn indexed_scores(&self, pairing: &Pairing) -> Option<KeyedScores> {
+    fn indexed_scores(&self, pairing: &Pairing, todays_key: &PairKey) -> Option<KeyedScores> {
         let index = &self.project.cache.scores;
         if pairing.has_pruned_side() {
             let (stored_key, scores) = index.get_final(pairing)?;
-            let key = self.key_of_pruned(pairing, &stored_key);
+            let key = key_of_pruned(todays_key, &stored_key);
             Some(KeyedScores { key, scores })
         } else {
-            let key = self.project.inputs_key(pairing);
-            let scores = index.get(pairing, &key)?;
+            let scores = index.get(pairing, todays_key)?;
+            let key = todays_key.clone();
             Some(KeyedScores { key, scores })
         }
-    }
-
-    /// Returns [`KeyedScores::key`] for a pruned pair whose row has `stored_key`.
-    fn key_of_pruned(&self, pairing: &Pairing, stored_key: &PairKey) -> PairKey {
-        let todays_key = self.project.inputs_key(pairing);
-        // Pruning alone changes no key, so that it makes no stored gap ages out of date.
-        if todays_key == *stored_key {
-            return todays_key;
-        }
-        PairKey(format!("{} {}", todays_key.0, stored_key.0))
     }
 
     /// Does the steps of [`Self::scored`] that follow a miss in the cache.
@@ -210,7 +192,7 @@ impl Comparisons {
     }
 
     async fn read_with_breakdown(&self, pairing: &Pairing) -> Result<Option<Scored>> {
-        let key = self.required_key(pairing);
+        let key = required_key(pairing, self.project.inputs_key(pairing));
         let mut db = self.service.connection().await?;
         let row = store::comparisons::get(&mut db, pairing, key.as_ref()).await?;
         drop(db);
@@ -261,4 +243,22 @@ impl Comparisons {
         };
         Ok(store::comparisons::put(db, pairing, &key, &as_of, scores, packed_breakdown).await?)
     }
+}
+
+/// Returns the key that a stored row must have. A pruned pair cannot be scored again, so its row is
+/// good under any key.
+fn required_key(pairing: &Pairing, todays_key: PairKey) -> Option<PairKey> {
+    if pairing.has_pruned_side() {
+        return None;
+    }
+    Some(todays_key)
+}
+
+/// Returns [`KeyedScores::key`] for a pruned pair whose row has `stored_key`.
+fn key_of_pruned(todays_key: &PairKey, stored_key: &PairKey) -> PairKey {
+    // Pruning alone changes no key, so that it makes no stored gap ages out of date.
+    if todays_key == stored_key {
+        return todays_key.clone();
+    }
+    PairKey(format!("{} {}", todays_key.0, stored_key.0))
 }

@@ -11,8 +11,11 @@ use crate::service::state::{BuiltLine, LineKey};
 use crate::service::{Comparisons, History, Result};
 
 /// Scores are looked up in growing batches, so that a line which is far from ready costs one small
-/// query. A page cannot afford to score a whole first batch, so it never reads a second in vain.
+/// query. The first batch has more runs than a page can afford to score, so that it is enough to
+/// decide on.
 const FIRST_BATCH: usize = 64;
+/// A request that is pending already has nothing to decide.
+const FIRST_BATCH_IF_PENDING: usize = 32;
 const BATCH_GROWTH: usize = 8;
 
 /// A trend line while it is being read.
@@ -103,7 +106,11 @@ impl History {
         let mut unread = runs.rev();
         let mut draft = Draft::default();
 
-        let mut batch_size = FIRST_BATCH;
+        let mut batch_size = if self.is_pending() {
+            FIRST_BATCH_IF_PENDING
+        } else {
+            FIRST_BATCH
+        };
         loop {
             let pairings = unread.by_ref().filter_map(|run| timeline.pair(run));
             let batch: Vec<_> = pairings.take(batch_size).collect();
