@@ -31,11 +31,8 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0 # The first release is built from history.
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: scripts/checks/cargo-install
-      - run: scripts/checks/first-release
 
   draft:
     if: github.ref_type == 'tag'
