@@ -6,21 +6,29 @@ use std::time::SystemTime;
 
 use time::OffsetDateTime;
 
+/// Tells the time. The default is the system's clock.
 #[derive(Clone, Default)]
-pub struct Clock(Option<Arc<Path>>);
+pub struct Clock {
+    /// A file whose modification time stands in for the time, so that a test can move the clock
+    /// while onpar runs.
+    test_file: Option<Arc<Path>>,
+}
 
 impl Clock {
-    /// The system's clock, unless a test names a file in `ONPAR_TEST_CLOCK`. The time is then that file's
-    /// modification time, which the test can move while onpar runs.
+    /// Returns the system's clock, unless a test names a file in `ONPAR_TEST_CLOCK`.
     pub fn from_environment() -> Self {
-        Self(std::env::var_os("ONPAR_TEST_CLOCK").map(|file| Path::new(&file).into()))
+        let path = std::env::var_os("ONPAR_TEST_CLOCK");
+        Self {
+            test_file: path.map(|path| Path::new(&path).into()),
+        }
     }
 
     pub fn now(&self) -> OffsetDateTime {
-        let of_file = self
-            .0
-            .as_ref()
-            .and_then(|file| file.metadata().ok()?.modified().ok());
-        of_file.unwrap_or_else(SystemTime::now).into()
+        self.test_time().unwrap_or_else(SystemTime::now).into()
+    }
+
+    fn test_time(&self) -> Option<SystemTime> {
+        let metadata = self.test_file.as_ref()?.metadata().ok()?;
+        metadata.modified().ok()
     }
 }

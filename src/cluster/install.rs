@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 
 const FOLDER_VARIABLE: &str = "ONPAR_POSTGRES_BIN";
 const MIN_VERSION: u32 = 14;
+/// Globs for the folders in which Linux distributions and Homebrew install the binaries.
 const INSTALL_FOLDERS: [&str; 5] = [
     "/usr/lib/postgresql/*/bin",
     "/usr/lib/postgresql*/bin",
@@ -15,60 +16,81 @@ const INSTALL_FOLDERS: [&str; 5] = [
     "/usr/local/opt/postgresql*/bin",
 ];
 
-/// The folder of the binaries that match the data's major version. Without data, the newest version wins.
+/// Returns the folder of the binaries of the major version that wrote the data.
+///
+/// If there is no data yet, it returns the folder of the newest version.
 pub fn find(data_version: Option<&str>) -> Result<PathBuf> {
-    let setting = std::env::var_os(FOLDER_VARIABLE)
-        .filter(|folder| !folder.is_empty())
-        .map(PathBuf::from);
-    let folders = setting
-        .clone()
-        .map_or_else(default_folders, |folder| vec![folder]);
-    let found = folders
-        .into_iter()
-        .filter_map(|folder| Some((major_version(&folder)?, folder)));
-    let fits = |version: u32| {
-        data_version.map_or(version >= MIN_VERSION, |wanted| {
-            wanted == version.to_string()
-        })
+    let configured_folder = super::path_from_env(FOLDER_VARIABLE);
+    let folders = match &configured_folder {
+        Some(folder) => vec![folder.clone()],
+        None => default_folders(),
     };
-    if let Some((_, folder)) = found
-        .filter(|(version, _)| fits(*version))
-        .max_by_key(|(version, _)| *version)
-    {
-        return Ok(std::path::absolute(folder)?);
+
+    let mut usable = Vec::new();
+    for folder in folders {
+        if let Some(version) = major_version(&folder)
+            && is_usable(version, data_version)
+        {
+            usable.push((version, folder));
+        }
     }
-    let wanted = data_version.map_or(format!("{MIN_VERSION} or later"), |version| {
-        format!("{version}, which wrote this data")
-    });
-    let place = setting
-        .map(|folder| format!(" in {}", folder.display()))
-        .unwrap_or_default();
-    bail!(
+
+    match usable.into_iter().max_by_key(|(version, _)| *version) {
+        Some((_, folder)) => Ok(std::path::absolute(folder)?),
+        None => Err(not_found(data_version, configured_folder.as_deref())),
+    }
+}
+
+fn is_usable(version: u32, data_version: Option<&str>) -> bool {
+    match data_version {
+        Some(data_version) => version.to_string() == data_version,
+        None => version >= MIN_VERSION,
+    }
+}
+
+/// Returns an error that says which version is needed, and how to install it.
+fn not_found(data_version: Option<&str>, configured_folder: Option<&Path>) -> anyhow::Error {
+    let wanted = match data_version {
+        Some(version) => format!("{version}, which wrote this data"),
+        None => format!("{MIN_VERSION} or later"),
+    };
+    let place = match configured_folder {
+        Some(folder) => format!(" in {}", folder.display()),
+        None => String::new(),
+    };
+    anyhow!(
         "found no server binaries{place} of Postgres {wanted}. Install them with one of\n  \
-         sudo apt-get install postgresql\n  sudo dnf install postgresql-server\n  brew install postgresql\n\
+         sudo apt-get install postgresql\n  \
+         sudo dnf install postgresql-server\n  \
+         brew install postgresql\n\
          or name their folder in {FOLDER_VARIABLE}, or use a running Postgres with DATABASE_URL"
     )
 }
 
+/// Returns the folders on the `PATH`, and then the usual install folders that exist.
 fn default_folders() -> Vec<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let installs = INSTALL_FOLDERS
-        .into_iter()
-        .flat_map(glob::glob)
-        .flatten()
-        .flatten();
-    std::env::split_paths(&path).chain(installs).collect()
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    let mut folders: Vec<PathBuf> = std::env::split_paths(&search_path).collect();
+    for pattern in INSTALL_FOLDERS {
+        if let Ok(matches) = glob::glob(pattern) {
+            folders.extend(matches.filter_map(Result::ok));
+        }
+    }
+    folders
 }
 
+/// Returns the major version of the Postgres in a folder, if it has both `initdb` and `postgres`.
 fn major_version(folder: &Path) -> Option<u32> {
-    std::fs::metadata(folder.join("initdb")).ok()?;
+    if !folder.join("initdb").exists() {
+        return None;
+    }
     let output = Command::new(folder.join("postgres"))
         .arg("--version")
         .output()
-        .ok()?
-        .stdout;
-    str::from_utf8(&output)
-        .ok()?
-        .split(|letter: char| !letter.is_ascii_digit())
+        .ok()?;
+
+    // It is the first number in a line such as "postgres (PostgreSQL) 16.4".
+    let line = str::from_utf8(&output.stdout).ok()?;
+    line.split(|letter: char| !letter.is_ascii_digit())
         .find_map(|digits| digits.parse().ok())
 }

@@ -1,4 +1,6 @@
-//! A private Postgres, run from the installed server binaries and reached through a unix socket only.
+//! A private Postgres, which runs from the installed server binaries.
+//!
+//! It listens on a unix socket only.
 
 mod install;
 mod owner;
@@ -17,64 +19,66 @@ pub use self::supervisor::{PORT, running_socket};
 
 pub const USER: &str = "onpar";
 pub const DATABASE: &str = "postgres";
+const SYSTEM_FOLDER: &str = "/var/lib/onpar";
 
-/// Stops Postgres when dropped.
+/// A running private Postgres, which stops when this is dropped.
 pub struct Cluster {
-    // Dropped in this order.
+    // Fields are dropped in this order: Postgres stops before its socket and the lock go.
     _supervisor: Supervisor,
+    /// The folder that holds the socket.
     pub socket: TempDir,
     _lock: File,
 }
 
-/// For root this is outside its home, which Postgres' user cannot enter.
+/// Returns the data folder to use when the user names none.
 pub fn default_folder() -> PathBuf {
-    let shared = std::env::var_os("XDG_DATA_HOME")
-        .filter(|path| !path.is_empty())
-        .map(PathBuf::from);
-    match shared.or_else(|| Some(std::env::home_dir()?.join(".local/share"))) {
-        Some(shared) if !geteuid().is_root() => shared.join("onpar"),
-        _ => "/var/lib/onpar".into(),
+    // Postgres runs as another user then, who cannot enter root's home.
+    if geteuid().is_root() {
+        return SYSTEM_FOLDER.into();
+    }
+    if let Some(data_home) = path_from_env("XDG_DATA_HOME") {
+        return data_home.join("onpar");
+    }
+    match std::env::home_dir() {
+        Some(home) => home.join(".local/share/onpar"),
+        None => SYSTEM_FOLDER.into(),
     }
 }
 
+/// Returns the path in an environment variable. An empty variable counts as unset.
+fn path_from_env(name: &str) -> Option<PathBuf> {
+    let value = std::env::var_os(name)?;
+    if value.is_empty() {
+        return None;
+    }
+    Some(value.into())
+}
+
 impl Cluster {
-    /// Blocks until Postgres is ready, which may take a long time after a crash.
+    /// Starts Postgres on the data in `folder`, which is created if need be.
+    ///
+    /// It blocks until Postgres is ready, which may take a long time after a crash.
     pub fn start(folder: &Path) -> Result<Self> {
         fs::create_dir_all(folder)
             .with_context(|| format!("cannot create the data folder {}", folder.display()))?;
         let folder = folder.canonicalize()?;
-        let place = folder.display();
-        let lock = File::create(folder.join("lock"))
-            .with_context(|| format!("cannot write in {place}"))?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                bail!("another onpar is using {place}; stop it, or give another --data-dir")
-            }
-            locked => locked?,
-        }
+        let lock = lock_folder(&folder)?;
+
         let data = folder.join("postgres");
-        let owner = Owner::of(&data);
-        let version = fs::read_to_string(data.join("PG_VERSION")).ok();
-        let binaries = install::find(version.as_deref().map(str::trim))?;
+        let owner = Owner::for_data(&data);
+        let data_version = fs::read_to_string(data.join("PG_VERSION")).ok();
+        let binaries = install::find(data_version.as_deref().map(str::trim))?;
         ensure!(
-            owner
-                .command("sh")
-                .args(["-c", "cd \"$0\" 2>/dev/null"])
-                .arg(&folder)
-                .status()?
-                .success(),
-            "Postgres cannot run as root, and its own user cannot reach {place}; choose a --data-dir whose parent folders \
-             others may enter, such as /var/lib/onpar"
+            owner.can_enter(&folder)?,
+            "Postgres cannot run as root, and its own user cannot reach {}; \
+             choose a --data-dir whose parent folders others may enter, such as {SYSTEM_FOLDER}",
+            folder.display()
         );
-        if version.is_none() {
-            initialise(&binaries, owner, &data)?;
+        if data_version.is_none() {
+            create_data(&binaries, owner, &data)?;
         }
-        // A socket's path is limited to 107 bytes, so it is not in the data folder.
-        let socket = tempfile::Builder::new()
-            .prefix("onpar-")
-            .tempdir_in("/tmp")
-            .or_else(|_| tempfile::tempdir())?;
-        owner.take_ownership(socket.path())?;
+
+        let socket = create_socket_folder(owner)?;
         let supervisor = Supervisor::start(Launcher {
             binaries,
             owner,
@@ -89,35 +93,57 @@ impl Cluster {
     }
 }
 
-/// Runs initdb in a folder that is then renamed, so that an interrupted first start leaves no partial data.
-fn initialise(binaries: &Path, owner: Owner, data: &Path) -> Result<()> {
-    let fresh = data.with_extension("new");
-    if fresh.exists() {
-        fs::remove_dir_all(&fresh)?;
+/// Keeps any other onpar out of the folder for as long as the returned file is open.
+fn lock_folder(folder: &Path) -> Result<File> {
+    let lock = File::create(folder.join("lock"))
+        .with_context(|| format!("cannot write in {}", folder.display()))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::WouldBlock) => bail!(
+            "another onpar is using {}; stop it, or give another --data-dir",
+            folder.display()
+        ),
+        Err(error) => Err(error.into()),
     }
-    fs::create_dir(&fresh)?;
-    owner.take_ownership(&fresh)?;
-    let flags = [
-        "--username",
-        USER,
-        "--auth=trust",
-        "--encoding=UTF8",
-        "--locale=C",
-        "--data-checksums",
-        "--pgdata",
-    ];
-    let done = owner
+}
+
+/// A socket's path is limited to 107 bytes, so it gets a short folder outside the data folder.
+fn create_socket_folder(owner: Owner) -> Result<TempDir> {
+    let folder = tempfile::Builder::new()
+        .prefix("onpar-")
+        .tempdir_in("/tmp")
+        .or_else(|_| tempfile::tempdir())?;
+    owner.take_ownership(folder.path())?;
+    Ok(folder)
+}
+
+/// Creates an empty database at `data`.
+///
+/// `initdb` runs in a folder that is renamed afterwards, so that an interrupted first start
+/// leaves no partial data.
+fn create_data(binaries: &Path, owner: Owner, data: &Path) -> Result<()> {
+    let staging = data.with_extension("new");
+    if staging.exists() {
+        fs::remove_dir_all(&staging)?;
+    }
+    fs::create_dir(&staging)?;
+    owner.take_ownership(&staging)?;
+
+    let output = owner
         .command(binaries.join("initdb"))
-        .args(flags)
-        .arg(&fresh)
+        .args(["--username", USER, "--auth=trust"])
+        .args(["--encoding=UTF8", "--locale=C", "--data-checksums"])
+        .arg("--pgdata")
+        .arg(&staging)
         .output()
         .context("cannot run initdb")?;
     ensure!(
-        done.status.success(),
+        output.status.success(),
         "initdb failed: {}",
-        String::from_utf8_lossy(&done.stderr).trim()
+        String::from_utf8_lossy(&output.stderr).trim()
     );
-    fs::rename(&fresh, data).with_context(|| {
+
+    fs::rename(&staging, data).with_context(|| {
         format!(
             "{} is in the way, and holds no Postgres data",
             data.display()
