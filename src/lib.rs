@@ -10,6 +10,7 @@ mod clock;
 #[cfg(feature = "server")]
 mod cluster;
 mod formats;
+mod http_client;
 #[cfg(feature = "server")]
 mod notify;
 mod parity;

@@ -1,110 +1,74 @@
 //! Signs and posts JSON.
 
-use std::time::Duration;
-
-use time::OffsetDateTime;
-use time::format_description::well_known::Rfc2822;
-use ureq::Agent;
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::http::{HeaderMap, HeaderValue, Response, StatusCode};
 use ureq::unversioned::transport::DefaultConnector;
+use ureq::{Agent, Body};
 
 use super::{Guard, NotSent, TIMEOUT};
 use crate::clock::Clock;
+use crate::http_client::{agent_config, retry_after};
 
-/// The headers of Standard Webhooks. Receivers hold the time against their own clocks, so it is the real one.
-pub fn signature(
+/// Returns the three headers with which the Standard Webhooks scheme signs a body.
+pub fn signature_headers(
     secret: &str,
-    id: &str,
+    message_id: &str,
     body: &[u8],
-) -> Result<[(&'static str, String); 3], NotSent> {
-    let now = Clock::default().now().unix_timestamp();
-    let signed =
-        standardwebhooks::Webhook::new(secret).and_then(|webhook| webhook.sign(id, now, body));
-    Ok([
-        ("webhook-id", id.into()),
-        ("webhook-timestamp", now.to_string()),
-        ("webhook-signature", signed.map_err(NotSent::because)?),
-    ])
+) -> Result<HeaderMap, NotSent> {
+    // Receivers compare the timestamp with their own clocks, so a test's clock must not set it.
+    let timestamp = Clock::default().now().unix_timestamp();
+    let webhook = standardwebhooks::Webhook::new(secret).map_err(NotSent::because)?;
+    let signature = webhook
+        .sign(message_id, timestamp, body)
+        .map_err(NotSent::because)?;
+
+    let mut headers = HeaderMap::new();
+    headers.insert("webhook-id", header_value(message_id)?);
+    headers.insert("webhook-timestamp", HeaderValue::from(timestamp));
+    headers.insert("webhook-signature", header_value(&signature)?);
+    Ok(headers)
 }
 
-/// Uses no proxy and follows no redirect, since either would take it past the guard.
-pub fn post(
-    guard: &Guard,
-    url: &str,
-    headers: &[(&str, String)],
-    body: &[u8],
-) -> Result<(), NotSent> {
-    let config = Agent::config_builder()
-        .http_status_as_error(false)
-        .max_redirects(0)
+fn header_value(text: &str) -> Result<HeaderValue, NotSent> {
+    HeaderValue::from_str(text).map_err(NotSent::because)
+}
+
+/// Posts JSON to a URL, if the guard allows the address that its host resolves to.
+pub fn post(guard: &Guard, url: &str, headers: &HeaderMap, body: &[u8]) -> Result<(), NotSent> {
+    // A proxy or a redirect would take the request past the guard.
+    let config = agent_config()
         .proxy(None)
-        .user_agent(concat!("onpar/", env!("CARGO_PKG_VERSION")))
-        .tls_config(
-            TlsConfig::builder()
-                .root_certs(RootCerts::PlatformVerifier)
-                .build(),
-        )
-        .timeout_global(Some(TIMEOUT));
-    let request = Agent::with_parts(config.build(), DefaultConnector::new(), guard.clone())
-        .post(url)
-        .content_type("application/json");
-    let request = headers.iter().fold(request, |request, (name, value)| {
-        request.header(*name, value)
-    });
-    let response = request
-        .send(body)
-        .map_err(|error| NotSent::because(error.to_string().replace(url, "the address")))?;
-    let status = response.status();
-    if status.is_success() {
-        return Ok(());
+        .max_redirects(0)
+        .timeout_global(Some(TIMEOUT))
+        .build();
+    let agent = Agent::with_parts(config, DefaultConnector::new(), guard.clone());
+
+    let mut request = agent.post(url).content_type("application/json");
+    for (name, value) in headers {
+        request = request.header(name, value);
     }
-    let advice = if status.is_redirection() {
-        "; redirects are not followed"
-    } else {
-        ""
-    };
-    let retry_after = response
-        .headers()
-        .get("retry-after")
-        .and_then(|value| value.to_str().ok());
-    Err(NotSent {
-        cause: format!("the receiver answered {status}{advice}"),
-        is_final: matches!(status.as_u16(), 410 | 413),
-        retry_after: retry_after.and_then(|text| wait(text, Clock::default().now())),
-    })
+
+    match request.send(body) {
+        Ok(response) if response.status().is_success() => Ok(()),
+        Ok(response) => Err(refusal(&response)),
+        Err(error) => {
+            // The URL is a secret, and some of ureq's errors quote it.
+            let cause = error.to_string().replace(url, "the address");
+            Err(NotSent::because(cause))
+        }
+    }
 }
 
-/// `Retry-After` gives seconds or a date.
-fn wait(text: &str, now: OffsetDateTime) -> Option<Duration> {
-    let until = || {
-        (OffsetDateTime::parse(text, &Rfc2822).ok()? - now)
-            .try_into()
-            .ok()
-    };
-    text.trim()
-        .parse()
-        .ok()
-        .map(Duration::from_secs)
-        .or_else(until)
-}
+/// Describes a response whose status is not a success.
+fn refusal(response: &Response<Body>) -> NotSent {
+    let status = response.status();
+    let mut cause = format!("the receiver answered {status}");
+    if status.is_redirection() {
+        cause.push_str("; redirects are not followed");
+    }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_wait_is_given_in_seconds_or_as_a_date() {
-        let now = time::macros::datetime!(2026-01-05 06:00 UTC);
-        let waits = [
-            "90",
-            "Mon, 05 Jan 2026 06:01:30 GMT",
-            "Mon, 05 Jan 2026 05:00:00 GMT",
-            "soon",
-        ]
-        .map(|text| wait(text, now));
-        assert_eq!(
-            waits.map(|wait| wait.map(|wait| wait.as_secs())),
-            [Some(90), Some(90), None, None]
-        );
+    NotSent {
+        cause,
+        is_final: matches!(status, StatusCode::GONE | StatusCode::PAYLOAD_TOO_LARGE),
+        retry_after: retry_after(response.headers(), Clock::default().now().into()),
     }
 }

@@ -11,8 +11,8 @@ use openidconnect::{
     PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope, TokenResponse, UserInfoClaims,
 };
 use serde::{Deserialize, Serialize};
-use ureq::tls::{RootCerts, TlsConfig};
 
+use crate::http_client::agent_config;
 use crate::service::{Error, Person, Result};
 
 type Client = CoreClient<
@@ -50,14 +50,7 @@ struct Groups {
 impl AdditionalClaims for Groups {}
 
 fn fetch(request: HttpRequest) -> std::result::Result<HttpResponse, ureq::Error> {
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .build();
-    let config = ureq::Agent::config_builder()
-        .http_status_as_error(false)
-        .max_redirects(0)
-        .tls_config(tls);
-    let (head, mut body) = config
+    let (head, mut body) = agent_config()
         .timeout_global(Some(Duration::from_secs(10)))
         .build()
         .new_agent()

@@ -10,6 +10,7 @@ use tokio::sync::Mutex;
 
 use super::PublicUrl;
 use crate::clock::Clock;
+use crate::http_client::agent_config;
 use crate::service::{Error, Result};
 
 const KEYS_LAST: Duration = Duration::from_secs(3600);
@@ -17,6 +18,7 @@ const KEYS_LAST: Duration = Duration::from_secs(3600);
 const KEYS_LAST_IN_OUTAGE: Duration = Duration::from_hours(24);
 /// An unknown key may be a new one, but must not let anyone make the server hammer the issuer.
 const LEAST_BETWEEN_FETCHES: Duration = Duration::from_secs(30);
+const MAX_REDIRECTS: u32 = 10;
 
 pub struct Verifier {
     issuer: String,
@@ -122,12 +124,10 @@ fn fetch_keys(issuer: &str) -> std::result::Result<JwkSet, ureq::Error> {
     struct Discovery {
         jwks_uri: String,
     }
-    let tls = ureq::tls::TlsConfig::builder()
-        .root_certs(ureq::tls::RootCerts::PlatformVerifier)
-        .build();
-    let agent = ureq::Agent::config_builder()
+    let agent = agent_config()
+        .http_status_as_error(true)
+        .max_redirects(MAX_REDIRECTS)
         .timeout_global(Some(Duration::from_secs(10)))
-        .tls_config(tls)
         .build()
         .new_agent();
     let discovery: Discovery = agent
