@@ -1,12 +1,15 @@
 //! The subcommands. Results go to standard output; progress and warnings to standard error.
 
+mod cell;
 mod ci;
 mod client;
 mod commands;
+mod environment;
 mod files;
 mod offline;
 mod offline_query;
 mod output;
+mod pack;
 mod remote;
 #[cfg_attr(not(feature = "server"), path = "no_server.rs")]
 mod server;
@@ -16,9 +19,10 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::commands::{
-    compare, gate, inspect, ledger, project, release, report, rules, run, skips, subscription,
-    support, token, upload,
+    compare, gate, inspect, ledger, project, prune, release, report, rules, run, skips,
+    subscription, summary, support, token, upload,
 };
+use self::environment::ignore_empty_variables;
 use crate::clock::Clock;
 
 const EXAMPLES: &str = "Examples:
@@ -27,6 +31,10 @@ const EXAMPLES: &str = "Examples:
   onpar compare cuda.xml rocm.xml
 
 Exit codes: 0 done, 1 a gate failed, 2 bad input or usage, 3 the server could not be reached.";
+
+const EXIT_GATE_FAILED: u8 = 1;
+const EXIT_BAD_INPUT: u8 = 2;
+const EXIT_UNREACHABLE: u8 = 3;
 
 #[derive(Parser)]
 #[command(name = "onpar", version, about, after_help = EXAMPLES, max_term_width = 110)]
@@ -43,7 +51,7 @@ enum Command {
     Inspect(inspect::Inspect),
     Compare(compare::Compare),
     Gate(gate::Gate),
-    Summary(run::Summary),
+    Summary(summary::Summary),
     Support(support::Support),
     Report(report::Report),
     /// Check, preview, push and pull the rules file
@@ -91,14 +99,13 @@ enum Command {
         after_help = "Example:\n  onpar subscription add email math@example.com --project torch"
     )]
     Subscription(subscription::Command),
-    Prune(project::Prune),
+    Prune(prune::Prune),
     /// Check that the server and its database answer
     #[command(after_help = "Example:\n  onpar health --url https://onpar.example.com")]
     Health(client::Server),
     /// Print completions for a shell
-    #[command(
-        after_help = "Example:\n  onpar completions bash > ~/.local/share/bash-completion/completions/onpar"
-    )]
+    #[command(after_help = "Example:\n  onpar completions bash > \
+                      ~/.local/share/bash-completion/completions/onpar")]
     Completions {
         shell: clap_complete::Shell,
     },
@@ -124,54 +131,47 @@ impl Command {
             Self::Project(command) => command.run(),
             Self::Token(command) => command.run(),
             Self::Prune(command) => command.run(),
-            Self::Health(server) => server.check_health().and_then(|()| output::print("ok")),
-            Self::Completions { shell } => {
-                let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Cli::command(), "onpar", &mut script);
-                output::write_out(|out| out.write_all(&script))
+            Self::Health(server) => {
+                server.check_health()?;
+                output::print("ok")
             }
+            Self::Completions { shell } => print_completions(shell),
         }
     }
 }
 
-/// Treats an empty variable as unset, since CI systems leave unused variables empty.
-fn without_empty_variables(command: clap::Command) -> clap::Command {
-    let is_empty =
-        |name: &std::ffi::OsStr| std::env::var_os(name).is_some_and(|value| value.is_empty());
-    let flag = |flag: clap::Arg| {
-        if flag.get_env().is_some_and(is_empty) {
-            flag.env(None)
-        } else {
-            flag
-        }
-    };
-    command
-        .mut_args(flag)
-        .mut_subcommands(without_empty_variables)
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // clap panics if a write fails, as on a closed pipe, so it writes to memory.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "onpar", &mut script);
+    output::write_out(|out| out.write_all(&script))
 }
 
+/// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
-    let cli = Cli::from_arg_matches(&without_empty_variables(Cli::command()).get_matches());
-    let Err(error) = cli
-        .unwrap_or_else(|error| error.exit())
-        .command
-        .run(Clock::from_environment())
-    else {
+    let matches = ignore_empty_variables(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+
+    let Err(error) = cli.command.run(Clock::from_environment()) else {
         return ExitCode::SUCCESS;
     };
+    // The gate has printed its objections already.
     if error.is::<gate::Failed>() {
-        return ExitCode::from(1);
+        return ExitCode::from(EXIT_GATE_FAILED);
     }
+
     eprintln!("error: {error:#}");
-    ExitCode::from(if error.is::<client::Unreachable>() {
-        3
+    if error.is::<client::Unreachable>() {
+        ExitCode::from(EXIT_UNREACHABLE)
     } else {
-        2
-    })
+        ExitCode::from(EXIT_BAD_INPUT)
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use regex::regex;
+
     use super::*;
 
     #[test]
@@ -179,29 +179,41 @@ mod tests {
         Cli::command().debug_assert();
     }
 
-    fn assert_has_examples(command: &clap::Command, path: &str) {
-        let help = command
-            .get_after_help()
-            .map(ToString::to_string)
-            .unwrap_or_default();
-        let examples = regex::regex!(r"(?m)^  (?:\S*=\S* |export \w+=\$\()?(onpar [^>)\n]*)")
-            .captures_iter(&help);
-        let examples: Vec<_> = examples.map(|found| found[1].to_owned()).collect();
+    /// Returns the `onpar` commands in a help text, without the shell syntax around them.
+    fn examples_in(help: &str) -> Vec<String> {
+        regex!(r"(?m)^  (?:\S*=\S* |export \w+=\$\()?(onpar [^>)\n]*)")
+            .captures_iter(help)
+            .map(|captures| captures[1].to_owned())
+            .collect()
+    }
+
+    /// Splits a command into words, as a shell would.
+    fn shell_words(line: &str) -> impl Iterator<Item = &str> {
+        regex!(r#"'[^']*'|"[^"]*"|\S+"#)
+            .find_iter(line)
+            .map(|word| word.as_str().trim_matches(['\'', '"']))
+    }
+
+    fn assert_has_examples(command: &clap::Command, full_name: &str) {
+        let help = command.get_after_help().cloned().unwrap_or_default();
+        let examples = examples_in(&help.to_string());
         assert!(
-            examples.iter().any(|example| example.starts_with(path)),
-            "`{path} --help` has no example"
+            examples
+                .iter()
+                .any(|example| example.starts_with(full_name)),
+            "`{full_name} --help` has no example"
         );
+
         for example in examples {
-            let words = regex::regex!(r#"'[^']*'|"[^"]*"|\S+"#).find_iter(&example);
-            if let Err(error) =
-                Cli::try_parse_from(words.map(|word| word.as_str().trim_matches(['\'', '"'])))
-            {
+            if let Err(error) = Cli::try_parse_from(shell_words(&example)) {
                 panic!("{example}: {error}");
             }
         }
-        command
-            .get_subcommands()
-            .for_each(|below| assert_has_examples(below, &format!("{path} {}", below.get_name())));
+
+        for subcommand in command.get_subcommands() {
+            let full_name = format!("{full_name} {}", subcommand.get_name());
+            assert_has_examples(subcommand, &full_name);
+        }
     }
 
     #[test]

@@ -1,4 +1,6 @@
-//! Takes the place of `server` in a build without that feature.
+//! Takes the place of the module `server` in a build without that feature.
+//!
+//! Its one command accepts any arguments, and says how to get the real ones.
 
 use crate::clock::Clock;
 
@@ -13,7 +15,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, _: Clock) -> anyhow::Result<()> {
+    pub fn run(self, _clock: Clock) -> anyhow::Result<()> {
         anyhow::bail!(
             "this onpar is the client alone, without `serve`, `backup` and `restore`; \
              for those, install the package `onpar`, or build it without --no-default-features"

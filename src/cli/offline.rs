@@ -4,32 +4,27 @@ use std::path::PathBuf;
 use std::slice::from_ref;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use time::{Date, OffsetDateTime};
 
-use super::client::env_var;
 use super::files::{self, Interpretation, ReadOptions, RunFiles};
-use super::output::warn;
+use super::output::{warn, warn_each};
 use crate::formats::{Selection, skips};
 use crate::parity::display::first_few;
 use crate::parity::ledger::annotations::{Annotations, PushedList};
 use crate::parity::ledger::skip_lists::unmapped_words;
 use crate::parity::support::patterns;
 use crate::parity::{
-    Breakdown, Catalog, ExplainedGap, Explainer, Messages, Pair, Partial, Platform, RenamedCatalog,
-    Results, Role, Rules, RunSummary, Scored, ScoringRules, Stamp, Tags, Tally,
+    Breakdown, Catalog, ExplainedGap, Explainer, Messages, Pair, Part, Partial, Platform,
+    RenamedCatalog, Results, Role, Rules, RunSummary, Scored, ScoringRules, Stamp, Tags, Tally,
 };
 use crate::report::ledger::{Analysis, GapEntry};
 use crate::report::{Comparison, Side, Study};
 
-pub fn platform_from_env() -> Result<Option<Platform>> {
-    env_var("ONPAR_PLATFORM")
-        .map(|name| name.parse().map_err(|why| anyhow!("ONPAR_PLATFORM: {why}")))
-        .transpose()
-}
+const MAX_WORDS_IN_WARNING: usize = 8;
 
-/// Silently ignoring a rule would give a wrong number.
+/// Warns if some rules cannot apply, since silently ignoring a rule would give a wrong number.
 pub fn warn_if_rules_need_platform(rules: &Rules, platform: Option<&Platform>) {
     if platform.is_none() && rules.names_platforms() {
         warn("some rules name platforms, and apply only with --platform");
@@ -37,26 +32,29 @@ pub fn warn_if_rules_need_platform(rules: &Rules, platform: Option<&Platform>) {
 }
 
 /// Reads a skip list as though it had just been pushed to a project with these platforms.
-pub fn skip_list(
+pub fn read_skip_list(
     path: &PathBuf,
     platforms: &[Platform],
     rules: &Rules,
     now: OffsetDateTime,
 ) -> Result<PushedList> {
-    let list = skips::read(&files::read_skip_lists(from_ref(path))?)?;
-    list.warnings.iter().for_each(warn);
-    let entries = list.entries;
     let name = path.display().to_string();
-    if platforms.is_empty() && entries.iter().any(|entry| !entry.on.is_empty()) {
+    let list = skips::read(&files::read_skip_lists(from_ref(path))?)?;
+    warn_each(&list.warnings);
+
+    let names_platforms = list.entries.iter().any(|entry| !entry.on.is_empty());
+    let unmapped = unmapped_words(&list.entries, platforms, rules);
+    if names_platforms && platforms.is_empty() {
         warn(format!(
             "some entries of {name} name platforms, and apply only with --platform"
         ));
-    } else if let words @ [_, ..] = unmapped_words(&entries, platforms, rules).as_slice() {
+    } else if !unmapped.is_empty() {
         warn(format!(
             "{name}: entries for {} do not apply here; see [skip_words]",
-            first_few(words, 8)
+            first_few(&unmapped, MAX_WORDS_IN_WARNING)
         ));
     }
+
     let pushed = Stamp {
         by: String::new(),
         at: now,
@@ -64,7 +62,7 @@ pub fn skip_list(
     };
     Ok(PushedList {
         name,
-        entries,
+        entries: list.entries,
         pushed,
         platforms: Vec::new(),
         first_seen: Vec::new(),
@@ -102,28 +100,46 @@ pub struct PairOptions {
 }
 
 impl PairOptions {
-    /// For a command that asks a server, which read its files when they were uploaded.
-    pub fn refuse_any(&self) -> Result<()> {
-        let sides = [
-            &self.baseline_select,
-            &self.target_select,
-            &self.baseline_select_regex,
-            &self.target_select_regex,
-        ];
+    /// Fails if any of these flags is given.
+    ///
+    /// A command that asks a server calls this, since the server read its files at their upload.
+    pub fn ensure_unused(&self) -> Result<()> {
+        let is_unused = self.baseline_select.is_none()
+            && self.target_select.is_none()
+            && self.baseline_select_regex.is_none()
+            && self.target_select_regex.is_none()
+            && self.read.interpretation == Interpretation::default();
         ensure!(
-            sides.iter().all(|flag| flag.is_none())
-                && self.read.interpretation == Interpretation::default(),
-            "--suite, --merge and the --select flags apply to result files; give them to `onpar upload`"
+            is_unused,
+            "--suite, --merge and the --select flags apply to result files; \
+             give them to `onpar upload`"
         );
         Ok(())
     }
 
+    /// Returns the selection that applies to one side alone, if there is one.
     fn selection(&self, role: Role) -> Result<Option<Selection>> {
         let (value, regex) = match role {
             Role::Baseline => (&self.baseline_select, &self.baseline_select_regex),
             Role::Target => (&self.target_select, &self.target_select_regex),
         };
         Ok(Selection::new(value.as_deref(), regex.as_deref())?)
+    }
+
+    fn selects_same_tests_on_both_sides(&self) -> bool {
+        self.baseline_select == self.target_select
+            && self.baseline_select_regex == self.target_select_regex
+    }
+
+    fn find<'a>(&'a self, path: &'a PathBuf, role: Role) -> Result<RunFiles<'a>> {
+        self.read.find(from_ref(path), self.selection(role)?)
+    }
+
+    /// Lists a target's files, and starts to read them.
+    fn prepare_target<'a>(&'a self, path: &'a PathBuf) -> Result<RunFiles<'a>> {
+        let mut files = self.find(path, Role::Target)?;
+        files.read_ahead();
+        Ok(files)
     }
 }
 
@@ -132,8 +148,14 @@ pub struct LocalRuns {
     catalog: Catalog,
     messages: Arc<Messages>,
     today: Date,
-    /// The baseline comes first.
-    runs: Vec<LocalRun>,
+    baseline: LocalRun,
+    targets: Vec<LocalRun>,
+}
+
+/// What one run's files hold, before it is merged into one result for each test.
+struct UnmergedRun {
+    parts: Vec<Part>,
+    warnings: Vec<String>,
 }
 
 struct LocalRun {
@@ -142,176 +164,221 @@ struct LocalRun {
     warnings: Vec<String>,
 }
 
+/// How the targets are compared with the baseline.
+pub struct CompareOptions<'a> {
+    pub rules: &'a Rules,
+    pub annotations: &'a Annotations,
+    /// One for each target, or none at all.
+    pub platforms: &'a [Platform],
+    /// True if the targets ran only a chosen subset of the tests.
+    pub partial: bool,
+}
+
 /// One target compared with the baseline.
 pub struct Compared<'a> {
     pub study: Study,
-    /// The baseline's and the target's.
+    /// The baseline's and then the target's.
     pub summaries: [&'a RunSummary; 2],
     pub total: Tally,
     /// The same for all targets.
     pub tags: Arc<Tags>,
-    /// Without renames.
+    /// The target's results before any renames.
     pub stored_target: &'a Results,
     breakdown: Breakdown,
     scoring: ScoringRules,
 }
 
+impl UnmergedRun {
+    /// Merges the parts, and prints any warnings that this gives.
+    fn merge(self, catalog: &Catalog) -> LocalRun {
+        let results = Results::from_parts(&self.parts, catalog);
+        let merge_warnings = results.warnings(catalog);
+        warn_each(&merge_warnings);
+
+        let mut warnings = self.warnings;
+        warnings.extend(merge_warnings);
+        LocalRun {
+            summary: RunSummary::of(&results, catalog),
+            results,
+            warnings,
+        }
+    }
+}
+
+impl LocalRun {
+    fn side(&self, role: Role, partial: bool) -> Side {
+        let incomplete_because = self.summary.incomplete_because(role, partial);
+        Side::new(&self.summary, &incomplete_because)
+    }
+}
+
 impl LocalRuns {
-    /// Each path is one run, and the first is the baseline.
-    pub fn read(paths: &[PathBuf], options: &PairOptions, today: Date) -> Result<Self> {
-        let sides = [Role::Baseline, Role::Target]
-            .map(|role| Some(options.selection(role).ok()??.to_string()));
-        if paths[1..].contains(&paths[0]) && sides[0] == sides[1] {
+    /// Reads one run from each path.
+    pub fn read(
+        baseline_path: &PathBuf,
+        target_paths: &[PathBuf],
+        options: &PairOptions,
+        today: Date,
+    ) -> Result<Self> {
+        if target_paths.contains(baseline_path) && options.selects_same_tests_on_both_sides() {
             warn(
-                "the baseline is compared with itself; --baseline-select and --target-select tell two backends apart",
+                "the baseline is compared with itself; \
+                 --baseline-select and --target-select tell two backends apart",
             );
         }
+
+        // The runs enter the catalog one at a time, so that tests get the same ids every time.
+        // While one run does, the next is prepared on another thread.
         let mut catalog = Catalog::default();
         let mut messages = Messages::default();
-        let mut unmerged = Vec::new();
-        let find = |index: usize| {
-            let path = from_ref(paths.get(index)?);
-            let selection = options.selection(if index == 0 {
-                Role::Baseline
-            } else {
-                Role::Target
-            });
-            Some(selection.and_then(|selection| options.read.find(path, selection)))
-        };
-        // Runs get their ids in order, so that they are the same every time. Meanwhile the next run is prepared.
-        let mut next = find(0);
-        while let Some(files) = next {
-            let files = files?;
-            let prepare = || Some(find(unmerged.len() + 1)?.map(RunFiles::read_ahead));
-            let reading;
-            (reading, next) = rayon::join(|| files.read(catalog), prepare);
-            let reading = reading?;
-            reading.warnings.iter().for_each(warn);
-            messages.absorb(reading.messages);
-            unmerged.push((reading.parts, reading.warnings));
-            catalog = reading.catalog;
-        }
-        let runs = unmerged.into_par_iter().map(|(parts, mut warnings)| {
-            let results = Results::from_parts(&parts, &catalog);
-            warnings.extend(
-                results
-                    .warnings(&catalog)
-                    .into_iter()
-                    .inspect(|warning| warn(warning)),
+        let mut unmerged_runs = Vec::new();
+        let mut target_paths = target_paths.iter();
+        let mut current = Some(options.find(baseline_path, Role::Baseline)?);
+        while let Some(files) = current {
+            let next_path = target_paths.next();
+            let (reading, next) = rayon::join(
+                || files.read(catalog),
+                || next_path.map(|path| options.prepare_target(path)),
             );
-            LocalRun {
-                summary: RunSummary::of(&results, &catalog),
-                results,
-                warnings,
-            }
-        });
+
+            let reading = reading?;
+            warn_each(&reading.warnings);
+            catalog = reading.catalog;
+            messages.absorb(reading.messages);
+            unmerged_runs.push(UnmergedRun {
+                parts: reading.parts,
+                warnings: reading.warnings,
+            });
+            current = next.transpose()?;
+        }
+
+        let mut runs: Vec<LocalRun> = unmerged_runs
+            .into_par_iter()
+            .map(|run| run.merge(&catalog))
+            .collect();
+        let baseline = runs.remove(0);
         Ok(Self {
-            runs: runs.collect(),
             catalog,
             messages: Arc::new(messages),
             today,
+            baseline,
+            targets: runs,
         })
     }
 
-    /// Compares each target with the baseline. `platforms` has one for each target, or is empty.
-    pub fn compare(
-        &self,
-        rules: &Rules,
-        annotations: &Annotations,
-        platforms: &[Platform],
-        partial: bool,
-    ) -> Vec<Compared<'_>> {
-        let Self {
-            today, messages, ..
-        } = self;
-        let catalog = &Arc::new(RenamedCatalog::new(&self.catalog, &rules.renames));
-        let tags = Arc::new(Tags::new(Arc::clone(catalog), Arc::new(rules.clone())));
-        let compare = |(index, target): (usize, _)| {
-            let runs: [&LocalRun; 2] = [&self.runs[0], target];
-            let platform = platforms.get(index);
-            let scoring = ScoringRules::new(rules, None, platform, *today);
-            let results = runs.map(|run| run.results.clone());
-            let pair = Pair::with_rules(
-                &scoring,
-                Arc::clone(catalog),
-                results,
-                Partial {
-                    baseline: false,
-                    target: partial,
-                },
-            );
-            let Scored { scores, breakdown } = pair.score();
-            let explainer = Explainer {
-                rules,
-                annotations,
-                platform,
-                catalog,
-                today: *today,
-            };
-            let explained = Arc::new(explainer.explain(&breakdown, Arc::clone(messages)));
-            let side = |run: &LocalRun, role, partial| {
-                Side::new(&run.summary, &run.summary.incomplete_because(role, partial))
-            };
-            let baseline = side(runs[0], Role::Baseline, false);
-            let mut target = side(target, Role::Target, partial);
-            target.label = platform.map(ToString::to_string);
-            let mut comparison = Comparison::new(baseline, target, &scores, true, |_| false);
-            comparison
-                .warnings
-                .extend(runs.iter().flat_map(|run| run.warnings.clone()));
-            let study = Study {
+    /// Reads the two paths of a command's `BASELINE TARGET` argument.
+    pub fn read_pair(paths: &[PathBuf], options: &PairOptions, today: Date) -> Result<Self> {
+        Self::read(&paths[0], &paths[1..], options, today)
+    }
+
+    /// Compares each target with the baseline.
+    pub fn compare(&self, options: &CompareOptions<'_>) -> Vec<Compared<'_>> {
+        let catalog = Arc::new(RenamedCatalog::new(&self.catalog, &options.rules.renames));
+        let rules = Arc::new(options.rules.clone());
+        let tags = Arc::new(Tags::new(Arc::clone(&catalog), rules));
+
+        let mut compared = Vec::new();
+        for (index, target) in self.targets.iter().enumerate() {
+            let platform = options.platforms.get(index);
+            compared.push(self.compare_target(target, platform, &catalog, &tags, options));
+        }
+        compared
+    }
+
+    /// Compares the first target with the baseline, without notes or skip lists.
+    pub fn compare_pair(&self, rules: &Rules, platform: Option<&Platform>) -> Compared<'_> {
+        let options = CompareOptions {
+            rules,
+            annotations: &Annotations::default(),
+            platforms: platform.map(from_ref).unwrap_or_default(),
+            partial: false,
+        };
+        self.compare(&options).remove(0)
+    }
+
+    fn compare_target<'a>(
+        &'a self,
+        target: &'a LocalRun,
+        platform: Option<&Platform>,
+        catalog: &Arc<RenamedCatalog>,
+        tags: &Arc<Tags>,
+        options: &CompareOptions<'_>,
+    ) -> Compared<'a> {
+        let baseline = &self.baseline;
+
+        let scoring = ScoringRules::new(options.rules, None, platform, self.today);
+        let results = [baseline.results.clone(), target.results.clone()];
+        let partial = Partial {
+            baseline: false,
+            target: options.partial,
+        };
+        let pair = Pair::with_rules(&scoring, Arc::clone(catalog), results, partial);
+        let Scored { scores, breakdown } = pair.score();
+
+        let explainer = Explainer {
+            rules: options.rules,
+            annotations: options.annotations,
+            platform,
+            catalog,
+            today: self.today,
+        };
+        let explained = explainer.explain(&breakdown, Arc::clone(&self.messages));
+
+        let baseline_side = baseline.side(Role::Baseline, false);
+        let mut target_side = target.side(Role::Target, options.partial);
+        target_side.label = platform.map(ToString::to_string);
+        let aligned = true;
+        let mut comparison =
+            Comparison::new(baseline_side, target_side, &scores, aligned, |_| false);
+        comparison.warnings.extend_from_slice(&baseline.warnings);
+        comparison.warnings.extend_from_slice(&target.warnings);
+
+        Compared {
+            study: Study {
                 comparison,
                 pair,
-                explained,
-                messages: Arc::clone(messages),
+                explained: Arc::new(explained),
+                messages: Arc::clone(&self.messages),
                 repository: None,
-            };
-            Compared {
-                study,
-                tags: Arc::clone(&tags),
-                stored_target: &runs[1].results,
-                summaries: runs.map(|run| &run.summary),
-                total: scores.total(),
-                breakdown,
-                scoring,
-            }
-        };
-        self.runs[1..].iter().enumerate().map(compare).collect()
+            },
+            summaries: [&baseline.summary, &target.summary],
+            total: scores.total(),
+            tags: Arc::clone(tags),
+            stored_target: &target.results,
+            breakdown,
+            scoring,
+        }
     }
 }
 
 impl Compared<'_> {
+    /// Finds the reasons for the gaps, the patterns in them, and what the rules exclude.
     pub fn analysis(&self, rules: &Rules, platform: Option<&Platform>) -> Analysis {
-        let Self {
-            study,
-            breakdown,
-            scoring,
-            ..
-        } = self;
-        let analyse = || {
-            Analysis::new(
-                &study.pair,
-                breakdown,
-                &study.explained,
-                rules,
-                scoring,
-                platform,
-            )
-        };
-        let (analysis, patterns) = rayon::join(analyse, || {
-            patterns::find(&study.pair.clone().into(), &study.explained, &self.tags)
-        });
-        let mut analysis = Analysis {
-            patterns,
-            ..analysis
-        };
-        if !study.comparison.target.complete {
+        let pair = &self.study.pair;
+        let explained = &self.study.explained;
+        let (mut analysis, patterns) = rayon::join(
+            || {
+                Analysis::new(
+                    pair,
+                    &self.breakdown,
+                    explained,
+                    rules,
+                    &self.scoring,
+                    platform,
+                )
+            },
+            || patterns::find(&pair.clone().into(), explained, &self.tags),
+        );
+
+        analysis.patterns = patterns;
+        if !self.study.comparison.target.complete {
             analysis.withhold_exclusions();
         }
         analysis
     }
 
-    pub fn entry(&self, gap: &ExplainedGap) -> GapEntry {
+    /// Describes one of this comparison's gaps as the API would.
+    pub fn gap_entry(&self, gap: &ExplainedGap) -> GapEntry {
         GapEntry::without_history(gap, &self.study.explained, &self.study.pair.catalog)
     }
 }

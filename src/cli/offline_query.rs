@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::offline::Compared;
@@ -11,110 +11,106 @@ use crate::parity::support::table::{Keys, SupportSort, SupportTable};
 use crate::parity::{ExplainedGap, Platform, TestName};
 use crate::report::support::SupportMatrix;
 
-/// Some targets, and a query that is ready for their tests.
-pub struct Queried<'a> {
-    compared: &'a [Compared<'a>],
+/// Compared targets, and the `--where` query that chooses among their tests.
+pub struct QueriedTargets<'a> {
+    targets: &'a [Compared<'a>],
     filter: Filter,
 }
 
-impl<'a> Queried<'a> {
-    /// There is at least one target. `platforms` has one for each, or is empty.
+impl<'a> QueriedTargets<'a> {
+    /// Parses the query. Without one, every test is chosen.
+    ///
+    /// There must be at least one target. `platforms` has one for each target, or is empty.
     pub fn new(
-        compared: &'a [Compared<'a>],
+        targets: &'a [Compared<'a>],
         platforms: &[Platform],
         query: Option<&str>,
     ) -> Result<Self> {
-        let tags = &compared[0].tags;
-        let query = Language {
+        let tags = &targets[0].tags;
+        let language = Language {
             rules: &tags.rules,
             platforms,
             facts: Facts::Results,
-        }
-        .parse(query.unwrap_or_default())?;
+        };
+        let query = language.parse(query.unwrap_or_default())?;
+
+        // A query may ask how a test does on another platform.
         let mut elsewhere = Elsewhere::default();
-        for (platform, Compared { study, .. }) in platforms.iter().zip(compared) {
+        for (platform, target) in platforms.iter().zip(targets) {
+            let study = &target.study;
             if query.needs_gaps_of(platform) {
-                elsewhere.gaps.push((
-                    platform.clone(),
-                    study.explained.gaps.iter().map(|gap| gap.test).collect(),
-                ));
+                let gaps = study.explained.gaps.iter().map(|gap| gap.test).collect();
+                elsewhere.gaps.push((platform.clone(), gaps));
             }
             if query.needs_statuses_of().contains(&platform) {
-                elsewhere.statuses.push((
-                    platform.clone(),
-                    Arc::new(Elsewhere::statuses_in(&study.pair.target.results)),
-                ));
+                let statuses = Arc::new(Elsewhere::statuses_in(&study.pair.target.results));
+                elsewhere.statuses.push((platform.clone(), statuses));
             }
         }
-        Ok(Self {
-            filter: Filter::new(&query, tags, &elsewhere, Reads::Most),
-            compared,
-        })
+
+        let filter = Filter::new(&query, tags, &elsewhere, Reads::Most);
+        Ok(Self { targets, filter })
     }
 
-    /// Those for which the query holds.
+    /// Returns one target's gaps for which the query holds.
     pub fn gaps(&self, target: &'a Compared<'a>) -> Vec<&'a ExplainedGap> {
-        let (study, evidence) = (&target.study, evidence(target));
-        let holds = self.filter.on(&evidence);
-        study
-            .explained
-            .gaps
-            .iter()
-            .filter(|gap| holds(&gap.row(&study.pair.catalog)))
-            .collect()
+        let evidence = evidence(target);
+        let query_holds = self.filter.on(&evidence);
+        let catalog = &target.study.pair.catalog;
+
+        let gaps = target.study.explained.gaps.iter();
+        gaps.filter(|gap| query_holds(&gap.row(catalog))).collect()
     }
 
-    /// Every target's gaps, as its files name them.
-    pub fn tests(&self) -> Vec<TestName> {
-        let of_target = |target: &'a Compared<'a>| {
-            self.gaps(target).into_iter().flat_map(|gap| {
-                target
-                    .study
-                    .pair
-                    .catalog
-                    .as_written(gap.test, target.stored_target)
-            })
-        };
-        self.compared.iter().flat_map(of_target).collect()
+    /// Returns every target's gaps for which the query holds, by the names in the target's files.
+    pub fn tests_to_rerun(&self) -> Vec<TestName> {
+        let mut tests = Vec::new();
+        for target in self.targets {
+            let catalog = &target.study.pair.catalog;
+            for gap in self.gaps(target) {
+                tests.extend(catalog.as_written(gap.test, target.stored_target));
+            }
+        }
+        tests
     }
 
-    pub fn matrix(
+    /// Counts the tests for which the query holds, by the values of one key or of two.
+    pub fn support_matrix(
         &self,
-        by: &str,
-        columns: Option<&str>,
+        row_key: &str,
+        column_key: Option<&str>,
         sort: SupportSort,
     ) -> Result<SupportMatrix> {
-        let keys = Keys::new(&self.compared[0].tags, Some(by), columns)?;
-        let count = |target: &Compared<'_>| {
-            keys.count_where(
-                &target.study.pair.clone().into(),
-                &self.filter,
-                &evidence(target),
-            )
-        };
-        let counts = self.compared.iter().map(count).collect();
-        let comparisons = self.compared.iter().map(|target| &target.study.comparison);
-        let platforms = comparisons
-            .clone()
-            .map(|one| one.target.label.clone().unwrap_or("target".into()))
-            .collect_vec();
-        anyhow::ensure!(
+        let keys = Keys::new(&self.targets[0].tags, Some(row_key), column_key)?;
+
+        let mut counts = Vec::new();
+        let mut platforms = Vec::new();
+        let mut warnings = Vec::new();
+        for target in self.targets {
+            let sources = target.study.pair.clone().into();
+            counts.push(keys.count_where(&sources, &self.filter, &evidence(target)));
+
+            let comparison = &target.study.comparison;
+            let name = comparison.target.label.as_deref().unwrap_or("target");
+            platforms.push(name.to_owned());
+            for reason in &comparison.incomplete_because {
+                warnings.push(format!("the comparison of {name} is incomplete: {reason}"));
+            }
+        }
+        ensure!(
             platforms.iter().all_unique(),
             "two targets have one name; give each its own --platform"
         );
-        let incomplete = comparisons.zip(&platforms).flat_map(|(one, name)| {
-            one.incomplete_because
-                .iter()
-                .map(move |reason| format!("the comparison of {name} is incomplete: {reason}"))
-        });
+
         Ok(SupportMatrix {
-            warnings: incomplete.collect(),
             table: SupportTable::new(keys, counts, sort),
             platforms,
+            warnings,
         })
     }
 }
 
+/// Returns what a query can know of a target's gaps. Files have reasons, but no history.
 fn evidence(target: &Compared<'_>) -> Evidence {
     Evidence {
         explained: Arc::clone(&target.study.explained),

@@ -1,14 +1,15 @@
 //! Writing results and warnings.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::ValueEnum;
 use serde::Serialize;
-use serde_json::Value;
 
+use super::client::Answer;
 use crate::report::rerun::Rerun;
-use crate::report::table::{Cell, Table};
+use crate::report::table::Table;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum TextOrJson {
@@ -16,29 +17,32 @@ pub enum TextOrJson {
     Json,
 }
 
-/// A command's own formats, and those that rerun its tests.
+/// A value of `--format` for a command that can also print its tests for a test runner.
 #[derive(Clone, Copy, PartialEq)]
-pub enum OrRerun<T> {
-    Own(T),
+pub enum FormatOrRerun<F> {
+    /// One of the command's own formats.
+    Format(F),
     Rerun(Rerun),
 }
 
-impl<T: ValueEnum + 'static> ValueEnum for OrRerun<T> {
+impl<F: ValueEnum + 'static> ValueEnum for FormatOrRerun<F> {
     fn value_variants<'a>() -> &'a [Self] {
-        let own = T::value_variants().iter().cloned().map(Self::Own);
-        own.chain(Rerun::value_variants().iter().copied().map(Self::Rerun))
-            .collect::<Vec<_>>()
-            .leak()
+        let formats = F::value_variants().iter().cloned().map(Self::Format);
+        let reruns = Rerun::value_variants().iter().copied().map(Self::Rerun);
+        let variants: Vec<Self> = formats.chain(reruns).collect();
+        // clap wants a slice that lives forever, and a generic type cannot have a static one.
+        variants.leak()
     }
 
     fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
         match self {
-            Self::Own(format) => format.to_possible_value(),
-            Self::Rerun(format) => format.to_possible_value(),
+            Self::Format(format) => format.to_possible_value(),
+            Self::Rerun(rerun) => rerun.to_possible_value(),
         }
     }
 }
 
+/// The `--format` flag of most commands.
 #[derive(clap::Args)]
 pub struct Output {
     /// How to print the result
@@ -47,11 +51,21 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn show<T: Serialize>(&self, value: &T, as_text: impl FnOnce(&T) -> String) -> Result<()> {
+    /// Prints a value as JSON, or as the text that `to_text` makes of it.
+    pub fn show<T: Serialize>(&self, value: &T, to_text: impl FnOnce(&T) -> String) -> Result<()> {
         match self.format {
-            TextOrJson::Text => print(&as_text(value)),
+            TextOrJson::Text => print(&to_text(value)),
             TextOrJson::Json => print_json(value),
         }
+    }
+
+    /// Prints the JSON that the server sent, or the text that `to_text` makes of the answer.
+    pub fn show_answer<T>(
+        &self,
+        answer: &Answer<T>,
+        to_text: impl FnOnce(&T) -> String,
+    ) -> Result<()> {
+        self.show(&answer.json, |_| to_text(&answer.value))
     }
 }
 
@@ -60,56 +74,36 @@ pub fn print(text: &str) -> Result<()> {
     write_out(|out| writeln!(out, "{}", text.trim_end_matches('\n')))
 }
 
+/// Prints the text as it is, for output that a program reads.
+pub fn print_verbatim(text: &str) -> Result<()> {
+    write_out(|out| out.write_all(text.as_bytes()))
+}
+
 pub fn print_json(value: &impl Serialize) -> Result<()> {
     print(&serde_json::to_string_pretty(value)?)
 }
 
-/// Ignores a closed pipe, as when the output goes to `head`.
+/// Writes to standard output. A closed pipe, as when the output goes to `head`, is no error.
 pub fn write_out(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
+        Ok(()) => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        Err(error) => Err(error.into()),
     }
 }
 
-pub fn warn(warning: impl std::fmt::Display) {
+pub fn warn(warning: impl Display) {
     eprintln!("warning: {warning}");
 }
 
-/// The elements of a JSON array. Any other value has none.
-pub fn items(array: &Value) -> impl Iterator<Item = &Value> {
-    array.as_array().into_iter().flatten()
-}
-
-/// A JSON value as text for people. Null and false are blank.
-pub fn plain(value: &Value) -> String {
-    match value {
-        Value::Null | Value::Bool(false) => String::new(),
-        Value::Bool(true) => "yes".into(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
-        other => other.to_string(),
+pub fn warn_each(warnings: impl IntoIterator<Item = impl Display>) {
+    for warning in warnings {
+        warn(warning);
     }
 }
 
-/// A table of an array of objects, with a column for each key. A key such as `created.at` names a nested value.
-pub fn json_table(array: &Value, keys: &[&str]) -> String {
-    let cell = |item: &Value, key: &str| {
-        Cell::from(plain(key.split('.').fold(item, |value, step| &value[step])))
-    };
-    let headings = keys.iter().map(|key| {
-        key.trim_start_matches("counts.")
-            .replace(['.', '_'], " ")
-            .to_uppercase()
-    });
-    table_text(Table::new(
-        headings,
-        items(array).map(|item| keys.iter().map(|key| cell(item, key)).collect()),
-    ))
-}
-
-/// The table without its empty columns, or "None" if it has no rows.
+/// Returns the table without its empty columns, or "None" if it has no rows.
 pub fn table_text(table: Table) -> String {
     if table.is_empty() {
         "None".into()

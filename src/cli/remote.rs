@@ -1,10 +1,14 @@
 //! The flags and requests shared by the commands that work on one project on a server.
 
 use anyhow::{Context, Result};
-use serde_json::Value;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use ureq::http::Method;
 
-use super::client::{Payload, Server, Unreachable, segment};
-use super::output::{Output, json_table, warn};
+use super::client::{Answer, Payload, Server, Unreachable, segment};
+use super::output::{Output, table_text, warn};
+use crate::report::Page;
+use crate::report::table::Table;
 
 /// A project on a server. `Remote<()>` is for commands without the usual `--format` flag.
 #[derive(clap::Args)]
@@ -18,8 +22,58 @@ pub struct Remote<O: clap::Args = Output> {
     pub server: Server,
 }
 
-/// Every `path` here is relative to the project's own.
+/// Each `path` here is relative to the project's own path in the API.
 impl<O: clap::Args> Remote<O> {
+    pub fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        payload: &Payload,
+    ) -> Result<Answer<T>> {
+        self.server.call(method, &self.full_path(path)?, payload)
+    }
+
+    pub fn send_json<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<Answer<T>> {
+        self.call(method, path, &Payload::json(body)?)
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Answer<T>> {
+        self.call(Method::GET, path, &Payload::None)
+    }
+
+    /// Sends a POST without a body.
+    pub fn post<T: DeserializeOwned>(&self, path: &str) -> Result<Answer<T>> {
+        self.call(Method::POST, path, &Payload::None)
+    }
+
+    pub fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<Answer<T>> {
+        self.call(Method::DELETE, path, &Payload::None)
+    }
+
+    pub fn get_text(&self, path: &str) -> Result<String> {
+        self.server.get_text(&self.full_path(path)?)
+    }
+
+    /// Gets every item of a list.
+    pub fn get_list<T: DeserializeOwned>(&self, path: &str) -> Result<Answer<Page<T>>> {
+        self.get_all_pages(path, "")
+    }
+
+    /// Gets an answer that holds a list, with every item. See [`Server::get_all_pages`].
+    pub fn get_all_pages<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        page_pointer: &str,
+    ) -> Result<Answer<T>> {
+        self.server
+            .get_all_pages(&self.full_path(path)?, page_pointer)
+    }
+
     fn full_path(&self, path: &str) -> Result<String> {
         let project = self
             .project
@@ -27,54 +81,37 @@ impl<O: clap::Args> Remote<O> {
             .context("name the project with --project or ONPAR_PROJECT")?;
         Ok(format!("/api/v1/projects/{}{path}", segment(project)))
     }
-
-    pub fn call(&self, method: &str, path: &str, payload: Payload) -> Result<Value> {
-        self.server.call(method, &self.full_path(path)?, &payload)
-    }
-
-    pub fn send_json(&self, method: &str, path: &str, json: Value) -> Result<Value> {
-        self.call(method, path, Payload::Json(json))
-    }
-
-    pub fn get(&self, path: &str) -> Result<Value> {
-        self.call("GET", path, Payload::None)
-    }
-
-    pub fn delete(&self, path: &str) -> Result<Value> {
-        self.call("DELETE", path, Payload::None)
-    }
-
-    pub fn get_text(&self, path: &str) -> Result<String> {
-        self.server.get_text(&self.full_path(path)?)
-    }
-
-    pub fn get_all_pages(&self, path: &str, pointer: &str) -> Result<Value> {
-        self.server.get_all_pages(&self.full_path(path)?, pointer)
-    }
 }
 
 impl Remote {
-    /// Prints every page of a list, with a column for each key.
-    pub fn print_list(&self, path: &str, keys: &[&str]) -> Result<()> {
-        self.output.show(&self.get_all_pages(path, "")?, |list| {
-            json_table(&list["items"], keys)
-        })
+    /// Gets every item of a list, and prints them as a table or as JSON.
+    pub fn print_list<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        to_table: fn(&[T]) -> Table,
+    ) -> Result<()> {
+        let list = self.get_list(path)?;
+        self.output
+            .show_answer(&list, |list| table_text(to_table(&list.items)))
     }
 }
 
+/// The flag that keeps an outage of the server from failing a CI job.
 #[derive(clap::Args)]
 pub struct Outage {
     /// Warn and exit with 0 when the server cannot be reached; bad input still fails
-    #[arg(long, env = "ONPAR_ALLOW_OUTAGE", value_parser = clap::builder::FalseyValueParser::new())]
+    #[arg(long, env = "ONPAR_ALLOW_OUTAGE")]
+    #[arg(value_parser = clap::builder::FalseyValueParser::new())]
     allow_outage: bool,
 }
 
 impl Outage {
+    /// Turns an outage into a warning if the flag is set, and returns any other error unchanged.
     pub fn ignore_if_allowed(&self, error: anyhow::Error) -> Result<()> {
-        if !(self.allow_outage && error.is::<Unreachable>()) {
-            return Err(error);
+        if self.allow_outage && error.is::<Unreachable>() {
+            warn(format!("{error}; continuing, since --allow-outage is set"));
+            return Ok(());
         }
-        warn(format!("{error}; continuing, since --allow-outage is set"));
-        Ok(())
+        Err(error)
     }
 }

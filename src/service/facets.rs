@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-pub use crate::report::facet::Facet;
+use crate::report::facet::Facet;
 
 pub const MOST_FACETS: usize = 200;
 

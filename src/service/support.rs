@@ -4,20 +4,20 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::cache::{SupportOf, TextHash};
 use super::history::cards::all_held_back;
 use super::ledger::gaps::SIDE_BY_SIDE;
 use super::releases::frozen::FrozenTests;
 use super::releases::read;
-use super::{Gaps, History, Page, Paging, ProjectState, Result, StoredResults, Wait};
+use super::{Gaps, History, Paging, ProjectState, Result, StoredResults, Wait};
 use crate::parity::history::series::title;
 use crate::parity::query::{Facts, Reads, TestQuery};
 use crate::parity::support::table::{Keys, SupportSort, SupportTable};
 use crate::parity::{Pairing, Platform, Tags};
-use crate::report::support::{SupportMatrix, SupportRow};
+use crate::report::support::{SupportMatrix, SupportPage};
 
 #[derive(Clone, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -37,18 +37,6 @@ pub struct SupportQuery {
     /// Default: `gaps`.
     #[param(inline)]
     pub sort: Option<SupportSort>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct SupportPage {
-    pub by: String,
-    /// With a second key: its values, in the order of each row's `columns`. Null stands for lacking
-    /// it.
-    pub columns: Vec<Option<String>>,
-    pub warnings: Vec<String>,
-    #[serde(flatten)]
-    #[schema(inline)]
-    pub rows: Page<SupportRow>,
 }
 
 impl SupportPage {

@@ -6,7 +6,7 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::mock::{Mock, response};
-use crate::nights::{Desk, lettered, says};
+use crate::nights::{Desk, says};
 use crate::shell::{in_checkout, shell};
 use crate::support::{Project, Server, onpar, run};
 
@@ -105,30 +105,44 @@ fn bash_completes_commands_and_flags() {
 }
 
 #[test]
-fn the_client_says_when_the_server_is_older() {
-    let refusal = json!({ "detail": "unknown key" });
-    let first_release = Mock::start(move |_, _| response(400, &refusal));
-    let gate = "gate --project p --platform rocm/mi350 --commit c1 --strict".split(' ');
-    let ran = run(onpar().env("ONPAR_URL", &first_release.url).args(gate));
+fn the_client_adds_its_own_hint_to_the_servers_explanation() {
+    let problem = json!({
+        "type": "about:blank",
+        "title": "Bad Request",
+        "status": 400,
+        "code": "invalid",
+        "field": "platform",
+        "detail": "any wording",
+    });
+    let server = Mock::start(move |_, _| response(400, &problem));
+
+    let why = "run why v1 --project p".split(' ');
+    let ran = run(onpar().env("ONPAR_URL", &server.url).args(why));
+
     assert_eq!(ran.code, 2);
     says(
         ran.err,
-        &["unknown key (the server's onpar 0.1.0 is older than this client's"],
+        &["any wording (on the command line, use --platform)"],
     );
+}
 
-    let project = Project::new();
-    let desk = Desk::with(&[("a.xml", &lettered("."))]);
-    for line in [
-        "upload a.xml --platform cuda/h100 --commit c1",
-        "run show 0",
-    ] {
-        let ran = desk.online(&project, &[], line);
-        assert!(
-            !ran.err.is_empty() && !ran.err.contains("older"),
-            "{}",
-            ran.err
-        );
-    }
+#[test]
+fn json_output_keeps_the_keys_that_the_client_does_not_know() {
+    let rules = json!({
+        "version": 1,
+        "text": "",
+        "changed": null,
+        "diff": "",
+        "warnings": [],
+        "added_later": true,
+    });
+    let answer = response(200, &rules);
+    let server = Mock::start(move |_, _| answer.clone());
+
+    let pull = "rules pull --project p --format json".split(' ');
+    let printed = run(onpar().env("ONPAR_URL", &server.url).args(pull)).ok();
+
+    assert_eq!(serde_json::from_str::<Value>(&printed).unwrap(), rules);
 }
 
 #[test]
@@ -144,11 +158,7 @@ fn a_flag_for_reading_files_is_never_ignored_silently() {
     ] {
         let ran = desk.online(&project, &[], line);
         says(ran.err, &["apply to result files"]);
-        assert_eq!(
-            ran.code,
-            if line.starts_with("rules") { 0 } else { 2 },
-            "{line}"
-        );
+        assert_eq!(ran.code, 2, "{line}");
     }
 }
 

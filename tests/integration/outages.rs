@@ -84,10 +84,20 @@ fn a_refusal_is_not_an_outage() {
 fn an_upload_is_tried_again() {
     let counts =
         json!({ "passed": 1, "failed": 0, "error": 0, "skipped": 0, "xfailed": 0, "flaky": 0 });
-    let mut answers = vec![
-        response(201, json!({ "url": "the-run", "counts": counts })),
-        response(502, ""),
-    ];
+    let uploaded = json!({
+        "upload": 1,
+        "run": 1,
+        "url": "the-run",
+        "duplicate": false,
+        "counts": counts,
+        "run_counts": counts,
+        "complete": true,
+        "incomplete_because": [],
+        "warnings": [],
+        "file_count": 1,
+        "passed_over": 0,
+    });
+    let mut answers = vec![response(201, uploaded), response(502, "")];
     let server = Mock::start(move |_, _| answers.pop().unwrap_or(response(502, "")));
     assert_eq!(
         run(&mut client(

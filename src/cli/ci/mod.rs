@@ -1,21 +1,41 @@
 //! What git and the CI's variables say about the commit under test and the job that tests it.
+//!
+//! Each CI system's module turns its variables into a [`Build`]. This module then reconciles that
+//! with the checkout and with the `--commit` flag.
 
 pub mod comment;
 pub mod forge;
+mod git;
 mod github;
-
-use std::process::{Command, Stdio};
+mod gitlab;
+mod jenkins;
+mod merge;
 
 use anyhow::Context;
-use itertools::Itertools;
 use regex::regex;
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
+use self::git::Git;
+use self::merge::Merge;
+use super::environment::non_empty;
 use super::output::warn;
 use crate::parity::Shard;
 use crate::parity::display::short_commit;
 
+/// The largest whole number that every JSON reader holds exactly.
+const MAX_ATTEMPT: u64 = 2_u64.pow(53) - 1;
+const ATTEMPTS_PER_PIPELINE: u64 = 1000;
+/// Anything shorter may be a build number, so it is not taken for the start of a hash.
+const MIN_HASH_LENGTH: usize = 7;
+
+/// The variables and the working directory of this process.
+const THIS_PROCESS: Environment<'static> = Environment {
+    variables: &|name| std::env::var(name).ok(),
+    git: Git { folder: "." },
+};
+
+/// Everything that is known about the job without asking the user.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Detected {
     pub commit: Option<String>,
@@ -30,402 +50,259 @@ pub struct Detected {
     pub attempt: Option<u64>,
     pub shard: Option<Shard>,
     pub tag: Option<String>,
-    /// The checked-out commit, where it is not the one that the CI names.
+    /// The checked-out commit, if it is not the one that the CI names.
     pub other_checkout: Option<String>,
 }
 
-/// The largest whole number that a JSON reader holds exactly.
-const MAX_ATTEMPT: u64 = (1 << 53) - 1;
-const ATTEMPTS_PER_RUN: u64 = 1000;
-const PROCESS: Environment<'static> = Environment {
-    variables: &|name| std::env::var(name).ok(),
-    folder: ".",
-};
-
-/// Returns the commit and everything else that was detected. `given` is the `--commit` flag.
-pub fn detect(given: Option<&str>) -> anyhow::Result<(String, Detected)> {
-    let found = PROCESS.detect(given.filter(|commit| !commit.is_empty()));
-    let commit = found
+/// Returns the commit under test, and everything else that was detected.
+pub fn detect(commit_flag: Option<&str>) -> anyhow::Result<(String, Detected)> {
+    let detected = THIS_PROCESS.detect(non_empty(commit_flag));
+    let commit = detected
         .commit
         .clone()
         .context("no commit is known here; give it with --commit")?;
-    if let Some(head) = found.other_checkout.as_deref().map(short_commit) {
-        let used = short_commit(&commit);
+
+    if let Some(checked_out) = &detected.other_checkout {
         warn(format!(
-            "{head} is checked out, but the CI's commit {used} is used; if that is wrong, add --commit HEAD"
+            "{} is checked out, but the CI's commit {} is used; \
+             if that is wrong, add --commit HEAD",
+            short_commit(checked_out),
+            short_commit(&commit)
         ));
     }
-    Ok((commit, found))
+    Ok((commit, detected))
 }
 
-/// The commit hash for a name that git knows. Any other name is returned unchanged.
+/// Returns the commit hash for a name that git knows, and any other name unchanged.
 pub fn resolve_commit(name: &str) -> String {
-    PROCESS.resolve_commit(name)
+    THIS_PROCESS.resolve_commit(name)
 }
 
-/// A number that is higher for a later pipeline, and for a later retry within one.
-fn attempt(pipeline: Option<u64>, retry: u64) -> Option<u64> {
-    pipeline?
-        .checked_mul(ATTEMPTS_PER_RUN)?
-        .checked_add(retry.min(ATTEMPTS_PER_RUN - 1))
-}
-
-fn git(folder: &str, arguments: &[&str]) -> Option<String> {
-    let output = Command::new("git")
-        .current_dir(folder)
-        .args(arguments)
-        .stdin(Stdio::null())
-        .output()
-        .ok()?;
-    let text = String::from_utf8(output.stdout)
-        .ok()
-        .filter(|_| output.status.success())?;
-    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
-}
-
+/// The sources of detection, which tests replace.
 struct Environment<'a> {
     variables: &'a dyn Fn(&str) -> Option<String>,
-    folder: &'a str,
+    git: Git<'a>,
 }
 
+/// What one CI system says about its job.
 #[derive(Default)]
 struct Build {
     detected: Detected,
     /// The commit in the CI's own variable. Naming it with `--commit` still means this build.
-    named: Option<String>,
-    /// A commit that this build may have checked out in place of the detected one, such as the CI's merge.
-    checked_out: Option<String>,
-    /// The build may be a pull request's, though the CI gives no number.
-    hides_pull_request: bool,
-}
-
-/// A commit that the CI made to test a pull request together with its target branch.
-struct Merge {
-    commit: String,
-    source: String,
-    target: String,
-    /// Made on this machine, so that no other job has the same hash.
-    is_local: bool,
+    ci_commit: Option<String>,
+    /// A commit that the job may have checked out in place of the detected one, such as a merge.
+    expected_checkout: Option<String>,
+    /// True if the build may be a pull request's although the CI gives no number.
+    may_be_pull_request: bool,
 }
 
 impl Build {
-    /// Files the build under the pull request's own commit, which all its jobs share.
-    fn merged(self, merge: Merge) -> Self {
-        let detected = Detected {
-            commit: Some(merge.source),
-            base_commit: Some(merge.target),
-            is_merged: true,
-            ..self.detected
+    /// Records that the job tests the CI's merge of a pull request.
+    ///
+    /// The build is filed under the pull request's own commit, which all its jobs share.
+    fn record_merge(&mut self, merge: Merge) {
+        self.detected.commit = Some(merge.source);
+        self.detected.base_commit = Some(merge.target);
+        self.detected.is_merged = true;
+        self.expected_checkout = Some(merge.commit);
+    }
+}
+
+/// The commit that the user gave with `--commit`.
+struct GivenCommit<'a> {
+    /// As the user wrote it.
+    name: &'a str,
+    /// The full hash if git knows the name, and otherwise the name in lower case.
+    hash: String,
+}
+
+impl GivenCommit<'_> {
+    /// Returns true if this is `commit`, or an abbreviation of it.
+    fn matches(&self, commit: Option<&str>) -> bool {
+        let Some(commit) = commit else {
+            return false;
         };
-        Self {
-            detected,
-            checked_out: Some(merge.commit),
-            ..self
+        if self.hash.len() >= MIN_HASH_LENGTH {
+            commit.starts_with(&self.hash)
+        } else {
+            commit == self.hash
         }
     }
 }
 
 impl Environment<'_> {
-    fn detect(&self, given: Option<&str>) -> Detected {
-        let head = self.rev_parse("HEAD");
-        let given_hash = given.map(|given| {
-            self.rev_parse(given)
-                .unwrap_or_else(|| given.to_ascii_lowercase())
-        });
-        let tested: Vec<&str> = given_hash.iter().chain(&head).map(String::as_str).collect();
-        let build = self
-            .github(&tested)
-            .or_else(|| self.gitlab())
-            .or_else(|| self.jenkins(&tested));
-        let outside_ci = || Detected {
-            branch: self.current_branch(),
-            ..Detected::default()
-        };
-        let Build {
-            mut detected,
-            named,
-            checked_out,
-            hides_pull_request,
-        } = build.unwrap_or_else(|| Build {
-            detected: outside_ci(),
-            ..Build::default()
-        });
-        detected.commit = detected.commit.or(head.clone());
-        if let Some((given, full)) = given.zip(given_hash) {
-            let is_given = |commit: &Option<String>| {
-                commit.as_ref().is_some_and(|commit| {
-                    *commit == full || (full.len() >= 7 && commit.starts_with(&full))
-                })
-            };
-            if !is_given(&detected.commit) {
-                detected.time = None;
-                // In a pull request's job, a commit belongs to the pull request unless the base branch has it.
-                let is_on_base = is_given(&detected.base_commit)
-                    || detected
-                        .base_commit
-                        .as_ref()
-                        .is_some_and(|base| is_given(&self.merge_base(base, Some(given))));
-                let is_pull_request = detected.pull_request.is_some() || hides_pull_request;
-                if !is_given(&named) && (!is_pull_request || is_on_base) {
-                    detected.branch = is_given(&head).then(|| self.current_branch()).flatten();
-                    detected.pull_request = None;
-                    detected.base_commit = None;
-                }
-            }
-            // `GIT_COMMIT` may be another agent's merge, which git does not know here.
-            let is_local_merge = checked_out
-                .as_deref()
-                .and_then(|commit| self.merge(commit))
-                .is_some_and(|merge| {
-                    merge.is_local
-                        && detected.is_merged
-                        && (is_given(&named) || is_given(&Some(merge.commit)))
-                });
-            if !is_local_merge {
-                detected.commit = Some(self.resolve_commit(given));
-            }
-        } else if head != detected.commit && head != checked_out {
-            detected.other_checkout = head;
+    fn detect(&self, commit_flag: Option<&str>) -> Detected {
+        let head = self.git.commit_hash("HEAD");
+        let given = commit_flag.map(|name| self.given_commit(name));
+
+        let mut candidates = Vec::new();
+        candidates.extend(given.as_ref().map(|given| given.hash.as_str()));
+        candidates.extend(head.as_deref());
+
+        let mut build = self.build(&candidates);
+        if build.detected.commit.is_none() {
+            build.detected.commit = head.clone();
         }
-        // A merge is as new as its newer side. If the base has no run, the gate takes the last one before this time.
-        let base_time = detected
-            .base_commit
-            .as_deref()
-            .and_then(|base| self.time_of(base));
-        let own_time = detected
-            .commit
-            .as_deref()
-            .and_then(|commit| self.time_of(commit));
-        detected.time = own_time
-            .or(detected.time)
-            .and_then(|time| Some(time).max(base_time));
+
+        if let Some(given) = &given {
+            self.apply_given_commit(&mut build, given, head.as_deref());
+        } else if head != build.detected.commit && head != build.expected_checkout {
+            build.detected.other_checkout = head;
+        }
+
+        let mut detected = build.detected;
+        detected.time = self.commit_time(&detected);
         detected.attempt = detected.attempt.filter(|attempt| *attempt <= MAX_ATTEMPT);
         detected
     }
 
-    fn resolve_commit(&self, name: &str) -> String {
-        // A build number must not be taken for the start of a hash.
-        let is_number = name.len() < 7 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-        self.rev_parse(name)
-            .filter(|_| !is_number)
-            .unwrap_or_else(|| name.to_owned())
+    fn given_commit<'a>(&self, name: &'a str) -> GivenCommit<'a> {
+        let hash = match self.git.commit_hash(name) {
+            Some(hash) => hash,
+            None => name.to_ascii_lowercase(),
+        };
+        GivenCommit { name, hash }
     }
 
-    fn gitlab(&self) -> Option<Build> {
-        self.var("GITLAB_CI")?;
-        let name = self.var("CI_JOB_NAME");
-        let parts = name
-            .as_deref()
-            .and_then(|name| regex!(r"^(.+?)(?: (\d+/\d+)|: \[.*\])$").captures(name));
-        // `parallel:matrix` sets the node variables too, but only `parallel: N` ends the name in `i/n`.
-        let node = self
-            .number("CI_NODE_INDEX")
-            .zip(self.number("CI_NODE_TOTAL"));
-        let shard = (parts
-            .as_ref()
-            .and_then(|parts| parts.get(2)?.as_str().parse::<Shard>().ok()))
-        .filter(|shard| node == Some((shard.index, shard.total)));
-        let checked_out = self.var("CI_COMMIT_SHA");
-        let source_head = self.var("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA");
-        let time = self
-            .var("CI_COMMIT_TIMESTAMP")
-            .filter(|_| source_head.is_none() || source_head == checked_out);
-        // Only merged results pipelines and merge trains have it.
-        let target = self.var("CI_MERGE_REQUEST_TARGET_BRANCH_SHA");
-        let detected = Detected {
-            time: time.and_then(|time| OffsetDateTime::parse(&time, &Rfc3339).ok()),
-            commit: source_head.or(checked_out.clone()),
-            branch: self
-                .var("CI_MERGE_REQUEST_SOURCE_BRANCH_NAME")
-                .or_else(|| self.var("CI_COMMIT_BRANCH")),
-            is_merged: target.is_some(),
-            base_commit: target.or_else(|| self.var("CI_MERGE_REQUEST_DIFF_BASE_SHA")),
-            pull_request: self
-                .number("CI_MERGE_REQUEST_IID")
-                .or_else(|| self.number("CI_EXTERNAL_PULL_REQUEST_IID")),
-            job: parts.map(|parts| parts[1].to_owned()).or(name.clone()),
-            job_url: self.var("CI_JOB_URL"),
-            // A job id would make one job outrank another. Without a retry count (older GitLab), retries merge.
-            attempt: attempt(
-                self.number("CI_PIPELINE_ID"),
-                self.number("CI_JOB_RETRY_COUNT").unwrap_or(0),
-            ),
-            shard,
-            tag: self.var("CI_COMMIT_TAG"),
-            other_checkout: None,
-        };
-        Some(Build {
-            detected,
-            named: checked_out.clone(),
-            checked_out,
-            hides_pull_request: false,
-        })
-    }
-
-    fn jenkins(&self, tested: &[&str]) -> Option<Build> {
-        self.var("JENKINS_URL")
-            .or_else(|| self.var("JENKINS_HOME").and(self.var("BUILD_NUMBER")))?;
-        let commit = self.var("GIT_COMMIT").or_else(|| self.rev_parse("HEAD"));
-        let multibranch = self.var("BRANCH_NAME");
-        // A multibranch job's name ends in its branch. Drop that, so that it is the same job on every branch.
-        let job = self
-            .var("JOB_NAME")
-            .map(|name| match name.rsplit_once('/') {
-                Some((project, _)) if multibranch.is_some() => project.to_owned(),
-                _ => name,
-            });
-        let branch = if self.var("CHANGE_ID").is_some() {
-            self.var("CHANGE_BRANCH")
-        } else if self.var("TAG_NAME").is_some() {
-            None
-        } else {
-            (multibranch.or_else(|| self.var("GIT_LOCAL_BRANCH"))).or_else(|| {
-                self.var("GIT_BRANCH")
-                    .map_or_else(|| self.current_branch(), |name| without_remote(&name))
-            })
-        };
-        let target = self.var("CHANGE_TARGET");
-        let detected = Detected {
-            base_commit: target
-                .and_then(|target| self.merge_base(&format!("origin/{target}"), commit.as_deref())),
-            commit: commit.clone(),
-            branch,
-            pull_request: self
-                .number("CHANGE_ID")
-                .or_else(|| pull_request_in(&self.var("GIT_BRANCH")?)),
-            job,
-            tag: self.var("TAG_NAME"),
-            job_url: self.var("BUILD_URL"),
-            attempt: self.number("BUILD_NUMBER"),
-            ..Detected::default()
-        };
-        let merge = detected
-            .pull_request
-            .and_then(|_| tested.iter().find_map(|commit| self.merge(commit)));
-        let build = Build {
-            detected,
-            named: commit,
-            ..Build::default()
-        };
-        Some(match merge {
-            Some(merge) => build.merged(merge),
-            None => build,
-        })
-    }
-
-    /// None for any other commit, such as a merge that the pull request's author made.
-    fn merge(&self, commit: &str) -> Option<Merge> {
-        let commit = self.rev_parse(commit)?;
-        // A shallow clone hides a commit's parents from everything but its raw text.
-        let text = git(self.folder, &["cat-file", "commit", &commit])?;
-        let (header, message) = text.split_once("\n\n")?;
-        let parents = header
-            .lines()
-            .filter_map(|line| line.strip_prefix("parent "));
-        let (first, second) = parents.map(str::to_owned).collect_tuple()?;
-        // GitHub merges the pull request into its target, and Jenkins the target into the pull request.
-        if message.starts_with(&format!("Merge {second} into ")) {
-            return Some(Merge {
-                commit,
-                source: second,
-                target: first,
-                is_local: false,
-            });
+    /// Asks each CI system in turn. Outside all of them, only git's branch is known.
+    ///
+    /// `candidates` are the commits that may be under test: the one that the user named, and then
+    /// the checked-out one. Either may be missing.
+    fn build(&self, candidates: &[&str]) -> Build {
+        if self.is_github() {
+            return self.github_build(candidates);
         }
-        let fetched = self.var("CHANGE_ID").and(self.var("BRANCH_NAME"));
-        let fetched =
-            fetched.and_then(|name| self.rev_parse(&format!("refs/remotes/origin/{name}")));
-        let is_by_jenkins = match fetched {
-            Some(fetched) if fetched == commit => false,
-            Some(fetched) if fetched == first => true,
-            _ => header.contains("Jenkins <nobody@nowhere>"),
-        };
-        is_by_jenkins.then_some(Merge {
-            commit,
-            source: first,
-            target: second,
-            is_local: true,
-        })
+        if self.is_gitlab() {
+            return self.gitlab_build();
+        }
+        if self.is_jenkins() {
+            return self.jenkins_build(candidates);
+        }
+
+        let mut build = Build::default();
+        build.detected.branch = self.git.current_branch();
+        build
     }
 
-    /// An empty variable counts as unset.
+    /// Uses the user's commit, and forgets what the CI says if that is about another commit.
+    fn apply_given_commit(&self, build: &mut Build, given: &GivenCommit<'_>, head: Option<&str>) {
+        if !given.matches(build.detected.commit.as_deref()) {
+            build.detected.time = None;
+
+            if !self.belongs_to_build(given, build) {
+                build.detected.pull_request = None;
+                build.detected.base_commit = None;
+                build.detected.branch = if given.matches(head) {
+                    self.git.current_branch()
+                } else {
+                    None
+                };
+            }
+        }
+
+        // No other job has the hash of a local merge, so the pull request's commit stays.
+        if !self.is_local_merge(given, build) {
+            build.detected.commit = Some(self.resolve_commit(given.name));
+        }
+    }
+
+    /// Returns true if a commit other than the detected one still has the build's branch and pull
+    /// request.
+    fn belongs_to_build(&self, given: &GivenCommit<'_>, build: &Build) -> bool {
+        if given.matches(build.ci_commit.as_deref()) {
+            return true;
+        }
+
+        // In a pull request's job, any commit is the pull request's unless the base branch has it.
+        let is_pull_request = build.detected.pull_request.is_some() || build.may_be_pull_request;
+        is_pull_request && !self.is_on_base_branch(given, &build.detected)
+    }
+
+    /// Returns true if the commit is the build's base, or an ancestor of it.
+    fn is_on_base_branch(&self, given: &GivenCommit<'_>, detected: &Detected) -> bool {
+        let Some(base) = &detected.base_commit else {
+            return false;
+        };
+        if given.matches(Some(base)) {
+            return true;
+        }
+        given.matches(self.git.merge_base(base, given.name).as_deref())
+    }
+
+    /// Returns true if the user named a merge that the CI made on one of its own machines.
+    fn is_local_merge(&self, given: &GivenCommit<'_>, build: &Build) -> bool {
+        let Some(checkout) = &build.expected_checkout else {
+            return false;
+        };
+        let Some(merge) = self.ci_merge(checkout) else {
+            return false;
+        };
+        if !merge.is_local || !build.detected.is_merged {
+            return false;
+        }
+
+        // Jenkins' `GIT_COMMIT` may be another agent's merge, which git does not know here.
+        given.matches(Some(&merge.commit)) || given.matches(build.ci_commit.as_deref())
+    }
+
+    /// Returns the commit's time from git, else from the CI, but no earlier than its base's.
+    ///
+    /// A merge is as new as its newer side. That matters to the gate: if the base has no run, it
+    /// takes the last run before this time.
+    fn commit_time(&self, detected: &Detected) -> Option<OffsetDateTime> {
+        let commit = detected.commit.as_deref();
+        let time_from_git = commit.and_then(|commit| self.git.time_of(commit));
+        let time = time_from_git.or(detected.time)?;
+
+        let base = detected.base_commit.as_deref();
+        match base.and_then(|base| self.git.time_of(base)) {
+            Some(base_time) => Some(time.max(base_time)),
+            None => Some(time),
+        }
+    }
+
+    fn resolve_commit(&self, name: &str) -> String {
+        let is_hex = name.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let may_be_build_number = is_hex && name.len() < MIN_HASH_LENGTH;
+        if !may_be_build_number && let Some(hash) = self.git.commit_hash(name) {
+            return hash;
+        }
+        name.to_owned()
+    }
+
+    /// Returns a variable's trimmed value. An empty variable counts as unset.
     fn var(&self, name: &str) -> Option<String> {
-        (self.variables)(name)
-            .map(|value| value.trim().to_owned())
-            .filter(|value| !value.is_empty())
+        let value = (self.variables)(name)?;
+        match value.trim() {
+            "" => None,
+            trimmed => Some(trimmed.to_owned()),
+        }
+    }
+
+    fn is_set(&self, name: &str) -> bool {
+        self.var(name).is_some()
     }
 
     fn number<N: std::str::FromStr>(&self, name: &str) -> Option<N> {
         self.var(name)?.parse().ok()
     }
-
-    fn rev_parse(&self, revision: &str) -> Option<String> {
-        let is_option = revision.starts_with('-');
-        (!is_option).then(|| {
-            git(
-                self.folder,
-                &[
-                    "rev-parse",
-                    "--verify",
-                    "--quiet",
-                    &format!("{revision}^{{commit}}"),
-                ],
-            )
-        })?
-    }
-
-    fn current_branch(&self) -> Option<String> {
-        git(self.folder, &["symbolic-ref", "--quiet", "HEAD"])?
-            .strip_prefix("refs/heads/")
-            .map(str::to_owned)
-    }
-
-    fn merge_base(&self, base: &str, commit: Option<&str>) -> Option<String> {
-        git(
-            self.folder,
-            &[
-                "merge-base",
-                &self.rev_parse(base)?,
-                &self.rev_parse(commit?)?,
-            ],
-        )
-    }
-
-    fn time_of(&self, commit: &str) -> Option<OffsetDateTime> {
-        let seconds = git(
-            self.folder,
-            &[
-                "log",
-                "-1",
-                "--no-show-signature",
-                "--format=%ct",
-                &self.rev_parse(commit)?,
-                "--",
-            ],
-        )?;
-        OffsetDateTime::from_unix_timestamp(seconds.parse().ok()?).ok()
-    }
 }
 
-/// `refs/pull/7/head`, `origin/pr/7/merge` or `refs/merge-requests/7/head`.
-fn pull_request_in(reference: &str) -> Option<u64> {
-    regex!(r"(?:^|/)(?:pull|pr|merge-requests)/(\d+)(?:/head|/merge)?$").captures(reference)?[1]
-        .parse()
-        .ok()
+/// Returns a number that is higher for a later pipeline, and for a later retry within one.
+fn attempt_number(pipeline: Option<u64>, retry: u64) -> Option<u64> {
+    let first_of_pipeline = pipeline?.checked_mul(ATTEMPTS_PER_PIPELINE)?;
+    first_of_pipeline.checked_add(retry.min(ATTEMPTS_PER_PIPELINE - 1))
 }
 
-/// Jenkins' git plugin writes `origin/main`, `refs/remotes/origin/main`, `main` or `origin/tags/v1`.
-fn without_remote(reference: &str) -> Option<String> {
-    let branch = (reference
-        .strip_prefix("refs/remotes/")
-        .and_then(|rest| Some(rest.split_once('/')?.1)))
-    .or(reference.strip_prefix("refs/heads/"))
-    .or(reference.strip_prefix("origin/"))
-    .unwrap_or(reference);
-    let is_branch = !branch.starts_with("refs/")
-        && !branch.starts_with("tags/")
-        && !matches!(branch, "detached" | "HEAD");
-    is_branch.then(|| branch.to_owned())
+/// Returns the number in `refs/pull/7/head`, `origin/pr/7/merge` or `refs/merge-requests/7/head`.
+fn pull_request_in_ref(reference: &str) -> Option<u64> {
+    let pattern = regex!(r"(?:^|/)(?:pull|pr|merge-requests)/(\d+)(?:/head|/merge)?$");
+    let captures = pattern.captures(reference)?;
+    captures[1].parse().ok()
+}
+
+fn parse_time(text: &str) -> Option<OffsetDateTime> {
+    OffsetDateTime::parse(text, &Rfc3339).ok()
 }
 
 #[cfg(test)]

@@ -1,3 +1,9 @@
+//! Detection in a real git repository, with made-up CI variables and events.
+
+use std::collections::HashMap;
+use std::process::Command;
+
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::*;
@@ -23,7 +29,9 @@ fn git_at(folder: &std::path::Path, arguments: &[&str], seconds: u32) -> String 
         command.args(arguments).output().unwrap().status.success(),
         "{arguments:?}"
     );
-    git(folder.to_str().unwrap(), &["rev-parse", "HEAD"]).unwrap_or_default()
+
+    let folder = folder.to_str().unwrap();
+    Git { folder }.commit_hash("HEAD").unwrap_or_default()
 }
 
 impl Checkout {
@@ -47,23 +55,25 @@ impl Checkout {
 
     /// `variables` is `NAME=value;NAME=value`.
     fn detect(&self, variables: &str, given: Option<&str>) -> Detected {
-        let value = |name: &str| {
-            variables
-                .split(';')
-                .find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
+        let variables: HashMap<&str, &str> = variables
+            .split(';')
+            .filter_map(|pair| pair.split_once('='))
+            .collect();
+        let folder = self.folder.path().to_str().unwrap();
+        let environment = Environment {
+            variables: &|name| variables.get(name).map(|value| value.to_string()),
+            git: Git { folder },
         };
-        Environment {
-            variables: &value,
-            folder: self.folder.path().to_str().unwrap(),
-        }
-        .detect(given)
+        environment.detect(given)
     }
 
     fn git(&self, line: &str, seconds: u32) -> String {
         git_at(self.folder.path(), &line.split(' ').collect_vec(), seconds)
     }
 
-    /// Moves `main` on, and checks out GitHub's merge of `topic` into it. Returns the new `main` and the merge.
+    /// Moves `main` on, and checks out GitHub's merge of `topic` into it.
+    ///
+    /// Returns the new `main` and the merge.
     fn merge_like_github(&self) -> (String, String) {
         self.git("checkout --detach main", 0);
         let target = self.git("commit --allow-empty -m later", 4000);
@@ -96,39 +106,40 @@ impl Checkout {
         let path = self.folder.path().join("event.json");
         std::fs::write(&path, event.to_string()).unwrap();
         format!(
-            "GITHUB_ACTIONS=true;GITHUB_REF={reference};GITHUB_SHA={sha};GITHUB_HEAD_REF=fix;GITHUB_JOB=test;\
-                 GITHUB_SERVER_URL=https://git.example.com;GITHUB_REPOSITORY=o/r;GITHUB_RUN_ID=20000000000;\
-                 GITHUB_RUN_ATTEMPT=2;GITHUB_EVENT_PATH={}",
+            "GITHUB_ACTIONS=true;GITHUB_REF={reference};GITHUB_SHA={sha};\
+             GITHUB_HEAD_REF=fix;GITHUB_JOB=test;\
+             GITHUB_SERVER_URL=https://git.example.com;GITHUB_REPOSITORY=o/r;\
+             GITHUB_RUN_ID=20000000000;GITHUB_RUN_ATTEMPT=2;GITHUB_EVENT_PATH={}",
             path.display()
         )
     }
 }
 
-fn at(seconds: i64) -> Option<OffsetDateTime> {
+fn unix_time(seconds: i64) -> Option<OffsetDateTime> {
     OffsetDateTime::from_unix_timestamp(seconds).ok()
 }
 
 #[test]
 fn the_checked_out_branch_is_used_only_for_the_checked_out_commit() {
     let checkout = Checkout::new();
-    let own = Detected {
+    let on_topic = Detected {
         commit: Some(checkout.topic.clone()),
         branch: Some("topic".into()),
-        time: at(3000),
+        time: unix_time(3000),
         ..Detected::default()
     };
-    assert_eq!(checkout.detect("", None), own);
-    assert_eq!(checkout.detect("", Some("HEAD")), own);
+    assert_eq!(checkout.detect("", None), on_topic);
+    assert_eq!(checkout.detect("", Some("HEAD")), on_topic);
     assert_eq!(
         checkout.detect("", Some(&checkout.topic[..8])).branch,
-        own.branch
+        on_topic.branch
     );
-    let other = Detected {
+    let unrelated = Detected {
         commit: Some(checkout.main.clone()),
-        time: at(2000),
+        time: unix_time(2000),
         ..Detected::default()
     };
-    assert_eq!(checkout.detect("", Some(&checkout.main)), other);
+    assert_eq!(checkout.detect("", Some(&checkout.main)), unrelated);
     assert_eq!(
         checkout.detect("", Some("--all")),
         Detected {
@@ -143,32 +154,32 @@ fn a_github_pull_request_uses_its_head_commit() {
     let checkout = Checkout::new();
     let variables =
         checkout.github_pull_request("refs/pull/7/merge", "feedface00", &checkout.topic);
-    let want = Detected {
+    let expected = Detected {
         commit: Some(checkout.topic.clone()),
         branch: Some("fix".into()),
         base_commit: Some(checkout.fork.clone()),
         job: Some("test".into()),
         job_url: Some("https://git.example.com/o/r/actions/runs/20000000000/attempts/2".into()),
         pull_request: Some(7),
-        time: at(3000),
+        time: unix_time(3000),
         attempt: Some(20_000_000_000_002),
         ..Detected::default()
     };
-    assert_eq!(checkout.detect(&variables, None), want);
+    assert_eq!(checkout.detect(&variables, None), expected);
     assert_eq!(
         checkout.detect(&variables, Some("feedface00")).pull_request,
         Some(7)
     );
     let commit = Some(checkout.fork.clone());
-    let other = Detected {
+    let unrelated = Detected {
         commit,
         branch: None,
         base_commit: None,
         pull_request: None,
-        time: at(1000),
-        ..want
+        time: unix_time(1000),
+        ..expected
     };
-    assert_eq!(checkout.detect(&variables, Some(&checkout.fork)), other);
+    assert_eq!(checkout.detect(&variables, Some(&checkout.fork)), unrelated);
 }
 
 #[test]
@@ -176,15 +187,15 @@ fn the_base_is_what_github_merged_onto_even_in_a_shallow_clone() {
     let checkout = Checkout::new();
     let (target, merge) = checkout.merge_like_github();
     let variables = checkout.github_pull_request("refs/pull/7/merge", &merge, &checkout.topic);
-    assert_eq!(checkout.detect(&variables, None).time, at(4000));
+    assert_eq!(checkout.detect(&variables, None).time, unix_time(4000));
     for shallow in [String::new(), format!("{merge}\n")] {
         std::fs::write(checkout.folder.path().join(".git/shallow"), shallow).unwrap();
-        let got = checkout.detect(&variables, None);
+        let detected = checkout.detect(&variables, None);
         assert_eq!(
-            (got.commit.as_ref(), got.base_commit.as_ref()),
+            (detected.commit.as_ref(), detected.base_commit.as_ref()),
             (Some(&checkout.topic), Some(&target))
         );
-        assert_eq!((got.is_merged, got.other_checkout), (true, None));
+        assert_eq!((detected.is_merged, detected.other_checkout), (true, None));
     }
 }
 
@@ -242,9 +253,9 @@ fn a_merged_pull_request_and_a_plain_issue_are_the_default_branchs() {
         json!({"issue": {"number": 7}}),
         json!({"check_suite": {"head_sha": checkout.topic}}),
     ] {
-        let got = checkout.detect(&checkout.on_main(&event), None);
+        let detected = checkout.detect(&checkout.on_main(&event), None);
         assert_eq!(
-            (got.pull_request, got.branch, got.commit),
+            (detected.pull_request, detected.branch, detected.commit),
             (None, Some("main".into()), Some(checkout.main.clone()))
         );
     }
@@ -273,12 +284,12 @@ fn a_merge_group_belongs_to_its_pull_request() {
         json!({"merge_group": {"base_sha": checkout.fork}}),
         json!({}),
     ] {
-        let got = checkout.detect(&checkout.github(&reference, &checkout.topic, &event), None);
+        let detected = checkout.detect(&checkout.github(&reference, &checkout.topic, &event), None);
         assert_eq!(
-            (got.commit.as_ref(), got.base_commit.as_ref()),
+            (detected.commit.as_ref(), detected.base_commit.as_ref()),
             (Some(&checkout.topic), Some(&checkout.fork))
         );
-        assert_eq!(got.pull_request, Some(12));
+        assert_eq!(detected.pull_request, Some(12));
     }
 }
 
@@ -323,13 +334,20 @@ fn a_workflow_run_belongs_to_the_run_that_triggered_it() {
         ("issue_comment", "o/r", json!([]), "o/r:main", None),
     ] {
         let run = json!({
-            "event": trigger, "head_sha": "abc", "head_branch": "main", "head_repository": {"full_name": source},
+            "event": trigger,
+            "head_sha": "abc",
+            "head_branch": "main",
+            "head_repository": {"full_name": source},
             "pull_requests": requests,
         });
         let variables = checkout.on_main(&json!({"workflow_run": run}));
-        let got = checkout.detect(&variables, None);
+        let detected = checkout.detect(&variables, None);
         assert_eq!(
-            (got.commit.unwrap(), got.branch.unwrap(), got.pull_request),
+            (
+                detected.commit.unwrap(),
+                detected.branch.unwrap(),
+                detected.pull_request
+            ),
             ("abc".into(), branch.into(), number)
         );
         if trigger != "push" {
@@ -347,12 +365,13 @@ fn a_workflow_run_belongs_to_the_run_that_triggered_it() {
 #[test]
 fn a_job_that_checks_out_a_checks_commit_is_on_its_branch() {
     let checkout = Checkout::new();
-    for (branch, want) in [(json!("fix"), "fix"), (Value::Null, "o/r:")] {
-        let event = json!({"check_run": {"check_suite": {"head_sha": checkout.topic, "head_branch": branch}}});
-        let got = checkout.detect(&checkout.on_main(&event), None);
+    for (branch, expected) in [(json!("fix"), "fix"), (Value::Null, "o/r:")] {
+        let suite = json!({"head_sha": checkout.topic, "head_branch": branch});
+        let event = json!({"check_run": {"check_suite": suite}});
+        let detected = checkout.detect(&checkout.on_main(&event), None);
         assert_eq!(
-            (got.commit.unwrap(), got.branch.unwrap()),
-            (checkout.topic.clone(), want.into())
+            (detected.commit.unwrap(), detected.branch.unwrap()),
+            (checkout.topic.clone(), expected.into())
         );
     }
 }
@@ -362,7 +381,8 @@ fn gitlab_parallel_jobs_are_shards_but_matrix_jobs_are_not() {
     let checkout = Checkout::new();
     let detect = |name: &str| {
         let variables = format!(
-            "GITLAB_CI=true;CI_JOB_NAME={name};CI_NODE_INDEX=2;CI_NODE_TOTAL=4;CI_PIPELINE_ID=91;CI_JOB_RETRY_COUNT=2"
+            "GITLAB_CI=true;CI_JOB_NAME={name};CI_NODE_INDEX=2;CI_NODE_TOTAL=4;\
+             CI_PIPELINE_ID=91;CI_JOB_RETRY_COUNT=2"
         );
         let Detected {
             job,
@@ -385,10 +405,11 @@ fn gitlab_parallel_jobs_are_shards_but_matrix_jobs_are_not() {
 #[test]
 fn a_merged_results_pipeline_uses_its_source_commit() {
     let variables = "GITLAB_CI=true;CI_COMMIT_SHA=aaa;CI_COMMIT_TIMESTAMP=2026-01-01T00:00:00Z;\
-            CI_MERGE_REQUEST_SOURCE_BRANCH_SHA=bbb;CI_MERGE_REQUEST_IID=4;CI_MERGE_REQUEST_DIFF_BASE_SHA=ccc";
+            CI_MERGE_REQUEST_SOURCE_BRANCH_SHA=bbb;CI_MERGE_REQUEST_IID=4;\
+            CI_MERGE_REQUEST_DIFF_BASE_SHA=ccc";
     let commit = Some("bbb".into());
     let base_commit = Some("ccc".into());
-    let want = Detected {
+    let expected = Detected {
         commit,
         base_commit,
         pull_request: Some(4),
@@ -399,14 +420,14 @@ fn a_merged_results_pipeline_uses_its_source_commit() {
             other_checkout: None,
             ..Checkout::new().detect(variables, None)
         },
-        want
+        expected
     );
-    let got = Checkout::new().detect(
+    let detected = Checkout::new().detect(
         &format!("{variables};CI_MERGE_REQUEST_TARGET_BRANCH_SHA=ddd"),
         None,
     );
     assert_eq!(
-        (got.base_commit.unwrap(), got.is_merged),
+        (detected.base_commit.unwrap(), detected.is_merged),
         ("ddd".into(), true)
     );
 }
@@ -418,14 +439,18 @@ fn the_merges_of_all_jenkins_agents_are_one_commit() {
         "JENKINS_URL=u;BRANCH_NAME=PR-5;CHANGE_ID=5;CHANGE_TARGET=main;GIT_COMMIT=feedface00";
     let check = || {
         for given in [None, Some("HEAD"), Some("feedface00")] {
-            let got = checkout.detect(variables, given);
+            let detected = checkout.detect(variables, given);
             assert_eq!(
-                (got.commit.as_ref(), got.base_commit.as_ref()),
+                (detected.commit.as_ref(), detected.base_commit.as_ref()),
                 (Some(&checkout.topic), Some(&checkout.main))
             );
             assert_eq!(
-                (got.pull_request, got.time, got.other_checkout),
-                (Some(5), at(3000), None)
+                (
+                    detected.pull_request,
+                    detected.time,
+                    detected.other_checkout
+                ),
+                (Some(5), unix_time(3000), None)
             );
         }
     };
@@ -455,15 +480,19 @@ fn the_merges_of_all_jenkins_agents_are_one_commit() {
 #[test]
 fn a_jenkins_job_has_the_same_name_on_every_branch() {
     let checkout = Checkout::new();
-    let variables = "JENKINS_URL=u;JOB_NAME=gpu/ck/PR-5;BRANCH_NAME=PR-5;CHANGE_ID=5;CHANGE_BRANCH=fix;\
-            CHANGE_TARGET=main;BUILD_NUMBER=3";
-    let got = checkout.detect(variables, None);
+    let variables = "JENKINS_URL=u;JOB_NAME=gpu/ck/PR-5;BRANCH_NAME=PR-5;CHANGE_ID=5;\
+            CHANGE_BRANCH=fix;CHANGE_TARGET=main;BUILD_NUMBER=3";
+    let detected = checkout.detect(variables, None);
     assert_eq!(
-        (got.job, got.branch),
+        (detected.job, detected.branch),
         (Some("gpu/ck".into()), Some("fix".into()))
     );
     assert_eq!(
-        (got.pull_request, got.attempt, got.base_commit),
+        (
+            detected.pull_request,
+            detected.attempt,
+            detected.base_commit
+        ),
         (Some(5), Some(3), Some(checkout.fork.clone()))
     );
     assert_eq!(
@@ -483,8 +512,12 @@ fn a_tag_is_not_a_branch_and_an_attempt_fits_a_double() {
         "GITLAB_CI=true;CI_COMMIT_TAG=v1;CI_COMMIT_REF_NAME=v1;CI_COMMIT_BRANCH=",
         "JENKINS_URL=u;TAG_NAME=v1;BRANCH_NAME=v1",
     ] {
-        let got = checkout.detect(variables, None);
-        assert_eq!((got.branch, got.attempt), (None, None), "{variables}");
+        let detected = checkout.detect(variables, None);
+        assert_eq!(
+            (detected.branch, detected.attempt),
+            (None, None),
+            "{variables}"
+        );
     }
 }
 

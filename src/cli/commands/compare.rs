@@ -4,23 +4,28 @@ use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde::Serialize;
 use time::OffsetDateTime;
 
+use crate::cli::environment::platform_from_env;
 use crate::cli::files::read_rules;
-use crate::cli::offline::{self, Compared, LocalRuns, PairOptions};
-use crate::cli::offline_query::Queried;
-use crate::cli::output::{OrRerun, print, print_json, warn, write_out};
+use crate::cli::offline::{self, CompareOptions, Compared, LocalRuns, PairOptions};
+use crate::cli::offline_query::QueriedTargets;
+use crate::cli::output::{FormatOrRerun, print, print_json, print_verbatim, warn, write_out};
 use crate::parity::compare::timing::Timing;
 use crate::parity::ledger::annotations::Annotations;
 use crate::parity::support::table::SupportSort;
-use crate::parity::{Platform, Rules};
+use crate::parity::{ExplainedGap, Platform, Rules};
 use crate::report::document::Document;
 use crate::report::ledger::{Analysis, GapEntry};
 use crate::report::support::{SupportMatrix, SupportRow};
 use crate::report::{Comparison, csv, summary, text};
+
+/// The most rows in each of the report's tables.
+const MAX_ROWS_IN_TEXT: usize = 12;
+const MAX_ROWS_IN_HTML: usize = 500;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
@@ -43,10 +48,12 @@ enum Format {
 #[command(after_help = "Examples:
   onpar compare cuda.xml rocm.xml
   onpar compare report.xml report.xml --baseline-select numpy --target-select dask.array
-  onpar compare cuda_xml/ rocm_xml/ --rules onpar.toml --platform rocm/mi350 --format csv > status.csv
+  onpar compare cuda_xml/ rocm_xml/ --rules onpar.toml --platform rocm/mi350 --format csv \
+  > status.csv
   onpar compare cuda.xml rocm.xml --by function --columns dtype --format markdown
   onpar compare cuda.xml rocm.xml --where status:failed --format pytest > tests.txt
-  onpar compare h100/ mi300/ mi350/ --platform rocm/mi300 --platform rocm/mi350 --format summary")]
+  onpar compare h100/ mi300/ mi350/ --platform rocm/mi300 --platform rocm/mi350 \
+  --format summary")]
 pub struct Compare {
     /// The baseline's results: a file, folder or archive
     baseline: PathBuf,
@@ -56,7 +63,8 @@ pub struct Compare {
     /// A rules file
     #[arg(long, value_name = "FILE")]
     rules: Option<PathBuf>,
-    /// The target's platform, for rules and skip lists that name platforms; once for each target [env: ONPAR_PLATFORM]
+    /// The target's platform, for rules and skip lists that name platforms; once for each target
+    /// [env: ONPAR_PLATFORM]
     #[arg(long)]
     platform: Vec<Platform>,
     /// A skip list that explains gaps; may be repeated
@@ -67,14 +75,16 @@ pub struct Compare {
     partial: bool,
     /// How to print the result; the last five rerun the gaps
     #[arg(long, default_value = "text")]
-    format: OrRerun<Format>,
+    format: FormatOrRerun<Format>,
     /// List every gap in the text, JSON and Markdown
     #[arg(long)]
     gaps: bool,
-    /// List, rerun or count --by only the tests for which this query holds; the scores stay those of all tests
+    /// List, rerun or count --by only the tests for which this query holds; the scores stay those
+    /// of all tests
     #[arg(long, value_name = "QUERY", allow_hyphen_values = true)]
     r#where: Option<String>,
-    /// Print the support matrix, with a row for each value of this key, such as function, dtype or a rule's own
+    /// Print the support matrix, with a row for each value of this key, such as function, dtype or
+    /// a rule's own
     #[arg(long, value_name = "KEY")]
     by: Option<String>,
     /// A second key, whose values become the matrix's columns
@@ -96,6 +106,7 @@ pub struct Compare {
     options: PairOptions,
 }
 
+/// What `--format json` prints.
 #[derive(Serialize)]
 struct JsonReport<'a> {
     #[serde(flatten)]
@@ -105,6 +116,7 @@ struct JsonReport<'a> {
     timing: Timing,
     #[serde(skip_serializing_if = "Option::is_none")]
     gaps: Option<Vec<GapEntry>>,
+    /// With `--by`: the matrix's rows, under the name of that key.
     #[serde(skip_serializing_if = "Option::is_none")]
     by: Option<BTreeMap<&'a str, Vec<SupportRow>>>,
     /// With a second key: its values, in the order of each row's `columns`.
@@ -112,173 +124,272 @@ struct JsonReport<'a> {
     columns: Vec<Option<String>>,
 }
 
+/// What the report on one target says, in any format.
+struct TargetReport<'a> {
+    target: &'a Compared<'a>,
+    analysis: Analysis,
+    timing: Timing,
+    /// The gaps for which the `--where` query holds.
+    gaps: Vec<&'a ExplainedGap>,
+}
+
 impl Compare {
     pub fn run(mut self, now: OffsetDateTime) -> Result<()> {
-        if self.platform.is_empty() && self.target.len() == 1 {
-            self.platform.extend(offline::platform_from_env()?);
+        self.fill_in_defaults()?;
+        self.check_flags()?;
+
+        let rules = read_rules(self.rules.as_deref())?;
+        let annotations = self.read_skip_lists(&rules, now)?;
+        offline::warn_if_rules_need_platform(&rules, self.platform.first());
+
+        // The runs are never dropped, since the end of the process frees their memory faster.
+        let runs = LocalRuns::read(&self.baseline, &self.target, &self.options, now.date())?;
+        let runs = ManuallyDrop::new(runs);
+
+        let mut targets = runs.compare(&CompareOptions {
+            rules: &rules,
+            annotations: &annotations,
+            platforms: &self.platform,
+            partial: self.partial,
+        });
+        if self.shows_target_names() {
+            self.label_targets_by_path(&mut targets);
         }
-        let format = self.check_format()?;
+        self.print_result(targets, &rules)
+    }
+
+    fn has_several_targets(&self) -> bool {
+        self.target.len() > 1
+    }
+
+    fn fill_in_defaults(&mut self) -> Result<()> {
+        if self.platform.is_empty() && !self.has_several_targets() {
+            self.platform.extend(platform_from_env()?);
+        }
+        // The summary is the Markdown for several targets.
+        if self.has_several_targets() && self.format == FormatOrRerun::Format(Format::Markdown) {
+            self.format = FormatOrRerun::Format(Format::Summary);
+        }
+        Ok(())
+    }
+
+    fn check_flags(&self) -> Result<()> {
+        self.check_format()?;
         ensure!(
-            [0, self.target.len()].contains(&self.platform.len()),
+            self.platform.is_empty() || self.platform.len() == self.target.len(),
             "give --platform once for each target"
         );
         ensure!(
             self.baseline_name != self.target_name,
             "--baseline-name and --target-name must differ"
         );
-        let rules = read_rules(self.rules.as_deref())?;
-        let skip_lists = self
-            .skips
-            .iter()
-            .map(|path| offline::skip_list(path, &self.platform, &rules, now));
-        let annotations = Annotations::new(Vec::new(), skip_lists.collect::<Result<_>>()?);
-        offline::warn_if_rules_need_platform(&rules, self.platform.first());
-        let paths = [std::slice::from_ref(&self.baseline), &self.target].concat();
-        // The process ends next, which frees the memory faster.
-        let runs = ManuallyDrop::new(LocalRuns::read(&paths, &self.options, now.date())?);
-        let mut compared = runs.compare(&rules, &annotations, &self.platform, self.partial);
-        let names_paths =
-            self.target.len() > 1 || format == OrRerun::Own(Format::Summary) || self.by.is_some();
-        for (one, path) in compared
-            .iter_mut()
-            .zip(&self.target)
-            .filter(|_| names_paths)
-        {
-            one.study
-                .comparison
-                .target
-                .label
-                .get_or_insert_with(|| path.display().to_string());
-        }
-        let queried = Queried::new(&compared, &self.platform, self.r#where.as_deref())?;
-        let matrix = self
-            .by
-            .as_ref()
-            .map(|by| queried.matrix(by, self.columns.as_deref(), self.sort))
-            .transpose()?;
-        if matches!(
-            format,
-            OrRerun::Rerun(_) | OrRerun::Own(Format::Csv | Format::TimingCsv)
-        ) {
-            let reasons = compared
-                .iter()
-                .flat_map(|one| &one.study.comparison.incomplete_because);
-            reasons.for_each(|reason| warn(format!("the comparison is incomplete: {reason}")));
-        }
-        let names = [self.baseline_name.clone(), self.target_name.clone()];
-        let format = match format {
-            OrRerun::Rerun(form) => {
-                return write_out(|out| out.write_all(form.text(&queried.tests()).as_bytes()));
-            }
-            OrRerun::Own(format) => format,
-        };
-        match (format, &matrix) {
-            (Format::Csv, Some(matrix)) => write_out(|out| matrix.csv(out)),
-            (Format::Csv, None) => write_out(|out| csv::statuses(&compared[0].study, &names, out)),
-            (Format::TimingCsv, _) => write_out(|out| csv::timing(&compared[0].study, &names, out)),
-            (Format::Summary, None) => print(&summary::markdown(
-                &compared.into_iter().map(|one| one.study).collect_vec(),
-                &[],
-                self.rocm_figures,
-            )),
-            (Format::Json, _) | (_, None) => {
-                self.report(format, &compared[0], &queried, matrix.as_ref(), &rules)
-            }
-            (_, Some(matrix)) => format.print(&matrix.document()),
-        }
+        Ok(())
     }
 
     /// Refuses the flags that the format would ignore.
-    fn check_format(&self) -> Result<OrRerun<Format>> {
-        let (is_matrix, has_several) = (self.by.is_some(), self.target.len() > 1);
-        let format = match self.format {
-            OrRerun::Rerun(_) | OrRerun::Own(Format::TimingCsv) if is_matrix => {
-                bail!("--by cannot be printed in this format")
-            }
-            OrRerun::Rerun(_) => return Ok(self.format),
-            OrRerun::Own(Format::Markdown) if has_several => Format::Summary,
-            OrRerun::Own(format) => format,
-        };
-        let takes_several = format == Format::Summary || is_matrix && format != Format::Json;
+    fn check_format(&self) -> Result<()> {
+        let is_matrix = self.by.is_some();
+        let takes_matrix = !matches!(
+            self.format,
+            FormatOrRerun::Rerun(_) | FormatOrRerun::Format(Format::TimingCsv)
+        );
         ensure!(
-            takes_several || !has_several,
+            takes_matrix || !is_matrix,
+            "--by cannot be printed in this format"
+        );
+
+        let FormatOrRerun::Format(format) = self.format else {
+            return Ok(());
+        };
+
+        let takes_several_targets = match format {
+            Format::Summary => true,
+            Format::Json => false,
+            _ => is_matrix,
+        };
+        ensure!(
+            takes_several_targets || !self.has_several_targets(),
             "several targets need --format summary"
         );
-        let takes_query =
-            is_matrix || !matches!(format, Format::Summary | Format::Csv | Format::TimingCsv);
+
+        let takes_query = match format {
+            Format::Summary | Format::Csv | Format::TimingCsv => is_matrix,
+            _ => true,
+        };
         ensure!(
             takes_query || self.r#where.is_none(),
             "--where needs --by in this format, which counts every test"
         );
-        Ok(OrRerun::Own(format))
+        Ok(())
     }
 
-    fn report<'a>(
-        &self,
-        format: Format,
-        compared: &'a Compared<'a>,
-        queried: &Queried<'a>,
-        matrix: Option<&SupportMatrix>,
-        rules: &Rules,
-    ) -> Result<()> {
-        let study = &compared.study;
-        let analyse = || compared.analysis(rules, self.platform.first());
-        let (analysis, timing) =
-            rayon::join(analyse, || Timing::of(&study.pair, compared.summaries));
-        let chosen = queried.gaps(compared);
-        let entries = |failures_only: bool| -> Vec<_> {
-            let gaps = chosen
-                .iter()
-                .filter(|one| !failures_only || one.status.is_failure());
-            gaps.map(|gap| compared.entry(gap)).collect()
-        };
-        let gaps =
-            (self.gaps || self.r#where.is_some() || format == Format::Html).then(|| entries(false));
-        if format == Format::Json {
-            let by = matrix.map(|matrix| {
-                [(
-                    matrix.by(),
-                    matrix
-                        .table
-                        .rows
-                        .iter()
-                        .map(|row| matrix.row(row))
-                        .collect(),
-                )]
-                .into()
-            });
-            let columns = matrix.map(SupportMatrix::columns).unwrap_or_default();
-            return print_json(&JsonReport {
-                comparison: &study.comparison,
-                analysis,
-                timing,
-                gaps,
-                by,
-                columns,
-            });
+    fn read_skip_lists(&self, rules: &Rules, now: OffsetDateTime) -> Result<Annotations> {
+        let mut lists = Vec::new();
+        for path in &self.skips {
+            lists.push(offline::read_skip_list(path, &self.platform, rules, now)?);
         }
-        let max_rows = if format == Format::Html { 500 } else { 12 };
+        let notes = Vec::new();
+        Ok(Annotations::new(notes, lists))
+    }
+
+    fn shows_target_names(&self) -> bool {
+        self.has_several_targets()
+            || self.by.is_some()
+            || self.format == FormatOrRerun::Format(Format::Summary)
+    }
+
+    /// Names each target that has no platform after its path.
+    fn label_targets_by_path(&self, targets: &mut [Compared<'_>]) {
+        for (target, path) in targets.iter_mut().zip(&self.target) {
+            let side = &mut target.study.comparison.target;
+            if side.label.is_none() {
+                side.label = Some(path.display().to_string());
+            }
+        }
+    }
+
+    fn print_result(&self, targets: Vec<Compared<'_>>, rules: &Rules) -> Result<()> {
+        let queried = QueriedTargets::new(&targets, &self.platform, self.r#where.as_deref())?;
+        let matrix = match &self.by {
+            Some(key) => Some(queried.support_matrix(key, self.columns.as_deref(), self.sort)?),
+            None => None,
+        };
+
+        let format = match self.format {
+            FormatOrRerun::Format(format) => format,
+            FormatOrRerun::Rerun(rerun) => {
+                warn_if_incomplete(&targets);
+                return print_verbatim(&rerun.text(&queried.tests_to_rerun()));
+            }
+        };
+        if matches!(format, Format::Csv | Format::TimingCsv) {
+            warn_if_incomplete(&targets);
+        }
+
+        let first = &targets[0];
+        let side_names = [self.baseline_name.clone(), self.target_name.clone()];
+        match (format, &matrix) {
+            (Format::Json, _) => {
+                let report = self.target_report(first, &queried, rules);
+                print_json(&self.to_json(report, matrix.as_ref()))
+            }
+            (Format::Csv, Some(matrix)) => write_out(|out| matrix.csv(out)),
+            (_, Some(matrix)) => print_document(&matrix.document(), format),
+            (Format::Csv, None) => write_out(|out| csv::statuses(&first.study, &side_names, out)),
+            (Format::TimingCsv, None) => {
+                write_out(|out| csv::timing(&first.study, &side_names, out))
+            }
+            (Format::Summary, None) => {
+                let studies = targets.into_iter().map(|target| target.study).collect_vec();
+                print(&summary::markdown(&studies, &[], self.rocm_figures))
+            }
+            (Format::Text | Format::Markdown | Format::Html, None) => {
+                let report = self.target_report(first, &queried, rules);
+                print_document(&self.to_document(&report, format), format)
+            }
+        }
+    }
+
+    fn target_report<'a>(
+        &self,
+        target: &'a Compared<'a>,
+        queried: &QueriedTargets<'a>,
+        rules: &Rules,
+    ) -> TargetReport<'a> {
+        let (analysis, timing) = rayon::join(
+            || target.analysis(rules, self.platform.first()),
+            || Timing::of(&target.study.pair, target.summaries),
+        );
+        TargetReport {
+            target,
+            analysis,
+            timing,
+            gaps: queried.gaps(target),
+        }
+    }
+
+    fn lists_every_gap(&self) -> bool {
+        self.gaps || self.r#where.is_some() || self.format == FormatOrRerun::Format(Format::Html)
+    }
+
+    fn to_json<'a>(
+        &self,
+        report: TargetReport<'a>,
+        matrix: Option<&'a SupportMatrix>,
+    ) -> JsonReport<'a> {
+        let gaps = self.lists_every_gap().then(|| report.gap_entries());
+        let mut json = JsonReport {
+            comparison: &report.target.study.comparison,
+            analysis: report.analysis,
+            timing: report.timing,
+            gaps,
+            by: None,
+            columns: Vec::new(),
+        };
+
+        if let Some(matrix) = matrix {
+            let rows = matrix.table.rows.iter().map(|row| matrix.row(row));
+            json.by = Some(BTreeMap::from([(matrix.by(), rows.collect())]));
+            json.columns = matrix.columns();
+        }
+        json
+    }
+
+    fn to_document(&self, report: &TargetReport<'_>, format: Format) -> Document {
+        let max_rows = match format {
+            Format::Html => MAX_ROWS_IN_HTML,
+            _ => MAX_ROWS_IN_TEXT,
+        };
         let mut document = text::comparison(
-            &study.comparison,
-            &analysis,
-            &timing,
-            &entries(true),
+            &report.target.study.comparison,
+            &report.analysis,
+            &report.timing,
+            &report.failure_entries(),
             max_rows,
         );
-        let heading = self.r#where.as_ref().map_or("Every gap".into(), |query| {
-            format!("Every gap with {query}")
-        });
-        document.section(heading, text::gaps(gaps.iter().flatten()));
-        format.print(&document)
+
+        if self.lists_every_gap() {
+            let heading = match &self.r#where {
+                Some(query) => format!("Every gap with {query}"),
+                None => "Every gap".to_owned(),
+            };
+            document.section(heading, text::gaps(report.gap_entries().iter()));
+        }
+        document
     }
 }
 
-impl Format {
-    fn print(self, document: &Document) -> Result<()> {
-        print(&match self {
-            Self::Html => document.html(),
-            Self::Markdown | Self::Summary => document.markdown(),
-            _ => document.text(),
-        })
+impl TargetReport<'_> {
+    fn gap_entries(&self) -> Vec<GapEntry> {
+        self.gaps
+            .iter()
+            .map(|gap| self.target.gap_entry(gap))
+            .collect()
     }
+
+    fn failure_entries(&self) -> Vec<GapEntry> {
+        self.gaps
+            .iter()
+            .filter(|gap| gap.status.is_failure())
+            .map(|gap| self.target.gap_entry(gap))
+            .collect()
+    }
+}
+
+/// Warns of incomplete comparisons, for the formats that have no place to say so themselves.
+fn warn_if_incomplete(targets: &[Compared<'_>]) {
+    for target in targets {
+        for reason in &target.study.comparison.incomplete_because {
+            warn(format!("the comparison is incomplete: {reason}"));
+        }
+    }
+}
+
+fn print_document(document: &Document, format: Format) -> Result<()> {
+    let text = match format {
+        Format::Html => document.html(),
+        Format::Markdown | Format::Summary => document.markdown(),
+        _ => document.text(),
+    };
+    print(&text)
 }

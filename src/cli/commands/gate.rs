@@ -3,15 +3,17 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
+use serde::Serialize;
 use time::Date;
 
 use crate::cli::ci::forge::Forge;
 use crate::cli::ci::{self, comment};
 use crate::cli::client::with_query;
+use crate::cli::environment::non_empty;
 use crate::cli::files::read_rules;
-use crate::cli::offline::{self, LocalRuns, PairOptions};
+use crate::cli::offline::{self, CompareOptions, LocalRuns, PairOptions};
 use crate::cli::output::{print, print_json, warn};
 use crate::cli::remote::{Outage, Remote};
 use crate::formats::upload_request::labels;
@@ -19,10 +21,24 @@ use crate::parity::Platform;
 use crate::parity::gate::{Thresholds, judge};
 use crate::parity::ingest::build;
 use crate::parity::ledger::annotations::Annotations;
-use crate::report::{Study, gate};
+use crate::report::document::Document;
+use crate::report::gate::{Gate as Verdict, LISTED};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
+/// The flags that choose among a server's runs, and so mean nothing for files.
+const SERVER_ONLY_FLAGS: [&str; 8] = [
+    "commit",
+    "build",
+    "label",
+    "pull_request",
+    "base_commit",
+    "wait",
+    "series",
+    "strict",
+];
+
+/// The error that makes onpar exit with 1.
 #[derive(Debug, thiserror::Error)]
 #[error("the gate failed")]
 pub struct Failed;
@@ -34,7 +50,8 @@ enum Format {
     Json,
 }
 
-/// Exit with 1 if a commit opens gaps that no rule or note explains, an explanation has expired, or the run is incomplete
+/// Exit with 1 if a commit opens gaps that no rule or note explains, an explanation has expired, or
+/// the run is incomplete
 ///
 /// Given two sets of files it needs no server, and then every gap counts as new.
 #[derive(clap::Args)]
@@ -44,12 +61,13 @@ enum Format {
 pub struct Gate {
     /// The baseline's and the target's results, to judge them without a server
     #[arg(num_args = 2, value_names = ["BASELINE", "TARGET"])]
-    #[arg(conflicts_with_all = ["commit", "build", "label", "pull_request", "base_commit", "wait", "series", "strict"])]
+    #[arg(conflicts_with_all = SERVER_ONLY_FLAGS)]
     paths: Vec<PathBuf>,
     /// The platform to judge; may be repeated, and then all must pass
     #[arg(long, env = "ONPAR_PLATFORM")]
     platform: Vec<Platform>,
-    /// Only this series of a split platform, such as python=3.12 [default: each one that ran the commit]
+    /// Only this series of a split platform, such as python=3.12 [default: each one that ran the
+    /// commit]
     #[arg(long)]
     series: Option<String>,
     /// The commit to judge [default: from the CI or git]
@@ -64,7 +82,8 @@ pub struct Gate {
     /// The commit's pull request [default: from the CI]
     #[arg(long, value_name = "N")]
     pull_request: Option<u64>,
-    /// Compare with this commit [default: the one that the CI merged onto, else the run's base, else the last run]
+    /// Compare with this commit [default: the one that the CI merged onto, else the run's base,
+    /// else the last run]
     #[arg(long, value_name = "SHA")]
     base_commit: Option<String>,
     /// Fail below this parity
@@ -99,167 +118,196 @@ pub struct Gate {
     remote: Remote<()>,
 }
 
+#[derive(Serialize)]
+struct GateQuery<'a> {
+    platform: &'a [Platform],
+    series: Option<&'a str>,
+    commit: String,
+    build: String,
+    base_commit: Option<String>,
+    min_parity: Option<f64>,
+    allow_unexplained: bool,
+    strict: bool,
+}
+
 impl Gate {
     pub fn run(mut self, today: Date) -> Result<()> {
-        let is_percentage = |number| (0.0..=100.0).contains(&number);
-        ensure!(
-            self.min_parity.is_none_or(is_percentage),
-            "--min-parity must be between 0 and 100"
-        );
+        if let Some(min_parity) = self.min_parity {
+            ensure!(
+                (0.0..=100.0).contains(&min_parity),
+                "--min-parity must be between 0 and 100"
+            );
+        }
+
         self.remote.server.may_use_oidc = true;
-        let verdict = if self.paths.is_empty() {
-            self.ask_server()
+        let result = if self.paths.is_empty() {
+            self.wait_for_verdict()
         } else {
             self.judge_files(today)
         };
-        verdict
-            .and_then(|verdict| self.report(&verdict))
-            .or_else(|error| self.outage.ignore_if_allowed(error))
-    }
-
-    fn report(&self, verdict: &gate::Gate) -> Result<()> {
-        let documents = || {
-            verdict
-                .each()
-                .into_iter()
-                .map(|gate| gate.document(gate::LISTED))
+        let verdict = match result {
+            Ok(verdict) => verdict,
+            Err(error) => return self.outage.ignore_if_allowed(error),
         };
-        match self.format {
-            Format::Markdown => print(&documents().map(|document| document.markdown()).join("\n"))?,
-            Format::Text => print(&documents().map(|document| document.text()).join("\n"))?,
-            Format::Json => print_json(verdict)?,
-        }
+
+        self.print_verdict(&verdict)?;
         if self.comment
-            && let Err(error) = self.keep_comment(verdict)
+            && let Err(error) = self.publish_comment(&verdict)
         {
             warn(format!(
                 "no comment was written, and the verdict stands: {error:#}"
             ));
         }
-        // The report often goes to a summary file, and the job's log should still say why it failed.
-        verdict
-            .objections
-            .iter()
-            .for_each(|objection| eprintln!("The gate failed: {objection}"));
-        if verdict.passed {
-            Ok(())
-        } else {
-            Err(Failed.into())
+
+        // Standard output often goes to a summary file, and the job's log should still say why.
+        for objection in &verdict.objections {
+            eprintln!("The gate failed: {objection}");
+        }
+        if !verdict.passed {
+            bail!(Failed);
+        }
+        Ok(())
+    }
+
+    /// Asks the server until its verdict is settled, or `--wait` runs out.
+    fn wait_for_verdict(&self) -> Result<Verdict> {
+        self.options.ensure_unused()?;
+        let path = with_query("/gate", self.query()?)?;
+
+        let deadline = Instant::now() + Duration::from_secs(self.wait.into());
+        let mut last_reason = String::new();
+        loop {
+            let verdict: Verdict = self.remote.get(&path)?.value;
+            let time_left = deadline.saturating_duration_since(Instant::now());
+            if verdict.settled || time_left.is_zero() {
+                return Ok(verdict);
+            }
+
+            let reason = reason_to_wait(&verdict);
+            if reason != last_reason {
+                eprintln!("Waiting: {reason}");
+                last_reason = reason;
+            }
+            std::thread::sleep(POLL_INTERVAL.min(time_left));
         }
     }
 
-    fn keep_comment(&self, verdict: &gate::Gate) -> Result<()> {
-        let number = self
-            .pull_request
-            .or_else(|| ci::detect(self.commit.as_deref()).ok()?.1.pull_request);
-        let forge = Forge::of_job(
-            number.context("this job is not of a pull request; name one with --pull-request")?,
-        )?;
-        comment::keep(
-            &forge,
-            self.remote.project.as_deref().unwrap_or_default(),
-            verdict,
-        )
-    }
-
-    fn ask_server(&self) -> Result<gate::Gate> {
-        self.options.refuse_any()?;
+    /// Combines the flags with what git and the CI say.
+    fn query(&self) -> Result<GateQuery<'_>> {
         let (commit, detected) = ci::detect(self.commit.as_deref())?;
-        let build = self.build.as_deref().filter(|build| !build.is_empty());
+        let pull_request = self.pull_request.or(detected.pull_request);
         let build = build::name(
-            build,
+            non_empty(self.build.as_deref()),
             &labels(&self.label)?,
-            self.pull_request.or(detected.pull_request),
+            pull_request,
         );
         ensure!(
             !self.platform.is_empty(),
             "name the platform with --platform"
         );
-        // A pull request may have been tested on several bases, and its run keeps only one.
-        let merged_onto = detected.base_commit.filter(|_| detected.is_merged);
-        let query = (
-            ("platform", &self.platform),
-            ("series", &self.series),
-            ("commit", commit),
-            ("build", build),
-            (
-                "base_commit",
-                self.base_commit
-                    .as_deref()
-                    .map(ci::resolve_commit)
-                    .or(merged_onto),
-            ),
-            ("min_parity", self.min_parity),
-            ("allow_unexplained", self.allow_unexplained),
-            ("strict", self.strict.then_some(true)),
-        );
-        let path = with_query("/gate", query)?;
-        let deadline = Instant::now() + Duration::from_secs(self.wait.into());
-        let mut last_reason = String::new();
-        loop {
-            let verdict: gate::Gate = serde_json::from_value(self.remote.get(&path)?)?;
-            if verdict.settled || Instant::now() >= deadline {
-                return Ok(verdict);
-            }
-            let unsettled = verdict
-                .gates
-                .iter()
-                .find(|gate| !gate.settled)
-                .unwrap_or(&verdict);
-            let reason = match &unsettled.comparison {
-                Some(comparison) if comparison.complete && comparison.aligned => {
-                    "not every series has run this commit".into()
-                }
-                Some(comparison) if comparison.complete => {
-                    "the baseline has not run this commit yet".into()
-                }
-                _ => unsettled.objections.join("; "),
-            };
-            if reason != last_reason {
-                eprintln!("Waiting: {reason}");
-                last_reason = reason;
-            }
-            std::thread::sleep(
-                POLL_INTERVAL.min(deadline.saturating_duration_since(Instant::now())),
-            );
-        }
+
+        let base_commit = match &self.base_commit {
+            Some(name) => Some(ci::resolve_commit(name)),
+            // A pull request may have been tested on several bases, and its run keeps only one.
+            None if detected.is_merged => detected.base_commit,
+            None => None,
+        };
+        Ok(GateQuery {
+            platform: &self.platform,
+            series: self.series.as_deref(),
+            commit,
+            build,
+            base_commit,
+            min_parity: self.min_parity,
+            allow_unexplained: self.allow_unexplained,
+            strict: self.strict,
+        })
     }
 
-    fn judge_files(&self, today: Date) -> Result<gate::Gate> {
+    fn judge_files(&self, today: Date) -> Result<Verdict> {
         let rules = read_rules(self.rules.as_deref())?;
         ensure!(
-            self.platform.len() < 2,
+            self.platform.len() <= 1,
             "two sets of files hold one target, so give --platform once"
         );
         offline::warn_if_rules_need_platform(&rules, self.platform.first());
-        let runs = LocalRuns::read(&self.paths, &self.options, today)?;
-        let compared = &runs.compare(
-            &rules,
-            &Annotations::default(),
-            &self.platform,
-            self.partial,
-        )[0];
-        let Study {
-            comparison,
-            explained,
-            ..
-        } = &compared.study;
+
+        let runs = LocalRuns::read_pair(&self.paths, &self.options, today)?;
+        let targets = runs.compare(&CompareOptions {
+            rules: &rules,
+            annotations: &Annotations::default(),
+            platforms: &self.platform,
+            partial: self.partial,
+        });
+        let target = &targets[0];
+        let comparison = &target.study.comparison;
+
+        // Without an earlier run, every gap is new and none is known to be a regression.
+        let is_new = |_| true;
+        let is_regression = |_| false;
         let thresholds = Thresholds {
             min_parity: self.min_parity,
             allow_unexplained: self.allow_unexplained,
         };
-        let verdict = judge(
+        let judgement = judge(
             &comparison.incomplete_because,
-            &compared.total,
-            explained,
-            |_| true,
-            |_| false,
+            &target.total,
+            &target.study.explained,
+            is_new,
+            is_regression,
             thresholds,
         );
-        let gate = gate::Gate::new(comparison.clone(), verdict, |gap| compared.entry(gap));
-        Ok(gate::Gate {
-            platform: self.platform.first().cloned().filter(|_| self.comment),
-            ..gate
-        })
+
+        let mut verdict = Verdict::new(comparison.clone(), judgement, |gap| target.gap_entry(gap));
+        // The platform decides which section of the comment is this job's.
+        if self.comment {
+            verdict.platform = self.platform.first().cloned();
+        }
+        Ok(verdict)
+    }
+
+    fn print_verdict(&self, verdict: &Verdict) -> Result<()> {
+        let render = match self.format {
+            Format::Markdown => Document::markdown,
+            Format::Text => Document::text,
+            Format::Json => return print_json(verdict),
+        };
+        let text = verdict
+            .each()
+            .into_iter()
+            .map(|gate| render(&gate.document(LISTED)))
+            .join("\n");
+        print(&text)
+    }
+
+    fn publish_comment(&self, verdict: &Verdict) -> Result<()> {
+        let pull_request = self
+            .pull_request
+            .or_else(|| self.detect_pull_request())
+            .context("this job is not of a pull request; name one with --pull-request")?;
+        let forge = Forge::from_environment(pull_request)?;
+        let project = self.remote.project.as_deref().unwrap_or_default();
+        comment::publish(&forge, project, verdict)
+    }
+
+    fn detect_pull_request(&self) -> Option<u64> {
+        let (_commit, detected) = ci::detect(self.commit.as_deref()).ok()?;
+        detected.pull_request
+    }
+}
+
+/// Says why a verdict may still change. Of several platforms, the first unsettled one speaks.
+fn reason_to_wait(verdict: &Verdict) -> String {
+    let unsettled = verdict.gates.iter().find(|gate| !gate.settled);
+    let unsettled = unsettled.unwrap_or(verdict);
+
+    match &unsettled.comparison {
+        Some(comparison) if comparison.complete && comparison.aligned => {
+            "not every series has run this commit".into()
+        }
+        Some(comparison) if comparison.complete => {
+            "the baseline has not run this commit yet".into()
+        }
+        _ => unsettled.objections.join("; "),
     }
 }

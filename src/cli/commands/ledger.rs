@@ -1,56 +1,59 @@
 //! `onpar ledger`.
 
 use anyhow::Result;
-use serde::Deserialize;
-use serde_json::Value;
+use time::Date;
 
-use crate::cli::client::with_query;
-use crate::cli::output::{OrRerun, Output, TextOrJson, items, plain, table_text, warn, write_out};
+use crate::cli::cell;
+use crate::cli::client::{Answer, with_query};
+use crate::cli::output::{FormatOrRerun, Output, TextOrJson, print_verbatim, table_text, warn};
 use crate::cli::remote::Remote;
 use crate::parity::Platform;
 use crate::parity::display::thousands;
 use crate::parity::history::series::title;
-use crate::report::comparison::HeldBack;
+use crate::parity::ledger::attention::Attention;
 use crate::report::excerpt::{excerpt, excerpts};
-use crate::report::ledger::GapEntry;
-use crate::report::table::{Table, cells};
-use crate::report::text;
+use crate::report::ledger::{GapEntry, Ledger, LedgerReason, PlatformPatterns};
+use crate::report::rerun::Rerun;
+use crate::report::table::{Cell, Table, cells};
+use crate::report::{Top, text};
+
+/// The most characters of a reason in the list of gaps, and in the list of reasons.
+const REASON_WIDTH_IN_GAPS: usize = 100;
+const REASON_WIDTH_IN_REASONS: usize = 160;
+
+const GAP_STATUSES: [&str; 5] = ["failed", "error", "skipped", "xfailed", "missed"];
+const CONCERNS: [&str; 6] = [
+    "expired",
+    "unexpected_pass",
+    "listed_but_passing",
+    "listed_but_gone",
+    "old",
+    "no_ticket",
+];
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the open gaps of each platform's latest complete run, oldest first
     #[command(after_help = "Example:
   onpar ledger gaps --project hip-tests --platform rocm/gfx1151/windows --ticket none")]
-    Gaps {
-        /// List a test's parameter sets as one row where they share a status and a reason
-        #[arg(long)]
-        fold: bool,
-        #[command(flatten)]
-        filter: Filter,
-        #[command(flatten)]
-        remote: Remote<ListOutput>,
-    },
+    Gaps(Gaps),
     /// Count those gaps by reason, largest first
     #[command(after_help = "Example:\n  onpar ledger reasons --project cupy --status xfailed")]
-    Reasons {
-        #[command(flatten)]
-        filter: Filter,
-        #[command(flatten)]
-        remote: Remote,
-    },
+    Reasons(Reasons),
     /// List expired explanations, unexpected passes and stale entries
     #[command(
         after_help = "Example:\n  onpar ledger attention --project cupy --concern unexpected_pass"
     )]
     Attention {
         /// Only this kind
-        #[arg(long, value_parser = ["expired", "unexpected_pass", "listed_but_passing", "listed_but_gone", "old", "no_ticket"])]
+        #[arg(long, value_parser = CONCERNS)]
         concern: Option<String>,
         #[command(flatten)]
         remote: Remote,
     },
 }
 
+/// The flags that choose gaps. They are sent as the query.
 #[derive(clap::Args, serde::Serialize)]
 pub struct Filter {
     /// Only this platform's gaps
@@ -60,7 +63,7 @@ pub struct Filter {
     #[arg(long)]
     series: Option<String>,
     /// Only gaps with these statuses on the target
-    #[arg(long, value_delimiter = ',', value_parser = ["failed", "error", "skipped", "xfailed", "missed"])]
+    #[arg(long, value_delimiter = ',', value_parser = GAP_STATUSES)]
     status: Vec<String>,
     /// Only this config's gaps
     #[arg(long)]
@@ -96,141 +99,186 @@ pub struct Filter {
 pub struct ListOutput {
     /// How to print the result; the last five rerun the tests
     #[arg(long, default_value = "text")]
-    format: OrRerun<TextOrJson>,
+    format: FormatOrRerun<TextOrJson>,
 }
 
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Gaps {
-                fold,
-                filter,
-                remote,
-            } => {
-                let path = with_query(&with_query("/ledger", &filter)?, [("fold", fold)])?;
-                let format = match remote.output.format {
-                    OrRerun::Own(format) => format,
-                    OrRerun::Rerun(form) => {
-                        warn_if_out_of_date(&remote.get(&path)?);
-                        let path = with_query(
-                            &with_query("/ledger.txt", &filter)?,
-                            [("format", form.to_string())],
-                        )?;
-                        let text = remote.get_text(&path)?;
-                        return write_out(|out| out.write_all(text.as_bytes()));
-                    }
-                };
-                let ledger = remote
-                    .get_all_pages(&path, "/gaps")
-                    .inspect(warn_if_out_of_date)?;
-                let entries: Vec<GapEntry> =
-                    serde_json::from_value(ledger["gaps"]["items"].clone())?;
-                Output { format }.show(&ledger["gaps"], |_| gaps_text(&entries))
-            }
-            Self::Reasons { filter, remote } => {
-                let ledger = remote
-                    .get(&with_query("/ledger", &filter)?)
-                    .inspect(warn_if_out_of_date)?;
-                remote.output.show(&ledger["reasons"], |reasons| {
-                    reasons_text(reasons) + &patterns_text(&ledger["patterns"])
-                })
-            }
+            Self::Gaps(command) => command.run(),
+            Self::Reasons(command) => command.run(),
             Self::Attention { concern, remote } => {
                 let path = with_query("/ledger/attention", [("concern", concern)])?;
-                remote.print_list(
-                    &path,
-                    &["concern", "subject", "detail", "platforms", "place"],
-                )
+                remote.print_list(&path, attention_table)
             }
         }
     }
 }
 
-fn warn_if_out_of_date(ledger: &Value) {
-    if ledger["platforms"].as_array().is_some_and(Vec::is_empty) {
-        warn(
-            "there is no complete comparison yet on the default branch, so no gap is known; see `onpar run list`",
-        );
+#[derive(clap::Args)]
+pub struct Gaps {
+    /// List a test's parameter sets as one row where they share a status and a reason
+    #[arg(long)]
+    fold: bool,
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    remote: Remote<ListOutput>,
+}
+
+impl Gaps {
+    fn run(self) -> Result<()> {
+        match self.remote.output.format {
+            FormatOrRerun::Format(format) => self.print_list(Output { format }),
+            FormatOrRerun::Rerun(rerun) => self.print_for_rerun(rerun),
+        }
     }
-    for held in items(&ledger["held_back"]).filter_map(|held| HeldBack::deserialize(held).ok()) {
-        warn(held.text());
+
+    fn print_list(&self, output: Output) -> Result<()> {
+        let ledger: Answer<Ledger> = self.remote.get_all_pages(&self.ledger_path()?, "/gaps")?;
+        warn_if_out_of_date(&ledger.value);
+
+        let gaps = &ledger.value.gaps.items;
+        output.show(&ledger.json["gaps"], |_| table_text(gaps_table(gaps)))
+    }
+
+    fn print_for_rerun(&self, rerun: Rerun) -> Result<()> {
+        // A list for a test runner has no place for warnings, so they come from the JSON.
+        let first_page: Answer<Ledger> = self.remote.get(&self.ledger_path()?)?;
+        warn_if_out_of_date(&first_page.value);
+
+        let path = with_query("/ledger.txt", &self.filter)?;
+        let path = with_query(&path, [("format", rerun.to_string())])?;
+        print_verbatim(&self.remote.get_text(&path)?)
+    }
+
+    fn ledger_path(&self) -> Result<String> {
+        let path = with_query("/ledger", &self.filter)?;
+        with_query(&path, [("fold", self.fold)])
     }
 }
 
-fn gaps_text(entries: &[GapEntry]) -> String {
-    let row = |gap: &GapEntry| {
-        let why = &gap.context.why;
-        let since = gap
-            .context
-            .since
-            .iter()
-            .map(|since| since.time.date())
-            .chain(why.listed_since)
-            .min();
-        let expires = gap.context.expired.as_ref().unwrap_or(why).expires;
-        cells![
-            since.map(|day| day.to_string()).unwrap_or_default(),
-            gap.platform
-                .as_ref()
-                .map(|platform| title(platform, gap.series.as_deref()))
-                .unwrap_or_default(),
-            gap.others_folded()
-                .map_or(gap.test.to_string(), |others| format!(
-                    "{} {others}",
-                    gap.test
-                )),
-            gap.status,
-            text::tickets(&why.tickets).text,
-            expires.map(|day| day.to_string()).unwrap_or_default(),
-            excerpt(&why.reason, 100)
-        ]
-    };
+#[derive(clap::Args)]
+pub struct Reasons {
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+impl Reasons {
+    fn run(self) -> Result<()> {
+        let ledger: Answer<Ledger> = self.remote.get(&with_query("/ledger", &self.filter)?)?;
+        warn_if_out_of_date(&ledger.value);
+
+        self.remote.output.show(&ledger.json["reasons"], |_| {
+            reasons_text(&ledger.value.reasons) + &patterns_text(&ledger.value.patterns)
+        })
+    }
+}
+
+/// Warns if the ledger knows no run at all, or lacks a platform's newest runs.
+fn warn_if_out_of_date(ledger: &Ledger) {
+    if ledger.platforms.is_empty() {
+        warn(
+            "there is no complete comparison yet on the default branch, so no gap is known; \
+             see `onpar run list`",
+        );
+    }
+    for incomplete_run in &ledger.held_back {
+        warn(incomplete_run.text());
+    }
+}
+
+fn gaps_table(gaps: &[GapEntry]) -> Table {
     let headings = [
         "Since", "Platform", "Test", "Status", "Ticket", "Expires", "Reason",
     ];
-    table_text(Table::new(headings, entries.iter().map(row)))
+    Table::new(headings, gaps.iter().map(gap_row))
 }
 
-fn reasons_text(list: &Value) -> String {
-    let reasons = excerpts(
-        items(&list["items"]).map(|group| group["reason"].as_str().unwrap_or_default()),
-        160,
-    );
-    let row = |(group, reason): (&Value, String)| {
-        let tickets = items(&group["tickets"]).map(|ticket| ticket["id"].clone());
-        cells![
-            group["gaps"],
-            plain(&group["oldest"])
-                .split('T')
-                .next()
-                .unwrap_or_default(),
-            plain(&group["statuses"]),
-            plain(&tickets.collect()),
-            reason
-        ]
+fn gap_row(gap: &GapEntry) -> Vec<Cell> {
+    let why = &gap.context.why;
+    let platform = gap
+        .platform
+        .as_ref()
+        .map(|platform| title(platform, gap.series.as_deref()));
+    let test = match gap.others_folded() {
+        Some(others) => format!("{} {others}", gap.test),
+        None => gap.test.to_string(),
     };
-    let table = Table::new(
-        [">Gaps", "Oldest", "Status", "Ticket", "Reason"],
-        items(&list["items"]).zip(reasons).map(row),
-    );
-    match list["total"]
-        .as_u64()
-        .unwrap_or_default()
-        .saturating_sub(table.rows().len() as u64)
-    {
-        0 => table_text(table),
-        more => format!("{}… and {} more\n", table_text(table), thousands(more)),
+    let expires = match &gap.context.expired {
+        Some(expired) => expired.expires,
+        None => why.expires,
+    };
+
+    cells![
+        cell::optional(open_since(gap)),
+        cell::optional(platform),
+        test,
+        gap.status,
+        text::tickets(&why.tickets).text,
+        cell::optional(expires),
+        excerpt(&why.reason, REASON_WIDTH_IN_GAPS),
+    ]
+}
+
+/// Returns the day of the gap's first run, or the day it entered a skip list if that is earlier.
+fn open_since(gap: &GapEntry) -> Option<Date> {
+    let first_run = gap.context.since.as_ref().map(|since| since.time.date());
+    let first_listed = gap.context.why.listed_since;
+    first_run.into_iter().chain(first_listed).min()
+}
+
+fn reasons_text(reasons: &Top<LedgerReason>) -> String {
+    let full_texts = reasons
+        .items
+        .iter()
+        .map(|reason| reason.group.why.reason.as_str());
+    let short_texts = excerpts(full_texts, REASON_WIDTH_IN_REASONS);
+
+    let mut rows = Vec::new();
+    for (reason, short_text) in reasons.items.iter().zip(short_texts) {
+        let group = &reason.group;
+        rows.push(cells![
+            group.gaps,
+            cell::optional(reason.oldest.map(|time| time.date())),
+            cell::list(&group.statuses),
+            cell::list(group.why.tickets.iter().map(|ticket| &ticket.id)),
+            short_text,
+        ]);
     }
+    let headings = [">Gaps", "Oldest", "Status", "Ticket", "Reason"];
+    let mut text = table_text(Table::new(headings, rows));
+
+    let left_out = reasons.total.saturating_sub(reasons.items.len());
+    if left_out > 0 {
+        text += &format!("… and {} more\n", thousands(left_out));
+    }
+    text
 }
 
-fn patterns_text(platforms: &Value) -> String {
-    let of_platform = |one: &Value| {
-        let table = text::patterns(&Vec::deserialize(&one["patterns"]).unwrap_or_default());
-        format!(
-            "\nPatterns in the unexplained gaps on {}\n{}",
-            plain(&one["platform"]),
-            table.text()
-        )
-    };
-    items(platforms).map(of_platform).collect()
+fn patterns_text(platforms: &[PlatformPatterns]) -> String {
+    let mut sections = String::new();
+    for PlatformPatterns {
+        platform, patterns, ..
+    } in platforms
+    {
+        let table = text::patterns(patterns).text();
+        sections += &format!("\nPatterns in the unexplained gaps on {platform}\n{table}");
+    }
+    sections
+}
+
+fn attention_table(items: &[Attention]) -> Table {
+    let rows = items.iter().map(|item| {
+        cells![
+            cell::api_name(item.concern),
+            item.subject,
+            item.detail,
+            cell::list(&item.platforms),
+            cell::optional(item.place.as_ref()),
+        ]
+    });
+    Table::new(["CONCERN", "SUBJECT", "DETAIL", "PLATFORMS", "PLACE"], rows)
 }

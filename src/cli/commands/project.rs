@@ -1,95 +1,52 @@
-//! `onpar project` and `onpar prune`.
+//! `onpar project`.
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use ureq::http::Method;
 
-use crate::cli::client::{Payload, Server};
-use crate::cli::output::{Output, items, json_table, plain, warn};
+use crate::cli::cell;
+use crate::cli::client::{Answer, Payload, Server};
+use crate::cli::output::{Output, table_text, warn_each};
 use crate::cli::remote::Remote;
 use crate::parity::Platform;
-use crate::parity::display::plural;
+use crate::report::Page;
+use crate::report::admin::PlatformInfo;
+use crate::report::projects::{
+    NewBaseline, NewProject, PlatformChange, ProjectChange, ProjectInfo,
+};
+use crate::report::table::{Table, cells};
+
+const PROJECTS_PATH: &str = "/api/v1/projects";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Create a project; needs the admin token
     #[command(after_help = "Example:\n  onpar project create torch --baseline cuda/h100")]
-    Create {
-        name: String,
-        /// The platform that others are compared with; a backend alone, such as cuda, means its first platform
-        #[arg(long)]
-        baseline: Platform,
-        /// Require a token for reading
-        #[arg(long)]
-        private: bool,
-        #[command(flatten)]
-        settings: Settings,
-        #[command(flatten)]
-        output: Output,
-        #[command(flatten)]
-        server: Server,
-    },
+    Create(Create),
     /// List the projects
     #[command(after_help = "Example:\n  onpar project list --url https://onpar.example.com")]
-    List {
-        #[command(flatten)]
-        output: Output,
-        #[command(flatten)]
-        server: Server,
-    },
+    List(List),
     /// Show a project's settings and platforms
     #[command(after_help = "Example:\n  onpar project show --project torch")]
     Show(Remote),
     /// Change a project's settings
-    #[command(
-        after_help = "Example:\n  onpar project set --project torch --github-repositories ROCm/pytorch"
-    )]
-    Set {
-        /// Whether reading requires a token. Needs the admin token
-        #[arg(long, value_name = "true|false")]
-        private: Option<bool>,
-        /// The repositories whose workflows may upload by OIDC; none if left empty. Needs the admin token
-        #[arg(long, value_name = "OWNER/NAME", num_args = 0..)]
-        github_repositories: Option<Vec<String>>,
-        #[command(flatten)]
-        settings: Settings,
-        #[command(flatten)]
-        remote: Remote,
-    },
+    #[command(after_help = "Example:
+  onpar project set --project torch --github-repositories ROCm/pytorch")]
+    Set(Set),
     /// Change the baseline from a date; earlier runs keep theirs
-    #[command(
-        after_help = "Example:\n  onpar project baseline cuda/b200 --from 2026-03-01 --project torch"
-    )]
-    Baseline {
-        platform: Platform,
-        /// A date or a time [default: now]
-        #[arg(long)]
-        from: Option<String>,
-        #[command(flatten)]
-        remote: Remote,
-    },
+    #[command(after_help = "Example:
+  onpar project baseline cuda/b200 --from 2026-03-01 --project torch")]
+    Baseline(Baseline),
     /// Rename a platform; uploads and links under the old name still reach it
-    #[command(
-        after_help = "Example:\n  onpar project rename-platform rocm/gfx950 rocm/mi350 --project torch"
-    )]
-    RenamePlatform {
-        platform: Platform,
-        name: Platform,
-        #[command(flatten)]
-        remote: Remote,
-    },
+    #[command(after_help = "Example:
+  onpar project rename-platform rocm/gfx950 rocm/mi350 --project torch")]
+    RenamePlatform(RenamePlatform),
     /// Take a platform off the overview, the ledger and new releases
     #[command(after_help = "Example:\n  onpar project retire-platform rocm/mi200 --project torch")]
-    RetirePlatform {
-        platform: Platform,
-        /// Bring the platform back
-        #[arg(long)]
-        undo: bool,
-        #[command(flatten)]
-        remote: Remote,
-    },
+    RetirePlatform(RetirePlatform),
 }
 
-#[derive(clap::Args, serde::Serialize)]
+/// The settings that both `create` and `set` take.
+#[derive(clap::Args)]
 pub struct Settings {
     /// The branch that the overview shows; a new project starts with main
     #[arg(long, value_name = "BRANCH")]
@@ -105,142 +62,229 @@ pub struct Settings {
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Create {
-                name,
-                baseline,
-                private,
-                settings,
-                output,
-                mut server,
-            } => {
-                server.prefers_admin = true;
-                let mut request = json!(settings);
-                request["name"] = json!(name);
-                request["baseline"] = json!(baseline);
-                request["private"] = json!(private);
-                let created = server.call("POST", "/api/v1/projects", &Payload::Json(request))?;
-                output.show(&created, |created| {
-                    format!("{}/p/{}", server.url(), plain(&created["name"]))
-                })
-            }
-            Self::List { output, mut server } => {
-                server.prefers_admin = true;
-                let keys = [
-                    "name",
-                    "baseline",
-                    "default_branch",
-                    "private",
-                    "description",
-                ];
-                output.show(&server.get_all_pages("/api/v1/projects", "")?, |list| {
-                    json_table(&list["items"], &keys)
-                })
-            }
-            Self::Show(remote) => show(&remote, &remote.get("")?),
-            Self::Set {
-                private,
-                github_repositories,
-                settings,
-                mut remote,
-            } => {
-                remote.server.prefers_admin = true;
-                let mut request = json!(settings);
-                request["private"] = json!(private);
-                request["github_repositories"] = json!(github_repositories);
-                update(remote, "PATCH", "", request)
-            }
-            Self::Baseline {
-                platform,
-                from,
-                remote,
-            } => update(
-                remote,
-                "POST",
-                "/baselines",
-                json!({ "platform": platform, "from": from }),
-            ),
-            Self::RenamePlatform {
-                platform,
-                name,
-                remote,
-            } => update(
-                remote,
-                "PATCH",
-                "/platforms",
-                json!({ "platform": platform, "name": name }),
-            ),
-            Self::RetirePlatform {
-                platform,
-                undo,
-                remote,
-            } => update(
-                remote,
-                "PATCH",
-                "/platforms",
-                json!({ "platform": platform, "retired": !undo }),
-            ),
+            Self::Create(command) => command.run(),
+            Self::List(command) => command.run(),
+            Self::Show(remote) => show_project(&remote, &remote.get("")?),
+            Self::Set(command) => command.run(),
+            Self::Baseline(command) => command.run(),
+            Self::RenamePlatform(command) => command.run(),
+            Self::RetirePlatform(command) => command.run(),
         }
     }
 }
 
-/// Sends a change, and prints the project as it then is.
-fn update(remote: Remote, method: &str, path: &str, change: Value) -> Result<()> {
-    show(&remote, &remote.send_json(method, path, change)?)
-}
-
-fn show(remote: &Remote, project: &Value) -> Result<()> {
-    items(&project["warnings"]).map(plain).for_each(warn);
-    remote.output.show(project, project_text)
-}
-
-fn project_text(project: &Value) -> String {
-    let keys = [
-        "name",
-        "baseline",
-        "default_branch",
-        "private",
-        "repository",
-        "github_repositories",
-    ];
-    let platforms = json_table(
-        &project["platforms"],
-        &["platform", "retired", "former_names"],
-    );
-    format!("{}\n{platforms}", json_table(&json!([project]), &keys))
-}
-
-/// Delete old runs' results; releases, trend points and gap ages stay. Needs the admin token
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  onpar prune --project torch --older-than 30 --branch 'pr/*' --dry-run"
-)]
-pub struct Prune {
-    /// Only runs whose commit is older than this
-    #[arg(long, value_name = "DAYS")]
-    older_than: u16,
-    /// Only runs of branches that match this glob, with pr/N for a pull request; may be repeated
+pub struct Create {
+    name: String,
+    /// The platform that others are compared with; a backend alone, such as cuda, means its first
+    /// platform
     #[arg(long)]
-    branch: Vec<String>,
-    /// Only report what would be deleted
+    baseline: Platform,
+    /// Require a token for reading
     #[arg(long)]
-    dry_run: bool,
+    private: bool,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    server: Server,
+}
+
+impl Create {
+    fn run(mut self) -> Result<()> {
+        self.server.prefers_admin = true;
+        let request = NewProject {
+            name: self.name,
+            baseline: self.baseline,
+            private: Some(self.private),
+            default_branch: self.settings.default_branch,
+            description: self.settings.description,
+            repository: self.settings.repository,
+        };
+        let payload = Payload::json(&request)?;
+        let created: Answer<ProjectInfo> =
+            self.server.call(Method::POST, PROJECTS_PATH, &payload)?;
+
+        let url = format!("{}/p/{}", self.server.url(), created.value.name);
+        self.output.show_answer(&created, |_| url)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct List {
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    server: Server,
+}
+
+impl List {
+    fn run(mut self) -> Result<()> {
+        self.server.prefers_admin = true;
+        let list: Answer<Page<ProjectInfo>> = self.server.get_all_pages(PROJECTS_PATH, "")?;
+        self.output
+            .show_answer(&list, |list| table_text(projects_table(&list.items)))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Set {
+    /// Whether reading requires a token. Needs the admin token
+    #[arg(long, value_name = "true|false")]
+    private: Option<bool>,
+    /// The repositories whose workflows may upload by OIDC; none if left empty. Needs the admin
+    /// token
+    #[arg(long, value_name = "OWNER/NAME", num_args = 0..)]
+    github_repositories: Option<Vec<String>>,
+    #[command(flatten)]
+    settings: Settings,
     #[command(flatten)]
     remote: Remote,
 }
 
-impl Prune {
-    pub fn run(mut self) -> Result<()> {
+impl Set {
+    fn run(mut self) -> Result<()> {
         self.remote.server.prefers_admin = true;
-        let request = json!({ "older_than": self.older_than, "branches": self.branch, "dry_run": self.dry_run });
-        self.remote.output.show(&self.remote.send_json("POST", "/prune", request)?, |pruned| {
-            let [runs, spared] = ["runs", "spared"].map(|key| plural(items(&pruned[key]).count(), "run"));
-            let verb = if self.dry_run { "Would delete" } else { "Deleted" };
-            let bytes = indicatif::HumanBytes(pruned["bytes"].as_u64().unwrap_or_default());
-            let messages = match pruned["messages"].as_u64().unwrap_or_default() {
-                0 => String::new(),
-                count => format!(" and {} that nothing refers to", plural(count as usize, "message")),
-            };
-            format!("{verb} the results of {runs} ({bytes}){messages}, keeping {spared} still in use")
-        })
+        let request = ProjectChange {
+            private: self.private,
+            github_repositories: self.github_repositories,
+            default_branch: self.settings.default_branch,
+            description: self.settings.description,
+            repository: self.settings.repository,
+        };
+        let project = self.remote.send_json(Method::PATCH, "", &request)?;
+        show_project(&self.remote, &project)
     }
+}
+
+#[derive(clap::Args)]
+pub struct Baseline {
+    platform: Platform,
+    /// A date or a time [default: now]
+    #[arg(long)]
+    from: Option<String>,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+impl Baseline {
+    fn run(self) -> Result<()> {
+        let request = NewBaseline {
+            platform: self.platform,
+            from: self.from,
+        };
+        let project = self
+            .remote
+            .send_json(Method::POST, "/baselines", &request)?;
+        show_project(&self.remote, &project)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct RenamePlatform {
+    platform: Platform,
+    name: Platform,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+impl RenamePlatform {
+    fn run(self) -> Result<()> {
+        let request = PlatformChange {
+            platform: self.platform,
+            name: Some(self.name),
+            retired: None,
+        };
+        let project = self
+            .remote
+            .send_json(Method::PATCH, "/platforms", &request)?;
+        show_project(&self.remote, &project)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct RetirePlatform {
+    platform: Platform,
+    /// Bring the platform back
+    #[arg(long)]
+    undo: bool,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+impl RetirePlatform {
+    fn run(self) -> Result<()> {
+        let request = PlatformChange {
+            platform: self.platform,
+            name: None,
+            retired: Some(!self.undo),
+        };
+        let project = self
+            .remote
+            .send_json(Method::PATCH, "/platforms", &request)?;
+        show_project(&self.remote, &project)
+    }
+}
+
+/// Prints a project's warnings, and then its settings and platforms.
+fn show_project(remote: &Remote, project: &Answer<ProjectInfo>) -> Result<()> {
+    warn_each(&project.value.warnings);
+    remote.output.show_answer(project, |project| {
+        let settings = table_text(settings_table(project));
+        let platforms = table_text(platforms_table(&project.platforms));
+        format!("{settings}\n{platforms}")
+    })
+}
+
+fn projects_table(projects: &[ProjectInfo]) -> Table {
+    let headings = [
+        "NAME",
+        "BASELINE",
+        "DEFAULT BRANCH",
+        "PRIVATE",
+        "DESCRIPTION",
+    ];
+    let rows = projects.iter().map(|project| {
+        cells![
+            project.name,
+            cell::optional(project.baseline.as_ref()),
+            project.settings.default_branch,
+            cell::yes_if(project.settings.private),
+            project.settings.description,
+        ]
+    });
+    Table::new(headings, rows)
+}
+
+fn settings_table(project: &ProjectInfo) -> Table {
+    let headings = [
+        "NAME",
+        "BASELINE",
+        "DEFAULT BRANCH",
+        "PRIVATE",
+        "REPOSITORY",
+        "GITHUB REPOSITORIES",
+    ];
+    let settings = &project.settings;
+    let row = cells![
+        project.name,
+        cell::optional(project.baseline.as_ref()),
+        settings.default_branch,
+        cell::yes_if(settings.private),
+        cell::optional(settings.repository.as_ref()),
+        cell::list(&settings.github_repositories),
+    ];
+    Table::new(headings, [row])
+}
+
+fn platforms_table(platforms: &[PlatformInfo]) -> Table {
+    let rows = platforms.iter().map(|info| {
+        cells![
+            info.platform,
+            cell::yes_if(info.retired),
+            cell::list(&info.former_names)
+        ]
+    });
+    Table::new(["PLATFORM", "RETIRED", "FORMER NAMES"], rows)
 }

@@ -1,23 +1,41 @@
 //! `onpar skips prune`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::slice::from_ref;
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use time::Date;
+use ureq::http::Method;
 
 use crate::cli::client::{Multipart, with_query};
-use crate::cli::files::{read_rules, read_skip_lists};
-use crate::cli::offline::{Compared, LocalRuns, PairOptions};
-use crate::cli::output::{warn, write_out};
+use crate::cli::files::{cannot_write, read_rules, read_skip_lists};
+use crate::cli::offline::{LocalRuns, PairOptions};
+use crate::cli::output::{warn_each, write_out};
 use crate::cli::remote::Remote;
 use crate::formats::skips::{self, SkipList, removal};
 use crate::parity::Platform;
+use crate::parity::TestName;
 use crate::parity::display::{first_few, plural};
-use crate::parity::ledger::annotations::Annotations;
 use crate::parity::ledger::skip_lists::verdicts::{EntryVerdict, Judge, ListVerdicts};
 use crate::report::rerun::Rerun;
+
+/// The summary has a line for each verdict, in this order.
+const VERDICT_TEXTS: [(EntryVerdict, &str); 5] = [
+    (EntryVerdict::Passes, "can go: the tests pass"),
+    (EntryVerdict::Gone, "can go: no such test runs any more"),
+    (EntryVerdict::Needed, "must stay: a test fails or is flaky"),
+    (
+        EntryVerdict::Unknown,
+        "must stay: there are no results for every platform, \
+         or the results may lack tests that exist",
+    ),
+    (
+        EntryVerdict::Untried,
+        "must stay: a skipped test has not been shown to pass",
+    ),
+];
+const EXAMPLES_PER_VERDICT: usize = 3;
 
 /// Remove the entries whose tests pass on every platform that they cover, or no longer exist
 ///
@@ -33,7 +51,8 @@ pub struct Prune {
     /// Change the files
     #[arg(long)]
     write: bool,
-    /// A glob for the platforms that use the list; may be repeated. With --results, the target's platform
+    /// A glob for the platforms that use the list; may be repeated. With --results, the target's
+    /// platform
     #[arg(long)]
     platform: Vec<String>,
     /// Judge by these results instead of the project's latest runs; needs no server
@@ -55,142 +74,149 @@ impl Prune {
     pub fn run(self, today: Date) -> Result<()> {
         let files = read_skip_lists(from_ref(&self.path))?;
         let list = skips::read(&files)?;
-        list.warnings.iter().for_each(warn);
-        let verdicts: ListVerdicts = match self.results.is_empty() {
-            true => {
-                self.options.refuse_any()?;
-                let path = with_query("/skip-list-check", [("platform", &self.platform)])?;
-                serde_json::from_value(self.remote.call("POST", &path, Multipart::of(&files)?)?)?
-            }
-            false => self.judge_by_files(&list, today)?,
+        warn_each(&list.warnings);
+
+        let verdicts = if self.results.is_empty() {
+            self.judge_on_server(&files)?
+        } else {
+            self.judge_by_files(&list, today)?
         };
         ensure!(
             verdicts.entries.len() == list.entries.len(),
             "the server reads this list differently; use its version of onpar"
         );
-        let summary = self.summary(&list, &verdicts);
+        let summary = verdicts_text(&list, &verdicts) + &self.rerun_advice(&verdicts.untried);
+
         let can_go = verdicts
             .entries
             .iter()
             .map(|verdict| verdict.can_go())
             .collect_vec();
-        let (edited, by_hand) = removal::without(files.clone(), list, &can_go);
-        let place = |name: &str| {
-            if self.path.is_dir() {
-                self.path.join(name)
-            } else {
-                self.path.clone()
-            }
-        };
-        for ((name, before), (_, after)) in files
-            .iter()
-            .zip(&edited)
-            .filter(|(before, after)| before != after)
-        {
-            let path = place(name);
-            let (shown, texts) = (
-                path.display().to_string(),
-                [before, after].map(|bytes| String::from_utf8_lossy(bytes)),
-            );
-            let diff = similar::TextDiff::from_lines(&texts[0], &texts[1]);
-            write_out(|out| diff.unified_diff().header(&shown, &shown).to_writer(out))?;
-            if self.write {
-                std::fs::write(&path, after).with_context(|| format!("cannot write {shown}"))?;
+        let (edited_files, to_remove_by_hand) = removal::without(files.clone(), list, &can_go);
+        let has_edits = files != edited_files;
+        for ((name, before), (_, after)) in files.iter().zip(&edited_files) {
+            if before != after {
+                self.apply_edit(&self.path_of(name), before, after)?;
             }
         }
+
         eprint!("{summary}");
-        if !by_hand.is_empty() {
-            eprintln!(
-                "Remove these by hand{}:",
-                if files == edited {
-                    ""
-                } else {
-                    "; the lines are those after the diff"
-                }
-            );
-            by_hand.iter().for_each(|entry| {
-                eprintln!(
-                    "  {}:{}: {}",
-                    place(&entry.file).display(),
-                    entry.line,
-                    entry.test
-                )
-            });
+        if !to_remove_by_hand.is_empty() {
+            if has_edits {
+                eprintln!("Remove these by hand; the lines are those after the diff:");
+            } else {
+                eprintln!("Remove these by hand:");
+            }
+            for entry in &to_remove_by_hand {
+                let path = self.path_of(&entry.file);
+                eprintln!("  {}:{}: {}", path.display(), entry.line, entry.test);
+            }
         }
-        if files != edited && !self.write {
+        if has_edits && !self.write {
             eprintln!("Nothing was changed; --write applies the diff.");
         }
         Ok(())
     }
 
+    /// Has the server judge the entries by the project's latest runs.
+    fn judge_on_server(&self, files: &[(String, Vec<u8>)]) -> Result<ListVerdicts> {
+        self.options.ensure_unused()?;
+        let path = with_query("/skip-list-check", [("platform", &self.platform)])?;
+        let answer = self
+            .remote
+            .call(Method::POST, &path, &Multipart::from_files(files)?)?;
+        Ok(answer.value)
+    }
+
+    /// Judges the entries by the files of `--results`.
     fn judge_by_files(&self, list: &SkipList, today: Date) -> Result<ListVerdicts> {
-        let platform: Option<Platform> =
-            self.platform.first().map(|name| name.parse()).transpose()?;
+        let platform: Option<Platform> = match self.platform.first() {
+            Some(name) => Some(name.parse()?),
+            None => None,
+        };
         ensure!(
-            self.platform.len() < 2,
+            self.platform.len() <= 1,
             "--results holds one target, so give --platform once"
         );
+
         let rules = read_rules(self.rules.as_deref())?;
-        let runs = LocalRuns::read(&self.results, &self.options, today)?;
-        let Compared {
-            study,
-            stored_target,
-            ..
-        } = runs
-            .compare(&rules, &Annotations::default(), platform.as_slice(), false)
-            .remove(0);
-        // A lost shard's tests would look as though they no longer exist.
-        let faults = &study.comparison.baseline.incomplete_because;
+        let runs = LocalRuns::read_pair(&self.results, &self.options, today)?;
+        let target = runs.compare_pair(&rules, platform.as_ref());
+
+        // The tests of a lost shard would look as though they had been deleted.
+        let missing = &target.study.comparison.baseline.incomplete_because;
         ensure!(
-            faults.is_empty(),
+            missing.is_empty(),
             "the baseline is incomplete: {}",
-            faults.join("; ")
+            missing.join("; ")
         );
+
+        // One run shows no history, so no test is known to be flaky.
+        let is_flaky = |_| false;
         let mut judge = Judge::new(&list.entries, &rules);
-        judge.add(platform.as_ref(), &study.pair, stored_target, |_| false);
+        judge.add(
+            platform.as_ref(),
+            &target.study.pair,
+            target.stored_target,
+            is_flaky,
+        );
         Ok(judge.finish())
     }
 
-    fn summary(&self, list: &SkipList, ListVerdicts { entries, untried }: &ListVerdicts) -> String {
-        let lines = [
-            (EntryVerdict::Passes, "can go: the tests pass"),
-            (EntryVerdict::Gone, "can go: no such test runs any more"),
-            (EntryVerdict::Needed, "must stay: a test fails or is flaky"),
-            (
-                EntryVerdict::Unknown,
-                "must stay: there are no results for every platform, or the results may lack tests that exist",
-            ),
-            (
-                EntryVerdict::Untried,
-                "must stay: a skipped test has not been shown to pass",
-            ),
-        ];
-        let line = |(verdict, text): (EntryVerdict, &str)| {
-            let names = entries
-                .iter()
-                .positions(|own| *own == verdict)
-                .map(|at| &list.entries[at].test)
-                .collect_vec();
-            (!names.is_empty()).then(|| {
-                format!(
-                    "{} {text} ({})\n",
-                    plural(names.len(), "entry"),
-                    first_few(&names, 3)
-                )
-            })
-        };
-        let summary: String = lines.into_iter().filter_map(line).collect();
-        let Some(first) = untried.first() else {
-            return summary;
-        };
-        let form = self.rerun.unwrap_or_else(|| Rerun::likely_for(first));
-        let usage = form
-            .usage()
-            .map(|usage| format!(", save this as tests.txt and run `{usage}`"))
-            .unwrap_or_default();
-        format!(
-            "{summary}To try those tests, turn the list off{usage}:\n{}",
-            form.text(untried)
-        )
+    /// Returns the path of one of the list's files.
+    fn path_of(&self, file_name: &str) -> PathBuf {
+        if self.path.is_dir() {
+            self.path.join(file_name)
+        } else {
+            self.path.clone()
+        }
     }
+
+    /// Prints the diff of one file, and with `--write` changes the file.
+    fn apply_edit(&self, path: &Path, before: &[u8], after: &[u8]) -> Result<()> {
+        let name = path.display().to_string();
+        let old_text = String::from_utf8_lossy(before);
+        let new_text = String::from_utf8_lossy(after);
+        let diff = similar::TextDiff::from_lines(&old_text, &new_text);
+        write_out(|out| diff.unified_diff().header(&name, &name).to_writer(out))?;
+
+        if self.write {
+            std::fs::write(path, after).with_context(cannot_write(path))?;
+        }
+        Ok(())
+    }
+
+    /// Says how to run the tests that the list kept from running, if there are any.
+    fn rerun_advice(&self, untried: &[TestName]) -> String {
+        let Some(first) = untried.first() else {
+            return String::new();
+        };
+        let rerun = self.rerun.unwrap_or_else(|| Rerun::likely_for(first));
+
+        let mut advice = "To try those tests, turn the list off".to_owned();
+        if let Some(command) = rerun.usage() {
+            advice += &format!(", save this as tests.txt and run `{command}`");
+        }
+        format!("{advice}:\n{}", rerun.text(untried))
+    }
+}
+
+/// Returns a line for each verdict that some entry has, with a count and a few examples.
+fn verdicts_text(list: &SkipList, verdicts: &ListVerdicts) -> String {
+    let mut text = String::new();
+    for (verdict, description) in VERDICT_TEXTS {
+        let mut tests = Vec::new();
+        for (entry, entry_verdict) in list.entries.iter().zip(&verdicts.entries) {
+            if *entry_verdict == verdict {
+                tests.push(&entry.test);
+            }
+        }
+
+        if !tests.is_empty() {
+            let count = plural(tests.len(), "entry");
+            let examples = first_few(&tests, EXAMPLES_PER_VERDICT);
+            text += &format!("{count} {description} ({examples})\n");
+        }
+    }
+    text
 }

@@ -1,8 +1,10 @@
 //! `onpar report`.
 
 use anyhow::Result;
+use serde::Serialize;
+use serde::de::IgnoredAny;
 
-use crate::cli::client::with_query;
+use crate::cli::client::{Answer, with_query};
 use crate::cli::output::{print, print_json};
 use crate::cli::remote::Remote;
 use crate::parity::Platform;
@@ -15,9 +17,9 @@ enum Format {
 
 /// Print how each platform has moved, with goals, owners and reasons that expire soon
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  onpar report --project torch --since 7d\n  onpar report --project torch --since v2.9"
-)]
+#[command(after_help = "Examples:
+  onpar report --project torch --since 7d
+  onpar report --project torch --since v2.9")]
 pub struct Report {
     /// A length such as 7d or 4w, a first day, or a release, commit or label
     #[arg(long, value_name = "WHEN", default_value = "7d")]
@@ -35,16 +37,30 @@ pub struct Report {
     remote: Remote<()>,
 }
 
+#[derive(Serialize)]
+struct ReportQuery {
+    from: String,
+    to: Option<String>,
+    platform: Vec<Platform>,
+}
+
 impl Report {
     pub fn run(self) -> Result<()> {
-        let query = (
-            ("from", self.since),
-            ("to", self.until),
-            ("platform", self.platform),
-        );
+        let query = ReportQuery {
+            from: self.since,
+            to: self.until,
+            platform: self.platform,
+        };
         match self.format {
-            Format::Markdown => print(&self.remote.get_text(&with_query("/report.md", query)?)?),
-            Format::Json => print_json(&self.remote.get(&with_query("/report", query)?)?),
+            Format::Markdown => {
+                let path = with_query("/report.md", query)?;
+                print(&self.remote.get_text(&path)?)
+            }
+            Format::Json => {
+                let path = with_query("/report", query)?;
+                let report: Answer<IgnoredAny> = self.remote.get(&path)?;
+                print_json(&report.json)
+            }
         }
     }
 }

@@ -4,17 +4,23 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::Serialize;
+use ureq::http::Method;
 
 use super::prune_skips::Prune;
-use crate::cli::client::{Multipart, segment, with_query};
+use crate::cli::cell;
+use crate::cli::client::{Answer, Multipart, segment, with_query};
 use crate::cli::files::{read_rules, read_skip_lists};
-use crate::cli::output::{Output, TextOrJson, items, plain, warn};
+use crate::cli::output::{Output, TextOrJson, warn, warn_each};
 use crate::cli::remote::Remote;
 use crate::formats::skips;
 use crate::parity::Platform;
 use crate::parity::display::{plural, thousands};
 use crate::parity::ledger::skip_lists::{EntryFilter, Listing};
+use crate::report::ledger::ListInfo;
 use crate::report::table::{Table, cells, shortened};
+
+/// The most characters shown of an entry's reason.
+const REASON_WIDTH: usize = 100;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -31,6 +37,41 @@ pub enum Command {
         #[command(flatten)]
         remote: Remote,
     },
+}
+
+impl Command {
+    pub fn run(self, today: time::Date) -> Result<()> {
+        match self {
+            Self::Show(command) => command.run(),
+            Self::Push(command) => command.run(),
+            Self::Prune(command) => command.run(today),
+            Self::List(remote) => remote.print_list("/skip-lists", lists_table),
+            Self::Remove { name, remote } => {
+                let removed: Answer<ListInfo> = remote.delete(&list_path(&name))?;
+                remote
+                    .output
+                    .show_answer(&removed, |_| format!("Removed {name}"))
+            }
+        }
+    }
+}
+
+fn list_path(name: &str) -> String {
+    format!("/skip-lists/{}", segment(name))
+}
+
+fn lists_table(lists: &[ListInfo]) -> Table {
+    let headings = ["NAME", "ENTRY COUNT", "PUSHED AT", "PUSHED BY", "UNMAPPED"];
+    let rows = lists.iter().map(|list| {
+        cells![
+            list.name,
+            list.entry_count,
+            cell::timestamp(list.pushed.at),
+            list.pushed.by,
+            cell::list(&list.unmapped),
+        ]
+    });
+    Table::new(headings, rows)
 }
 
 /// Show what a skip list says; needs no server
@@ -56,27 +97,98 @@ pub struct Show {
     output: Output,
 }
 
+/// What `show` prints as JSON.
 #[derive(Serialize)]
-struct Entries {
+struct ShownList {
     entries: Vec<Listing>,
     warnings: Vec<String>,
 }
 
-impl Command {
-    pub fn run(self, today: time::Date) -> Result<()> {
-        match self {
-            Self::Show(command) => command.run(),
-            Self::Prune(command) => command.run(today),
-            Self::Push(command) => command.run(),
-            Self::List(remote) => remote.print_list(
-                "/skip-lists",
-                &["name", "entry_count", "pushed.at", "pushed.by", "unmapped"],
-            ),
-            Self::Remove { name, remote } => {
-                let removed = remote.delete(&format!("/skip-lists/{}", segment(&name)))?;
-                remote.output.show(&removed, |_| format!("Removed {name}"))
-            }
+impl Show {
+    fn run(self) -> Result<()> {
+        let rules = read_rules(self.rules.as_deref())?;
+        let list = skips::read(&read_skip_lists(&self.paths)?)?;
+        // The JSON holds the warnings itself.
+        if self.output.format == TextOrJson::Text {
+            warn_each(&list.warnings);
         }
+
+        let filter = EntryFilter {
+            platform: self.platform,
+            ticket: self.ticket,
+        };
+        let entries = list
+            .entries
+            .iter()
+            .filter(|entry| filter.matches(entry, &rules))
+            .map(Listing::from)
+            .collect();
+
+        let shown = ShownList {
+            entries,
+            warnings: list.warnings,
+        };
+        self.output
+            .show(&shown, |shown| entries_text(&shown.entries))
+    }
+}
+
+/// Returns a table of the entries, and a line that counts them.
+fn entries_text(entries: &[Listing]) -> String {
+    let with_ticket = entries.iter().filter(|entry| !entry.tickets.is_empty());
+    let without_reason = entries.iter().filter(|entry| entry.reason.is_empty());
+    let total = format!(
+        "{}: {} with a ticket, {} without a reason",
+        plural(entries.len(), "entry"),
+        thousands(with_ticket.count()),
+        thousands(without_reason.count())
+    );
+
+    if entries.is_empty() {
+        return total;
+    }
+    format!("{}\n{total}", entries_table(entries).text())
+}
+
+fn entries_table(entries: &[Listing]) -> Table {
+    let has_one_file = entries.iter().all(|entry| entry.file == entries[0].file);
+
+    let mut rows = Vec::new();
+    for entry in entries {
+        let place = if has_one_file {
+            entry.line.to_string()
+        } else {
+            format!("{}:{}", entry.file, entry.line)
+        };
+        rows.push(cells![
+            place,
+            entry.test,
+            platforms_text(entry),
+            cell::list(&entry.tickets),
+            reason_text(entry),
+        ]);
+    }
+    Table::new(["Line", "Test", "On", "Tickets", "Reason"], rows)
+}
+
+/// Says where an entry applies.
+fn platforms_text(entry: &Listing) -> String {
+    let mut text = if entry.on.is_empty() {
+        "everywhere".to_owned()
+    } else {
+        entry.on.join(", ")
+    };
+    if entry.permanent {
+        text += " (unsupported)";
+    }
+    text
+}
+
+fn reason_text(entry: &Listing) -> String {
+    let reason = shortened(&entry.reason, REASON_WIDTH);
+    match &entry.owner {
+        Some(owner) => format!("{reason} [{owner}]"),
+        None => reason,
     }
 }
 
@@ -100,108 +212,48 @@ pub struct Push {
     remote: Remote,
 }
 
+#[derive(Serialize)]
+struct PushQuery {
+    platform: Vec<String>,
+    date: Option<String>,
+}
+
 impl Push {
     fn run(self) -> Result<()> {
-        let form = Multipart::of(&read_skip_lists(&self.paths)?)?;
-        let first = std::path::absolute(&self.paths[0])?
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
-        let is_forbidden =
-            |letter: char| !letter.is_ascii_alphanumeric() && !"._-".contains(letter);
-        let name = self
-            .name
-            .unwrap_or_else(|| first.replace(is_forbidden, "-"));
-        let query = (("platform", self.platform), ("date", self.date));
-        let path = with_query(&format!("/skip-lists/{}", segment(&name)), query)?;
-        let pushed = self.remote.call("PUT", &path, form)?;
-        items(&pushed["warnings"]).map(plain).for_each(warn);
-        for word in items(&pushed["unmapped"]).map(plain) {
+        let payload = Multipart::from_files(&read_skip_lists(&self.paths)?)?;
+        let name = self.list_name()?;
+        let query = PushQuery {
+            platform: self.platform,
+            date: self.date,
+        };
+        let path = with_query(&list_path(&name), query)?;
+        let pushed: Answer<ListInfo> = self.remote.call(Method::PUT, &path, &payload)?;
+
+        warn_each(&pushed.value.warnings);
+        for word in &pushed.value.unmapped {
             warn(format!(
-                "`{word}` matches none of the project's platforms; map it under [skip_words] in the rules"
+                "`{word}` matches none of the project's platforms; \
+                 map it under [skip_words] in the rules"
             ));
         }
-        let entries = plural(pushed["entry_count"].as_u64().unwrap_or_default(), "entry");
-        self.remote
-            .output
-            .show(&pushed, |_| format!("Pushed {name}: {entries}"))
+        self.remote.output.show_answer(&pushed, |list| {
+            format!("Pushed {name}: {}", plural(list.entry_count, "entry"))
+        })
     }
-}
 
-impl Show {
-    fn run(self) -> Result<()> {
-        let rules = read_rules(self.rules.as_deref())?;
-        let list = skips::read(&read_skip_lists(&self.paths)?)?;
-        if self.output.format == TextOrJson::Text {
-            list.warnings.iter().for_each(warn);
+    /// Returns `--name`, or else a valid name that is made from the first path's last part.
+    fn list_name(&self) -> Result<String> {
+        if let Some(name) = &self.name {
+            return Ok(name.clone());
         }
-        let filter = EntryFilter {
-            platform: self.platform,
-            ticket: self.ticket,
-        };
-        let entries = list
-            .entries
-            .iter()
-            .filter(|entry| filter.matches(entry, &rules))
-            .map(Listing::from)
-            .collect();
-        self.output.show(
-            &Entries {
-                entries,
-                warnings: list.warnings,
-            },
-            entries_text,
-        )
+
+        // A path such as `.` has a last part only once it is absolute.
+        let path = std::path::absolute(&self.paths[0])?;
+        let file_name = path.file_name().unwrap_or_default().to_string_lossy();
+        Ok(file_name.replace(is_forbidden_in_name, "-"))
     }
 }
 
-fn entries_text(Entries { entries, .. }: &Entries) -> String {
-    let has_one_file = entries.windows(2).all(|pair| pair[0].file == pair[1].file);
-    let row = |entry: &Listing| {
-        let place = if has_one_file {
-            entry.line.to_string()
-        } else {
-            format!("{}:{}", entry.file, entry.line)
-        };
-        let on = if entry.on.is_empty() {
-            "everywhere".to_owned()
-        } else {
-            entry.on.join(", ")
-        };
-        let on = if entry.permanent {
-            format!("{on} (unsupported)")
-        } else {
-            on
-        };
-        let owner = entry
-            .owner
-            .as_ref()
-            .map(|owner| format!(" [{owner}]"))
-            .unwrap_or_default();
-        cells![
-            place,
-            entry.test,
-            on,
-            entry.tickets.join(", "),
-            shortened(&entry.reason, 100) + &owner
-        ]
-    };
-    let count =
-        |has: fn(&Listing) -> bool| thousands(entries.iter().filter(|entry| has(entry)).count());
-    let total = format!(
-        "{}: {} with a ticket, {} without a reason",
-        plural(entries.len(), "entry"),
-        count(|entry| !entry.tickets.is_empty()),
-        count(|entry| entry.reason.is_empty())
-    );
-    let table = Table::new(
-        ["Line", "Test", "On", "Tickets", "Reason"],
-        entries.iter().map(row),
-    );
-    if table.is_empty() {
-        total
-    } else {
-        format!("{}\n{total}", table.text())
-    }
+fn is_forbidden_in_name(letter: char) -> bool {
+    !letter.is_ascii_alphanumeric() && !"._-".contains(letter)
 }

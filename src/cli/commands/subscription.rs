@@ -1,11 +1,16 @@
 //! `onpar subscription`.
 
-use anyhow::{Result, ensure};
-use serde_json::{Value, json};
+use anyhow::{Result, bail};
+use serde::de::IgnoredAny;
+use ureq::http::Method;
 
-use crate::cli::output::{items, json_table, plain};
+use crate::cli::cell;
+use crate::cli::client::Answer;
+use crate::cli::output::table_text;
 use crate::cli::remote::Remote;
-use crate::report::events::{Channel, EventType};
+use crate::report::events::{Channel, Delivery, EventType};
+use crate::report::subscriptions::{NewSubscription, Subscription};
+use crate::report::table::{Table, cells};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -13,22 +18,7 @@ pub enum Command {
     #[command(after_help = "Examples:
   onpar subscription add slack \"$SLACK_WEBHOOK_URL\" --events regression,silent --project torch
   onpar subscription add email math@example.com --where owner:math-libs --project torch")]
-    Add {
-        kind: Channel,
-        /// A URL, or email addresses with commas between
-        to: String,
-        /// Only these types of event
-        #[arg(long, value_delimiter = ',', value_name = "TYPES")]
-        events: Vec<EventType>,
-        /// Only platforms that match this glob; may be repeated
-        #[arg(long)]
-        platform: Vec<String>,
-        /// Only the tests for which this query holds
-        #[arg(long, value_name = "QUERY", allow_hyphen_values = true)]
-        r#where: Option<String>,
-        #[command(flatten)]
-        remote: Remote,
-    },
+    Add(Add),
     /// List them, with their last deliveries
     #[command(after_help = "Example:\n  onpar subscription list --project torch")]
     List(Remote),
@@ -50,73 +40,133 @@ pub enum Command {
 
 impl Command {
     pub fn run(mut self) -> Result<()> {
-        let (Self::Add { remote, .. }
-        | Self::List(remote)
-        | Self::Test { remote, .. }
-        | Self::Remove { remote, .. }) = &mut self;
-        remote.server.prefers_admin = true;
+        self.remote_mut().server.prefers_admin = true;
         match self {
-            Self::Add {
-                kind,
-                to,
-                events,
-                platform,
-                r#where,
-                remote,
-            } => {
-                let new = json!({ "kind": kind, "to": to, "events": events, "platforms": platform, "where": r#where });
-                remote
-                    .output
-                    .show(&remote.send_json("POST", "/subscriptions", new)?, |added| {
-                        let secret = added["secret"]
-                            .as_str()
-                            .map(|secret| format!("\nIts secret, shown this once: {secret}"));
-                        format!(
-                            "Added subscription {}{}",
-                            added["subscription"],
-                            secret.unwrap_or_default()
-                        )
-                    })
-            }
-            Self::List(remote) => remote
-                .output
-                .show(&remote.get_all_pages("/subscriptions", "")?, list_text),
-            Self::Test { id, remote } => {
-                let tried =
-                    remote.send_json("POST", &format!("/subscriptions/{id}/test"), json!({}))?;
-                let error = &tried["deliveries"][0]["error"];
-                ensure!(
-                    error.is_null(),
-                    "the test was not delivered: {}",
-                    plain(error)
-                );
-                remote
-                    .output
-                    .show(&tried, |_| format!("Delivered to {}", plain(&tried["to"])))
-            }
-            Self::Remove { id, remote } => remote
-                .output
-                .show(&remote.delete(&format!("/subscriptions/{id}"))?, |_| {
-                    format!("Removed subscription {id}")
-                }),
+            Self::Add(command) => command.run(),
+            Self::List(remote) => list(&remote),
+            Self::Test { id, remote } => send_test(&remote, id),
+            Self::Remove { id, remote } => remove(&remote, id),
+        }
+    }
+
+    fn remote_mut(&mut self) -> &mut Remote {
+        match self {
+            Self::Add(command) => &mut command.remote,
+            Self::List(remote) | Self::Test { remote, .. } | Self::Remove { remote, .. } => remote,
         }
     }
 }
 
-fn list_text(list: &Value) -> String {
-    let deliveries = |one: &Value| {
-        let table = json_table(
-            &one["deliveries"],
-            &["tried_at", "state", "attempts", "title", "error"],
-        );
-        format!(
-            "\nThe last deliveries of {}\n{table}\n",
-            one["subscription"]
-        )
-    };
-    let tried = items(&list["items"]).filter(|one| one["deliveries"][0].is_object());
-    json_table(
-        &list["items"],
-        &["subscription", "kind", "to", "events", "platforms", "where"],
-    ) + &tried.map(deliveries).collect::<String>()
+#[derive(clap::Args)]
+pub struct Add {
+    kind: Channel,
+    /// A URL, or email addresses with commas between
+    to: String,
+    /// Only these types of event
+    #[arg(long, value_delimiter = ',', value_name = "TYPES")]
+    events: Vec<EventType>,
+    /// Only platforms that match this glob; may be repeated
+    #[arg(long)]
+    platform: Vec<String>,
+    /// Only the tests for which this query holds
+    #[arg(long, value_name = "QUERY", allow_hyphen_values = true)]
+    r#where: Option<String>,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+impl Add {
+    fn run(self) -> Result<()> {
+        let request = NewSubscription {
+            kind: self.kind,
+            to: self.to,
+            events: self.events,
+            platforms: self.platform,
+            r#where: self.r#where,
+        };
+        let added = self
+            .remote
+            .send_json(Method::POST, "/subscriptions", &request)?;
+        self.remote.output.show_answer(&added, added_text)
+    }
+}
+
+fn added_text(added: &Subscription) -> String {
+    let mut text = format!("Added subscription {}", added.subscription);
+    if let Some(secret) = &added.secret {
+        text += &format!("\nIts secret, shown this once: {secret}");
+    }
+    text
+}
+
+fn send_test(remote: &Remote, id: u64) -> Result<()> {
+    let tested: Answer<Subscription> = remote.post(&format!("/subscriptions/{id}/test"))?;
+
+    // The test is the newest delivery.
+    if let Some(delivery) = tested.value.deliveries.first()
+        && let Some(error) = &delivery.error
+    {
+        bail!("the test was not delivered: {error}");
+    }
+    remote.output.show_answer(&tested, |subscription| {
+        format!("Delivered to {}", subscription.to)
+    })
+}
+
+fn remove(remote: &Remote, id: u64) -> Result<()> {
+    let removed: Answer<IgnoredAny> = remote.delete(&format!("/subscriptions/{id}"))?;
+    remote
+        .output
+        .show_answer(&removed, |_| format!("Removed subscription {id}"))
+}
+
+fn list(remote: &Remote) -> Result<()> {
+    let list = remote.get_list("/subscriptions")?;
+    remote
+        .output
+        .show_answer(&list, |list| list_text(&list.items))
+}
+
+/// Returns a table of the subscriptions, and then one of each subscription's deliveries.
+fn list_text(subscriptions: &[Subscription]) -> String {
+    let mut text = table_text(subscriptions_table(subscriptions));
+    for subscription in subscriptions {
+        if !subscription.deliveries.is_empty() {
+            text += &format!(
+                "\nThe last deliveries of {}\n{}\n",
+                subscription.subscription,
+                table_text(deliveries_table(&subscription.deliveries))
+            );
+        }
+    }
+    text
+}
+
+fn subscriptions_table(subscriptions: &[Subscription]) -> Table {
+    let headings = ["SUBSCRIPTION", "KIND", "TO", "EVENTS", "PLATFORMS", "WHERE"];
+    let rows = subscriptions.iter().map(|subscription| {
+        cells![
+            subscription.subscription,
+            subscription.kind,
+            subscription.to,
+            cell::list(&subscription.events),
+            cell::list(&subscription.platforms),
+            cell::optional(subscription.r#where.as_ref()),
+        ]
+    });
+    Table::new(headings, rows)
+}
+
+fn deliveries_table(deliveries: &[Delivery]) -> Table {
+    let headings = ["TRIED AT", "STATE", "ATTEMPTS", "TITLE", "ERROR"];
+    let rows = deliveries.iter().map(|delivery| {
+        cells![
+            cell::optional(delivery.tried_at.map(cell::timestamp)),
+            delivery.state,
+            delivery.attempts,
+            delivery.title,
+            cell::optional(delivery.error.as_ref()),
+        ]
+    });
+    Table::new(headings, rows)
 }

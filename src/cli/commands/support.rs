@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use serde::Serialize;
-use serde_json::Value;
 
-use crate::cli::client::{segment, with_query};
-use crate::cli::output::{items, plain, print, print_json, warn, write_out};
+use crate::cli::client::{Answer, segment, with_query};
+use crate::cli::output::{print, print_json, print_verbatim, warn_each};
 use crate::cli::remote::Remote;
 use crate::parity::Platform;
 use crate::parity::support::table::SupportSort;
@@ -58,24 +57,32 @@ pub struct Support {
 
 impl Support {
     pub fn run(self) -> Result<()> {
-        let of_release = self
-            .release
-            .as_ref()
-            .map(|name| format!("/releases/{}", segment(name)))
-            .unwrap_or_default();
-        let path = |ending| with_query(&format!("{of_release}/support{ending}"), &self);
-        let warn_of = |page: &Value| items(&page["warnings"]).map(plain).for_each(warn);
         match self.format {
-            Format::Markdown => print(&self.remote.get_text(&path(".md")?)?),
-            Format::Json => {
-                print_json(&self.remote.get_all_pages(&path("")?, "").inspect(warn_of)?)
-            }
-            Format::Csv => {
-                let page: SupportPage = serde_json::from_value(self.remote.get(&path("")?)?)?;
-                page.warnings.iter().for_each(warn);
-                let text = self.remote.get_text(&path(".csv")?)?;
-                write_out(|out| out.write_all(text.as_bytes()))
-            }
+            Format::Markdown => print(&self.remote.get_text(&self.path(".md")?)?),
+            Format::Json => self.print_as_json(),
+            Format::Csv => self.print_as_csv(),
         }
+    }
+
+    fn print_as_json(&self) -> Result<()> {
+        let matrix: Answer<SupportPage> = self.remote.get_all_pages(&self.path("")?, "")?;
+        warn_each(&matrix.value.warnings);
+        print_json(&matrix.json)
+    }
+
+    fn print_as_csv(&self) -> Result<()> {
+        // A CSV file has no place for warnings, so they come from the JSON.
+        let first_page: Answer<SupportPage> = self.remote.get(&self.path("")?)?;
+        warn_each(&first_page.value.warnings);
+        print_verbatim(&self.remote.get_text(&self.path(".csv")?)?)
+    }
+
+    /// Returns the matrix's path in the API, with this command's flags as its query.
+    fn path(&self, extension: &str) -> Result<String> {
+        let path = match &self.release {
+            Some(name) => format!("/releases/{}/support{extension}", segment(name)),
+            None => format!("/support{extension}"),
+        };
+        with_query(&path, self)
     }
 }

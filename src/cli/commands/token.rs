@@ -1,88 +1,126 @@
 //! `onpar token`.
 
 use anyhow::Result;
-use serde_json::json;
+use ureq::http::Method;
 
-use crate::cli::client::segment;
-use crate::cli::output::{items, plain, warn};
+use crate::cli::cell;
+use crate::cli::client::{Answer, segment};
+use crate::cli::output::warn;
 use crate::cli::remote::Remote;
+use crate::report::admin::{NewToken, Scope, Token, TokenRequest};
+use crate::report::table::{Table, cells};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Create a token and print it, once only; needs the admin token
-    #[command(
-        after_help = "Example:\n  export ONPAR_TOKEN=$(onpar token create ci --scope upload --project torch)"
-    )]
-    Create {
-        /// Recorded with everything that the token does
-        name: String,
-        /// Each scope includes the ones before it
-        #[arg(long, value_parser = ["read", "upload", "edit"], default_value = "upload")]
-        scope: String,
-        #[command(flatten)]
-        remote: Remote,
-    },
+    #[command(after_help = "Example:
+  export ONPAR_TOKEN=$(onpar token create ci --scope upload --project torch)")]
+    Create(Create),
     /// List the tokens
     #[command(after_help = "Example:\n  onpar token list --project torch")]
     List(Remote),
     /// Revoke a token immediately
     #[command(after_help = "Example:\n  onpar token revoke ci --project torch")]
-    Revoke {
-        /// Its id or name; if several share the name, the oldest is revoked
-        #[arg(id = "name_or_id")]
-        token: String,
-        #[command(flatten)]
-        remote: Remote,
-    },
+    Revoke(Revoke),
 }
 
 impl Command {
     pub fn run(mut self) -> Result<()> {
-        let (Self::Create { remote, .. } | Self::List(remote) | Self::Revoke { remote, .. }) =
-            &mut self;
-        remote.server.prefers_admin = true;
+        self.remote_mut().server.prefers_admin = true;
         match self {
-            Self::Create {
-                name,
-                scope,
-                remote,
-            } => {
-                let created =
-                    remote.send_json("POST", "/tokens", json!({ "name": name, "scope": scope }))?;
-                remote
-                    .output
-                    .show(&created, |created| plain(&created["token"]))
-            }
-            Self::List(remote) => remote.print_list(
-                "/tokens",
-                &[
-                    "token_id",
-                    "name",
-                    "scope",
-                    "hint",
-                    "created_at",
-                    "revoked_at",
-                ],
-            ),
-            Self::Revoke { token, remote } => {
-                let token = remote.delete(&format!("/tokens/{}", segment(&token)))?;
-                let all = remote.get_all_pages("/tokens", "").unwrap_or_default();
-                for other in items(&all["items"])
-                    .filter(|it| it["name"] == token["name"] && it["revoked_at"].is_null())
-                {
-                    warn(format!(
-                        "token {} has the same name, and still works",
-                        other["token_id"]
-                    ));
-                }
-                remote.output.show(&token, |_| {
-                    format!(
-                        "Revoked {} ({}…)",
-                        plain(&token["name"]),
-                        plain(&token["hint"])
-                    )
-                })
+            Self::Create(command) => command.run(),
+            Self::List(remote) => remote.print_list("/tokens", tokens_table),
+            Self::Revoke(command) => command.run(),
+        }
+    }
+
+    fn remote_mut(&mut self) -> &mut Remote {
+        match self {
+            Self::Create(command) => &mut command.remote,
+            Self::List(remote) => remote,
+            Self::Revoke(command) => &mut command.remote,
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Create {
+    /// Recorded with everything that the token does
+    name: String,
+    /// Each scope includes the ones before it
+    #[arg(long, value_parser = ["read", "upload", "edit"], default_value = "upload")]
+    scope: String,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+impl Create {
+    fn run(self) -> Result<()> {
+        let request = TokenRequest {
+            name: self.name,
+            scope: self.scope.parse::<Scope>()?,
+        };
+        let created: Answer<NewToken> = self.remote.send_json(Method::POST, "/tokens", &request)?;
+        self.remote
+            .output
+            .show_answer(&created, |created| created.token.clone())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Revoke {
+    /// Its id or name; if several share the name, the oldest is revoked
+    #[arg(id = "name_or_id")]
+    token: String,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+impl Revoke {
+    fn run(self) -> Result<()> {
+        let path = format!("/tokens/{}", segment(&self.token));
+        let revoked: Answer<Token> = self.remote.delete(&path)?;
+        self.warn_of_tokens_named(&revoked.value.name);
+        self.remote.output.show_answer(&revoked, |token| {
+            format!("Revoked {} ({}…)", token.name, token.hint)
+        })
+    }
+
+    /// Warns of each token with this name that still works.
+    fn warn_of_tokens_named(&self, name: &str) {
+        // The token is revoked already, so a failure here is no error.
+        let Ok(tokens) = self.remote.get_list::<Token>("/tokens") else {
+            return;
+        };
+        for token in &tokens.value.items {
+            if token.name == name && token.revoked_at.is_none() {
+                warn(format!(
+                    "token {} has the same name, and still works",
+                    token.token_id
+                ));
             }
         }
     }
+}
+
+fn tokens_table(tokens: &[Token]) -> Table {
+    let headings = [
+        "TOKEN ID",
+        "NAME",
+        "SCOPE",
+        "HINT",
+        "CREATED AT",
+        "REVOKED AT",
+    ];
+    let rows = tokens.iter().map(|token| {
+        cells![
+            token.token_id,
+            token.name,
+            token.scope,
+            token.hint,
+            cell::timestamp(token.created_at),
+            cell::optional(token.revoked_at.map(cell::timestamp)),
+        ]
+    });
+    Table::new(headings, rows)
 }

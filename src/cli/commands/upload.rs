@@ -1,23 +1,22 @@
 //! `onpar upload`.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use serde_json::Value;
+use anyhow::Result;
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
+use ureq::http::Method;
 
-use crate::cli::ci;
-use crate::cli::client::{Multipart, Payload, Unreachable};
-use crate::cli::files::{self, Interpretation, cannot_read};
-use crate::cli::output::{items, plain, warn};
+use crate::cli::client::{Answer, Unreachable};
+use crate::cli::files::{self, Interpretation};
+use crate::cli::output::{warn, warn_each};
 use crate::cli::remote::{Outage, Remote};
-use crate::formats::input::{LocalFile, is_packed};
+use crate::cli::{ci, pack};
+use crate::formats::input::{Input, LocalFile};
 use crate::formats::upload_request::UploadRequest;
-use crate::formats::{self, Limits};
-use crate::parity::{Catalog, Counts, Platform, Shard};
+use crate::formats::{self, Limits, ReadError};
+use crate::parity::{Catalog, Platform, Shard};
+use crate::report::ingest::Uploaded;
 
 /// Send test results to a server
 ///
@@ -95,131 +94,119 @@ pub struct Upload {
 impl Upload {
     pub fn run(mut self, now: OffsetDateTime) -> Result<()> {
         self.remote.server.may_use_oidc = true;
+        self.drop_empty_flags();
         self.fill_in_from_ci()?;
+
+        // The flags have the names of the API's query keys.
         let query = serde_html_form::to_string(&self)?;
         let files = files::list(&self.paths)?;
-        let receipt = self
+        let payload = pack::results(&files)?;
+
+        match self
             .remote
-            .call("POST", &format!("/uploads?{query}"), pack(&files)?);
-        if receipt
-            .as_ref()
-            .is_err_and(|error| error.is::<Unreachable>())
+            .call(Method::POST, &format!("/uploads?{query}"), &payload)
         {
-            check_locally(&query, files, now)?;
+            Ok(uploaded) => self.report(&uploaded),
+            Err(error) if error.is::<Unreachable>() => {
+                check_locally(&query, files, now)?;
+                self.outage.ignore_if_allowed(error)
+            }
+            Err(error) => Err(error),
         }
-        receipt
-            .and_then(|receipt| self.report(&receipt))
-            .or_else(|error| self.outage.ignore_if_allowed(error))
     }
 
-    /// Replaces omitted and empty flags with what git and the CI say.
+    /// Treats a flag as omitted if it is empty, as `--branch "$UNSET"` leaves it.
+    fn drop_empty_flags(&mut self) {
+        let flags = [
+            &mut self.branch,
+            &mut self.time,
+            &mut self.base_commit,
+            &mut self.job,
+            &mut self.job_url,
+        ];
+        for flag in flags {
+            if flag.as_deref() == Some("") {
+                *flag = None;
+            }
+        }
+    }
+
+    /// Replaces omitted flags with what git and the CI say.
     fn fill_in_from_ci(&mut self) -> Result<()> {
         let (commit, mut detected) = ci::detect(self.commit.as_deref())?;
-        if self.no_pull_request && detected.pull_request.take().is_some() {
+        if self.no_pull_request && detected.pull_request.is_some() {
+            detected.pull_request = None;
             detected.branch = None;
             detected.base_commit = None;
         }
-        let given = |flag: &Option<String>| flag.clone().filter(|text| !text.is_empty());
-        if let Some(tag) = detected.tag.filter(|_| given(&self.branch).is_none()) {
+        if self.branch.is_none()
+            && let Some(tag) = &detected.tag
+        {
             warn(format!(
-                "{tag} is a tag, so its run goes on the default branch's trend; --branch names another"
+                "{tag} is a tag, so its run goes on the default branch's trend; \
+                 --branch names another"
             ));
         }
+
         self.commit = Some(commit);
-        self.branch = given(&self.branch).or(detected.branch);
-        self.time = given(&self.time).or_else(|| detected.time?.format(&Rfc3339).ok());
+        self.branch = self.branch.take().or(detected.branch);
         self.pull_request = self.pull_request.or(detected.pull_request);
-        self.base_commit = given(&self.base_commit)
-            .as_deref()
-            .map(ci::resolve_commit)
-            .or(detected.base_commit);
-        // Shards of one config may run in jobs of different names, and must still be counted together.
-        self.job = given(&self.job).or(detected.job.filter(|_| self.shard.is_none()));
+        self.base_commit = match &self.base_commit {
+            Some(name) => Some(ci::resolve_commit(name)),
+            None => detected.base_commit,
+        };
+        if self.time.is_none() {
+            self.time = detected.time.and_then(|time| time.format(&Rfc3339).ok());
+        }
+
+        // With --shard, the CI's job name is not used. The shards of one config may run in jobs
+        // of different names, and must still be counted together.
+        if self.job.is_none() && self.shard.is_none() {
+            self.job = detected.job;
+        }
         self.shard = self.shard.or(detected.shard);
         self.attempt = self.attempt.or(detected.attempt);
-        self.job_url = given(&self.job_url).or(detected.job_url);
+        self.job_url = self.job_url.take().or(detected.job_url);
         Ok(())
     }
 
-    fn report(&self, receipt: &Value) -> Result<()> {
-        items(&receipt["warnings"]).map(plain).for_each(warn);
-        let counts: Counts = serde_json::from_value(receipt["counts"].clone())?;
-        let done = if receipt["duplicate"] == true {
+    /// Describes the upload on standard error, and prints the run's URL.
+    fn report(&self, answer: &Answer<Uploaded>) -> Result<()> {
+        let uploaded = &answer.value;
+        warn_each(&uploaded.warnings);
+
+        let outcome = if uploaded.duplicate {
             "Already there as"
         } else {
             "Stored as"
         };
         eprintln!(
-            "{done} upload {} of run {}: {counts}",
-            receipt["upload"], receipt["run"]
+            "{outcome} upload {} of run {}: {}",
+            uploaded.upload, uploaded.run, uploaded.counts
         );
-        items(&receipt["incomplete_because"])
-            .for_each(|why| eprintln!("The run is incomplete so far: {}", plain(why)));
+        for reason in &uploaded.incomplete_because {
+            eprintln!("The run is incomplete so far: {reason}");
+        }
         self.remote
             .output
-            .show(receipt, |receipt| plain(&receipt["url"]))
+            .show_answer(answer, |uploaded| uploaded.url.clone())
     }
 }
 
 /// Checks the flags and files as the server would have, so that an outage does not hide bad input.
 fn check_locally(query: &str, files: Vec<LocalFile>, now: OffsetDateTime) -> Result<()> {
     let request = UploadRequest::new(serde_html_form::from_str(query)?, now)?;
-    let inputs: Vec<_> = files.into_iter().map(Into::into).collect();
-    match formats::read(
+
+    let inputs: Vec<Input> = files.into_iter().map(Input::from).collect();
+    let reading = formats::read(
         &inputs,
         &request.placement,
         Catalog::default(),
         &Limits::DEFAULT,
-    ) {
-        Err(error @ formats::ReadError::NothingReadable(_)) => Err(error.into()),
+    );
+    match reading {
+        Err(error @ ReadError::NothingReadable(_)) => Err(error.into()),
+        // The server's limits may be higher than the defaults, so no other error is certain.
         _ => Ok(()),
     }
-}
-
-/// Archives are sent as they are, each in its own part. Other files are compressed: several go into one tar.
-fn pack(files: &[LocalFile]) -> Result<Payload> {
-    let mut form = Multipart::new()?;
-    let mut loose = Vec::new();
-    for file @ LocalFile { name, path } in files {
-        let mut head = Vec::new();
-        if path.is_file() {
-            File::open(path)
-                .and_then(|open| open.take(512).read_to_end(&mut head))
-                .with_context(cannot_read(path))?;
-        }
-        let needs_compression = path.is_file() && !is_packed(&head);
-        if needs_compression && files.len() > 1 {
-            loose.push(file);
-            continue;
-        }
-        let write = |out: &mut dyn Write| match path.exists() {
-            true if needs_compression => zstd::stream::copy_encode(File::open(path)?, out, 1),
-            true => io::copy(&mut File::open(path)?, out).map(drop),
-            // A dangling link is sent as an empty file, which the server reports if it should have held results.
-            false => Ok(()),
-        };
-        form.add(name, write).with_context(cannot_read(path))?;
-    }
-    if !loose.is_empty() {
-        let bar = indicatif::ProgressBar::new(loose.len() as u64).with_style(
-            indicatif::ProgressStyle::with_template("Packing {bar:30} {pos}/{len} files")?,
-        );
-        form.add("", |out| {
-            let mut archive = tar::Builder::new(zstd::Encoder::new(out, 1)?);
-            for file in bar.wrap_iter(loose.iter()) {
-                let open = File::open(&file.path)?;
-                let mut header = tar::Header::new_gnu();
-                let length = open.metadata()?.len();
-                header.set_size(length);
-                // A log may grow or shrink meanwhile, so cut or pad it to the size in the header.
-                archive.append_data(
-                    &mut header,
-                    &file.name,
-                    open.chain(io::repeat(b'\n')).take(length),
-                )?;
-            }
-            archive.into_inner()?.finish().map(drop)
-        })?;
-    }
-    form.finish()
 }

@@ -5,12 +5,18 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use indicatif::HumanBytes;
+use tempfile::NamedTempFile;
 use tokio::runtime::Runtime;
 
 use super::database::{Database, PrivatePostgres, connect};
-use crate::cli::files::cannot_read;
+use crate::cli::files::{cannot_read, cannot_write};
 use crate::cli::output::print;
 use crate::store::backup;
+
+const COMPRESSION_LEVEL: i32 = 3;
+const CONNECTIONS_TO_BACK_UP: u32 = 1;
+const CONNECTIONS_TO_RESTORE: u32 = 2;
 
 /// Write the whole database to one file; the server may keep running
 #[derive(clap::Args)]
@@ -36,33 +42,26 @@ pub struct Restore {
 
 impl Backup {
     pub fn run(self) -> Result<()> {
-        let cannot_write = || format!("cannot write {}", self.file.display());
-        let folder = self
-            .file
-            .parent()
-            .filter(|folder| !folder.as_os_str().is_empty())
-            .unwrap_or(Path::new("."));
-        let mut out = zstd::Encoder::new(
-            tempfile::NamedTempFile::new_in(folder).with_context(cannot_write)?,
-            3,
-        )?;
-        out.include_checksum(true)?;
+        let write_error = cannot_write(&self.file);
+
+        // The temporary file is in the same folder, so that a rename can put it in place.
+        let temporary = NamedTempFile::new_in(folder_of(&self.file)).with_context(write_error)?;
+        let mut encoder = zstd::Encoder::new(temporary, COMPRESSION_LEVEL)?;
+        encoder.include_checksum(true)?;
+
         let (address, _cluster) = self.database.locate(PrivatePostgres::ReuseExisting)?;
         Runtime::new()?.block_on(async {
-            anyhow::Ok(backup::write(&connect(address, 1).await?, &mut out).await?)
+            let db = connect(address, CONNECTIONS_TO_BACK_UP).await?;
+            backup::write(&db, &mut encoder).await?;
+            anyhow::Ok(())
         })?;
-        let file = out.finish().with_context(cannot_write)?;
-        file.as_file().sync_all().with_context(cannot_write)?;
-        let bytes = file
-            .persist(&self.file)
-            .with_context(cannot_write)?
-            .metadata()?
-            .len();
-        print(&format!(
-            "Wrote {} ({})",
-            self.file.display(),
-            indicatif::HumanBytes(bytes)
-        ))
+
+        let temporary = encoder.finish().with_context(write_error)?;
+        temporary.as_file().sync_all().with_context(write_error)?;
+        let file = temporary.persist(&self.file).with_context(write_error)?;
+
+        let size = HumanBytes(file.metadata()?.len());
+        print(&format!("Wrote {} ({size})", self.file.display()))
     }
 }
 
@@ -70,12 +69,23 @@ impl Restore {
     pub fn run(self) -> Result<()> {
         let file = File::open(&self.file).with_context(cannot_read(&self.file))?;
         let mut input = BufReader::new(zstd::Decoder::new(file)?);
+
         let (address, _cluster) = self.database.locate(PrivatePostgres::Reuse)?;
-        let restoring =
-            async { anyhow::Ok(backup::restore(&connect(address, 2).await?, &mut input).await?) };
-        Runtime::new()?
-            .block_on(restoring)
-            .with_context(|| format!("{} was not restored", self.file.display()))?;
+        let result = Runtime::new()?.block_on(async {
+            let db = connect(address, CONNECTIONS_TO_RESTORE).await?;
+            backup::restore(&db, &mut input).await?;
+            anyhow::Ok(())
+        });
+        result.with_context(|| format!("{} was not restored", self.file.display()))?;
+
         print(&format!("Restored {}", self.file.display()))
+    }
+}
+
+/// Returns the folder that holds a file, which for a bare name is the working directory.
+fn folder_of(file: &Path) -> &Path {
+    match file.parent() {
+        Some(folder) if !folder.as_os_str().is_empty() => folder,
+        _ => Path::new("."),
     }
 }

@@ -1,19 +1,19 @@
 //! `onpar serve`.
 
 use std::io::IsTerminal;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use ipnet::IpNet;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use super::database::{Database, PrivatePostgres, connect};
-use crate::cli::client::env_var;
+use crate::cli::environment::{env_var, non_empty};
 use crate::cli::output::print;
 use crate::clock::Clock;
 use crate::formats::Limits;
@@ -23,8 +23,17 @@ use crate::service::{self, Service, background, demo};
 use crate::store::Address;
 use crate::web::{self, Clients, PublicUrl};
 
-/// How long running requests may take to finish after a signal. `docker-compose.yml` waits longer than this.
+/// How long running requests may take to finish after a signal. `docker-compose.yml` waits longer
+/// than this.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long blocking tasks may take to finish after that.
+const RUNTIME_SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
+const DEFAULT_LOG_FILTER: &str = "warn,onpar=info";
+/// The upper bounds, in seconds, of the buckets in which `/metrics` counts durations.
+const DURATION_BUCKETS: [f64; 7] = [0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0];
+const METRICS_UPKEEP_INTERVAL: Duration = Duration::from_secs(10);
+/// A pebibyte. The limit keeps the size in bytes from overflowing.
+const MAX_CACHE_MIB: u64 = 1024 * 1024 * 1024;
 const MIN_TOKEN_LENGTH: usize = 16;
 const GITHUB_ISSUER: &str = "https://token.actions.githubusercontent.com";
 
@@ -50,22 +59,37 @@ pub struct Serve {
     /// The address that others use, with any path prefix of a proxy [default: the request's host]
     #[arg(long, env = "ONPAR_PUBLIC_URL", value_name = "URL")]
     public_url: Option<String>,
-    /// A folder that scripts/package filled, whose client CI jobs can then download from this server
+    /// A folder that scripts/package filled, whose client CI jobs can then download from this
+    /// server
     #[arg(long, env = "ONPAR_CLIENT_DIR", value_name = "DIR")]
     client_dir: Option<PathBuf>,
     /// Who signs the OIDC tokens of GitHub Actions; GitHub Enterprise Server has its own
     #[arg(long, env = "ONPAR_OIDC_ISSUER", value_name = "URL", default_value = GITHUB_ISSUER)]
     oidc_issuer: String,
     /// Memory for decoded runs and comparisons, in MiB
-    #[arg(long, env = "ONPAR_CACHE_MIB", value_name = "N", default_value_t = 128, value_parser = clap::value_parser!(u64).range(1..1 << 30))]
+    #[arg(long, env = "ONPAR_CACHE_MIB", value_name = "N", default_value_t = 128)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..MAX_CACHE_MIB))]
     cache_mib: u64,
     /// The most uploads in progress at once; more get a 503
-    #[arg(long, env = "ONPAR_MAX_UPLOADS", value_name = "N", default_value_t = 128, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(
+        long,
+        env = "ONPAR_MAX_UPLOADS",
+        value_name = "N",
+        default_value_t = 128
+    )]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     max_uploads: u16,
     /// Drop a client that sends or receives nothing for this long
-    #[arg(long, env = "ONPAR_STALL_SECONDS", value_name = "N", default_value_t = 30, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(
+        long,
+        env = "ONPAR_STALL_SECONDS",
+        value_name = "N",
+        default_value_t = 30
+    )]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     stall_seconds: u16,
-    /// The team's OpenID Connect provider, for signing in; the client's secret is ONPAR_LOGIN_CLIENT_SECRET
+    /// The team's OpenID Connect provider, for signing in; the client's secret is
+    /// ONPAR_LOGIN_CLIENT_SECRET
     #[arg(
         long,
         env = "ONPAR_LOGIN_ISSUER",
@@ -91,7 +115,13 @@ pub struct Serve {
     )]
     login_scopes: Vec<String>,
     /// Networks that subscriptions may reach although they are private, such as 10.1.0.0/16
-    #[arg(long, env = "ONPAR_NOTIFY_ALLOW", value_name = "NETWORKS", value_delimiter = ',', value_parser = network)]
+    #[arg(
+        long,
+        env = "ONPAR_NOTIFY_ALLOW",
+        value_name = "NETWORKS",
+        value_delimiter = ','
+    )]
+    #[arg(value_parser = parse_network)]
     notify_allow: Vec<IpNet>,
     /// The server for email, such as smtps://user:password@host or smtp://host:587?tls=required
     #[arg(
@@ -111,163 +141,101 @@ pub struct Serve {
     limits: Limits,
 }
 
-fn network(text: &str) -> Result<IpNet, ipnet::AddrParseError> {
-    text.trim()
-        .parse::<IpAddr>()
-        .map(IpNet::from)
-        .or_else(|_| text.trim().parse())
+/// Parses a network such as `10.1.0.0/16`, or a single address.
+fn parse_network(text: &str) -> Result<IpNet, ipnet::AddrParseError> {
+    let text = text.trim();
+    match text.parse::<IpAddr>() {
+        Ok(address) => Ok(address.into()),
+        Err(_) => text.parse(),
+    }
+}
+
+/// The settings that are checked before the port or the database is touched.
+struct CheckedSettings {
+    admin_token: Option<String>,
+    public_url: Option<PublicUrl>,
+    clients: Clients,
 }
 
 impl Serve {
     pub fn run(self, clock: Clock) -> Result<()> {
-        let filter =
-            EnvFilter::try_from_env("ONPAR_LOG").unwrap_or_else(|_| "warn,onpar=info".into());
-        let log = tracing_subscriber::fmt()
-            .with_env_filter(filter)
-            .with_target(false)
-            .with_writer(std::io::stderr);
-        log.with_ansi(std::io::stderr().is_terminal())
-            .log_internal_errors(false)
-            .init();
-        let admin_token = env_var("ONPAR_ADMIN_TOKEN").map(|token| token.trim().to_owned());
-        if admin_token
-            .as_ref()
-            .is_some_and(|token| token.len() < MIN_TOKEN_LENGTH)
-        {
-            tracing::warn!(
-                "ONPAR_ADMIN_TOKEN is easy to guess; use at least {MIN_TOKEN_LENGTH} random characters"
-            );
-        }
-        ensure!(
-            admin_token.as_deref() != Some(""),
-            "ONPAR_ADMIN_TOKEN is blank"
-        );
-        let public_url = self
-            .public_url
-            .as_deref()
-            .filter(|url| !url.is_empty())
-            .map(str::parse)
-            .transpose();
-        let public_url =
-            public_url.map_err(|advice| anyhow::anyhow!("--public-url is not a URL; {advice}"))?;
-        let clients = match &self.client_dir {
-            Some(folder) => Clients::in_folder(folder)
-                .with_context(|| format!("--client-dir {}", folder.display()))?,
-            None => Clients::default(),
+        start_logging();
+        let settings = CheckedSettings {
+            admin_token: admin_token_from_env()?,
+            public_url: self.public_url()?,
+            clients: self.clients()?,
         };
+
+        // The port is bound first, so that a port in use is reported before any data is created.
         let runtime = tokio::runtime::Runtime::new()?;
-        // Bind first, so that a port in use is reported before any data is created.
-        let advice = || {
-            format!(
-                "cannot listen on {}; choose another address with --listen",
-                self.listen
-            )
-        };
-        let listener = runtime
-            .block_on(TcpListener::bind(&self.listen))
-            .with_context(advice)?;
+        let listener = runtime.block_on(self.bind())?;
         let (address, _cluster) = self.database.locate(PrivatePostgres::Start)?;
-        let served = runtime.block_on(self.serve(
-            listener,
-            address,
-            admin_token,
-            public_url,
-            clients,
-            clock,
-        ));
-        runtime.shutdown_timeout(Duration::from_secs(1));
-        served
+
+        let result = runtime.block_on(self.serve(listener, address, settings, clock));
+        runtime.shutdown_timeout(RUNTIME_SHUTDOWN_TIMEOUT);
+        result
     }
 
+    fn public_url(&self) -> Result<Option<PublicUrl>> {
+        let Some(text) = non_empty(self.public_url.as_deref()) else {
+            return Ok(None);
+        };
+        match text.parse() {
+            Ok(url) => Ok(Some(url)),
+            Err(advice) => Err(anyhow!("--public-url is not a URL; {advice}")),
+        }
+    }
+
+    fn clients(&self) -> Result<Clients> {
+        let Some(folder) = &self.client_dir else {
+            return Ok(Clients::default());
+        };
+        Clients::in_folder(folder).with_context(|| format!("--client-dir {}", folder.display()))
+    }
+
+    async fn bind(&self) -> Result<TcpListener> {
+        let address = &self.listen;
+        TcpListener::bind(address).await.with_context(|| {
+            format!("cannot listen on {address}; choose another address with --listen")
+        })
+    }
+
+    /// Serves until the process is told to stop.
     async fn serve(
         self,
         listener: TcpListener,
         address: Address,
-        admin_token: Option<String>,
-        public_url: Option<PublicUrl>,
-        clients: Clients,
+        settings: CheckedSettings,
         clock: Clock,
     ) -> Result<()> {
-        let mut terminate = signal(SignalKind::terminate())?;
-        let mut interrupt = signal(SignalKind::interrupt())?;
-        // Without this handler, a write past the file size limit would kill the server instead of failing one upload.
-        let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
+        let mut signals = Signals::install()?;
         let db = connect(address, Service::connections()).await?;
         db.migrate().await?;
-        let buckets = [0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0];
-        let metrics = PrometheusBuilder::new()
-            .set_buckets(&buckets)?
-            .install_recorder()?;
-        tokio::spawn(run_upkeep(metrics.clone()));
-        let mail = self
-            .smtp_url
-            .zip(self.mail_from)
-            .map(|(url, from)| Mail::new(&url, from))
-            .transpose();
-        let mail = mail.context("--smtp-url must be like smtps://user:password@host")?;
-        let options = service::Options {
-            limits: self.limits,
-            admin_token,
-            cache_mib: self.cache_mib,
-            notifier: Notifier {
-                guard: Guard {
-                    allowed: self.notify_allow.into(),
-                },
-                mail,
-            },
-            public_url: public_url.as_ref().map(PublicUrl::to_string),
-            clock,
-        };
-        let service = Service::new(db.clone(), options);
-        if let Some(token) = first_admin_token(&service).await? {
-            print(&format!(
-                "The admin token, shown this once:\n  export ONPAR_ADMIN_TOKEN={token}"
-            ))?;
-        }
-        if self.demo {
-            demo::fill(&service).await?;
-        }
-        background::prepare(&service).await;
-        let mut reachable_at = listener.local_addr()?;
-        if reachable_at.ip().is_unspecified() {
-            reachable_at.set_ip(Ipv4Addr::LOCALHOST.into());
-        }
-        let stall = Duration::from_secs(self.stall_seconds.into());
-        let login = self
-            .login_issuer
-            .zip(self.login_client_id)
-            .map(|(issuer, client_id)| web::Login {
-                issuer,
-                client_id,
-                client_secret: env_var("ONPAR_LOGIN_CLIENT_SECRET"),
-                scopes: self.login_scopes,
-            });
-        let options = web::Options {
-            login,
-            clients,
-            public_url,
-            oidc_issuer: self.oidc_issuer,
-            stall,
-            max_uploads: self.max_uploads.into(),
-            metrics,
-        };
-        let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
-        let server = tokio::spawn(web::connection::serve(
-            listener,
-            web::router(service.clone(), options),
-            stall,
-            stopped,
-        ));
+        let metrics = start_metrics()?;
+
+        let service = Service::new(db.clone(), self.service_options(&settings, clock)?);
+        self.prepare(&service).await?;
+
+        let local_address = reachable_address(&listener)?;
+        let web_options = self.web_options(settings, metrics);
+        let stall = web_options.stall;
+        let router = web::router(service.clone(), web_options);
+        // Dropping the sender makes the server stop taking connections.
+        let (stop, stop_signal) = tokio::sync::oneshot::channel::<()>();
+        let server = tokio::spawn(web::connection::serve(listener, router, stall, stop_signal));
         let background = tokio::spawn(background::run(service));
-        print(&format!("onpar is at http://{reachable_at}"))?;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
+        print(&format!("onpar is at http://{local_address}"))?;
+
+        signals.wait_for_stop().await;
         tracing::info!("shutting down");
         background.abort();
         drop(stop);
-        if tokio::time::timeout(SHUTDOWN_TIMEOUT, async { (server.await, db.close().await) })
+
+        let finish = async {
+            let _ = server.await;
+            db.close().await;
+        };
+        if tokio::time::timeout(SHUTDOWN_TIMEOUT, finish)
             .await
             .is_err()
         {
@@ -275,26 +243,162 @@ impl Serve {
         }
         Ok(())
     }
+
+    /// Does what must be done before the first request.
+    async fn prepare(&self, service: &Service) -> Result<()> {
+        if let Some(token) = first_admin_token(service).await? {
+            print(&format!(
+                "The admin token, shown this once:\n  export ONPAR_ADMIN_TOKEN={token}"
+            ))?;
+        }
+        if self.demo {
+            demo::fill(service).await?;
+        }
+        background::prepare(service).await;
+        Ok(())
+    }
+
+    fn service_options(
+        &self,
+        settings: &CheckedSettings,
+        clock: Clock,
+    ) -> Result<service::Options> {
+        let guard = Guard {
+            allowed: self.notify_allow.as_slice().into(),
+        };
+        let mail = self.mail()?;
+        Ok(service::Options {
+            limits: self.limits.clone(),
+            admin_token: settings.admin_token.clone(),
+            cache_mib: self.cache_mib,
+            notifier: Notifier { guard, mail },
+            public_url: settings.public_url.as_ref().map(PublicUrl::to_string),
+            clock,
+        })
+    }
+
+    fn mail(&self) -> Result<Option<Mail>> {
+        let (Some(url), Some(sender)) = (&self.smtp_url, &self.mail_from) else {
+            return Ok(None);
+        };
+        let mail = Mail::new(url, sender.clone())
+            .context("--smtp-url must be like smtps://user:password@host")?;
+        Ok(Some(mail))
+    }
+
+    fn web_options(&self, settings: CheckedSettings, metrics: PrometheusHandle) -> web::Options {
+        web::Options {
+            login: self.login(),
+            clients: settings.clients,
+            public_url: settings.public_url,
+            oidc_issuer: self.oidc_issuer.clone(),
+            stall: Duration::from_secs(self.stall_seconds.into()),
+            max_uploads: self.max_uploads.into(),
+            metrics,
+        }
+    }
+
+    /// Returns the provider through which people sign in, if one is configured.
+    fn login(&self) -> Option<web::Login> {
+        Some(web::Login {
+            issuer: self.login_issuer.clone()?,
+            client_id: self.login_client_id.clone()?,
+            client_secret: env_var("ONPAR_LOGIN_CLIENT_SECRET"),
+            scopes: self.login_scopes.clone(),
+        })
+    }
+}
+
+/// The server's signal handlers, which are in force once they are installed.
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+    /// Without a handler, a write past the limit on file sizes would kill the server. With one,
+    /// it fails only that upload.
+    _file_too_large: Signal,
+}
+
+impl Signals {
+    fn install() -> std::io::Result<Self> {
+        let file_too_large = SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw());
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            _file_too_large: signal(file_too_large)?,
+        })
+    }
+
+    async fn wait_for_stop(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}
+
+fn start_logging() {
+    let filter = EnvFilter::try_from_env("ONPAR_LOG").unwrap_or_else(|_| DEFAULT_LOG_FILTER.into());
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .log_internal_errors(false)
+        .init();
+}
+
+/// Returns `ONPAR_ADMIN_TOKEN` if it is set, and warns if it is weak.
+fn admin_token_from_env() -> Result<Option<String>> {
+    let Some(value) = env_var("ONPAR_ADMIN_TOKEN") else {
+        return Ok(None);
+    };
+
+    let token = value.trim();
+    ensure!(!token.is_empty(), "ONPAR_ADMIN_TOKEN is blank");
+    if token.len() < MIN_TOKEN_LENGTH {
+        tracing::warn!(
+            "ONPAR_ADMIN_TOKEN is easy to guess; use at least {MIN_TOKEN_LENGTH} random characters"
+        );
+    }
+    Ok(Some(token.to_owned()))
+}
+
+/// Returns an address at which this machine reaches the listener. `0.0.0.0` is not one.
+fn reachable_address(listener: &TcpListener) -> Result<SocketAddr> {
+    let mut address = listener.local_addr()?;
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    Ok(address)
+}
+
+/// Starts to record metrics, and returns the handle that renders them.
+fn start_metrics() -> Result<PrometheusHandle> {
+    let metrics = PrometheusBuilder::new()
+        .set_buckets(&DURATION_BUCKETS)?
+        .install_recorder()?;
+    tokio::spawn(run_upkeep(metrics.clone()));
+    Ok(metrics)
 }
 
 /// Aggregates the samples that no scrape has collected, which would otherwise pile up.
 async fn run_upkeep(metrics: PrometheusHandle) {
     loop {
-        tokio::time::sleep(Duration::from_secs(10)).await;
+        tokio::time::sleep(METRICS_UPKEEP_INTERVAL).await;
         metrics.run_upkeep();
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::SHUTDOWN_TIMEOUT;
+
     #[test]
     fn compose_waits_for_the_shutdown() {
         let compose = include_str!("../../../docker-compose.yml");
-        let seconds = compose.lines().find_map(|line| {
-            line.trim()
-                .strip_prefix("stop_grace_period: ")?
-                .strip_suffix('s')
-        });
-        assert!(seconds.unwrap().parse::<u64>().unwrap() >= super::SHUTDOWN_TIMEOUT.as_secs() + 5);
+        let pattern = regex::regex!(r"(?m)^\s*stop_grace_period: (\d+)s$");
+        let grace_seconds: u64 = pattern.captures(compose).unwrap()[1].parse().unwrap();
+
+        assert!(grace_seconds >= SHUTDOWN_TIMEOUT.as_secs() + 5);
     }
 }

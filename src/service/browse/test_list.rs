@@ -13,8 +13,9 @@ use crate::parity::{
     Run, Status, Tally, TestName,
 };
 use crate::report::RunRef;
+use crate::report::facet::Facet;
 use crate::report::ledger::GapContext;
-use crate::service::facets::{Facet, facets};
+use crate::service::facets::facets;
 use crate::service::{Gaps, History, Page, Paging, ProjectState, Result, Wait};
 
 const DEFAULT_OTHER_PLATFORMS: usize = 4;

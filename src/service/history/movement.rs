@@ -1,13 +1,11 @@
 //! Why a platform's number moved between two points of its trend.
 
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use crate::parity::compare::movement::{Change, Moved, of_change};
-use crate::parity::history::marks::Mark;
 use crate::parity::{MessageKey, Pairing, Platform, RenamedCatalog, Row, Run, Status};
-use crate::report::Comparison;
-use crate::report::movement::{MovedTest, Statuses};
+use crate::report::movement::{MovedTest, Movement, Statuses};
 use crate::report::releases::ChangeCount;
 use crate::service::compare::choose::{self, PairQuery};
 use crate::service::compare::run_name::RunName;
@@ -30,18 +28,6 @@ pub struct MovementQuery {
     /// Lists only the tests of this part.
     #[param(inline)]
     pub change: Option<Change>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Movement {
-    pub before: Comparison,
-    pub after: Comparison,
-    /// The parts that open gaps, less those that close them, are the change in gaps.
-    pub changes: Vec<ChangeCount>,
-    /// What changed in between, besides the code.
-    pub marks: Vec<Mark>,
-    #[schema(inline)]
-    pub tests: Page<MovedTest>,
 }
 
 /// Compares two comparisons of one series, and lists the tests that differ between them.

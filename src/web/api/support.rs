@@ -7,7 +7,8 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{csv_download, markdown};
-use crate::service::support::{self, SupportPage, SupportQuery};
+use crate::report::support::SupportPage;
+use crate::service::support::{self, SupportQuery};
 use crate::service::{Gaps, Paging};
 use crate::web::App;
 use crate::web::extract::{Item, Query};
