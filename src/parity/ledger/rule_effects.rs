@@ -1,4 +1,4 @@
-//! What rules do: to the scores, and each by itself.
+//! How a change of rules moves the scores, and how many tests each rule matches.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,8 +8,8 @@ use time::Date;
 use utoipa::ToSchema;
 
 use crate::parity::display::{percent, plural, thousands};
-use crate::parity::rules::Rule;
-use crate::parity::{Matrix, Messages, Pair, Platform, Reason, Rules, Status, Tally};
+use crate::parity::rules::{Rule, Selector};
+use crate::parity::{Matrix, Messages, Pair, Platform, Reason, RenamedId, Rules, Status, Tally};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct EffectScores {
@@ -18,6 +18,17 @@ pub struct EffectScores {
     pub gaps: u32,
     /// Gaps that are absent on the target.
     pub missed_gaps: u32,
+}
+
+impl EffectScores {
+    fn of(matrix: &Matrix) -> Self {
+        Self {
+            parity: matrix.parity(),
+            disagree: matrix.disagree(),
+            gaps: matrix.gaps(),
+            missed_gaps: matrix.gaps_that_are(Status::Missed),
+        }
+    }
 }
 
 /// The scores before and after a change of rules.
@@ -30,52 +41,39 @@ pub struct Effect {
 }
 
 impl Effect {
+    /// Compares one comparison's totals under two sets of rules.
     pub fn between(before: &Tally, after: &Tally) -> Self {
         let excluded = i64::from(after.excluded.tests()) - i64::from(before.excluded.tests());
         Self::new(&before.counted, &after.counted, excluded)
     }
 
-    pub fn new(before: &Matrix, after: &Matrix, excluded: i64) -> Self {
-        let scores = |m: &Matrix| EffectScores {
-            parity: m.parity(),
-            disagree: m.disagree(),
-            gaps: m.gaps(),
-            missed_gaps: m.gaps_that_are(Status::Missed),
-        };
+    pub fn new(before: &Matrix, after: &Matrix, excluded_change: i64) -> Self {
         Self {
-            before: scores(before),
-            after: scores(after),
-            excluded_change: excluded,
+            before: EffectScores::of(before),
+            after: EffectScores::of(after),
+            excluded_change,
         }
     }
 }
 
 impl fmt::Display for Effect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            before,
-            after,
-            excluded_change: excluded,
-        } = self;
-        if before == after && *excluded == 0 {
-            return write!(f, "no change (parity {})", percent(after.parity));
+        let parity_before = percent(self.before.parity);
+        let parity_after = percent(self.after.parity);
+        if self.before == self.after && self.excluded_change == 0 {
+            return write!(f, "no change (parity {parity_after})");
         }
-        write!(
-            f,
-            "parity {} → {}, ",
-            percent(before.parity),
-            percent(after.parity)
-        )?;
-        write!(
-            f,
-            "missed {} → {}",
-            thousands(before.missed_gaps),
-            thousands(after.missed_gaps)
-        )?;
-        match excluded {
+        write!(f, "parity {parity_before} → {parity_after}, ")?;
+
+        let missed_before = thousands(self.before.missed_gaps);
+        let missed_after = thousands(self.after.missed_gaps);
+        write!(f, "missed {missed_before} → {missed_after}")?;
+
+        let tests = plural(self.excluded_change.abs(), "test");
+        match self.excluded_change {
             0 => Ok(()),
-            1.. => write!(f, ", {} excluded", plural(*excluded, "test")),
-            _ => write!(f, ", {} no longer excluded", plural(-excluded, "test")),
+            1.. => write!(f, ", {tests} excluded"),
+            ..0 => write!(f, ", {tests} no longer excluded"),
         }
     }
 }
@@ -112,20 +110,34 @@ pub struct RuleUse {
 }
 
 impl RuleUse {
+    /// Describes each flag in a few words.
     pub fn flags_as_text(&self) -> Vec<String> {
-        let last_day = self
-            .reason
-            .expires
-            .map(|day| day.to_string())
-            .unwrap_or_default();
-        let text = |flag: &Flag| match flag {
-            Flag::Expired => format!("expired on {last_day}"),
+        self.flags.iter().map(|&flag| self.describe(flag)).collect()
+    }
+
+    fn describe(&self, flag: Flag) -> String {
+        match flag {
+            Flag::Expired => {
+                let last_day = self.reason.expires.map(|day| day.to_string());
+                format!("expired on {}", last_day.unwrap_or_default())
+            }
             Flag::MatchesNothing => "matches nothing".into(),
             Flag::CoversPassingTests => {
                 format!("covers {} now passing", plural(self.passing, "test"))
             }
-        };
-        self.flags.iter().map(text).collect()
+        }
+    }
+
+    fn add_flags(&mut self, samples: &[Sample], today: Date) {
+        if self.reason.has_expired(today) {
+            self.flags.push(Flag::Expired);
+        }
+        if self.tests == 0 && self.passing == 0 && !samples.is_empty() {
+            self.flags.push(Flag::MatchesNothing);
+        }
+        if self.passing > 0 {
+            self.flags.push(Flag::CoversPassingTests);
+        }
     }
 }
 
@@ -136,103 +148,112 @@ pub struct Sample {
     pub messages: Arc<Messages>,
 }
 
-/// In the order of the file. The samples must have the same renames.
+/// Returns what each rule matches, in the order of the file.
+///
+/// The samples must all have the same renames.
 pub fn rule_uses(rules: &Rules, samples: &[Sample], today: Date) -> Vec<RuleUse> {
-    let rule_use = |kind, line, selects, reason: &Reason, (tests, passing)| {
-        let is_unused = tests == 0 && passing == 0 && !samples.is_empty();
-        let flags = [
-            (reason.has_expired(today), Flag::Expired),
-            (is_unused, Flag::MatchesNothing),
-            (passing > 0, Flag::CoversPassingTests),
-        ];
-        let flags = flags
-            .into_iter()
-            .filter_map(|(holds, flag)| holds.then_some(flag))
-            .collect();
-        RuleUse {
-            kind,
-            line,
-            selects,
-            reason: reason.clone(),
-            tests,
-            passing,
-            flags,
-        }
-    };
-    let of_rule = |kind, rule: &Rule| {
-        let counts = count_matches(rule, kind == RuleKind::Known, samples);
-        rule_use(
-            kind,
-            rule.line,
-            rule.selector.to_string(),
-            &rule.reason,
-            counts,
-        )
-    };
-    let mut uses: Vec<_> = rules
-        .excludes
-        .iter()
-        .map(|rule| of_rule(RuleKind::Exclude, rule))
-        .collect();
-    uses.extend(
-        rules
-            .known
-            .iter()
-            .map(|rule| of_rule(RuleKind::Known, rule)),
-    );
-    uses.extend(rules.renames.iter().enumerate().map(|(index, rename)| {
-        let changed = samples
-            .first()
-            .map_or(0, |sample| sample.pair.catalog.changed_by(index));
-        rule_use(
-            RuleKind::Rename,
-            rename.line,
-            rename.to_string(),
-            &Reason::default(),
-            (changed, 0),
-        )
-    }));
-    uses.sort_by_key(|rule| rule.line);
+    let mut uses = Vec::new();
+    for rule in &rules.excludes {
+        uses.push(use_of_rule(RuleKind::Exclude, rule, samples));
+    }
+    for rule in &rules.known {
+        uses.push(use_of_rule(RuleKind::Known, rule, samples));
+    }
+    for (index, rename) in rules.renames.iter().enumerate() {
+        let renamed_tests = match samples.first() {
+            Some(sample) => sample.pair.catalog.changed_by(index),
+            None => 0,
+        };
+        uses.push(RuleUse {
+            kind: RuleKind::Rename,
+            line: rename.line,
+            selects: rename.to_string(),
+            reason: Reason::default(),
+            tests: renamed_tests,
+            passing: 0,
+            flags: Vec::new(),
+        });
+    }
+
+    for rule_use in &mut uses {
+        rule_use.add_flags(samples, today);
+    }
+    uses.sort_by_key(|rule_use| rule_use.line);
     uses
 }
 
-/// How many tests the rule matches on any platform, and how many it names that pass on all of its platforms.
-fn count_matches(rule: &Rule, gaps_only: bool, samples: &[Sample]) -> (u32, u32) {
-    let selector = &rule.selector;
+fn use_of_rule(kind: RuleKind, rule: &Rule, samples: &[Sample]) -> RuleUse {
+    let counts = count_matches(kind, &rule.selector, samples);
+    RuleUse {
+        kind,
+        line: rule.line,
+        selects: rule.selector.to_string(),
+        reason: rule.reason.clone(),
+        tests: counts.matched,
+        passing: counts.passing,
+        flags: Vec::new(),
+    }
+}
+
+#[derive(Default)]
+struct MatchCounts {
+    /// The tests that the rule excludes or explains on any of its platforms.
+    matched: u32,
+    /// The tests that the rule names, and that pass on all of its platforms.
+    passing: u32,
+}
+
+fn count_matches(kind: RuleKind, selector: &Selector, samples: &[Sample]) -> MatchCounts {
+    let mut counts = MatchCounts::default();
     let samples: Vec<_> = samples
         .iter()
         .filter(|sample| selector.matches_platform(sample.platform.as_ref()))
         .collect();
     let Some(first) = samples.first() else {
-        return (0, 0);
+        return counts;
     };
-    // A rule that picks by result ignores passing tests by design.
-    let picks_by_name =
-        selector.names_tests() && selector.message.is_none() && selector.status.is_none();
-    let mut matched = 0;
-    let mut passing = 0;
+
     for test in selector.tests(first.pair.names()) {
-        let rows = || {
-            samples
-                .iter()
-                .filter_map(|sample| Some((sample, sample.pair.row(test)?)))
-        };
-        matched += u32::from(rows().any(|(sample, row)| {
-            let matches = || {
-                selector.matches_result(row.target.status, sample.messages.text(row.target.message))
-            };
-            !gaps_only || row.is_gap() && row.is_counted() && matches()
-        }));
-        let passes = rows().next().is_some()
-            && rows().all(|(_, row)| row.baseline.passed() && row.target.passed());
-        passing += u32::from(passes && selector.names_tests());
+        if samples
+            .iter()
+            .any(|sample| sample.is_matched(test, kind, selector))
+        {
+            counts.matched += 1;
+        }
+        if selector.names_tests() && passes_everywhere(test, &samples) {
+            counts.passing += 1;
+        }
     }
-    (
-        matched,
-        if picks_by_name || matched == 0 {
-            passing
-        } else {
-            0
-        },
-    )
+
+    // A rule that selects by result ignores passing tests by design. They are worth reporting
+    // only once the rule matches nothing else.
+    let selects_by_result = selector.message.is_some() || selector.status.is_some();
+    if selects_by_result && counts.matched > 0 {
+        counts.passing = 0;
+    }
+    counts
+}
+
+impl Sample {
+    /// Returns true if a rule whose selector names the test has an effect on it here.
+    fn is_matched(&self, test: RenamedId, kind: RuleKind, selector: &Selector) -> bool {
+        let Some(row) = self.pair.row(test) else {
+            return false;
+        };
+        if kind != RuleKind::Known {
+            return true;
+        }
+        row.is_gap()
+            && row.is_counted()
+            && selector.matches_result(row.target.status, self.messages.text(row.target.message))
+    }
+}
+
+/// Returns true if some sample has the test, and it passes on both sides of all that have it.
+fn passes_everywhere(test: RenamedId, samples: &[&Sample]) -> bool {
+    let mut rows = samples
+        .iter()
+        .filter_map(|sample| sample.pair.row(test))
+        .peekable();
+    rows.peek().is_some() && rows.all(|row| row.baseline.passed() && row.target.passed())
 }

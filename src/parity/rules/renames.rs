@@ -6,7 +6,6 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{Field, Rename};
@@ -16,15 +15,21 @@ use crate::parity::{
     TestName,
 };
 
+/// How many tests are renamed in parallel before their new names are added to the catalog.
+const BATCH_SIZE: usize = 65_536;
+
+/// A catalog, and the same tests under their new names.
 #[derive(Clone, Default)]
 pub struct RenamedCatalog {
     /// Tests as result files name them.
     pub stored: Catalog,
     /// Tests under their new names. Without renames it shares all its memory with `stored`.
     pub names: Catalog<RenamedId>,
+    /// None if no test has a new name, so that stored and renamed ids are equal.
     mapping: Option<Mapping>,
 }
 
+/// Translates between stored ids and renamed ids.
 #[derive(Clone, Default)]
 struct Mapping {
     rules: Vec<Rename>,
@@ -32,12 +37,52 @@ struct Mapping {
     renamed: Vec<RenamedId>,
     /// By renamed id: the lowest stored id, which stays the same as the catalog grows.
     first_stored: Vec<StoredId>,
-    /// By stored id: another stored id with the same new name. From `first_stored`, these lead to all of them.
+    /// By stored id: another stored id with the same new name. These form a linked list that
+    /// starts at `first_stored`.
     next_stored: Vec<Option<StoredId>>,
     /// By rule: how many stored tests it changed.
     changed: Vec<u32>,
 }
 
+impl Mapping {
+    /// Records the new id of the next stored test.
+    fn push(&mut self, stored: StoredId, renamed: RenamedId) {
+        self.renamed.push(renamed);
+        if let Some(first) = self.first_stored.get(renamed.index()) {
+            // Insert it into the linked list, right after the first.
+            let second = self.next_stored[first.index()].replace(stored);
+            self.next_stored.push(second);
+        } else {
+            self.first_stored.push(stored);
+            self.next_stored.push(None);
+        }
+    }
+
+    /// Renames the stored tests that have no new id yet, and adds their new names to `names`.
+    fn add_new_tests(
+        &mut self,
+        stored: &Catalog,
+        names: &mut Catalog<RenamedId>,
+        renames: &[Rename],
+    ) {
+        let new_ids: Vec<_> = stored.ids().skip(self.renamed.len()).collect();
+        for batch in new_ids.chunks(BATCH_SIZE) {
+            let renamed_tests: Vec<_> = batch
+                .par_iter()
+                .map(|&id| rename(stored.test(id), renames))
+                .collect();
+            for (&id, renamed) in batch.iter().zip(renamed_tests) {
+                let group = names.intern_group(&renamed.group);
+                self.push(id, names.intern(group, &renamed.name));
+                for rule in renamed.changed_by {
+                    self.changed[rule] += 1;
+                }
+            }
+        }
+    }
+}
+
+/// A run's results under their new names.
 #[derive(Clone)]
 pub struct RenamedResults {
     pub results: Results<RenamedId>,
@@ -47,7 +92,15 @@ pub struct RenamedResults {
     pub facts: Arc<[(String, SuiteFact)]>,
 }
 
-/// A run's counts under its configs' new names. Only renames of a whole config can apply.
+/// One test after the renames have been applied.
+pub struct RenamedTest<'a> {
+    pub group: Cow<'a, Group>,
+    pub name: Cow<'a, str>,
+    /// The indexes of the rules that changed it.
+    pub changed_by: Vec<usize>,
+}
+
+/// Returns a run's counts under its configs' new names. Only renames of a whole config apply.
 pub fn renamed_configs(summary: &RunSummary, renames: &[Rename]) -> BTreeMap<String, Counts> {
     let mut configs = BTreeMap::<_, Counts>::new();
     for (config, counts) in &summary.configs {
@@ -56,15 +109,14 @@ pub fn renamed_configs(summary: &RunSummary, renames: &[Rename]) -> BTreeMap<Str
             suite: String::new(),
             class: String::new(),
         };
-        *configs
-            .entry(renamed_group(&group, renames).config)
-            .or_default() += *counts;
+        let new_name = renamed_group(&group, renames).config;
+        *configs.entry(new_name).or_default() += *counts;
     }
     configs
 }
 
 fn renamed_group(group: &Group, renames: &[Rename]) -> Group {
-    rename(Test { group, name: "" }, renames).0.into_owned()
+    rename(Test { group, name: "" }, renames).group.into_owned()
 }
 
 impl RenamedCatalog {
@@ -74,51 +126,24 @@ impl RenamedCatalog {
 
     /// Adds the tests that `stored` has gained. The renames must be the same as before.
     pub fn grown(self, stored: Catalog, renames: &[Rename]) -> Self {
-        let is_old = |at| spelling::corrected(stored.test(StoredId::at(at))).is_some();
-        let has_old_spellings = || {
-            self.mapping.is_some()
-                || (self.stored.len()..stored.len())
-                    .into_par_iter()
-                    .any(is_old)
-        };
-        if renames.is_empty() && !has_old_spellings() {
+        let needs_mapping = !renames.is_empty()
+            || self.mapping.is_some()
+            || has_old_spellings(&stored, self.stored.len());
+        if !needs_mapping {
             return Self {
                 names: stored.without_renames(),
                 stored,
                 mapping: None,
             };
         }
-        let mut names = if self.mapping.is_some() {
-            self.names
-        } else {
-            Catalog::default()
+
+        let (mut mapping, mut names) = match self.mapping {
+            Some(mapping) => (mapping, self.names),
+            None => (Mapping::default(), Catalog::default()),
         };
-        let mut mapping = Mapping {
-            rules: renames.to_vec(),
-            ..self.mapping.unwrap_or_default()
-        };
+        mapping.rules = renames.to_vec();
         mapping.changed.resize(renames.len(), 0);
-        let new: Vec<_> = stored.ids().skip(mapping.renamed.len()).collect();
-        for batch in new.chunks(1 << 16) {
-            let renamed: Vec<_> = batch
-                .par_iter()
-                .map(|&id| rename(stored.test(id), renames))
-                .collect();
-            for (&id, (group, name, changed_by)) in batch.iter().zip(renamed) {
-                let group = names.intern_group(&group);
-                let renamed_id = names.intern(group, &name);
-                let first = mapping.first_stored.get(renamed_id.index()).copied();
-                let next = first.and_then(|first| mapping.next_stored[first.index()].replace(id));
-                mapping.next_stored.push(next);
-                if first.is_none() {
-                    mapping.first_stored.push(id);
-                }
-                mapping.renamed.push(renamed_id);
-                changed_by
-                    .into_iter()
-                    .for_each(|rule| mapping.changed[rule] += 1);
-            }
-        }
+        mapping.add_new_tests(&stored, &mut names, renames);
         Self {
             stored,
             names,
@@ -126,32 +151,41 @@ impl RenamedCatalog {
         }
     }
 
+    /// Returns the test under its new name.
     pub fn test(&self, id: RenamedId) -> Test<'_> {
         self.names.test(id)
     }
 
     pub fn renamed_id(&self, id: StoredId) -> RenamedId {
-        self.mapping
-            .as_ref()
-            .map_or(RenamedId(id.0), |mapping| mapping.renamed[id.index()])
+        match &self.mapping {
+            Some(mapping) => mapping.renamed[id.index()],
+            None => RenamedId(id.0),
+        }
     }
 
-    /// An id that may be kept, since it means the same test under any later renames.
+    /// Returns an id that may be kept, since it means the same test under any later renames.
     pub fn stored_id(&self, id: RenamedId) -> StoredId {
-        self.mapping
-            .as_ref()
-            .map_or(StoredId(id.0), |mapping| mapping.first_stored[id.index()])
+        match &self.mapping {
+            Some(mapping) => mapping.first_stored[id.index()],
+            None => StoredId(id.0),
+        }
     }
 
-    /// Every test that was renamed to this one.
+    /// Returns every test that was renamed to this one, in the order of their ids.
     pub fn stored_ids(&self, id: RenamedId) -> Vec<StoredId> {
-        let next = |id: &StoredId| self.mapping.as_ref()?.next_stored[id.index()];
-        std::iter::successors(Some(self.stored_id(id)), next)
-            .sorted_unstable()
-            .collect()
+        let mut current = self.stored_id(id);
+        let mut ids = vec![current];
+        if let Some(mapping) = &self.mapping {
+            while let Some(next) = mapping.next_stored[current.index()] {
+                ids.push(next);
+                current = next;
+            }
+        }
+        ids.sort_unstable();
+        ids
     }
 
-    /// The test's new name, and every other name that result files have given it.
+    /// Returns the test's new name, and then every other name that result files have given it.
     pub fn spellings(&self, id: RenamedId) -> impl Iterator<Item = Test<'_>> {
         let renamed = self.test(id);
         let stored = if self.mapping.is_some() {
@@ -159,91 +193,76 @@ impl RenamedCatalog {
         } else {
             Vec::new()
         };
-        let others = stored
+        let old_names = stored
             .into_iter()
             .map(|id| self.stored.test(id))
             .filter(move |test| *test != renamed);
-        std::iter::once(renamed).chain(others)
+        std::iter::once(renamed).chain(old_names)
     }
 
-    /// By its new name, or as result files spell it.
+    /// Finds a test by its new name, or else as result files spell it.
     pub fn find(&self, test: &TestName) -> Option<RenamedId> {
-        self.names
-            .find_test(test)
-            .or_else(|| self.stored.find_test(test).map(|id| self.renamed_id(id)))
+        if let Some(id) = self.names.find_test(test) {
+            return Some(id);
+        }
+        let stored = self.stored.find_test(test)?;
+        Some(self.renamed_id(stored))
     }
 
-    /// The names that a run's own files give the test. Where the run lacks it, every name that it has had.
+    /// Returns the names that a run's own files give the test.
+    ///
+    /// If the run lacks the test, it returns every name that the test has had.
     pub fn as_written(&self, test: RenamedId, run: &Results) -> Vec<TestName> {
-        let spellings = self
-            .stored_ids(test)
-            .into_iter()
-            .max_set_by_key(|&id| run.get(id).is_present());
+        let mut ids = self.stored_ids(test);
+        if ids.iter().any(|&id| run.get(id).is_present()) {
+            ids.retain(|&id| run.get(id).is_present());
+        }
+
         let is_selection = run.is_selection();
-        let runnable = |Test { group, name }: Test<'_>| {
-            // Where the selected parameter stood is not stored, so the name is that of all the parameter sets.
-            TestName::from(Test {
-                group,
-                name: name
-                    .split_once('[')
-                    .filter(|_| is_selection)
-                    .map_or(name, |(function, _)| function),
-            })
-        };
-        spellings
-            .into_iter()
-            .map(|id| runnable(self.stored.test(id)))
-            .collect()
+        let mut names = Vec::new();
+        for id in ids {
+            let mut test = self.stored.test(id);
+            // It is not stored where the selected parameter stood among the others, so the name
+            // must be that of all the parameter sets.
+            if is_selection && let Some((function, _parameters)) = test.name.split_once('[') {
+                test.name = function;
+            }
+            names.push(TestName::from(test));
+        }
+        names
     }
 
+    /// Returns how many stored tests the rename at this index changed.
     pub fn changed_by(&self, rename: usize) -> u32 {
-        self.mapping
-            .as_ref()
-            .and_then(|mapping| mapping.changed.get(rename))
-            .copied()
-            .unwrap_or_default()
+        match &self.mapping {
+            Some(mapping) => mapping.changed.get(rename).copied().unwrap_or(0),
+            None => 0,
+        }
     }
 
-    /// The config that the group's tests get if they are uploaded under `config`.
+    /// Returns the config that the group's tests get if they are uploaded under `config`.
     pub fn renamed_config(&self, config: &str, group: &Group) -> String {
-        renamed_group(
-            &Group {
-                config: config.to_owned(),
-                ..group.clone()
-            },
-            self.rules(),
-        )
-        .config
+        let uploaded = Group {
+            config: config.to_owned(),
+            ..group.clone()
+        };
+        renamed_group(&uploaded, self.rules()).config
     }
 
     fn rules(&self) -> &[Rename] {
-        self.mapping.as_ref().map_or(&[], |mapping| &mapping.rules)
+        match &self.mapping {
+            Some(mapping) => &mapping.rules,
+            None => &[],
+        }
     }
 
+    /// Moves a run's results, and its facts about suites, to their new names.
     pub fn rename_results(&self, results: Results) -> RenamedResults {
-        // A fact about a suite follows that suite to its new name and config.
-        let follow = |(config, fact): (&str, &SuiteFact)| {
-            let class = fact.class.clone().unwrap_or_default();
-            let group = Group {
-                config: config.to_owned(),
-                suite: fact.suite.clone(),
-                class,
-            };
-            let Group {
-                config,
-                suite,
-                class,
-            } = renamed_group(&group, self.rules());
-            (
-                config,
-                SuiteFact {
-                    suite,
-                    class: fact.class.as_ref().map(|_| class),
-                    ..fact.clone()
-                },
-            )
-        };
-        let facts = results.facts().into_iter().map(follow).collect();
+        let facts = results
+            .facts()
+            .into_iter()
+            .map(|(config, fact)| self.rename_fact(config, fact))
+            .collect();
         let (results, collisions) = match &self.mapping {
             Some(mapping) => results.renamed(&mapping.renamed),
             None => (results.without_renames(), Vec::new()),
@@ -255,41 +274,81 @@ impl RenamedCatalog {
         }
     }
 
-    /// The results as they are stored, unless renames have changed them.
+    /// Returns the new config of a fact's suite, and the fact under the suite's new name.
+    fn rename_fact(&self, config: &str, fact: &SuiteFact) -> (String, SuiteFact) {
+        let old_group = Group {
+            config: config.to_owned(),
+            suite: fact.suite.clone(),
+            class: fact.class.clone().unwrap_or_default(),
+        };
+        let new_group = renamed_group(&old_group, self.rules());
+
+        let mut fact = fact.clone();
+        fact.suite = new_group.suite;
+        if fact.class.is_some() {
+            fact.class = Some(new_group.class);
+        }
+        (new_group.config, fact)
+    }
+
+    /// Returns the results as they are stored, or None if renames may have changed them.
     pub fn stored_results(&self, renamed: &RenamedResults) -> Option<Results> {
-        self.mapping.is_none().then(|| renamed.results.as_stored())
+        match self.mapping {
+            Some(_) => None,
+            None => Some(renamed.results.as_stored()),
+        }
     }
 }
 
-/// The test's new group and name, and the rules that changed it.
-pub fn rename<'a>(
-    test: Test<'a>,
-    renames: &[Rename],
-) -> (Cow<'a, Group>, Cow<'a, str>, Vec<usize>) {
-    let corrected = spelling::corrected(test).map(|(group, name)| (group, Cow::Owned(name)));
-    let (mut group, mut name) =
-        corrected.unwrap_or((Cow::Borrowed(test.group), Cow::Borrowed(test.name)));
+/// Returns true if some test, from the index `first` on, has a spelling that must be corrected.
+fn has_old_spellings(stored: &Catalog, first: usize) -> bool {
+    (first..stored.len())
+        .into_par_iter()
+        .map(StoredId::at)
+        .any(|id| spelling::corrected(stored.test(id)).is_some())
+}
+
+/// Corrects a test's spelling, and then applies each rename in turn.
+pub fn rename<'a>(test: Test<'a>, renames: &[Rename]) -> RenamedTest<'a> {
+    let (mut group, mut name) = match spelling::corrected(test) {
+        Some((group, name)) => (group, Cow::Owned(name)),
+        None => (Cow::Borrowed(test.group), Cow::Borrowed(test.name)),
+    };
+
     let mut changed_by = Vec::new();
     for (index, rule) in renames.iter().enumerate() {
-        if !(rule.selector.matches_group(&group) && rule.selector.matches_name(&name)) {
-            continue;
-        }
-        let old = rule.field.of(Test {
+        let current = Test {
             group: &group,
             name: &name,
-        });
-        let Cow::Owned(new) = rule.from.replace_all(old, &rule.to) else {
+        };
+        let Some(new_text) = rule.apply(current) else {
             continue;
         };
-        if new != old {
-            changed_by.push(index);
-            match rule.field {
-                Field::Config => group.to_mut().config = new,
-                Field::Suite => group.to_mut().suite = new,
-                Field::Class => group.to_mut().class = new,
-                Field::Name => name = Cow::Owned(new),
-            }
+        changed_by.push(index);
+        match rule.field {
+            Field::Config => group.to_mut().config = new_text,
+            Field::Suite => group.to_mut().suite = new_text,
+            Field::Class => group.to_mut().class = new_text,
+            Field::Name => name = Cow::Owned(new_text),
         }
     }
-    (group, name, changed_by)
+    RenamedTest {
+        group,
+        name,
+        changed_by,
+    }
+}
+
+impl Rename {
+    /// Returns the new text of the rule's field, or None if the rule does not change the test.
+    fn apply(&self, test: Test<'_>) -> Option<String> {
+        if !self.selector.matches_group(test.group) || !self.selector.matches_name(test.name) {
+            return None;
+        }
+        let old_text = self.field.of(test);
+        match self.from.replace_all(old_text, &self.to) {
+            Cow::Owned(new_text) if new_text != old_text => Some(new_text),
+            _ => None,
+        }
+    }
 }

@@ -1,4 +1,6 @@
-//! The regular expressions of skip lists. A list may hold thousands, so each is compiled when a test first needs it.
+//! The regular expressions of skip lists.
+//!
+//! A list may hold thousands, so each is compiled when a test first needs it.
 
 use std::sync::OnceLock;
 
@@ -6,9 +8,11 @@ use regex::bytes::{Regex, RegexBuilder};
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::{Hir, HirKind};
 
-const MAX_COMPILED_BYTES: usize = 64 << 10;
+const MAX_COMPILED_BYTES: usize = 64 * 1024;
 
-/// Without Unicode's classes, each of which takes more room than a whole list of patterns.
+/// Compiles an entry's regular expression.
+///
+/// Unicode's classes are off, because each takes more memory than a whole list of patterns.
 pub fn compile(source: &str) -> Result<Regex, regex::Error> {
     RegexBuilder::new(source)
         .unicode(false)
@@ -17,29 +21,34 @@ pub fn compile(source: &str) -> Result<Regex, regex::Error> {
         .build()
 }
 
+/// A regular expression that is compiled on first use. It holds None if that failed.
 #[derive(Debug, Default)]
 pub struct LazyRegex(OnceLock<Option<Box<Regex>>>);
 
 impl LazyRegex {
-    /// `source` must be the same in every call. One that cannot be compiled matches nothing.
+    /// Returns true if the expression is found in the text. An invalid one matches nothing.
+    ///
+    /// `source` must be the same in every call.
     pub fn is_match(&self, source: &str, text: &str) -> bool {
-        let regex = self.0.get_or_init(|| compile(source).ok().map(Box::new));
-        regex
-            .as_ref()
-            .is_some_and(|regex| regex.is_match(text.as_bytes()))
+        let compiled = self.0.get_or_init(|| compile(source).ok().map(Box::new));
+        match compiled {
+            Some(regex) => regex.is_match(text.as_bytes()),
+            None => false,
+        }
     }
 }
 
-/// A glob that matches at least every text in which the expression is found.
+/// Returns a glob that matches at least every text in which the expression is found.
 pub fn wider_glob(source: &str) -> String {
-    let parsed = ParserBuilder::new()
-        .unicode(false)
-        .utf8(false)
-        .build()
-        .parse(source);
-    format!("*{}*", parsed.as_ref().map(as_glob).unwrap_or_default())
+    let mut parser = ParserBuilder::new().unicode(false).utf8(false).build();
+    let glob = match parser.parse(source) {
+        Ok(expression) => as_glob(&expression),
+        Err(_) => String::new(),
+    };
+    format!("*{glob}*")
 }
 
+/// Keeps the literal text of an expression, and writes `*` for everything else.
 fn as_glob(part: &Hir) -> String {
     match part.kind() {
         HirKind::Literal(literal) => str::from_utf8(&literal.0).unwrap_or("*").to_owned(),
@@ -56,7 +65,11 @@ mod tests {
     use super::*;
 
     proptest::proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(16), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(Config {
+            rng_seed: RngSeed::Fixed(16),
+            failure_persistence: None,
+            ..Config::default()
+        })]
 
         #[test]
         fn the_glob_misses_no_match(

@@ -1,4 +1,4 @@
-//! Picks some of a list's entries.
+//! Filters a skip list's entries by platform and ticket.
 
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -16,19 +16,26 @@ pub struct EntryFilter {
 }
 
 impl EntryFilter {
+    /// Returns true if the entry meets every condition that is set.
     pub fn matches(&self, entry: &SkipEntry, rules: &Rules) -> bool {
-        let has_ticket = match self.ticket.as_deref().map(str::trim) {
+        self.matches_ticket(entry) && self.matches_platform(entry, rules)
+    }
+
+    fn matches_ticket(&self, entry: &SkipEntry) -> bool {
+        match self.ticket.as_deref().map(str::trim) {
             None => true,
             Some("none") => entry.tickets.is_empty(),
             Some(wanted) => entry
                 .tickets
                 .iter()
                 .any(|ticket| ticket.eq_ignore_ascii_case(wanted)),
-        };
-        has_ticket
-            && self
-                .platform
-                .as_ref()
-                .is_none_or(|platform| entry.applies_to(Some(platform), rules))
+        }
+    }
+
+    fn matches_platform(&self, entry: &SkipEntry, rules: &Rules) -> bool {
+        match &self.platform {
+            None => true,
+            Some(platform) => entry.applies_to(Some(platform), rules),
+        }
     }
 }

@@ -1,98 +1,117 @@
 //! Matches a test against a skip list's entries.
 
-use std::borrow::Cow;
-
 use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::expressions::{LazyRegex, wider_glob};
 use super::glob_index::GlobIndex;
-use super::node_ids::{Node, Nodes, endings, may_be_one_folder};
+use super::node_ids::{Node, NodeIndex, endings};
+use super::spellings::{Spellings, before_address};
 use super::{SkipEntry, SkipMatcher};
 use crate::parity::glob::is_wild;
-use crate::parity::ingest::parameters::is_dtype;
-use crate::parity::ingest::python_names::without_dist_suffix;
 use crate::parity::{RenamedCatalog, RenamedId, Test};
 
-const DEVICES: &[&str] = &[
-    "cpu", "cuda", "hpu", "lazy", "meta", "mps", "mtia", "xla", "xpu",
-];
-
+/// A list's entries, indexed so that a test is compared with only a few of them.
+///
+/// An entry is referred to by its position in the list.
 #[derive(Debug, Default)]
 pub struct SkipIndex {
+    /// Each entry's matcher.
     matchers: Vec<SkipMatcher>,
-    /// Entries without wildcards, under a word that each of their tests has among its [`Spellings`].
-    by_word: HashMap<String, Vec<usize>>,
+    /// Each entry's regular expression, if it has one and it has been needed.
+    regexes: Vec<LazyRegex>,
+    /// The entries without wildcards, each under one of its tests' [`Spellings::lookup_keys`].
+    by_key: HashMap<String, Vec<usize>>,
     names: GlobIndex,
     filters: GlobIndex,
     suites: GlobIndex,
-    nodes: Nodes,
-    /// In lower case.
+    nodes: NodeIndex,
+    /// The words of pytest's `-k`, in lower case.
     keywords: GlobIndex,
-    /// A wider glob for each regular expression.
+    /// For each regular expression, a glob that matches at least the same tests.
     expressions: GlobIndex,
-    /// For each entry.
-    compiled: Vec<LazyRegex>,
+}
+
+/// The entries, sorted by the index that will hold them. The fields are those of [`SkipIndex`].
+#[derive(Default)]
+struct IndexBuilder {
+    by_key: HashMap<String, Vec<usize>>,
+    names: Vec<(String, usize)>,
+    filters: Vec<(String, usize)>,
+    suites: Vec<(String, usize)>,
+    nodes: Vec<Node>,
+    keywords: Vec<(String, usize)>,
+    expressions: Vec<(String, usize)>,
+}
+
+impl IndexBuilder {
+    fn add(&mut self, position: usize, entry: &SkipEntry) {
+        let test = without_disabled_prefix(&entry.test);
+        match &entry.matcher {
+            SkipMatcher::Filter if is_wild(&test) => self.filters.push((test, position)),
+            SkipMatcher::Name if is_wild(&test) => self.names.push((test, position)),
+            SkipMatcher::Name | SkipMatcher::Filter => self.add_key(&test, position),
+            SkipMatcher::Pytorch { name, .. } | SkipMatcher::Literal { name, .. } => {
+                self.add_key(name, position);
+            }
+            SkipMatcher::Exact { name, .. } => self.add_key(before_address(name), position),
+            SkipMatcher::Glob { glob } => self.names.push((glob.clone(), position)),
+            SkipMatcher::Suites { globs } => {
+                for glob in globs {
+                    self.suites.push((glob.clone(), position));
+                }
+            }
+            SkipMatcher::Node { folder, rest }
+            | SkipMatcher::Id { folder, rest }
+            | SkipMatcher::Parameters { folder, rest, .. } => {
+                let allows_globs = matches!(entry.matcher, SkipMatcher::Node { .. });
+                self.nodes.push(Node {
+                    folder: folder.clone(),
+                    rest: rest.clone(),
+                    is_wild: allows_globs && is_wild(rest),
+                    entry: position,
+                });
+            }
+            SkipMatcher::Keyword { word, .. } => {
+                let glob = format!("*{}*", word.to_lowercase());
+                self.keywords.push((glob, position));
+            }
+            SkipMatcher::Regex { expression } => {
+                self.expressions.push((wider_glob(expression), position));
+            }
+        }
+    }
+
+    fn add_key(&mut self, key: &str, position: usize) {
+        self.by_key
+            .entry(key.to_owned())
+            .or_default()
+            .push(position);
+    }
 }
 
 impl SkipIndex {
     pub fn new(entries: &[SkipEntry]) -> Self {
-        let mut by_word = HashMap::<String, Vec<usize>>::default();
-        let mut names = Vec::new();
-        let mut filters = Vec::new();
-        let mut suites = Vec::new();
-        let mut nodes = Vec::new();
-        let mut keywords = Vec::new();
-        let mut expressions = Vec::new();
+        let mut builder = IndexBuilder::default();
         for (position, entry) in entries.iter().enumerate() {
-            let mut index = |word: &str| by_word.entry(word.to_owned()).or_default().push(position);
-            let test = without_disabled(&entry.test);
-            match &entry.matcher {
-                SkipMatcher::Filter if is_wild(&test) => filters.push((test, position)),
-                SkipMatcher::Name if is_wild(&test) => names.push((test, position)),
-                SkipMatcher::Name | SkipMatcher::Filter => index(&test),
-                SkipMatcher::Pytorch { name, .. } | SkipMatcher::Literal { name, .. } => {
-                    index(name)
-                }
-                SkipMatcher::Exact { name, .. } => index(before_address(name)),
-                SkipMatcher::Glob { glob } => names.push((glob.clone(), position)),
-                SkipMatcher::Suites { globs } => {
-                    suites.extend(globs.iter().map(|glob| (glob.clone(), position)))
-                }
-                SkipMatcher::Node { folder, rest }
-                | SkipMatcher::Id { folder, rest }
-                | SkipMatcher::Parameters { folder, rest, .. } => {
-                    let is_wild =
-                        matches!(entry.matcher, SkipMatcher::Node { .. }) && is_wild(rest);
-                    nodes.push(Node {
-                        folder: folder.clone(),
-                        rest: rest.clone(),
-                        is_wild,
-                        number: position,
-                    });
-                }
-                SkipMatcher::Keyword { word, .. } => {
-                    keywords.push((format!("*{}*", word.to_lowercase()), position))
-                }
-                SkipMatcher::Regex { expression } => {
-                    expressions.push((wider_glob(expression), position))
-                }
-            }
+            builder.add(position, entry);
         }
         Self {
             matchers: entries.iter().map(|entry| entry.matcher.clone()).collect(),
-            by_word,
-            names: GlobIndex::new(names),
-            filters: GlobIndex::new(filters),
-            suites: GlobIndex::new(suites),
-            nodes: Nodes::new(nodes),
-            keywords: GlobIndex::new(keywords),
-            expressions: GlobIndex::new(expressions),
-            compiled: entries.iter().map(|_| LazyRegex::default()).collect(),
+            regexes: entries.iter().map(|_| LazyRegex::default()).collect(),
+            by_key: builder.by_key,
+            names: GlobIndex::new(builder.names),
+            filters: GlobIndex::new(builder.filters),
+            suites: GlobIndex::new(builder.suites),
+            nodes: NodeIndex::new(builder.nodes),
+            keywords: GlobIndex::new(builder.keywords),
+            expressions: GlobIndex::new(builder.expressions),
         }
     }
 
-    /// As [`Self::matching`], for any of the test's names: lists spell tests as their runners do, whatever renames say.
+    /// Returns the entries that match the test under any of its names, in the list's order.
+    ///
+    /// Lists spell tests as their runners do, so the names from before any renames count too.
     pub fn matching_any_name(&self, catalog: &RenamedCatalog, test: RenamedId) -> Vec<usize> {
         catalog
             .spellings(test)
@@ -102,201 +121,95 @@ impl SkipIndex {
             .collect()
     }
 
-    /// Positions in the entries that were given, ascending, whatever their platforms.
+    /// Returns the entries that match the test, whatever their platforms, in the list's order.
     pub fn matching(&self, test: Test<'_>) -> Vec<usize> {
-        let mut found = Vec::new();
         if self.matchers.is_empty() {
-            return found;
+            return Vec::new();
         }
         let spellings = Spellings::of(test);
-        for word in spellings.words() {
-            let indexed = self.by_word.get(word).into_iter().flatten();
-            found.extend(
-                indexed.filter(|&&position| spellings.match_entry(&self.matchers[position], word)),
-            );
-        }
-        self.filters.add_matches(&spellings.qualified, &mut found);
-        let names = spellings.names();
-        for (_, name) in names
-            .iter()
-            .enumerate()
-            .filter(|(at, name)| !names[..*at].contains(name))
-        {
-            self.names.add_matches(name, &mut found);
-        }
-        self.suites.add_matches(&test.group.suite, &mut found);
-        let path = [
-            spellings.module,
-            &test.group.class,
-            spellings.without_variant,
-        ];
-        self.nodes
-            .add_matches(path, spellings.variant(), &mut found);
-        if !self.keywords.is_empty() {
-            self.keywords.add_matches(&spellings.keywords(), &mut found);
-        }
-        self.expressions
-            .add_matches(&spellings.qualified, &mut found);
+        let mut found = self.candidates(&spellings);
         found.sort_unstable();
         found.dedup();
         found.retain(|&position| self.confirms(position, &spellings));
         found
     }
 
-    /// The indexes find more tests than some kinds of entry cover.
+    /// Returns the entries that the indexes find for a test, in no order and with repeats.
+    fn candidates(&self, spellings: &Spellings<'_>) -> Vec<usize> {
+        let mut found = Vec::new();
+        for key in spellings.lookup_keys() {
+            let Some(positions) = self.by_key.get(key) else {
+                continue;
+            };
+            for &position in positions {
+                if spellings.is_named_by(&self.matchers[position], key) {
+                    found.push(position);
+                }
+            }
+        }
+
+        let names = spellings.names();
+        for (index, name) in names.iter().enumerate() {
+            let is_repeat = names[..index].contains(name);
+            if !is_repeat {
+                self.names.add_matches(name, &mut found);
+            }
+        }
+
+        self.filters.add_matches(&spellings.qualified, &mut found);
+        self.suites
+            .add_matches(&spellings.test.group.suite, &mut found);
+        self.nodes.add_matches(spellings, &mut found);
+        self.expressions
+            .add_matches(&spellings.qualified, &mut found);
+        // Building the keywords allocates, so it is done only for lists that need them.
+        if !self.keywords.is_empty() {
+            self.keywords.add_matches(&spellings.keywords(), &mut found);
+        }
+        found
+    }
+
+    /// Checks a candidate, since the indexes find more tests than some kinds of entry cover.
     fn confirms(&self, position: usize, spellings: &Spellings<'_>) -> bool {
         let name = spellings.test.name;
-        let is_found = |expression, text| self.compiled[position].is_match(expression, text);
+        let regex = &self.regexes[position];
         match &self.matchers[position] {
             SkipMatcher::Id { rest, .. } => rest.ends_with(&name.replace("::", ".")),
             SkipMatcher::Parameters {
                 rest, expression, ..
             } => {
-                let parameters = spellings
-                    .variant()
-                    .strip_prefix('[')
-                    .and_then(|inner| inner.strip_suffix(']'));
                 rest.ends_with(spellings.without_variant)
-                    && is_found(expression, parameters.unwrap_or_default())
+                    && regex.is_match(expression, spellings.parameters())
             }
             SkipMatcher::Keyword {
                 module,
                 other_modules,
                 ..
             } => {
-                let is_in =
-                    |module: &String| endings(spellings.module).any(|ending| ending == module);
-                is_in(module) && !other_modules.iter().any(is_in)
+                is_in_module(spellings, module)
+                    && !other_modules
+                        .iter()
+                        .any(|other| is_in_module(spellings, other))
             }
             SkipMatcher::Regex { expression } => {
-                is_found(expression, name) || is_found(expression, &spellings.qualified)
+                regex.is_match(expression, name) || regex.is_match(expression, &spellings.qualified)
             }
             _ => true,
         }
     }
 }
 
-/// The ways in which lists spell one test.
-struct Spellings<'a> {
-    test: Test<'a>,
-    /// `Class.Name`. CTest has no classes, and holds both in the name.
-    qualified: Cow<'a, str>,
-    /// The suite without PyTorch's `_dist-*` suffix.
-    module: &'a str,
-    without_variant: &'a str,
-    without_device: &'a str,
+/// Returns true if the dotted path of the test's module ends with `module`.
+fn is_in_module(spellings: &Spellings<'_>, module: &str) -> bool {
+    endings(spellings.module).any(|ending| ending == module)
 }
 
-impl<'a> Spellings<'a> {
-    fn of(test: Test<'a>) -> Self {
-        let qualified = match test.group.class.as_str() {
-            "" => Cow::Borrowed(without_parameter_comment(test.name)),
-            class => Cow::Owned([class, test.name].join(".")),
-        };
-        let suite = test.group.suite.as_str();
-        Self {
-            test,
-            qualified,
-            module: without_dist_suffix(suite),
-            without_variant: without_variant(test.name),
-            without_device: without_device(test.name).unwrap_or(test.name),
-        }
-    }
-
-    fn variant(&self) -> &'a str {
-        &self.test.name[self.without_variant.len()..]
-    }
-
-    /// With and without the class, and with and without the variant.
-    fn names(&self) -> [&str; 4] {
-        let qualified_without_variant = self
-            .qualified
-            .strip_suffix(self.variant())
-            .unwrap_or(&self.qualified);
-        [
-            self.test.name,
-            self.without_variant,
-            &self.qualified,
-            qualified_without_variant,
-        ]
-    }
-
-    /// What pytest's `-k` looks at, a line each.
-    fn keywords(&self) -> String {
-        format!(
-            "{}.py\n{}\n{}",
-            last_segment(self.module),
-            self.test.group.class,
-            self.test.name
-        )
-        .to_lowercase()
-    }
-
-    fn words(&self) -> impl Iterator<Item = &str> {
-        let name = self.test.name;
-        let others = self
-            .names()
-            .into_iter()
-            .chain([self.without_device, before_address(name)]);
-        others.filter(move |word| *word != name).chain([name])
-    }
-
-    /// True if an entry that is indexed under `word` names the test.
-    fn match_entry(&self, matcher: &SkipMatcher, word: &str) -> bool {
-        let Test {
-            group,
-            name: own_name,
-        } = self.test;
-        match matcher {
-            SkipMatcher::Name => self.names().contains(&word),
-            SkipMatcher::Filter => word == self.qualified,
-            SkipMatcher::Pytorch { class, name } => {
-                last_segment(&group.class).starts_with(class)
-                    && [own_name, self.without_device].contains(&&**name)
-            }
-            SkipMatcher::Exact { suite, class, name } => {
-                group.suite == *suite
-                    && group.class == *class
-                    && before_address(own_name) == before_address(name)
-            }
-            SkipMatcher::Literal { module, .. } if module.is_empty() => {
-                word == own_name || word == self.qualified
-            }
-            SkipMatcher::Literal { module, .. } => {
-                word == own_name && may_be_one_folder(module, self.module)
-            }
-            _ => false,
-        }
-    }
-}
-
-/// Test discovery keeps googletest's comment on a parameter in the name.
-fn without_parameter_comment(name: &str) -> &str {
-    let is_comment = |text: &str| text.starts_with(" GetParam()") || text.starts_with(" TypeParam");
-    name.split_once('#')
-        .filter(|(_, rest)| is_comment(rest))
-        .map_or(name, |(start, _)| start.trim_end())
-}
-
-fn last_segment(dotted: &str) -> &str {
-    dotted.rsplit('.').next().unwrap_or(dotted)
-}
-
-/// Without Catch2's ` - <type>` or pytest's `[parameters]`.
-fn without_variant(name: &str) -> &str {
-    let end = name
-        .bytes()
-        .enumerate()
-        .position(|(at, byte)| byte == b'[' || (byte == b' ' && name[at..].starts_with(" - ")));
-    &name[..end.unwrap_or(name.len())]
-}
-
-/// Results are stored without googletest's prefix.
-fn without_disabled(pattern: &str) -> String {
-    let pattern = pattern
-        .strip_prefix("DISABLED_")
-        .filter(|rest| *rest != "*")
-        .unwrap_or(pattern);
+/// Removes googletest's `DISABLED_` from a pattern, because results are stored without it.
+fn without_disabled_prefix(pattern: &str) -> String {
+    let pattern = match pattern.strip_prefix("DISABLED_") {
+        Some(rest) if rest != "*" => rest,
+        _ => pattern,
+    };
     // `DISABLED_*` means any disabled test, and without the prefix it would match every test.
     if pattern.contains("DISABLED_*") {
         return pattern.to_owned();
@@ -304,24 +217,6 @@ fn without_disabled(pattern: &str) -> String {
     pattern
         .replace(".DISABLED_", ".")
         .replace("/DISABLED_", "/")
-}
-
-/// The ROCm sheets cut a name at its first memory address.
-fn before_address(name: &str) -> &str {
-    if name.contains(' ') {
-        name.split("at 0x").next().unwrap_or(name).trim_end()
-    } else {
-        name
-    }
-}
-
-/// `test_add` of `test_add_cuda_float32`.
-fn without_device(name: &str) -> Option<&str> {
-    let (mut rest, mut last) = name.rsplit_once('_')?;
-    while is_dtype(last) {
-        (rest, last) = rest.rsplit_once('_')?;
-    }
-    DEVICES.contains(&last).then_some(rest)
 }
 
 #[cfg(test)]
@@ -340,7 +235,8 @@ mod tests {
         }
     }
 
-    /// Tests are written `suite|class|name`.
+    /// Asserts that an entry matches `covered` and not `others`. Tests are written
+    /// `suite|class|name`.
     fn check(test: &str, matcher: SkipMatcher, covered: &[&str], others: &[&str]) {
         let index = SkipIndex::new(&[entry(test, matcher)]);
         for candidate in covered.iter().chain(others) {

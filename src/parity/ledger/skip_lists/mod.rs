@@ -6,6 +6,7 @@ mod glob_index;
 mod matching;
 mod node_ids;
 mod platform_words;
+mod spellings;
 pub mod stale;
 pub mod verdicts;
 
@@ -29,6 +30,13 @@ pub struct SkipEntry {
     pub listing: Listing,
     #[serde(default)]
     pub matcher: SkipMatcher,
+}
+
+impl SkipEntry {
+    /// Returns true if the entry's tests run, and are allowed to pass.
+    pub fn may_pass(&self) -> bool {
+        self.tags.iter().any(|tag| tag == MAY_PASS)
+    }
 }
 
 /// What a skip list says about one disabled test or pattern.
@@ -62,7 +70,8 @@ impl From<&SkipEntry> for Listing {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum SkipMatcher {
-    /// `test` is a name, or `Class.Name`, and covers its ` - <type>` and `[parameters]` variants. It may be a glob.
+    /// `test` is a name or `Class.Name`, and may be a glob. It also covers the ` - <type>` and
+    /// `[parameters]` variants of that name.
     #[default]
     Name,
     /// As `Name`, for a `test` that is spelt as a regular expression.
@@ -77,13 +86,15 @@ pub enum SkipMatcher {
         class: String,
         name: String,
     },
-    /// A pytest node id as a dotted path, with all below it. A run may have more or less of the folder. Both are globs.
+    /// A pytest node id as a dotted path, with all the tests below it. Both parts are globs.
+    /// A run may have more or less of the folder.
     Node { folder: String, rest: String },
     /// All tests of the suites that match one of the globs. A Bazel target's label is its suite.
     Suites { globs: Vec<String> },
     /// As `Node`, but for exactly one test, and with no patterns.
     Id { folder: String, rest: String },
-    /// The function that `Node` would cover, where the regular expression is found in its parameters.
+    /// The function that `Node` would cover, for the parameters in which the regular expression
+    /// is found.
     Parameters {
         folder: String,
         rest: String,
@@ -91,7 +102,8 @@ pub enum SkipMatcher {
     },
     /// Exactly this name, in any class of the module. An empty module stands for all.
     Literal { module: String, name: String },
-    /// pytest's `-k` within a module. `other_modules` have the same file name, and are in deeper folders.
+    /// pytest's `-k` within a module. `other_modules` have the same file name, and are in deeper
+    /// folders.
     Keyword {
         module: String,
         word: String,

@@ -8,7 +8,7 @@ use crate::parity::{Platform, Rules};
 const WINDOWS: &[&str] = &["windows", "win", "win32", "win64", "win10", "win11"];
 const WSL: &[&str] = &["wsl", "wsl2"];
 const MAC: &[&str] = &["mac", "macos", "darwin", "osx"];
-/// TensorRT-LLM names a GPU, or its compute capability.
+/// The GPUs of each compute capability. TensorRT-LLM names either one.
 const GPUS: [(&str, &[&str]); 6] = [
     ("sm80", &["a100", "a30"]),
     ("sm86", &["a10", "a40"]),
@@ -19,83 +19,100 @@ const GPUS: [(&str, &[&str]); 6] = [
 ];
 
 impl SkipEntry {
+    /// Returns true if the entry applies to the platform.
+    ///
     /// Where the platform is unknown, only an entry about every platform applies.
     pub fn applies_to(&self, platform: Option<&Platform>, rules: &Rules) -> bool {
-        let is_named = |platform| {
-            self.on
-                .iter()
-                .any(|word| names_platform(&word.to_lowercase(), platform, rules))
+        if self.on.is_empty() {
+            return true;
+        }
+        let Some(platform) = platform else {
+            return false;
         };
-        self.on.is_empty() || platform.is_some_and(is_named)
+        self.on
+            .iter()
+            .any(|word| names_platform(&word.to_lowercase(), platform, rules))
     }
 }
 
-/// The words that match none of the platforms and that no rule maps, sorted.
+/// Returns the words that match none of the platforms and that no rule maps, sorted.
 pub fn unmapped_words(entries: &[SkipEntry], platforms: &[Platform], rules: &Rules) -> Vec<String> {
     let words: BTreeSet<&String> = entries.iter().flat_map(|entry| &entry.on).collect();
-    let is_mapped = |word: &str| {
-        rules.skip_words.contains_key(word)
-            || platforms
-                .iter()
-                .any(|platform| names_platform(word, platform, rules))
-    };
     words
         .into_iter()
-        .filter(|word| !is_mapped(&word.to_lowercase()))
+        .filter(|word| !is_mapped(&word.to_lowercase(), platforms, rules))
         .cloned()
         .collect()
 }
 
-/// Each part of a word like `linux_gfx942` must hold, and rules can map the parts too.
-pub(super) fn names_platform(word: &str, platform: &Platform, rules: &Rules) -> bool {
-    let by_rule = |word: &str| {
-        rules
-            .skip_words
-            .get(word)
-            .map(|globs| globs.matches(platform.as_str()))
-    };
-    by_rule(word).unwrap_or_else(|| {
-        // chipStar's `LLVM_MAJOR_VERSION_20` is `llvm20`.
-        let short = word.replace("_major_version_", "");
-        platform.as_str().split('/').any(|segment| segment == word)
-            || short
-                .split('_')
-                .all(|part| by_rule(part).unwrap_or_else(|| holds_by_default(part, platform)))
-    })
+fn is_mapped(word: &str, platforms: &[Platform], rules: &Rules) -> bool {
+    rules.skip_words.contains_key(word)
+        || platforms
+            .iter()
+            .any(|platform| names_platform(word, platform, rules))
 }
 
+/// Returns true if a word, in lower case, stands for the platform.
+///
+/// A rule under `[skip_words]` decides if there is one. Otherwise each part of a word like
+/// `linux_gfx942` must hold, and rules can map those parts too.
+pub(super) fn names_platform(word: &str, platform: &Platform, rules: &Rules) -> bool {
+    if let Some(globs) = rules.skip_words.get(word) {
+        return globs.matches(platform.as_str());
+    }
+    if platform.as_str().split('/').any(|segment| segment == word) {
+        return true;
+    }
+
+    // chipStar's `LLVM_MAJOR_VERSION_20` is `llvm20`.
+    let word = word.replace("_major_version_", "");
+    word.split('_')
+        .all(|part| match rules.skip_words.get(part) {
+            Some(globs) => globs.matches(platform.as_str()),
+            None => holds_by_default(part, platform),
+        })
+}
+
+/// Returns true if one part of a word, which no rule maps, describes the platform.
 fn holds_by_default(part: &str, platform: &Platform) -> bool {
-    // The pieces of `gfx942:xnack+` and `windows-asan` count as well as whole segments.
-    let pieces = || {
-        platform
-            .as_str()
-            .split('/')
-            .flat_map(|segment| segment.split(['-', '_', ':', '+']).chain([segment]))
-    };
-    let has = |words: &[&str]| pieces().any(|piece| words.contains(&piece));
-    let family = part
-        .strip_prefix("gfx")
-        .and_then(|number| number.find('x'))
-        .map(|at| &part[.."gfx".len() + at]);
     match part {
         "" => false,
         "amd" | "rocm" | "hip" => matches!(platform.backend(), "amd" | "rocm" | "hip"),
         "nvidia" | "cuda" => matches!(platform.backend(), "nvidia" | "cuda"),
-        "linux" => ![WINDOWS, WSL, MAC].into_iter().any(has),
-        "windows" | "win" => has(WINDOWS),
-        "wsl" => has(WSL),
-        "mac" | "macos" => has(MAC),
-        _ if GPUS
-            .iter()
-            .any(|(capability, gpus)| *capability == part && has(gpus)) =>
-        {
-            true
+        "linux" => {
+            let other_systems = [WINDOWS, WSL, MAC];
+            !other_systems.iter().any(|words| has_piece(platform, words))
         }
-        _ => family.map_or_else(
-            || has(&[part]),
-            |family| pieces().any(|piece| piece.starts_with(family)),
-        ),
+        "windows" | "win" => has_piece(platform, WINDOWS),
+        "wsl" => has_piece(platform, WSL),
+        "mac" | "macos" => has_piece(platform, MAC),
+        _ => match gfx_family(part) {
+            Some(family) => pieces(platform).any(|piece| piece.starts_with(family)),
+            None => has_piece(platform, &[part]) || has_gpu_of_capability(platform, part),
+        },
     }
+}
+
+/// Returns the segments of a platform's name, and the pieces of ones like `gfx942:xnack+`.
+fn pieces(platform: &Platform) -> impl Iterator<Item = &str> {
+    let segments = platform.as_str().split('/');
+    segments.flat_map(|segment| segment.split(['-', '_', ':', '+']).chain([segment]))
+}
+
+fn has_piece(platform: &Platform, words: &[&str]) -> bool {
+    pieces(platform).any(|piece| words.contains(&piece))
+}
+
+fn has_gpu_of_capability(platform: &Platform, wanted: &str) -> bool {
+    GPUS.iter()
+        .any(|(capability, gpus)| *capability == wanted && has_piece(platform, gpus))
+}
+
+/// Returns the `gfx110` of `gfx110x`, or None if the word is not a family of AMD GPUs.
+fn gfx_family(word: &str) -> Option<&str> {
+    let number = word.strip_prefix("gfx")?;
+    let digits = number.find('x')?;
+    Some(&word[.."gfx".len() + digits])
 }
 
 #[cfg(test)]
@@ -124,17 +141,15 @@ mod tests {
         }
     }
 
+    /// Returns an `x` for each of the platforms that the words reach, and a dot for the others.
     fn reached(words: &str, rules: &Rules) -> String {
-        platforms()
-            .iter()
-            .map(|platform| {
-                if entry(words).applies_to(Some(platform), rules) {
-                    'x'
-                } else {
-                    '.'
-                }
-            })
-            .collect()
+        let entry = entry(words);
+        let mut marks = String::new();
+        for platform in platforms() {
+            let applies = entry.applies_to(Some(&platform), rules);
+            marks.push(if applies { 'x' } else { '.' });
+        }
+        marks
     }
 
     #[test]

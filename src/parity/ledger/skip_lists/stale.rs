@@ -3,9 +3,8 @@
 use foldhash::HashMap;
 
 use super::{SkipEntry, SkipMatcher};
-use crate::parity::Row;
 
-/// Where an entry's tests are found.
+/// Where an entry's tests are found. An entry gets the greatest value among its tests.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Presence {
     #[default]
@@ -16,36 +15,47 @@ pub enum Presence {
     OnTarget,
 }
 
-impl Presence {
-    pub fn of(row: &Row, is_lost: impl FnOnce() -> bool) -> Self {
-        match row.target.is_present() {
-            true => Self::OnTarget,
-            false if is_lost() => Self::Lost,
-            false => Self::OnlyOnBaseline,
-        }
-    }
+/// How many of a set of similar entries have their tests on the target, and how many do not.
+#[derive(Default)]
+struct Neighbours {
+    absent: usize,
+    present: usize,
 }
 
-/// For each entry, true if its tests have left the target.
+/// Returns, for each entry, whether its tests have left the target.
 ///
-/// Some tools report a listed test as skipped, and others leave it out, so that its absence is the entry at work. An
-/// entry's neighbours show which it is: those with the same file and tags.
+/// Some tools report a listed test as skipped. Others leave it out of the report, and then its
+/// absence only shows the entry at work. The entries with the same file and tags show which kind
+/// of tool it is.
 pub fn gone_from_target(entries: &[SkipEntry], presence: &[Presence]) -> Vec<bool> {
-    let mut counts = HashMap::<_, (usize, usize)>::default();
+    let mut by_file_and_tags = HashMap::<_, Neighbours>::default();
     for (entry, presence) in entries.iter().zip(presence) {
-        let (absent, present) = counts.entry((&entry.file, &entry.tags)).or_default();
-        *absent += usize::from(*presence == Presence::OnlyOnBaseline);
-        *present += usize::from(*presence == Presence::OnTarget);
+        let neighbours = by_file_and_tags
+            .entry((&entry.file, &entry.tags))
+            .or_default();
+        match presence {
+            Presence::OnlyOnBaseline => neighbours.absent += 1,
+            Presence::OnTarget => neighbours.present += 1,
+            Presence::Nowhere | Presence::Lost => {}
+        }
     }
-    let is_gone = |(entry, presence): (&SkipEntry, &Presence)| {
-        let (absent, present) = counts[&(&entry.file, &entry.tags)];
-        let always_leaves_out = matches!(
-            entry.matcher,
-            SkipMatcher::Filter | SkipMatcher::Keyword { .. } | SkipMatcher::Suites { .. }
-        );
-        *presence == Presence::OnlyOnBaseline && !always_leaves_out && absent <= present.max(1)
-    };
-    entries.iter().zip(presence).map(is_gone).collect()
+
+    let mut is_gone = Vec::new();
+    for (entry, &presence) in entries.iter().zip(presence) {
+        let neighbours = &by_file_and_tags[&(&entry.file, &entry.tags)];
+        let mostly_absent = neighbours.absent > neighbours.present.max(1);
+        let list_leaves_tests_out = mostly_absent || always_leaves_tests_out(&entry.matcher);
+        is_gone.push(presence == Presence::OnlyOnBaseline && !list_leaves_tests_out);
+    }
+    is_gone
+}
+
+/// Returns true for the kinds of entry that stop a runner from reporting their tests at all.
+fn always_leaves_tests_out(matcher: &SkipMatcher) -> bool {
+    matches!(
+        matcher,
+        SkipMatcher::Filter | SkipMatcher::Keyword { .. } | SkipMatcher::Suites { .. }
+    )
 }
 
 #[cfg(test)]
@@ -53,20 +63,18 @@ mod tests {
     use super::Presence::*;
     use super::*;
 
+    /// Judges a list that has one entry of this kind for each presence.
+    fn gone(matcher: SkipMatcher, presence: &[Presence]) -> Vec<bool> {
+        let entry = SkipEntry {
+            matcher,
+            ..SkipEntry::default()
+        };
+        let entries = vec![entry; presence.len()];
+        gone_from_target(&entries, presence)
+    }
+
     #[test]
     fn an_absent_test_is_gone_unless_its_list_leaves_tests_out() {
-        let gone = |matcher: SkipMatcher, presence: &[Presence]| {
-            gone_from_target(
-                &vec![
-                    SkipEntry {
-                        matcher,
-                        ..SkipEntry::default()
-                    };
-                    presence.len()
-                ],
-                presence,
-            )
-        };
         assert_eq!(
             gone(SkipMatcher::Name, &[OnTarget, OnlyOnBaseline, Lost]),
             [false, true, false]

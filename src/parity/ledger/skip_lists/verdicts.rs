@@ -1,13 +1,16 @@
-//! Decides which entries of a skip list can go. Only a pass shows that a test passes.
+//! Decides which entries of a skip list can be removed.
+//!
+//! A test that was skipped or left out proves nothing, so its entry stays.
 
 use foldhash::HashSet;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::platform_words::names_platform;
-use super::{MAY_PASS, SkipEntry, SkipIndex};
+use super::{SkipEntry, SkipIndex};
 use crate::parity::{
-    Cause, Pair, Platform, RenamedId, Results, Row, Rules, Status, TestId, TestName,
+    Cause, Outcome, Pair, Platform, RenamedCatalog, RenamedId, Results, Rules, Status, TestName,
 };
 
 /// An entry gets the last of those that its tests give.
@@ -17,12 +20,32 @@ pub enum EntryVerdict {
     /// No test matches it, although others of its file do match.
     Gone,
     Passes,
-    /// A platform that it covers has no results, nothing in its file matches a test, or a run may hide its tests.
+    /// A platform that it covers has no results, nothing in its file matches a test, or a run may
+    /// hide its tests.
     Unknown,
     /// A test was skipped, or left out.
     Untried,
     /// A test fails, is flaky, or is allowed to do either.
     Needed,
+}
+
+impl EntryVerdict {
+    /// Returns the verdict that one test's result on the target supports.
+    fn of_result(outcome: Outcome, is_flaky: bool) -> Self {
+        if outcome.cause == Some(Cause::UnexpectedPass) {
+            return Self::Passes;
+        }
+        match outcome.status {
+            Status::Passed if !is_flaky && !outcome.is_flaky() => Self::Passes,
+            Status::Skipped | Status::Missed => Self::Untried,
+            _ => Self::Needed,
+        }
+    }
+
+    /// Returns true if the entry can be removed from its list.
+    pub fn can_go(self) -> bool {
+        matches!(self, Self::Gone | Self::Passes)
+    }
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -37,45 +60,35 @@ pub struct ListVerdicts {
 pub struct Judge<'a> {
     entries: &'a [SkipEntry],
     rules: &'a Rules,
-    /// Each test with an entry that matches it.
+    /// Every test with each entry that matches it. It is found from the first comparison.
     matches: Option<Vec<(RenamedId, usize)>>,
+    /// Each entry's verdict so far.
     verdicts: Vec<EntryVerdict>,
+    /// The platforms whose results have been added.
     platforms: Vec<Platform>,
+    /// The tests that did not run, each after the entry that matches it.
     untried: Vec<(usize, TestName)>,
-    /// A crash, a failed import or a selection took tests out of a run, so an absent test may still exist.
+    /// True if a crash, a failed import or a selection took tests out of a run. An absent test
+    /// may then still exist.
     has_lost_tests: bool,
-}
-
-fn of_row(row: &Row, is_flaky: bool) -> EntryVerdict {
-    match row.target.status {
-        _ if row.target.cause == Some(Cause::UnexpectedPass) => EntryVerdict::Passes,
-        Status::Passed if !is_flaky && !row.target.is_flaky() => EntryVerdict::Passes,
-        Status::Skipped | Status::Missed => EntryVerdict::Untried,
-        _ => EntryVerdict::Needed,
-    }
-}
-
-impl EntryVerdict {
-    pub fn can_go(self) -> bool {
-        matches!(self, Self::Gone | Self::Passes)
-    }
 }
 
 impl<'a> Judge<'a> {
     pub fn new(entries: &'a [SkipEntry], rules: &'a Rules) -> Self {
-        let verdicts = vec![EntryVerdict::Gone; entries.len()];
         Self {
             entries,
             rules,
             matches: None,
-            verdicts,
+            verdicts: vec![EntryVerdict::Gone; entries.len()],
             platforms: Vec::new(),
             untried: Vec::new(),
             has_lost_tests: false,
         }
     }
 
-    /// All pairs must have one catalog. `written` is the target's run without renames.
+    /// Adds the results of one comparison. All comparisons must have the same catalog.
+    ///
+    /// `written` is the target's run without renames.
     pub fn add(
         &mut self,
         platform: Option<&Platform>,
@@ -83,49 +96,41 @@ impl<'a> Judge<'a> {
         written: &Results,
         is_flaky: impl Fn(RenamedId) -> bool,
     ) {
-        self.has_lost_tests |= written.is_selection()
-            || pair
-                .baseline
-                .facts
-                .iter()
-                .any(|(_, fact)| fact.cause != Cause::Disabled);
-        let catalog = &pair.catalog;
-        let matches = self.matches.take().unwrap_or_else(|| {
-            let index = SkipIndex::new(self.entries);
-            let of_test = |test| {
-                index
-                    .matching_any_name(catalog, test)
-                    .into_iter()
-                    .map(move |entry| (test, entry))
-            };
-            (0..catalog.names.len())
-                .map(RenamedId::at)
-                .flat_map(of_test)
-                .collect()
-        });
+        let mut baseline_facts = pair.baseline.facts.iter();
+        let baseline_lost_tests = baseline_facts.any(|(_, fact)| fact.cause != Cause::Disabled);
+        if baseline_lost_tests || written.is_selection() {
+            self.has_lost_tests = true;
+        }
+        if let Some(platform) = platform {
+            self.platforms.push(platform.clone());
+        }
+
         let applies: Vec<_> = self
             .entries
             .iter()
             .map(|entry| entry.applies_to(platform, self.rules))
             .collect();
-        for &(test, entry) in matches.iter().filter(|(_, entry)| applies[*entry]) {
-            let Some(row) = pair.row(test) else { continue };
-            let verdict = of_row(&row, is_flaky(test));
+        let matches = self
+            .matches
+            .get_or_insert_with(|| find_matches(self.entries, &pair.catalog));
+        for &(test, entry) in matches.iter() {
+            if !applies[entry] {
+                continue;
+            }
+            let Some(row) = pair.row(test) else {
+                continue;
+            };
+            let verdict = EntryVerdict::of_result(row.target, is_flaky(test));
             self.verdicts[entry] = self.verdicts[entry].max(verdict);
             if verdict == EntryVerdict::Untried {
-                self.untried.extend(
-                    catalog
-                        .as_written(test, written)
-                        .into_iter()
-                        .map(|name| (entry, name)),
-                );
+                for name in pair.catalog.as_written(test, written) {
+                    self.untried.push((entry, name));
+                }
             }
         }
-        self.matches = Some(matches);
-        self.platforms.extend(platform.cloned());
     }
 
-    /// For a platform that has no complete comparison.
+    /// Adds a platform that has no complete comparison. No entry that applies to it can go.
     pub fn add_without_results(&mut self, platform: &Platform) {
         for (entry, verdict) in self.entries.iter().zip(&mut self.verdicts) {
             if entry.applies_to(Some(platform), self.rules) {
@@ -134,38 +139,72 @@ impl<'a> Judge<'a> {
         }
     }
 
+    /// Returns the verdicts, once every comparison has been added.
     pub fn finish(self) -> ListVerdicts {
-        let all = || self.entries.iter().zip(&self.verdicts);
-        // A list of another suite matches nothing, and so does one that keeps its tests out of both sides' reports.
-        let is_matched =
-            |verdict: EntryVerdict| !matches!(verdict, EntryVerdict::Gone | EntryVerdict::Unknown);
-        let known_files: HashSet<_> = all()
-            .filter(|(_, verdict)| is_matched(**verdict))
-            .map(|(entry, _)| &entry.file)
-            .collect();
-        let has_results = |word: &String| {
-            self.platforms
-                .iter()
-                .any(|it| names_platform(&word.to_lowercase(), it, self.rules))
-        };
-        let settle = |(entry, &verdict): (&SkipEntry, &EntryVerdict)| match verdict {
-            EntryVerdict::Passes if entry.tags.iter().any(|tag| tag == MAY_PASS) => {
-                EntryVerdict::Needed
-            }
-            EntryVerdict::Gone if self.has_lost_tests => EntryVerdict::Unknown,
-            _ if !entry.on.iter().all(has_results) || !known_files.contains(&entry.file) => {
-                verdict.max(EntryVerdict::Unknown)
-            }
-            _ => verdict,
-        };
-        let entries: Vec<_> = all().map(settle).collect();
+        let matched_files = self.files_with_a_match();
+        let mut entries = Vec::new();
+        for (entry, &verdict) in self.entries.iter().zip(&self.verdicts) {
+            entries.push(self.final_verdict(entry, verdict, &matched_files));
+        }
+
         let untried = self
             .untried
             .into_iter()
-            .filter(|(entry, _)| entries[*entry] == EntryVerdict::Untried);
-        ListVerdicts {
-            untried: itertools::Itertools::unique(untried.map(|(_, test)| test)).collect(),
-            entries,
+            .filter(|(entry, _)| entries[*entry] == EntryVerdict::Untried)
+            .map(|(_, test)| test)
+            .unique()
+            .collect();
+        ListVerdicts { entries, untried }
+    }
+
+    /// Returns the list's files in which some entry matches a test.
+    ///
+    /// The other files prove nothing. They may be about another suite, or keep their tests out of
+    /// both sides' reports.
+    fn files_with_a_match(&self) -> HashSet<&'a str> {
+        let mut files = HashSet::default();
+        for (entry, verdict) in self.entries.iter().zip(&self.verdicts) {
+            if !matches!(verdict, EntryVerdict::Gone | EntryVerdict::Unknown) {
+                files.insert(entry.file.as_str());
+            }
+        }
+        files
+    }
+
+    /// Keeps an entry from going where the results leave room for doubt.
+    fn final_verdict(
+        &self,
+        entry: &SkipEntry,
+        verdict: EntryVerdict,
+        matched_files: &HashSet<&str>,
+    ) -> EntryVerdict {
+        let has_evidence = matched_files.contains(entry.file.as_str())
+            && entry.on.iter().all(|word| self.has_results_for(word));
+        match verdict {
+            EntryVerdict::Passes if entry.may_pass() => EntryVerdict::Needed,
+            EntryVerdict::Gone if self.has_lost_tests => EntryVerdict::Unknown,
+            EntryVerdict::Gone | EntryVerdict::Passes if !has_evidence => EntryVerdict::Unknown,
+            _ => verdict,
         }
     }
+
+    /// Returns true if the platform word stands for a platform whose results were added.
+    fn has_results_for(&self, word: &str) -> bool {
+        let word = word.to_lowercase();
+        self.platforms
+            .iter()
+            .any(|platform| names_platform(&word, platform, self.rules))
+    }
+}
+
+/// Returns every test of the catalog with each entry that matches it.
+fn find_matches(entries: &[SkipEntry], catalog: &RenamedCatalog) -> Vec<(RenamedId, usize)> {
+    let index = SkipIndex::new(entries);
+    let mut matches = Vec::new();
+    for test in catalog.names.ids() {
+        for entry in index.matching_any_name(catalog, test) {
+            matches.push((test, entry));
+        }
+    }
+    matches
 }

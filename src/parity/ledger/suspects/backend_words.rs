@@ -5,43 +5,60 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+/// What vendors' libraries are for, as in `cublas` and `rocblas`.
 const LIBRARIES: [&str; 9] = [
     "blas", "ccl", "dnn", "fft", "rand", "rtc", "solver", "sparse", "tensor",
 ];
 
-/// Vendors' libraries, backends and devices, and CuPy's index of a parameter set.
-static WORDS: LazyLock<Regex> = LazyLock::new(|| {
-    let libraries = format!(
-        "(?:cu|nv|roc|hip|mkl|one)(?:{})|[nrx]ccl|miopen",
-        LIBRARIES.join("|")
-    );
-    let backends = "cuda|rocm|hip|xpu|mps|sycl|musa|hpu|vulkan|opencl|(?:nv|amd|intel)gpu_any|nvidia|amd|intel";
-    let source =
-        format!(r"(?-u)_?(?i:{libraries}|{backends})|_(?:[pvahb][12]00|gb[23]00)|_param_\d+_\{{");
-    Regex::new(&source).expect("the pattern is valid")
+/// Matches vendors' libraries, backends and devices, and CuPy's index of a parameter set.
+static BACKEND_WORD: LazyLock<Regex> = LazyLock::new(|| {
+    let purposes = LIBRARIES.join("|");
+    let libraries = format!("(?:cu|nv|roc|hip|mkl|one)(?:{purposes})|[nrx]ccl|miopen");
+    let backends = "cuda|rocm|hip|xpu|mps|sycl|musa|hpu|vulkan|opencl\
+                    |(?:nv|amd|intel)gpu_any|nvidia|amd|intel";
+    let devices = "_(?:[pvahb][12]00|gb[23]00)";
+    let parameter_index = r"_param_\d+_\{";
+    let pattern = format!("(?-u)_?(?i:{libraries}|{backends})|{devices}|{parameter_index}");
+    Regex::new(&pattern).expect("the pattern is valid")
 });
 
-/// With `mark` for each such word. A library keeps its purpose: `cublas` and `rocblas` are both `blas`.
-pub fn replaced<'a>(text: &'a str, mark: &str) -> Cow<'a, str> {
-    let mut result = String::new();
-    let mut end = 0;
-    for word in WORDS.find_iter(text) {
-        let lower = word.as_str().to_ascii_lowercase().replace("miopen", "dnn");
-        let library = LIBRARIES
-            .into_iter()
-            .find(|library| lower.ends_with(library))
-            .unwrap_or_default();
-        result.extend([&text[end..word.start()], mark, library]);
-        end = word.end();
-    }
-    if end == 0 {
-        Cow::Borrowed(text)
-    } else {
-        Cow::Owned(result + &text[end..])
-    }
+/// Removes the words that name a backend. Both `cublas` and `rocblas` become `blas`.
+pub fn without_backend(text: &str) -> Cow<'_, str> {
+    replace_backend_words(text, "")
 }
 
-/// True if each has a backend's word wherever they differ. `test_to_cuda` and `test_to` may be two tests.
+/// Returns true if both names have a backend's word wherever they differ.
+///
+/// It is not enough that one has such a word: `test_to_cuda` and `test_to` may be two tests.
 pub fn are_counterparts(a: &str, b: &str) -> bool {
-    replaced(a, "\0") == replaced(b, "\0")
+    replace_backend_words(a, "\0") == replace_backend_words(b, "\0")
+}
+
+/// Writes `placeholder` for each backend's word, followed by a library's purpose.
+fn replace_backend_words<'a>(text: &'a str, placeholder: &str) -> Cow<'a, str> {
+    let mut result = String::new();
+    let mut copied_to = 0;
+    for word in BACKEND_WORD.find_iter(text) {
+        result.push_str(&text[copied_to..word.start()]);
+        result.push_str(placeholder);
+        result.push_str(library_purpose(word.as_str()));
+        copied_to = word.end();
+    }
+    if copied_to == 0 {
+        return Cow::Borrowed(text);
+    }
+    result.push_str(&text[copied_to..]);
+    Cow::Owned(result)
+}
+
+/// Returns what the library is for, or an empty text if the word is not a library.
+fn library_purpose(word: &str) -> &'static str {
+    let word = word.to_ascii_lowercase();
+    if word.ends_with("miopen") {
+        return "dnn";
+    }
+    let purpose = LIBRARIES
+        .into_iter()
+        .find(|purpose| word.ends_with(purpose));
+    purpose.unwrap_or_default()
 }

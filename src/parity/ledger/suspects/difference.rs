@@ -1,142 +1,110 @@
-//! How a test's twin is spelt differently, in words and as a rename.
+//! How a test's twin is spelt differently, both for people to read and as a rename.
 
+use super::similarity::{CommonEnds, extra_folders};
 use crate::parity::Test;
 use crate::parity::rules::Field;
 
+/// The difference in one field between a missed test and its twin.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Difference {
     pub field: Field,
-    /// On the target.
-    pub here: String,
-    /// On the baseline.
-    pub there: String,
+    /// The part that differs, as each side spells it.
+    pub on_target: String,
+    pub on_baseline: String,
+    /// The `from` and `to` of a `[[rename]]` that gives both sides one spelling.
     pub from: String,
     pub to: String,
 }
 
-/// One for each field that differs.
-pub fn differences(here: Test<'_>, there: Test<'_>) -> Vec<Difference> {
-    let fields: [(Field, &str, &str); 4] = [
-        (Field::Config, &here.group.config, &there.group.config),
-        (Field::Suite, &here.group.suite, &there.group.suite),
-        (Field::Class, &here.group.class, &there.group.class),
-        (Field::Name, here.name, there.name),
-    ];
-    let differing = fields.into_iter().filter(|(_, here, there)| here != there);
-    differing
-        .map(|(field, here, there)| Difference::new(field, here, there))
+/// Returns a difference for each field in which the two tests differ.
+pub fn differences(target: Test<'_>, baseline: Test<'_>) -> Vec<Difference> {
+    [Field::Config, Field::Suite, Field::Class, Field::Name]
+        .into_iter()
+        .filter(|field| field.of(target) != field.of(baseline))
+        .map(|field| Difference::new(field, field.of(target), field.of(baseline)))
         .collect()
 }
 
-/// In bytes, not overlapping.
-pub fn common_ends(a: &str, b: &str) -> (usize, usize) {
-    let prefix = a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count();
-    let suffix = a.as_bytes()[prefix..]
-        .iter()
-        .rev()
-        .zip(b.as_bytes()[prefix..].iter().rev());
-    (prefix, suffix.take_while(|(a, b)| a == b).count())
-}
-
-/// What one module has before the other, as when pytest has another rootdir: `tests.` of `tests.test_a` and `test_a`.
-pub fn extra_folders<'a>(a: &'a str, b: &'a str) -> Option<&'a str> {
-    a.strip_suffix(b)
-        .or_else(|| b.strip_suffix(a))
-        .filter(|folders| folders.ends_with('.'))
-}
-
 impl Difference {
-    pub fn new(field: Field, here: &str, there: &str) -> Self {
-        if let Some(folders) = extra_folders(here, there).filter(|_| field == Field::Suite) {
-            let shown = |suite: &str, other: &str| {
-                format!(
-                    "{}*",
-                    if suite.len() > other.len() {
-                        folders
-                    } else {
-                        ""
-                    }
-                )
-            };
-            let from = format!("^{}", regex::escape(folders));
-            return Self {
-                field,
-                here: shown(here, there),
-                there: shown(there, here),
-                from,
-                to: String::new(),
-            };
+    /// Describes how the field's whole text on the target differs from that on the baseline.
+    pub fn new(field: Field, target: &str, baseline: &str) -> Self {
+        if field == Field::Suite
+            && let Some(folders) = extra_folders(target, baseline)
+        {
+            return Self::in_folders(folders, target, baseline);
         }
-        let (prefix, suffix) = if field == Field::Config {
-            (0, 0)
-        } else {
-            common_words(here, there)
+
+        let ends = match field {
+            // A config is always renamed as a whole.
+            Field::Config => CommonEnds::default(),
+            _ => CommonEnds::in_whole_words(target, baseline),
         };
-        if here[..prefix].ends_with("_param") {
-            let from = r"_param_\d+_".into();
-            let to = "_param_".into();
-            return Self {
-                field,
-                here: "another index".into(),
-                there: "_param_N_".into(),
-                from,
-                to,
-            };
+        if target[..ends.prefix].ends_with("_param") {
+            return Self::in_parameter_index(field);
         }
-        let [here, there] = [here, there].map(|text| &text[prefix..text.len() - suffix]);
-        // A rename applies to both sides, so it must not match the spelling that it makes.
-        let would_change_baseline = match (prefix, suffix) {
-            (0, 0) => false,
-            (0, _) => there.starts_with(here),
-            (_, 0) => there.ends_with(here),
-            _ => there.contains(here),
-        };
-        let (from, to) = if would_change_baseline {
-            (there, here)
+        Self::in_words(
+            field,
+            ends,
+            ends.middle_of(target),
+            ends.middle_of(baseline),
+        )
+    }
+
+    /// One side's suite has these folders before the other side's.
+    fn in_folders(folders: &str, target: &str, baseline: &str) -> Self {
+        let with_folders = format!("{folders}*");
+        let without_folders = "*".to_owned();
+        let (on_target, on_baseline) = if target.len() > baseline.len() {
+            (with_folders, without_folders)
         } else {
-            (here, there)
+            (without_folders, with_folders)
         };
-        let start = if prefix == 0 { "^" } else { "" };
-        let end = if suffix == 0 { "$" } else { "" };
-        let from = format!("{start}{}{end}", regex::escape(from));
+        Self {
+            field: Field::Suite,
+            on_target,
+            on_baseline,
+            from: format!("^{}", regex::escape(folders)),
+            to: String::new(),
+        }
+    }
+
+    /// CuPy numbers its parameter sets, and the numbers shift where a side lacks some sets.
+    fn in_parameter_index(field: Field) -> Self {
         Self {
             field,
-            here: here.into(),
-            there: there.into(),
-            from,
+            on_target: "another index".into(),
+            on_baseline: "_param_N_".into(),
+            from: r"_param_\d+_".into(),
+            to: "_param_".into(),
+        }
+    }
+
+    /// The two sides have different words between their common ends.
+    fn in_words(field: Field, ends: CommonEnds, on_target: &str, on_baseline: &str) -> Self {
+        let is_at_start = ends.prefix == 0;
+        let is_at_end = ends.suffix == 0;
+
+        // A rename applies to both sides, so it must not match the spelling that it makes.
+        let would_change_baseline = match (is_at_start, is_at_end) {
+            (true, true) => false,
+            (true, false) => on_baseline.starts_with(on_target),
+            (false, true) => on_baseline.ends_with(on_target),
+            (false, false) => on_baseline.contains(on_target),
+        };
+        let (from, to) = if would_change_baseline {
+            (on_baseline, on_target)
+        } else {
+            (on_target, on_baseline)
+        };
+
+        let start_anchor = if is_at_start { "^" } else { "" };
+        let end_anchor = if is_at_end { "$" } else { "" };
+        Self {
+            field,
+            on_target: on_target.into(),
+            on_baseline: on_baseline.into(),
+            from: format!("{start_anchor}{}{end_anchor}", regex::escape(from)),
             to: to.replace('$', "$$"),
         }
-    }
-}
-
-/// The common ends, cut back to whole words and so that neither text is used up.
-fn common_words(a: &str, b: &str) -> (usize, usize) {
-    let (mut prefix, mut suffix) = common_ends(a, b);
-    while suffix > 0
-        && ![a, b]
-            .iter()
-            .all(|text| is_boundary(text, text.len() - suffix))
-    {
-        suffix -= 1;
-    }
-    while prefix > 0
-        && ![a, b]
-            .iter()
-            .all(|text| is_boundary(text, prefix) && prefix + suffix < text.len())
-    {
-        prefix -= 1;
-    }
-    (prefix, suffix)
-}
-
-fn is_boundary(text: &str, at: usize) -> bool {
-    let Some((before, after)) = text.split_at_checked(at) else {
-        return false;
-    };
-    match (before.chars().next_back(), after.chars().next()) {
-        (Some(last), Some(next)) => {
-            !next.is_alphanumeric() || !last.is_uppercase() && next.is_uppercase()
-        }
-        _ => true,
     }
 }

@@ -1,83 +1,115 @@
-//! Decides whether a suspect's rule is safe to offer. A wrong one would raise parity, so in doubt there is none.
+//! Decides whether a suspect's rule is safe to offer.
+//!
+//! A wrong rule would raise parity, so none is offered when in doubt.
 
 use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};
 use regex::regex;
 
-use super::backend_words::{are_counterparts, replaced};
-use super::difference::{Difference, extra_folders};
-use super::twins::is_near;
+use super::backend_words::{are_counterparts, without_backend};
+use super::difference::Difference;
+use super::similarity::{extra_folders, is_near};
+use super::twins::Twins;
 use crate::parity::rules::Field;
-use crate::parity::{Breakdown, Group, Pair, RenamedId};
+use crate::parity::{Breakdown, Group, Pair, Row};
 
-/// Fewer tests may have the same names in two classes by chance.
-const FEWEST_MOVED: usize = 3;
-/// A suspect's twins all differ in one way, so some stand for all.
-const SAMPLE: usize = 200;
+/// With fewer twins than this, two classes may have the same test names by chance.
+const MIN_TWINS_PER_MOVE: usize = 3;
+/// How many of a moved suite's or class's gaps must have a twin.
+const MIN_MOVED_PERCENT: usize = 75;
+/// A suite may have been renamed if this many of its gaps' names are found among the extras.
+const MIN_FOUND_PERCENT: usize = 20;
+/// A suspect's twins all differ in one way, so it is enough to check this many.
+const SAMPLE_SIZE: usize = 200;
 
-/// True if the twins differ only in their config, their rootdir, or backends' words.
-pub fn are_respelt(pair: &Pair, twins: &[(RenamedId, RenamedId)]) -> bool {
-    twins.iter().take(SAMPLE).all(|&(missed, extra)| {
-        let [a, b] = [missed, extra].map(|test| pair.names().test(test));
-        let is_same_suite = are_counterparts(&a.group.suite, &b.group.suite)
-            || extra_folders(&a.group.suite, &b.group.suite).is_some();
+/// Returns true if the twins differ only in their config, their rootdir, or backends' words.
+pub fn are_respelt(pair: &Pair, twins: &[Twins]) -> bool {
+    twins.iter().take(SAMPLE_SIZE).all(|twins| {
+        let missed = pair.names().test(twins.missed);
+        let extra = pair.names().test(twins.extra);
+        let is_same_suite = are_counterparts(&missed.group.suite, &extra.group.suite)
+            || extra_folders(&missed.group.suite, &extra.group.suite).is_some();
         is_same_suite
-            && are_counterparts(&a.group.class, &b.group.class)
-            && are_counterparts(a.name, b.name)
+            && are_counterparts(&missed.group.class, &extra.group.class)
+            && are_counterparts(missed.name, extra.name)
     })
 }
 
-/// True if whole suites or classes have a new name: each side has only one of the two, with nearly the same tests.
-pub fn have_moved(pair: &Pair, difference: &Difference, twins: &[(RenamedId, RenamedId)]) -> bool {
-    let Difference {
-        field, here, there, ..
-    } = difference;
-    // Siblings share their tests' names too: `Conv2d` and `Conv3d`, `FloatSort` and `HalfSort`, `Min` and `Max`.
-    let is_value = |text| {
-        regex!(r"(?i)[0-9{\[<=]|float|double|half|int|long|bool|complex|cpu|gpu").is_match(text)
-    };
-    let has_more_words = here.contains(there) || there.contains(here);
-    if is_value(here)
-        || is_value(there)
-        || !(*field == Field::Suite || *field == Field::Class && has_more_words)
-    {
+/// Returns true if whole suites or classes have a new name.
+///
+/// Each side must have only one of the two names, and nearly the same tests under it.
+pub fn have_moved(pair: &Pair, difference: &Difference, twins: &[Twins]) -> bool {
+    if !may_be_a_move(difference) {
         return false;
     }
+    let field = difference.field;
     let names = pair.names();
-    fn place(group: &Group, field: Field) -> [&str; 3] {
-        [
-            &group.config,
-            &group.suite,
-            if field == Field::Class {
-                &group.class
-            } else {
-                ""
-            },
-        ]
+    let mut old_places = HashSet::default();
+    let mut new_places = HashSet::default();
+    for twins in twins {
+        old_places.insert(Place::of(names.test(twins.missed).group, field));
+        new_places.insert(Place::of(names.test(twins.extra).group, field));
     }
-    let old: HashSet<_> = twins
-        .iter()
-        .map(|(missed, _)| place(names.test(*missed).group, *field))
-        .collect();
-    let new: HashSet<_> = twins
-        .iter()
-        .map(|(_, extra)| place(names.test(*extra).group, *field))
-        .collect();
-    let rows = |places: &HashSet<[&str; 3]>| -> Vec<_> {
-        names
-            .ids_in(|group| places.contains(&place(group, *field)))
-            .filter_map(|test| pair.row(test))
-            .collect()
-    };
-    let old_rows = rows(&old);
-    twins.len() >= FEWEST_MOVED * old.len()
-        && twins.len() * 4 >= old_rows.iter().filter(|row| row.is_gap()).count() * 3
-        && old_rows.iter().all(|row| !row.target.is_present())
-        && rows(&new).iter().all(|row| !row.baseline.is_present())
+
+    let old_rows = rows_in(pair, &old_places, field);
+    let old_gaps = old_rows.iter().filter(|row| row.is_gap()).count();
+    let has_enough_twins = twins.len() >= MIN_TWINS_PER_MOVE * old_places.len()
+        && twins.len() * 100 >= old_gaps * MIN_MOVED_PERCENT;
+    if !has_enough_twins || old_rows.iter().any(|row| row.target.is_present()) {
+        return false;
+    }
+
+    let new_rows = rows_in(pair, &new_places, field);
+    new_rows.iter().all(|row| !row.baseline.is_present())
 }
 
-/// What only the target has, as signs that an absent suite ran under another name.
+/// Returns false if the two names may be siblings, which share their tests' names too.
+///
+/// Examples are `Conv2d` and `Conv3d`, `FloatSort` and `HalfSort`, and `Min` and `Max`.
+fn may_be_a_move(difference: &Difference) -> bool {
+    let on_target = &difference.on_target;
+    let on_baseline = &difference.on_baseline;
+    let parameter = regex!(r"(?i)[0-9{\[<=]|float|double|half|int|long|bool|complex|cpu|gpu");
+    if parameter.is_match(on_target) || parameter.is_match(on_baseline) {
+        return false;
+    }
+    match difference.field {
+        Field::Suite => true,
+        Field::Class => on_target.contains(on_baseline) || on_baseline.contains(on_target),
+        Field::Config | Field::Name => false,
+    }
+}
+
+/// A whole suite, or one class of it.
+#[derive(PartialEq, Eq, Hash)]
+struct Place<'a> {
+    config: &'a str,
+    suite: &'a str,
+    class: Option<&'a str>,
+}
+
+impl<'a> Place<'a> {
+    /// Returns the group's class if it is classes that moved, and else its suite.
+    fn of(group: &'a Group, moved_field: Field) -> Self {
+        Self {
+            config: &group.config,
+            suite: &group.suite,
+            class: (moved_field == Field::Class).then_some(&group.class),
+        }
+    }
+}
+
+fn rows_in(pair: &Pair, places: &HashSet<Place<'_>>, moved_field: Field) -> Vec<Row> {
+    pair.names()
+        .ids_in(|group| places.contains(&Place::of(group, moved_field)))
+        .filter_map(|test| pair.row(test))
+        .collect()
+}
+
+/// The test names and suites that only the target has, without backends' words.
+///
+/// They show whether an absent suite may have run under another name.
 pub struct Extras<'a> {
     names: HashSet<Cow<'a, str>>,
     areas: Vec<Cow<'a, str>>,
@@ -85,43 +117,56 @@ pub struct Extras<'a> {
 
 impl<'a> Extras<'a> {
     pub fn new(pair: &'a Pair, breakdown: &'a Breakdown) -> Self {
-        let extras = pair.rows().filter(|row| !row.baseline.is_present());
-        let mut on_baseline = HashMap::<&str, u32>::default();
+        let names = pair
+            .rows()
+            .filter(|row| !row.baseline.is_present())
+            .map(|row| without_backend(pair.names().name(row.test)))
+            .collect();
+
+        let mut tests_on_baseline = HashMap::<&str, u32>::default();
         for tally in &breakdown.areas {
-            *on_baseline.entry(&tally.area).or_default() += tally.matrix.present_on_baseline();
+            let tests = tests_on_baseline.entry(&tally.area).or_default();
+            *tests += tally.matrix.present_on_baseline();
         }
-        Self {
-            names: extras
-                .map(|row| replaced(pair.names().name(row.test), ""))
-                .collect(),
-            areas: on_baseline
-                .iter()
-                .filter(|(_, tests)| **tests == 0)
-                .map(|(area, _)| replaced(area, ""))
-                .collect(),
-        }
+        let areas = tests_on_baseline
+            .into_iter()
+            .filter(|&(_, tests)| tests == 0)
+            .map(|(area, _)| without_backend(area))
+            .collect();
+
+        Self { names, areas }
     }
 
-    /// True if a new suite has a similar name, or a fifth of the suite's tests are found by name.
-    pub fn may_hold(&self, pair: &Pair, area: &str) -> bool {
-        let names = pair.names();
-        let rows = names
-            .ids_in(|group| group.area() == area)
-            .filter_map(|test| pair.row(test));
-        let gaps: Vec<_> = rows
-            .filter(|row| row.is_gap())
-            .map(|row| replaced(names.name(row.test), ""))
-            .collect();
-        let area = replaced(area, "");
-        let file = |area: &str| area.rsplit(['.', '/', ':']).next().map(str::to_owned);
-        gaps.iter()
-            .filter(|name| self.names.contains(*name))
-            .count()
-            * 5
-            >= gaps.len()
-            || self
-                .areas
-                .iter()
-                .any(|new| file(new) == file(&area) || is_near(new, &area))
+    /// Returns true if the target may have run this absent suite under another name.
+    pub fn may_include(&self, pair: &Pair, area: &str) -> bool {
+        self.has_test_names_of(pair, area) || self.has_area_like(area)
     }
+
+    fn has_test_names_of(&self, pair: &Pair, area: &str) -> bool {
+        let names = pair.names();
+        let mut gaps = 0;
+        let mut found = 0;
+        for test in names.ids_in(|group| group.area() == area) {
+            if !pair.row(test).is_some_and(|row| row.is_gap()) {
+                continue;
+            }
+            gaps += 1;
+            if self.names.contains(&without_backend(names.name(test))) {
+                found += 1;
+            }
+        }
+        found * 100 >= gaps * MIN_FOUND_PERCENT
+    }
+
+    fn has_area_like(&self, area: &str) -> bool {
+        let area = without_backend(area);
+        self.areas
+            .iter()
+            .any(|extra| file_name(extra) == file_name(&area) || is_near(extra, &area))
+    }
+}
+
+/// Returns the last part of a module, a path or a Bazel label.
+fn file_name(area: &str) -> &str {
+    area.rsplit(['.', '/', ':']).next().unwrap_or(area)
 }

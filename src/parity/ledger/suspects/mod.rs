@@ -1,31 +1,38 @@
-//! Sorts missed tests by their likely cause.
+//! Groups missed tests by their likely cause, and suggests a rule where one would help.
 
 mod backend_words;
 mod difference;
 mod evidence;
+mod guesses;
+mod similarity;
 mod suggestions;
 #[cfg(test)]
 mod tests;
 mod twins;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-use foldhash::HashMap;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use self::difference::{Difference, differences};
-use self::suggestions::Suggester;
+use self::difference::Difference;
+use self::guesses::{AbsentArea, Guess, MissedTest, classify};
+use self::suggestions::{Suggester, Suggestion};
+use self::twins::Twins;
 use super::rule_effects::Effect;
 use crate::parity::display::{first_few, plural, short_commit};
 use crate::parity::history::gap_ages::{GapAges, Since};
 use crate::parity::rules::Field;
-use crate::parity::{Breakdown, Explained, Pair, Platform, RenamedId, Status, TestName};
+use crate::parity::{Breakdown, Explained, Pair, Platform, Status, TestName};
 
-const MOST_SUSPECTS: usize = 50;
-/// Working out a rename's effect means applying it.
-const MOST_RULES: usize = 10;
+const MAX_SUSPECTS: usize = 50;
+/// Only so many of the largest suspects are offered a rename, since its effect is costly to find.
+const MAX_SUGGESTED_RENAMES: usize = 10;
+const MAX_EXAMPLES: usize = 3;
+/// How many configs or differences a summary names.
+const MAX_NAMED_IN_SUMMARY: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -54,51 +61,51 @@ pub struct Suspect {
 }
 
 impl Suspect {
-    /// An incomplete run's missing tests may still arrive, and excluding them would hide the loss for good.
+    /// Withdraws a suggested exclusion, because the run is incomplete.
+    ///
+    /// The missing tests may still arrive, and excluding them would hide a loss for good.
     pub fn withhold_exclusion(&mut self) {
         if self.kind == Suspicion::AbsentSuite {
             self.summary += "; the run is incomplete";
-            (self.rule, self.effect) = (None, None);
+            self.set_suggestion(None);
         }
     }
 
-    /// A suite that used to run here was lost, and excluding it would hide that.
+    /// Adds when an absent suite last ran on this platform.
+    ///
+    /// A suite that once ran here was lost. Excluding it would hide that, so no rule is offered.
     pub fn add_history(&mut self, ages: &GapAges) {
-        let Some(suite) = &self.suite else { return };
-        let runs = self
+        let Some(suite) = &self.suite else {
+            return;
+        };
+        self.last_ran = self
             .configs
             .iter()
-            .filter_map(|config| ages.last_ran(config, suite));
-        let last_ran = runs
+            .filter_map(|config| ages.last_ran(config, suite))
             .max_by_key(|run| run.order())
             .map(|run| Since::of(run, false));
-        match &last_ran {
-            None => self.summary += ", and has never run here",
-            Some(run) => {
-                self.summary += &format!(
-                    "; it last ran here at {}, on {}",
-                    short_commit(&run.commit),
-                    run.time.date()
-                );
-                (self.rule, self.effect) = (None, None);
-            }
+
+        let Some(run) = &self.last_ran else {
+            self.summary += ", and has never run here";
+            return;
+        };
+        let commit = short_commit(&run.commit);
+        let day = run.time.date();
+        self.summary += &format!("; it last ran here at {commit}, on {day}");
+        self.set_suggestion(None);
+    }
+
+    fn set_suggestion(&mut self, suggestion: Option<Suggestion>) {
+        self.rule = None;
+        self.effect = None;
+        if let Some(suggestion) = suggestion {
+            self.rule = Some(suggestion.rule);
+            self.effect = Some(suggestion.effect);
         }
-        self.last_ran = last_ran;
     }
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Guess<'a> {
-    Lost(usize),
-    Twin(Vec<Difference>),
-    /// The flag is true for a class without a suite.
-    Absent(&'a str, bool),
-}
-
-/// Missed tests, each with its twin if it has one.
-type Tests = Vec<(RenamedId, Option<RenamedId>)>;
-
-/// Largest first. A gap that somebody has explained is not suspect.
+/// Returns the suspects, largest first. A gap that somebody has explained is not suspect.
 pub fn find(
     pair: &Pair,
     breakdown: &Breakdown,
@@ -108,159 +115,142 @@ pub fn find(
     let missed = explained
         .gaps
         .iter()
-        .filter(|one| one.status == Status::Missed && !explained.why(one).source.explains());
-    let mut guesses: Vec<_> = classify(pair, breakdown, missed.map(|one| one.test))
-        .into_iter()
-        .collect();
-    guesses.sort_by_key(|(_, tests)| std::cmp::Reverse(tests.len()));
+        .filter(|gap| gap.status == Status::Missed && !explained.why(gap).source.explains())
+        .map(|gap| gap.test);
+    let mut guesses: Vec<_> = classify(pair, breakdown, missed).into_iter().collect();
+    guesses.sort_by_key(|(_, tests)| Reverse(tests.len()));
+    guesses.truncate(MAX_SUSPECTS);
+
     let suggester = Suggester::new(pair, breakdown, platform);
-    let suspects = guesses.into_par_iter().take(MOST_SUSPECTS).enumerate();
-    suspects
-        .map(|(rank, (guess, tests))| describe(&suggester, &guess, tests, rank < MOST_RULES))
+    guesses
+        .into_par_iter()
+        .enumerate()
+        .map(|(rank, (guess, tests))| describe(&suggester, &guess, tests, rank))
         .collect()
 }
 
-fn classify<'a>(
-    pair: &'a Pair,
-    breakdown: &Breakdown,
-    missed: impl Iterator<Item = RenamedId>,
-) -> BTreeMap<Guess<'a>, Tests> {
-    let names = pair.names();
-    let mut guesses = BTreeMap::<_, Tests>::new();
-    let mut not_lost = Vec::new();
-    for test in missed {
-        match breakdown.fact_about(names.test(test).group) {
-            Some(fact) => guesses
-                .entry(Guess::Lost(fact))
-                .or_default()
-                .push((test, None)),
-            None => not_lost.push(test),
-        }
-    }
-    if not_lost.is_empty() {
-        return guesses;
-    }
-    let mut absent: HashMap<_, (usize, Vec<RenamedId>)> = breakdown
-        .absent_areas()
-        .map(|area| (area, Default::default()))
-        .collect();
-    let twins = twins::find(pair, &not_lost);
-    for test in not_lost {
-        let group = names.test(test).group;
-        let twin = twins.get(&test).copied();
-        if let Some(twin) = twin {
-            let guess = Guess::Twin(differences(names.test(twin), names.test(test)));
-            guesses.entry(guess).or_default().push((test, Some(twin)));
-        }
-        if let Some((with_twin, without)) = absent.get_mut(&(&*group.config, group.area())) {
-            if twin.is_some() {
-                *with_twin += 1
-            } else {
-                without.push(test)
-            }
-        }
-    }
-    // A suite that mostly ran under another name is not absent, and excluding it would hide its real gaps.
-    absent.retain(|_, (with_twin, without)| *with_twin < without.len());
-    for test in absent.into_values().flat_map(|(_, without)| without) {
-        let group = names.test(test).group;
-        guesses
-            .entry(Guess::Absent(group.area(), group.suite.is_empty()))
-            .or_default()
-            .push((test, None));
-    }
-    guesses
+/// What a suspect says about its tests, and the rule that it offers.
+struct Description {
+    kind: Suspicion,
+    summary: String,
+    suggestion: Option<Suggestion>,
 }
 
+/// Builds the suspect for one guess. `rank` is its position among the suspects.
 fn describe(
     suggester: &Suggester<'_>,
     guess: &Guess<'_>,
-    mut tests: Tests,
-    suggests_rename: bool,
+    mut tests: Vec<MissedTest>,
+    rank: usize,
 ) -> Suspect {
     let names = suggester.pair.names();
-    tests.sort_by_key(|(test, _)| names.test(*test));
+    tests.sort_by_key(|missed| names.test(missed.test));
     let configs: BTreeSet<_> = tests
         .iter()
-        .map(|(test, _)| names.test(*test).group.config.clone())
+        .map(|missed| names.test(missed.test).group.config.clone())
         .collect();
-    let mut suite = None;
-    let (kind, summary, suggestion) = match guess {
-        Guess::Lost(index) => {
-            let fact = &suggester.breakdown.facts[*index].1;
-            let place = if fact.suite.is_empty() {
-                String::new()
-            } else {
-                format!("{}: ", fact.suite)
-            };
-            (Suspicion::Lost, place + &fact.explanation(), None)
-        }
-        Guess::Absent(area, is_class) => {
-            suite = Some((*area).to_owned());
-            let summary = format!(
-                "The whole of {area} is absent from {}",
-                first_few(&configs, 4)
-            );
-            match suggester.may_be_renamed(area) {
-                true => (
-                    Suspicion::AbsentSuite,
-                    summary + " (the target has similar tests elsewhere)",
-                    None,
-                ),
-                false => (
-                    Suspicion::AbsentSuite,
-                    summary,
-                    suggester.exclusion(area, *is_class, &configs),
-                ),
-            }
-        }
-        Guess::Twin(differences) => {
-            let suggestion = suggests_rename
-                .then(|| suggester.renaming(differences, &tests))
-                .flatten();
-            match differences.as_slice() {
-                [
-                    Difference {
-                        field: Field::Config,
-                        here,
-                        there,
-                        ..
-                    },
-                ] => {
-                    let summary = format!(
-                        "Ran under config {here} on the target, and under {there} on the baseline"
-                    );
-                    (Suspicion::OtherConfig, summary, suggestion)
-                }
-                _ => {
-                    let pairs = differences
-                        .iter()
-                        .map(|one| format!("“{}” for “{}”", one.here, one.there));
-                    let count = plural(tests.len(), "near-identical name");
-                    (
-                        Suspicion::OtherName,
-                        format!("{count} on the target, with {}", first_few(pairs, 4)),
-                        suggestion,
-                    )
-                }
-            }
-        }
-    };
     let examples = tests
         .iter()
-        .take(3)
-        .map(|(test, _)| names.test(*test).into())
+        .take(MAX_EXAMPLES)
+        .map(|missed| names.test(missed.test).into())
         .collect();
-    let (rule, effect) = suggestion.unzip();
-    Suspect {
-        kind,
-        summary,
+
+    let description = match guess {
+        Guess::Lost(fact) => describe_lost(suggester.breakdown, *fact),
+        Guess::Absent(area) => describe_absent(suggester, area, &configs),
+        Guess::Twin(differences) => describe_twins(suggester, differences, &tests, rank),
+    };
+    let suite = match guess {
+        Guess::Absent(area) => Some(area.name.to_owned()),
+        Guess::Lost(_) | Guess::Twin(_) => None,
+    };
+
+    let mut suspect = Suspect {
+        kind: description.kind,
+        summary: description.summary,
         tests: tests.len() as u32,
         examples,
         suite,
         configs,
         last_ran: None,
-        rule,
-        effect,
+        rule: None,
+        effect: None,
+    };
+    suspect.set_suggestion(description.suggestion);
+    suspect
+}
+
+fn describe_lost(breakdown: &Breakdown, fact: usize) -> Description {
+    let (_config, fact) = &breakdown.facts[fact];
+    let summary = if fact.suite.is_empty() {
+        fact.explanation()
+    } else {
+        format!("{}: {}", fact.suite, fact.explanation())
+    };
+    Description {
+        kind: Suspicion::Lost,
+        summary,
+        suggestion: None,
+    }
+}
+
+fn describe_absent(
+    suggester: &Suggester<'_>,
+    area: &AbsentArea<'_>,
+    configs: &BTreeSet<String>,
+) -> Description {
+    let named_configs = first_few(configs, MAX_NAMED_IN_SUMMARY);
+    let mut summary = format!("The whole of {} is absent from {named_configs}", area.name);
+    let mut suggestion = None;
+    if suggester.may_be_renamed(area.name) {
+        summary += " (the target has similar tests elsewhere)";
+    } else {
+        suggestion = suggester.exclusion(area, configs);
+    }
+    Description {
+        kind: Suspicion::AbsentSuite,
+        summary,
+        suggestion,
+    }
+}
+
+fn describe_twins(
+    suggester: &Suggester<'_>,
+    differences: &[Difference],
+    tests: &[MissedTest],
+    rank: usize,
+) -> Description {
+    let mut suggestion = None;
+    if rank < MAX_SUGGESTED_RENAMES {
+        let twins: Vec<Twins> = tests.iter().filter_map(MissedTest::with_twin).collect();
+        suggestion = suggester.renaming(differences, &twins);
+    }
+
+    if let [difference] = differences
+        && difference.field == Field::Config
+    {
+        let summary = format!(
+            "Ran under config {} on the target, and under {} on the baseline",
+            difference.on_target, difference.on_baseline
+        );
+        return Description {
+            kind: Suspicion::OtherConfig,
+            summary,
+            suggestion,
+        };
+    }
+
+    let count = plural(tests.len(), "near-identical name");
+    let spellings = differences.iter().map(|difference| {
+        format!(
+            "“{}” for “{}”",
+            difference.on_target, difference.on_baseline
+        )
+    });
+    let spellings = first_few(spellings, MAX_NAMED_IN_SUMMARY);
+    Description {
+        kind: Suspicion::OtherName,
+        summary: format!("{count} on the target, with {spellings}"),
+        suggestion,
     }
 }

@@ -8,176 +8,251 @@ use itertools::Itertools;
 
 use super::difference::Difference;
 use super::evidence::{Extras, are_respelt, have_moved};
+use super::guesses::AbsentArea;
+use super::twins::Twins;
 use crate::parity::ledger::rule_effects::Effect;
 use crate::parity::rules::renames::rename;
 use crate::parity::rules::{Field, Rename, one_or_list, quoted};
-use crate::parity::{Breakdown, Group, Matrix, Pair, Platform, RenamedId, Row, Rules, Test, glob};
+use crate::parity::{
+    Breakdown, Catalog, Group, Matrix, Pair, Platform, RenamedId, Row, Rules, Test, TestName, glob,
+};
 
-/// Text for `onpar.toml`, and what it would do.
-pub type Suggestion = (String, Effect);
+/// A suggested rename lists at most so many suites, classes or names that it applies to.
+const MAX_LISTED_SUITES: usize = 5;
+const MAX_LISTED_CLASSES: usize = 20;
+const MAX_LISTED_NAMES: usize = 20;
 
+/// A rule to offer, and what it would do to the scores.
+pub struct Suggestion {
+    /// Text for `onpar.toml`.
+    pub rule: String,
+    pub effect: Effect,
+}
+
+/// Suggests rules for the suspects of one comparison.
 pub struct Suggester<'a> {
     pub pair: &'a Pair,
     pub breakdown: &'a Breakdown,
     platform: Option<&'a Platform>,
-    whole: Matrix,
+    /// The comparison's totals under its present rules.
+    totals: Matrix,
+    /// Found on first use, since that reads every test.
     extras: OnceLock<Extras<'a>>,
 }
 
 impl<'a> Suggester<'a> {
     pub fn new(pair: &'a Pair, breakdown: &'a Breakdown, platform: Option<&'a Platform>) -> Self {
-        let whole = breakdown.areas.iter().map(|area| &area.matrix).sum();
         Self {
             pair,
             breakdown,
             platform,
-            whole,
+            totals: breakdown.areas.iter().map(|area| &area.matrix).sum(),
             extras: OnceLock::new(),
         }
     }
 
-    /// Excluding a suite that ran under another name would hide its failures.
+    /// Returns true if an absent suite may have run under another name.
+    ///
+    /// Excluding such a suite would hide its failures.
     pub fn may_be_renamed(&self, area: &str) -> bool {
-        self.extras
-            .get_or_init(|| Extras::new(self.pair, self.breakdown))
-            .may_hold(self.pair, area)
+        let extras = self
+            .extras
+            .get_or_init(|| Extras::new(self.pair, self.breakdown));
+        extras.may_include(self.pair, area)
     }
 
-    /// A rule that closes no gap is useless, or has merged tests that differ.
-    fn if_it_helps(&self, rule: String, after: &Matrix, excluded: u32) -> Option<Suggestion> {
-        (after.gaps() < self.whole.gaps())
-            .then(|| (rule, Effect::new(&self.whole, after, excluded.into())))
-    }
-
+    /// Suggests an `[[exclude]]` for a suite that is absent from these configs.
     pub fn exclusion(
         &self,
-        area: &str,
-        is_class: bool,
+        area: &AbsentArea<'_>,
         configs: &BTreeSet<String>,
     ) -> Option<Suggestion> {
         // As a glob, such a name would take other suites with it.
-        if glob::is_wild(area) {
+        if glob::is_wild(area.name) {
             return None;
         }
-        let of_area = || {
-            self.breakdown
-                .areas
-                .iter()
-                .filter(|tally| tally.area == area)
-        };
+        let (absent, in_other_configs): (Vec<_>, Vec<_>) = self
+            .breakdown
+            .areas
+            .iter()
+            .filter(|tally| tally.area == area.name)
+            .partition(|tally| configs.contains(&tally.config));
+
         let mut rule = String::from("[[exclude]]\n");
-        rule.extend(
-            self.platform
-                .map(|platform| format!("platforms = {}\n", quoted(platform.as_str()))),
-        );
-        if of_area().any(|tally| !configs.contains(&tally.config)) {
+        if let Some(platform) = self.platform {
+            rule += &format!("platforms = {}\n", quoted(platform.as_str()));
+        }
+        if !in_other_configs.is_empty() {
             rule += &format!("config = {}\n", one_or_list(configs));
         }
-        // An empty suite keeps the rule from matching a class of the same name inside a suite.
-        let key = if is_class {
-            "suite = \"\"\nclass"
+        if area.is_class {
+            // An empty suite keeps the rule from matching a class of the same name inside a suite.
+            rule += &format!("suite = \"\"\nclass = {}\n", quoted(area.name));
         } else {
-            "suite"
-        };
-        rule += &format!("{key} = {}\nreason = \"Never runs here\"\n", quoted(area));
-        let taken: Matrix = of_area()
-            .filter(|tally| configs.contains(&tally.config))
-            .map(|tally| &tally.matrix)
-            .sum();
-        self.if_it_helps(rule, &self.whole.less(&taken), taken.tests())
+            rule += &format!("suite = {}\n", quoted(area.name));
+        }
+        rule += "reason = \"Never runs here\"\n";
+
+        let excluded: Matrix = absent.iter().map(|tally| &tally.matrix).sum();
+        self.suggest_if_helpful(rule, &self.totals.less(&excluded), excluded.tests())
     }
 
-    /// The whole matrix as it would be with these renames. They may reach more tests than the suspect's own.
-    fn renamed(&self, renames: &[Rename]) -> Matrix {
+    /// Suggests a `[[rename]]` for each way in which the twins differ, if that is safe.
+    pub fn renaming(&self, differences: &[Difference], twins: &[Twins]) -> Option<Suggestion> {
+        let is_respelt = are_respelt(self.pair, twins);
+        if !is_respelt {
+            let [difference] = differences else {
+                return None;
+            };
+            if !have_moved(self.pair, difference, twins) {
+                return None;
+            }
+        }
+
+        let scope = RenameScope::new(self.pair.names(), twins, is_respelt);
+        let text = differences
+            .iter()
+            .map(|difference| scope.rule_for(difference))
+            .join("\n");
+        let renames = Rules::parse(&text).ok()?.renames;
+        self.suggest_if_helpful(text, &self.totals_after(&renames), 0)
+    }
+
+    /// Returns None for a rule that closes no gap. It is useless, or has merged tests that differ.
+    fn suggest_if_helpful(
+        &self,
+        rule: String,
+        after: &Matrix,
+        excluded: u32,
+    ) -> Option<Suggestion> {
+        if after.gaps() >= self.totals.gaps() {
+            return None;
+        }
+        let effect = Effect::new(&self.totals, after, excluded.into());
+        Some(Suggestion { rule, effect })
+    }
+
+    /// Returns the totals as they would be with these renames.
+    ///
+    /// The renames may reach more tests than the suspect's own, so they are applied to all.
+    fn totals_after(&self, renames: &[Rename]) -> Matrix {
+        let mut removed = Matrix::default();
+        let mut added = Matrix::default();
+        for tests in self.tests_sharing_a_new_name(renames) {
+            let rows = tests.into_iter().filter_map(|test| self.pair.row(test));
+            let mut merged: Option<Row> = None;
+            for row in rows.filter(Row::is_counted) {
+                removed.count(row.baseline.status, row.target.status);
+                match &mut merged {
+                    Some(merged) => {
+                        merged.baseline = merged.baseline.worst(row.baseline);
+                        merged.target = merged.target.worst(row.target);
+                    }
+                    None => merged = Some(row),
+                }
+            }
+            if let Some(merged) = merged {
+                added.count(merged.baseline.status, merged.target.status);
+            }
+        }
+        [self.totals.less(&removed), added].iter().sum()
+    }
+
+    /// Returns, for each name that the renames make, all the tests that would then have it.
+    fn tests_sharing_a_new_name(&self, renames: &[Rename]) -> Vec<Vec<RenamedId>> {
         let names = self.pair.names();
-        let may_change = |group: &Group| {
+        let selected = names.ids_in(|group| {
             renames
                 .iter()
                 .any(|rule| rule.selector.matches_group(group))
-        };
+        });
         let mut moved = HashSet::default();
         let mut by_new_name = HashMap::<_, Vec<_>>::default();
-        for test in names.ids_in(may_change) {
-            let (group, name, changed_by) = rename(names.test(test), renames);
-            if !changed_by.is_empty() {
+        for test in selected {
+            let renamed = rename(names.test(test), renames);
+            if !renamed.changed_by.is_empty() {
                 moved.insert(test);
-                by_new_name.entry((group, name)).or_default().push(test);
+                by_new_name
+                    .entry((renamed.group, renamed.name))
+                    .or_default()
+                    .push(test);
             }
         }
-        let mut taken = Matrix::default();
-        let mut joined = Matrix::default();
-        for ((group, name), tests) in by_new_name {
-            let existing = names
-                .find_test(
-                    &Test {
-                        group: &group,
-                        name: &name,
-                    }
-                    .into(),
-                )
-                .filter(|test| !moved.contains(test));
-            let rows = tests
-                .into_iter()
-                .chain(existing)
-                .filter_map(|test| self.pair.row(test))
-                .filter(Row::is_counted);
-            let rows = rows.inspect(|row| taken.count(row.baseline.status, row.target.status));
-            let sides = rows.map(|row| (row.baseline, row.target));
-            if let Some((baseline, target)) = sides.reduce(|a, b| (a.0.worst(b.0), a.1.worst(b.1)))
+
+        for ((group, name), tests) in &mut by_new_name {
+            let new_name = TestName::from(Test { group, name });
+            if let Some(existing) = names.find_test(&new_name)
+                && !moved.contains(&existing)
             {
-                joined.count(baseline.status, target.status);
+                tests.push(existing);
             }
         }
-        [self.whole.less(&taken), joined].iter().sum()
+        by_new_name.into_values().collect()
+    }
+}
+
+/// Where a suspect's twins are, so that its renames can be limited to those places.
+struct RenameScope<'a> {
+    names: &'a Catalog<RenamedId>,
+    twins: &'a [Twins],
+    suites: BTreeSet<&'a str>,
+    classes: BTreeSet<&'a str>,
+    /// True if the twins are only spelt differently, and false if a suite or class has moved.
+    is_respelt: bool,
+}
+
+impl<'a> RenameScope<'a> {
+    fn new(names: &'a Catalog<RenamedId>, twins: &'a [Twins], is_respelt: bool) -> Self {
+        let groups: BTreeSet<&Group> = twins
+            .iter()
+            .flat_map(|twins| [twins.missed, twins.extra])
+            .map(|test| names.test(test).group)
+            .collect();
+        Self {
+            names,
+            twins,
+            suites: groups.iter().map(|group| group.suite.as_str()).collect(),
+            classes: groups.iter().map(|group| group.class.as_str()).collect(),
+            is_respelt,
+        }
     }
 
-    /// `tests` are the missed ones, each with its twin.
-    pub fn renaming(
-        &self,
-        differences: &[Difference],
-        tests: &[(RenamedId, Option<RenamedId>)],
-    ) -> Option<Suggestion> {
-        let names = self.pair.names();
-        let twins = tests
-            .iter()
-            .filter_map(|&(test, twin)| Some((test, twin?)))
-            .collect_vec();
-        let is_respelt = are_respelt(self.pair, &twins);
-        if !is_respelt && !matches!(differences, [only] if have_moved(self.pair, only, &twins)) {
-            return None;
-        }
-        let ids = twins.iter().flat_map(|&(test, twin)| [test, twin]);
-        let groups: BTreeSet<&Group> = ids.map(|id| names.test(id).group).collect();
-        let suites: BTreeSet<&str> = groups.iter().map(|group| group.suite.as_str()).collect();
-        let classes: BTreeSet<&str> = groups.iter().map(|group| group.class.as_str()).collect();
-        let rule = |Difference {
-                        field, from, to, ..
-                    }: &Difference| {
-            let mut rule = format!(
-                "[[rename]]\nfield = \"{field}\"\nfrom = {}\nto = {}\n",
-                quoted(from),
-                quoted(to)
-            );
-            // Narrow the rule: most tests of a config did not move, and a moved suite says nothing of others.
-            if *field == Field::Config || !is_respelt || suites.len() <= 5 && *field != Field::Suite
-            {
-                rule += &format!("suite = {}\n", one_or_list(&suites));
-            }
-            if *field == Field::Config && classes.len() <= 20
-                || *field == Field::Class && !is_respelt
-            {
-                rule += &format!("class = {}\n", one_or_list(&classes));
-            }
-            if *field == Field::Config && tests.len() <= 20 {
-                let moved: BTreeSet<_> = twins.iter().map(|(_, twin)| names.name(*twin)).collect();
-                if !moved.iter().any(|name| glob::is_wild(name)) {
-                    rule += &format!("name = {}\n", one_or_list(moved));
-                }
-            }
-            rule
+    /// Writes the `[[rename]]` for one difference.
+    ///
+    /// The rule is narrowed, because most tests of a config did not move, and because a moved
+    /// suite says nothing about other suites.
+    fn rule_for(&self, difference: &Difference) -> String {
+        let field = difference.field;
+        let from = quoted(&difference.from);
+        let to = quoted(&difference.to);
+        let mut rule = format!("[[rename]]\nfield = \"{field}\"\nfrom = {from}\nto = {to}\n");
+
+        let has_moved = !self.is_respelt;
+        let lists_suites = match field {
+            Field::Config => true,
+            Field::Suite => has_moved,
+            Field::Class | Field::Name => has_moved || self.suites.len() <= MAX_LISTED_SUITES,
         };
-        let text = differences.iter().map(rule).join("\n");
-        let renames = Rules::parse(&text).ok()?.renames;
-        self.if_it_helps(text, &self.renamed(&renames), 0)
+        if lists_suites {
+            rule += &format!("suite = {}\n", one_or_list(&self.suites));
+        }
+
+        let lists_classes = match field {
+            Field::Config => self.classes.len() <= MAX_LISTED_CLASSES,
+            Field::Class => has_moved,
+            Field::Suite | Field::Name => false,
+        };
+        if lists_classes {
+            rule += &format!("class = {}\n", one_or_list(&self.classes));
+        }
+
+        if field == Field::Config && self.twins.len() <= MAX_LISTED_NAMES {
+            let extras = self.twins.iter().map(|twins| self.names.name(twins.extra));
+            let test_names: BTreeSet<_> = extras.collect();
+            if !test_names.iter().any(|name| glob::is_wild(name)) {
+                rule += &format!("name = {}\n", one_or_list(test_names));
+            }
+        }
+        rule
     }
 }

@@ -4,72 +4,67 @@ use super::*;
 use crate::parity::ledger::annotations::Annotations;
 use crate::parity::*;
 
-/// The kinds of rule that are offered. Each side has passing tests, written `suite|class|name,name…`.
+/// Builds one side's passing tests from `suite|class|name,name…`, with spaces between classes.
+fn passing_part(side: &str, catalog: &mut Catalog) -> Part {
+    let mut results = Vec::new();
+    for written in side.split(' ').chain(["shared||test_ok"]) {
+        let [suite, class, names] = written.split('|').collect::<Vec<_>>()[..] else {
+            panic!("{written}")
+        };
+        let group = catalog.intern_group(&Group {
+            config: DEFAULT_CONFIG.into(),
+            suite: suite.into(),
+            class: class.into(),
+        });
+        for name in names.split(',') {
+            results.push((catalog.intern(group, name), Outcome::new(Status::Passed)));
+        }
+    }
+    results.sort_by_key(|(test, _)| *test);
+
+    let slot = Slot {
+        config: DEFAULT_CONFIG.into(),
+        job: String::new(),
+        shard: None,
+    };
+    let attempt = Attempt {
+        number: 1,
+        round: 0,
+    };
+    Part {
+        key: PartKey { slot, attempt },
+        findings: Findings::default(),
+        results: results.into_iter().collect(),
+        details: Default::default(),
+    }
+}
+
+/// Returns the first line of each rule that is offered. See [`passing_part`] for the sides.
 fn offered(baseline: &str, target: &str) -> String {
     let mut catalog = Catalog::default();
-    let parts = [baseline, target].map(|side| {
-        let mut results = Vec::new();
-        for written in side.split(' ').chain(["shared||test_ok"]) {
-            let [suite, class, names] = written.split('|').collect::<Vec<_>>()[..] else {
-                panic!("{written}")
-            };
-            let group = Group {
-                config: DEFAULT_CONFIG.into(),
-                suite: suite.into(),
-                class: class.into(),
-            };
-            let group = catalog.intern_group(&group);
-            results.extend(
-                names
-                    .split(',')
-                    .map(|name| (catalog.intern(group, name), Outcome::new(Status::Passed))),
-            );
-        }
-        results.sort_by_key(|(test, _)| *test);
-        let slot = Slot {
-            config: DEFAULT_CONFIG.into(),
-            job: String::new(),
-            shard: None,
-        };
-        let key = PartKey {
-            slot,
-            attempt: Attempt {
-                number: 1,
-                round: 0,
-            },
-        };
-        Part {
-            key,
-            findings: Findings::default(),
-            results: results.into_iter().collect(),
-            details: Default::default(),
-        }
-    });
-    let rules = &Rules::default();
+    let baseline = passing_part(baseline, &mut catalog);
+    let target = passing_part(target, &mut catalog);
+    let sides = [
+        Results::from_parts(&[baseline], &catalog),
+        Results::from_parts(&[target], &catalog),
+    ];
+
+    let rules = Rules::default();
     let today = time::Date::MIN;
-    let sides = parts.map(|part| Results::from_parts(&[part], &catalog));
-    let catalog = &Arc::new(RenamedCatalog::new(&catalog, &[]));
-    let pair = Pair::with_rules(
-        &ScoringRules::new(rules, None, None, today),
-        catalog.clone(),
-        sides,
-        Partial::default(),
-    );
+    let catalog = Arc::new(RenamedCatalog::new(&catalog, &[]));
+    let scoring = ScoringRules::new(&rules, None, None, today);
+    let pair = Pair::with_rules(&scoring, catalog.clone(), sides, Partial::default());
     let breakdown = pair.score().breakdown;
+
     let explainer = Explainer {
-        rules,
+        rules: &rules,
         annotations: &Annotations::default(),
         platform: None,
-        catalog,
+        catalog: &catalog,
         today,
     };
-    let suspects = find(
-        &pair,
-        &breakdown,
-        &explainer.explain(&breakdown, Arc::default()),
-        None,
-    );
-    suspects
+    let explained = explainer.explain(&breakdown, Arc::default());
+    find(&pair, &breakdown, &explained, None)
         .iter()
         .filter_map(|suspect| suspect.rule.as_ref()?.lines().next())
         .collect()
