@@ -1,17 +1,24 @@
-//! From terms as they are written to what they mean in one project.
+//! Resolves the terms of a query, as they are written, to what they mean in one project.
 
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use itertools::Itertools;
+use regex::regex;
 use time::Duration;
 
-use super::syntax::{self, Style, Written};
+use super::syntax::{self, Style, WrittenTerm};
 use super::{Here, Mistake, Term, TestQuery, Value};
 use crate::parity::display::first_few;
 use crate::parity::rules::dtypes;
 use crate::parity::rules::tags::{CATEGORY, DTYPE, OWNER, RESULT_KEYS};
 use crate::parity::{Cause, Platform, Rules, Status, glob};
 
+/// An unknown word is taken for a typing error if so few edits make it a known one.
+const MAX_TYPO_DISTANCE: usize = 2;
+/// How many known words an error lists.
+const MAX_LISTED_WORDS: usize = 30;
+
+/// The values of `is:`.
 const STATES: [(&str, Here); 5] = [
     ("new", Here::New),
     ("flaky", Here::Flaky),
@@ -19,6 +26,7 @@ const STATES: [(&str, Here); 5] = [
     ("expired", Here::Expired),
     ("gap", Here::Gap),
 ];
+/// The values of `cause:`.
 const CAUSES: [(&str, Option<Cause>); 9] = [
     ("timeout", Some(Cause::Timeout)),
     ("crash", Some(Cause::Crash)),
@@ -31,7 +39,7 @@ const CAUSES: [(&str, Option<Cause>); 9] = [
     ("none", None),
 ];
 
-/// How much a list knows of its tests. Each includes those before it.
+/// How much a list knows about its tests. Each level includes those before it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Facts {
     Names,
@@ -39,62 +47,94 @@ pub enum Facts {
     History,
 }
 
-/// What a query may speak of.
+/// The keys, platforms and kinds of fact that a query may use in one place.
 pub struct Language<'a> {
     pub rules: &'a Rules,
     pub platforms: &'a [Platform],
     pub facts: Facts,
 }
 
-/// Why a term means nothing.
+/// Why a term has no meaning.
 #[derive(Debug, thiserror::Error)]
-enum Nonsense {
+enum TermError {
     #[error("there is no {what} `{given}`; {advice}")]
     Unknown {
         what: &'static str,
         given: String,
         advice: String,
     },
-    #[error("{}", .0.to_string().lines().last().unwrap_or_default().replace("error: ", "in the pattern, "))]
+    #[error("{}", describe_pattern_error(.0))]
     Pattern(#[from] regex::Error),
-    #[error("{0}")]
-    Other(&'static str),
+    #[error("write an age in days or weeks, like age:>30 or age:<2w")]
+    BadAge,
+    #[error("only names and tags can be used here, since results change over time")]
+    NeedsResults,
+    #[error("this term needs a project's history, which files and releases do not have")]
+    NeedsHistory,
 }
 
-fn unknown(what: &'static str, given: &str, known: &[&str]) -> Nonsense {
-    let distance = |name: &&&str| strsim::damerau_levenshtein(&given.to_lowercase(), name);
-    let advice = match known.iter().min_by_key(distance) {
-        Some(nearest) if distance(&nearest) <= 2 => format!("did you mean `{nearest}`?"),
-        Some(nearest) => format!("the nearest is `{nearest}`, of {}", first_few(known, 30)),
-        None => "there are none".into(),
-    };
-    Nonsense::Unknown {
-        what,
-        given: given.into(),
-        advice,
+impl TermError {
+    /// Reports a word that is not one of the known ones, and suggests the nearest.
+    fn unknown(what: &'static str, given: &str, known: &[&str]) -> Self {
+        let lower_case = given.to_lowercase();
+        let nearest = known
+            .iter()
+            .map(|word| (word, strsim::damerau_levenshtein(&lower_case, word)))
+            .min_by_key(|&(_, distance)| distance);
+        let advice = match nearest {
+            Some((word, distance)) if distance <= MAX_TYPO_DISTANCE => {
+                format!("did you mean `{word}`?")
+            }
+            Some((word, _)) => {
+                let listed = first_few(known, MAX_LISTED_WORDS);
+                format!("the nearest is `{word}`, of {listed}")
+            }
+            None => "there are none".into(),
+        };
+        Self::Unknown {
+            what,
+            given: given.into(),
+            advice,
+        }
     }
 }
 
-fn choice<T: Clone>(what: &'static str, given: &str, all: &[(&str, T)]) -> Result<T, Nonsense> {
-    let found = all
-        .iter()
-        .find(|(name, _)| name.eq_ignore_ascii_case(&given.replace([' ', '-'], "_")));
-    let names = || all.iter().map(|(name, _)| *name).collect_vec();
-    found
-        .map(|(_, meaning)| meaning.clone())
-        .ok_or_else(|| unknown(what, given, &names()))
+/// Keeps only the cause, which the regex crate gives after drawing the pattern over several lines.
+fn describe_pattern_error(error: &regex::Error) -> String {
+    let report = error.to_string();
+    let cause = report.lines().last().unwrap_or_default();
+    cause.replace("error: ", "in the pattern, ")
 }
 
-fn age(text: &str) -> Result<Here, Nonsense> {
-    let invalid = || Nonsense::Other("write an age in days or weeks, like age:>30 or age:<2w");
-    let (_, [sign, number, unit]) = regex::regex!("^([<>]=?|)([0-9]{1,5})([dw]?)$")
+/// Looks a word up among the choices. Case is ignored, and a space or hyphen counts as `_`.
+fn choose<T: Clone>(
+    what: &'static str,
+    given: &str,
+    choices: &[(&str, T)],
+) -> Result<T, TermError> {
+    let normalized = given.replace([' ', '-'], "_");
+    for (name, meaning) in choices {
+        if name.eq_ignore_ascii_case(&normalized) {
+            return Ok(meaning.clone());
+        }
+    }
+    let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+    Err(TermError::unknown(what, given, &names))
+}
+
+/// Parses the value of `age:`, such as `>30` or `<=2w`. A bare number means that whole day.
+fn parse_age(text: &str) -> Result<Here, TermError> {
+    let captures = regex!("^([<>]=?|)([0-9]{1,5})([dw]?)$")
         .captures(text)
-        .ok_or_else(invalid)?
-        .extract();
-    let age = Duration::days(
-        number.parse::<i64>().map_err(|_| invalid())? * if unit == "w" { 7 } else { 1 },
-    );
-    Ok(match sign {
+        .ok_or(TermError::BadAge)?;
+    let (_, [comparison, number, unit]) = captures.extract();
+    let number: i64 = number.parse().map_err(|_| TermError::BadAge)?;
+    let age = match unit {
+        "w" => Duration::weeks(number),
+        _ => Duration::days(number),
+    };
+
+    Ok(match comparison {
         ">" => Here::Age(Excluded(age), Unbounded),
         ">=" => Here::Age(Included(age), Unbounded),
         "<" => Here::Age(Unbounded, Excluded(age)),
@@ -103,44 +143,59 @@ fn age(text: &str) -> Result<Here, Nonsense> {
     })
 }
 
-impl Written<'_> {
-    fn whole(&self) -> Result<Value, regex::Error> {
+impl WrittenTerm<'_> {
+    /// Reads the value as a condition on a whole text, such as a tag's value.
+    fn whole_text(&self) -> Result<Value, regex::Error> {
         match self.style {
             Style::Regex => Value::regex(&self.value),
-            Style::Bare if self.value.eq_ignore_ascii_case("none") => Ok(Value::None),
+            Style::Bare if self.is_none() => Ok(Value::None),
             Style::Bare if glob::is_wild(&self.value) => Value::glob(&self.value),
             Style::Bare | Style::Quoted => Value::spelled(&self.value),
         }
     }
 
-    fn anywhere(&self) -> Result<Value, regex::Error> {
+    /// Reads the value as something to find anywhere in a text, such as a name or a message.
+    fn part_of_text(&self) -> Result<Value, regex::Error> {
+        // A star in a pasted test's `[parameters]` is not a wildcard.
+        let is_glob = self.value.contains('*') && !self.value.contains('[');
         match self.style {
-            Style::Bare if self.value.contains('*') && !self.value.contains('[') => {
-                Value::glob(&format!("*{}*", self.value))
-            }
-            Style::Bare if self.key.is_some() && self.value.eq_ignore_ascii_case("none") => {
-                Ok(Value::None)
-            }
-            Style::Bare | Style::Quoted => Value::within(&self.value),
             Style::Regex => Value::regex(&self.value),
+            Style::Bare if self.is_none() => Ok(Value::None),
+            Style::Bare if is_glob => Value::glob(&format!("*{}*", self.value)),
+            Style::Bare | Style::Quoted => Value::within(&self.value),
+        }
+    }
+
+    /// Returns true for `key:none`. Without a key, `none` is just a word to find in names.
+    fn is_none(&self) -> bool {
+        self.key.is_some() && self.value.eq_ignore_ascii_case("none")
+    }
+}
+
+impl Term {
+    /// Returns how much a list must know about its tests to decide this term.
+    fn needed_facts(&self) -> Facts {
+        match self {
+            Self::Name(_) | Self::Tag(..) => Facts::Names,
+            // Tags can give these two.
+            Self::Here(Here::Owner(_) | Here::Category(_)) => Facts::Names,
+            Self::Here(Here::New | Here::Flaky | Here::Age(..)) => Facts::History,
+            _ => Facts::Results,
         }
     }
 }
 
 impl Language<'_> {
+    /// Parses a query, and checks that each of its terms may be used here.
     pub fn parse(&self, text: &str) -> Result<TestQuery, Mistake> {
-        syntax::parse(text)?.try_map(&mut |written| {
-            let mistake = |cause| Mistake {
-                text: text.into(),
-                place: written.place.clone(),
-                cause,
-            };
-            self.term(written)
-                .and_then(|term| self.allowed(term))
-                .map_err(|why| mistake(why.to_string()))
+        let written = syntax::parse(text)?;
+        written.try_map(&mut |term| {
+            self.allowed_term(term)
+                .map_err(|error| Mistake::new(text, term.place.clone(), error))
         })
     }
 
+    /// Returns every key that a term may have.
     pub fn keys(&self) -> Vec<&str> {
         self.rules
             .tag_keys()
@@ -151,98 +206,109 @@ impl Language<'_> {
             .collect()
     }
 
-    /// The values of a key, where they are the same for every test.
+    /// Returns the values to suggest for a key, if they do not depend on the tests.
     pub fn fixed_values(&self, key: &str) -> Vec<&str> {
         match key {
             "status" => Status::ALL.map(Status::name).into(),
             "cause" => CAUSES.map(|(name, _)| name).into(),
             "is" => STATES.map(|(name, _)| name).into(),
             "age" => vec![">7", ">30", ">90", "<7"],
-            "gap" | "only" => self.platforms.iter().map(Platform::as_str).collect(),
-            _ if key.parse::<Status>().is_ok() => self.fixed_values("gap"),
+            "gap" | "only" => self.platform_names(),
+            _ if key.parse::<Status>().is_ok() => self.platform_names(),
             _ => Vec::new(),
         }
     }
 
-    fn term(&self, written: &Written<'_>) -> Result<Term, Nonsense> {
-        let Some(key) = written.key.map(str::to_lowercase) else {
-            return Ok(Term::Name(written.anywhere()?));
-        };
-        let text = &written.value;
-        if let Ok(status) = key.parse() {
-            return Ok(Term::Has(status, self.matching(text)?));
-        }
-        Ok(Term::Here(match key.as_str() {
-            "gap" => return Ok(Term::GapOn(self.matching(text)?)),
-            "only" => return Ok(Term::Only(self.matching(text)?)),
-            "status" => Here::Status(choice(
-                "status",
-                text,
-                &Status::ALL.map(|status| (status.name(), status)),
-            )?),
-            "cause" => Here::Cause(choice("cause", text, &CAUSES)?),
-            "is" => choice("state", text, &STATES)?,
-            "age" => age(text)?,
-            "message" => Here::Message(written.anywhere()?),
-            "reason" => Here::Reason(written.anywhere()?),
-            "ticket" => Here::Ticket(written.whole()?),
-            "group" => Here::Group(text.clone()),
-            OWNER => Here::Owner(written.whole()?),
-            CATEGORY => Here::Category(written.whole()?),
-            DTYPE
-                if !self.rules.own_tag_keys().contains(&DTYPE) && written.style != Style::Regex =>
-            {
-                let known = dtypes::spelled(text).filter(|_| !glob::is_wild(text));
-                return Ok(Term::Tag(
-                    key,
-                    known.map_or_else(|| written.whole(), Value::spelled)?,
-                ));
-            }
-            _ if self.rules.tag_keys().contains(&key.as_str()) => {
-                return Ok(Term::Tag(key, written.whole()?));
-            }
-            _ => return Err(unknown("key", &key, &self.keys())),
-        }))
+    fn platform_names(&self) -> Vec<&str> {
+        self.platforms.iter().map(Platform::as_str).collect()
     }
 
-    fn allowed(&self, term: Term) -> Result<Term, Nonsense> {
-        let needed = match term {
-            Term::Name(_) | Term::Tag(..) | Term::Here(Here::Owner(_) | Here::Category(_)) => {
-                Facts::Names
-            }
-            Term::Here(Here::New | Here::Flaky | Here::Age(..)) => Facts::History,
-            _ => Facts::Results,
-        };
+    /// Resolves a term, and refuses it if it needs facts that are not known here.
+    fn allowed_term(&self, written: &WrittenTerm<'_>) -> Result<Term, TermError> {
+        let term = self.term(written)?;
+        if term.needed_facts() <= self.facts {
+            return Ok(term);
+        }
         match self.facts {
-            known if known >= needed => Ok(term),
-            Facts::Names => Err(Nonsense::Other(
-                "only names and tags can be used here, since results change over time",
-            )),
-            _ => Err(Nonsense::Other(
-                "this term needs a project's history, which files and releases do not have",
-            )),
+            Facts::Names => Err(TermError::NeedsResults),
+            Facts::Results | Facts::History => Err(TermError::NeedsHistory),
         }
     }
 
-    /// A backend stands for all its platforms.
-    fn matching(&self, pattern: &str) -> Result<Vec<Platform>, Nonsense> {
+    fn term(&self, written: &WrittenTerm<'_>) -> Result<Term, TermError> {
+        let Some(key) = written.key else {
+            return Ok(Term::Name(written.part_of_text()?));
+        };
+        let key = key.to_lowercase();
+        let text = &written.value;
+        if let Ok(status) = key.parse::<Status>() {
+            return Ok(Term::Has(status, self.platforms_matching(text)?));
+        }
+
+        let term = match key.as_str() {
+            "gap" => Term::GapOn(self.platforms_matching(text)?),
+            "only" => Term::Only(self.platforms_matching(text)?),
+            "status" => {
+                let statuses = Status::ALL.map(|status| (status.name(), status));
+                Term::Here(Here::Status(choose("status", text, &statuses)?))
+            }
+            "cause" => Term::Here(Here::Cause(choose("cause", text, &CAUSES)?)),
+            "is" => Term::Here(choose("state", text, &STATES)?),
+            "age" => Term::Here(parse_age(text)?),
+            "message" => Term::Here(Here::Message(written.part_of_text()?)),
+            "reason" => Term::Here(Here::Reason(written.part_of_text()?)),
+            "ticket" => Term::Here(Here::Ticket(written.whole_text()?)),
+            "group" => Term::Here(Here::Group(text.clone())),
+            OWNER => Term::Here(Here::Owner(written.whole_text()?)),
+            CATEGORY => Term::Here(Here::Category(written.whole_text()?)),
+            DTYPE => Term::Tag(key, self.dtype_value(written)?),
+            _ if self.rules.tag_keys().contains(&key.as_str()) => {
+                Term::Tag(key, written.whole_text()?)
+            }
+            _ => return Err(TermError::unknown("key", &key, &self.keys())),
+        };
+        Ok(term)
+    }
+
+    /// Reads the value of `dtype:`, where `half` and `fp16` both mean `float16`.
+    ///
+    /// If rules give the key, their values are taken as they are spelt.
+    fn dtype_value(&self, written: &WrittenTerm<'_>) -> Result<Value, regex::Error> {
+        let rules_give_dtypes = self.rules.own_tag_keys().contains(&DTYPE);
+        let is_pattern = written.style == Style::Regex || glob::is_wild(&written.value);
+        if !rules_give_dtypes
+            && !is_pattern
+            && let Some(dtype) = dtypes::canonical_name(&written.value)
+        {
+            return Value::spelled(dtype);
+        }
+        written.whole_text()
+    }
+
+    /// Returns the platforms that a glob matches, of which there must be some.
+    ///
+    /// A backend stands for all its platforms, unless a platform has exactly that name.
+    fn platforms_matching(&self, pattern: &str) -> Result<Vec<Platform>, TermError> {
         let glob = Value::glob(pattern)?;
-        let is_exact = self
+        let is_exact_name = self
             .platforms
             .iter()
             .any(|platform| platform.as_str().eq_ignore_ascii_case(pattern));
-        let is_named =
-            |it: &&Platform| glob.matches(it.as_str()) || !is_exact && glob.matches(it.backend());
-        let found = self
-            .platforms
-            .iter()
-            .filter(is_named)
-            .cloned()
-            .collect_vec();
-        if found.is_empty() {
-            Err(unknown("platform", pattern, &self.fixed_values("gap")))
-        } else {
-            Ok(found)
+
+        let mut found = Vec::new();
+        for platform in self.platforms {
+            let matches_backend = !is_exact_name && glob.matches(platform.backend());
+            if matches_backend || glob.matches(platform.as_str()) {
+                found.push(platform.clone());
+            }
         }
+        if found.is_empty() {
+            return Err(TermError::unknown(
+                "platform",
+                pattern,
+                &self.platform_names(),
+            ));
+        }
+        Ok(found)
     }
 }

@@ -1,4 +1,7 @@
 //! The one language in which every list of tests is filtered.
+//!
+//! A query goes through three steps: `syntax` parses its text, `meaning` resolves each term for
+//! one project, and `filter` compiles the terms for one catalog.
 
 mod filter;
 mod meaning;
@@ -6,42 +9,41 @@ mod runner_id;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod value;
 
 use std::ops::{Bound, Range};
 
 use itertools::Itertools;
+use regex::regex;
 use time::Duration;
 
 pub use self::filter::{Elsewhere, Evidence, Filter, Reads};
 pub use self::meaning::{Facts, Language};
+pub use self::tree::Tree;
 pub use self::value::Value;
 use crate::parity::{Cause, Platform, Status};
 
-#[derive(Clone, Debug)]
-pub enum Tree<T> {
-    All(Vec<Self>),
-    Any(Vec<Self>),
-    Not(Box<Self>),
-    Term(T),
-}
-
+/// A parsed query.
 pub type TestQuery = Tree<Term>;
 
+/// One condition on a test.
 #[derive(Clone, Debug)]
 pub enum Term {
-    /// The name has the text, or the text is a runner's id of the test.
+    /// The test's name has the text, or the text is a runner's id of the test.
     Name(Value),
+    /// The test has a matching value for this key.
     Tag(String, Value),
-    /// On one of these platforms.
+    /// The test has this status on one of these platforms.
     Has(Status, Vec<Platform>),
+    /// The test is a gap on one of these platforms.
     GapOn(Vec<Platform>),
-    /// A gap on one of these platforms, and on no other.
+    /// The test is a gap on one of these platforms, and on no other.
     Only(Vec<Platform>),
     Here(Here),
 }
 
-/// What holds on the platform of a row.
+/// A condition on a test, on whichever platform the row being filtered is about.
 #[derive(Clone, Debug)]
 pub enum Here {
     Status(Status),
@@ -52,82 +54,52 @@ pub enum Here {
     Owner(Value),
     Category(Value),
     Ticket(Value),
+    /// The gap's reason has this group id.
     Group(String),
     Gap,
+    /// A person has given the gap a reason.
     Explained,
+    /// The gap's reason has expired.
     Expired,
+    /// The test is a gap, and was not one in the previous run.
     New,
     Flaky,
+    /// The gap's age is between these bounds.
     Age(Bound<Duration>, Bound<Duration>),
 }
 
+/// An error in a query's text.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("the query has a mistake at character {}: {cause}", self.text[..self.place.start].chars().count() + 1)]
+#[error("the query has a mistake at character {}: {cause}", self.column())]
 pub struct Mistake {
+    /// The whole query.
     pub text: String,
-    /// In bytes. Empty where something is missing.
+    /// Where the mistake is, in bytes. It is empty where something is missing.
     pub place: Range<usize>,
     pub cause: String,
 }
 
 impl Mistake {
-    /// The text before the mistake, the mistake, and the rest.
+    fn new(text: &str, place: Range<usize>, cause: impl ToString) -> Self {
+        Self {
+            text: text.to_owned(),
+            place,
+            cause: cause.to_string(),
+        }
+    }
+
+    /// Returns the number of the character at which the mistake starts, counting from 1.
+    fn column(&self) -> usize {
+        self.text[..self.place.start].chars().count() + 1
+    }
+
+    /// Returns the text before the mistake, the mistake, and the text after it.
     pub fn parts(&self) -> (&str, &str, &str) {
         (
             &self.text[..self.place.start],
             &self.text[self.place.clone()],
             &self.text[self.place.end..],
         )
-    }
-}
-
-impl<T> Tree<T> {
-    /// True if it holds for every test, because nothing was asked.
-    pub fn is_empty(&self) -> bool {
-        matches!(self, Self::All(parts) if parts.iter().all(Self::is_empty))
-    }
-
-    pub fn terms(&self) -> Vec<&T> {
-        match self {
-            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::terms).collect(),
-            Self::Not(part) => part.terms(),
-            Self::Term(term) => vec![term],
-        }
-    }
-
-    fn try_map<'a, U, E>(
-        &'a self,
-        change: &mut impl FnMut(&'a T) -> Result<U, E>,
-    ) -> Result<Tree<U>, E> {
-        let mut each = |parts: &'a [Self]| {
-            parts
-                .iter()
-                .map(|part| part.try_map(change))
-                .collect::<Result<_, E>>()
-        };
-        Ok(match self {
-            Self::All(parts) | Self::Any(parts) if parts.len() == 1 => {
-                return parts[0].try_map(change);
-            }
-            Self::All(parts) => Tree::All(each(parts)?),
-            Self::Any(parts) => Tree::Any(each(parts)?),
-            Self::Not(part) => Tree::Not(Box::new(part.try_map(change)?)),
-            Self::Term(term) => Tree::Term(change(term)?),
-        })
-    }
-
-    fn map<'a, U>(&'a self, mut change: impl FnMut(&'a T) -> U) -> Tree<U> {
-        let Ok(changed) = self.try_map(&mut |term| Ok::<_, std::convert::Infallible>(change(term)));
-        changed
-    }
-
-    fn holds(&self, is_true: &impl Fn(&T) -> bool) -> bool {
-        match self {
-            Self::All(parts) => parts.iter().all(|part| part.holds(is_true)),
-            Self::Any(parts) => parts.iter().any(|part| part.holds(is_true)),
-            Self::Not(part) => !part.holds(is_true),
-            Self::Term(term) => is_true(term),
-        }
     }
 }
 
@@ -138,53 +110,54 @@ impl From<Here> for TestQuery {
 }
 
 impl TestQuery {
+    /// Selects the tests that have a matching value for the key.
     pub fn tag(key: &str, value: Value) -> Self {
         Self::Term(Term::Tag(key.into(), value))
     }
 
-    /// The tests that have the text in their suite, class or name, or whose id it is.
+    /// Selects the tests that have the text in their suite, class or name, or whose id it is.
     pub fn in_full_name(text: &Value) -> Self {
-        let in_group = ["suite", "class"].map(|key| Self::tag(key, text.clone()));
-        Self::Any(
-            in_group
-                .into_iter()
-                .chain([Self::Term(Term::Name(text.clone()))])
-                .collect(),
-        )
+        Self::Any(vec![
+            Self::tag("suite", text.clone()),
+            Self::tag("class", text.clone()),
+            Self::Term(Term::Name(text.clone())),
+        ])
     }
 
-    /// The tests of a suite, or of a class where there is no suite.
+    /// Selects the tests of a suite, or of a class where there is no suite.
     pub fn in_area(area: &str) -> Self {
         Self::tag("suite", Value::Exactly(area.into()))
     }
 
-    /// For a list whose rows are of several platforms: a status may be that of any of them.
+    /// Adapts the query to rows that span several platforms: a status may be on any of them.
     pub fn on_any_of(&self, platforms: &[Platform]) -> Self {
         self.map(|term| match term {
             Term::Here(Here::Status(status)) => Term::Has(*status, platforms.to_vec()),
-            other => other.clone(),
+            unchanged => unchanged.clone(),
         })
     }
 
-    /// The platforms whose statuses it asks for.
+    /// Returns the platforms whose statuses the query asks for, each once.
     pub fn needs_statuses_of(&self) -> Vec<&Platform> {
-        let lists = self.terms().into_iter().filter_map(|term| {
-            if let Term::Has(_, all) = term {
-                Some(all)
-            } else {
-                None
+        let mut needed = Vec::new();
+        for term in self.terms() {
+            if let Term::Has(_, platforms) = term {
+                needed.extend(platforms);
             }
-        });
-        lists.flatten().unique().collect()
+        }
+        needed.into_iter().unique().collect()
     }
 
+    /// Returns true if the platform's gaps must be known to answer the query.
     pub fn needs_gaps_of(&self, platform: &Platform) -> bool {
         self.terms().into_iter().any(|term| match term {
             Term::GapOn(platforms) => platforms.contains(platform),
-            other => matches!(other, Term::Only(_)),
+            Term::Only(_) => true,
+            _ => false,
         })
     }
 
+    /// Returns true if the query has a term about the row for which `is_wanted` holds.
     pub fn asks(&self, is_wanted: impl Fn(&Here) -> bool) -> bool {
         self.terms()
             .into_iter()
@@ -192,23 +165,31 @@ impl TestQuery {
     }
 }
 
-/// The term for one value of a key, or for the tests that lack the key.
+/// Writes the term for one value of a key, or for the tests that lack the key.
 pub fn tag_term(key: &str, value: Option<&str>) -> String {
-    format!("{key}:{}", value.map_or("none".into(), syntax::quoted))
+    match value {
+        Some(value) => format!("{key}:{}", syntax::quoted(value)),
+        None => format!("{key}:none"),
+    }
 }
 
-/// The term for the tests that have this text in their name.
+/// Writes the term for the tests that have this text in their name.
 pub fn name_term(text: &str) -> String {
     syntax::quoted(text)
 }
 
-/// The text of a query for which both hold.
-pub fn both(one: &str, other: &str) -> String {
-    let closed = |text: &str| match regex::regex!(r"(?i)\bor\b").is_match(text) {
-        true => format!("({text})"),
-        false => text.to_owned(),
-    };
-    format!("{} {}", closed(one.trim()), closed(other.trim()))
-        .trim()
-        .to_owned()
+/// Writes a query that holds where both of these do. Either may be empty.
+pub fn both(first: &str, second: &str) -> String {
+    let first = bracket_alternatives(first.trim());
+    let second = bracket_alternatives(second.trim());
+    format!("{first} {second}").trim().to_owned()
+}
+
+/// Puts brackets around a query that may have an `or`, so that terms can be added to it.
+fn bracket_alternatives(query: &str) -> String {
+    if regex!(r"(?i)\bor\b").is_match(query) {
+        format!("({query})")
+    } else {
+        query.to_owned()
+    }
 }

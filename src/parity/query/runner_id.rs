@@ -1,79 +1,122 @@
-//! Finds a test by the id that its runner prints, such as `tests/test_ops.py::TestOps::test_add` or `Gemm.Fp16`.
+//! Finds a test by the id that its runner prints.
+//!
+//! Examples are `tests/test_ops.py::TestOps::test_add` and `Gemm.Fp16`.
+
+use regex::regex;
 
 use crate::parity::ingest::parameters::name_stem;
 use crate::parity::{Catalog, Group, GroupId, RenamedId};
 
-/// The name must begin within so many parts of the id.
-const MOST_PARTS: usize = 16;
+/// The test's name must begin within this many parts of the id.
+const MAX_PARTS: usize = 16;
 
+/// A runner's id, resolved against the groups of one catalog.
 pub struct RunnerId {
-    /// By group: what the id says of its tests' names, if it names the group. Empty for all of them.
-    names: Vec<Option<String>>,
+    by_group: Vec<Selection>,
 }
 
-/// Paths, modules, classes and Bazel labels in one spelling, with a dot before each part.
+/// The tests of one group that an id selects.
+#[derive(PartialEq)]
+enum Selection {
+    Nothing,
+    Everything,
+    Named(String),
+}
+
+/// One way to split an id into the path of a group and the name of a test.
+struct Split<'a> {
+    group_path: String,
+    name: &'a str,
+}
+
+impl RunnerId {
+    /// Reads a text as an id. Returns None unless it names some group.
+    pub fn new(text: &str, catalog: &Catalog<RenamedId>) -> Option<Self> {
+        let splits = splits(text);
+        // A Python file or a Bazel label may name whole groups.
+        let may_name_groups = text.contains(".py") || text.starts_with("//");
+        if splits.is_empty() && !may_name_groups {
+            return None;
+        }
+        let whole_path = may_name_groups.then(|| dotted(text));
+
+        let by_group: Vec<_> = catalog
+            .groups()
+            .iter()
+            .map(|group| select(group, whole_path.as_deref(), &splits))
+            .collect();
+        if by_group
+            .iter()
+            .all(|selection| *selection == Selection::Nothing)
+        {
+            return None;
+        }
+        Some(Self { by_group })
+    }
+
+    /// Returns true if the id selects the test.
+    ///
+    /// An id without parameters stands for all of them, as it does for the runner.
+    pub fn matches(&self, test: RenamedId, group: GroupId, catalog: &Catalog<RenamedId>) -> bool {
+        match &self.by_group[group as usize] {
+            Selection::Nothing => false,
+            Selection::Everything => true,
+            Selection::Named(wanted) => {
+                let name = catalog.name(test);
+                wanted.eq_ignore_ascii_case(name) || wanted.eq_ignore_ascii_case(name_stem(name))
+            }
+        }
+    }
+}
+
+/// Returns every way to split the id at a `::` or a dot.
+fn splits(text: &str) -> Vec<Split<'_>> {
+    let mut splits = Vec::new();
+    for separator in regex!(r"::|\.").find_iter(text).take(MAX_PARTS) {
+        let name = &text[separator.end()..];
+        let is_file_extension = name == "py" || name.starts_with("py::");
+        if !name.is_empty() && !is_file_extension {
+            let group_path = dotted(&text[..separator.start()]);
+            splits.push(Split { group_path, name });
+        }
+    }
+    splits
+}
+
+/// Returns what an id selects in one group. `whole_path` is the id read as a path without a name.
+fn select(group: &Group, whole_path: Option<&str>, splits: &[Split<'_>]) -> Selection {
+    let suite_path = dotted(&group.suite);
+    let class_path = format!("{suite_path}{}", dotted(&group.class));
+    if let Some(path) = whole_path
+        && (is_same_place(path, &suite_path) || is_same_place(path, &class_path))
+    {
+        return Selection::Everything;
+    }
+
+    for split in splits {
+        if is_same_place(&split.group_path, &class_path) {
+            return Selection::Named(split.name.to_owned());
+        }
+    }
+    Selection::Nothing
+}
+
+/// Writes a path, module, class or Bazel label in lower case, with a dot before each part.
 fn dotted(text: &str) -> String {
-    let text = text
-        .strip_suffix(".py")
-        .unwrap_or(text)
-        .replace(".py::", ".")
-        .to_lowercase();
+    let text = text.strip_suffix(".py").unwrap_or(text);
+    let text = text.replace(".py::", ".").to_lowercase();
     text.split(['.', '/', '\\', ':'])
         .filter(|part| !part.is_empty())
         .flat_map(|part| [".", part])
         .collect()
 }
 
+/// Returns true if one dotted path ends with the other.
+///
 /// A runner's paths may begin in another folder than those of its report.
-fn is_same_place(one: &str, other: &str) -> bool {
-    !one.is_empty() && !other.is_empty() && (one.ends_with(other) || other.ends_with(one))
-}
-
-impl RunnerId {
-    /// None unless the text names some group.
-    pub fn new(text: &str, catalog: &Catalog<RenamedId>) -> Option<Self> {
-        let ends = regex::regex!(r"::|\.")
-            .find_iter(text)
-            .take(MOST_PARTS)
-            .filter(|end| end.end() < text.len());
-        let mut readings: Vec<_> = ends
-            .map(|end| (dotted(&text[..end.start()]), &text[end.end()..]))
-            .collect();
-        readings.retain(|(_, name)| *name != "py" && !name.starts_with("py::"));
-        let whole = (text.contains(".py") || text.starts_with("//")).then(|| dotted(text));
-        if readings.is_empty() && whole.is_none() {
-            return None;
-        }
-        let name_in = |group: &Group| {
-            let suite = dotted(&group.suite);
-            let place = format!("{suite}{}", dotted(&group.class));
-            let is_whole = whole
-                .iter()
-                .any(|whole| is_same_place(whole, &suite) || is_same_place(whole, &place));
-            let reading = readings
-                .iter()
-                .find(|(owner, _)| is_same_place(owner, &place));
-            if is_whole {
-                Some(String::new())
-            } else {
-                reading.map(|(_, name)| name.to_string())
-            }
-        };
-        let names: Vec<_> = catalog
-            .groups()
-            .iter()
-            .map(|group| name_in(group))
-            .collect();
-        names.iter().any(Option::is_some).then_some(Self { names })
+fn is_same_place(a: &str, b: &str) -> bool {
+    if a.is_empty() || b.is_empty() {
+        return false;
     }
-
-    /// An id without parameters stands for all of them, as it does for the runner.
-    pub fn names(&self, test: RenamedId, group: GroupId, catalog: &Catalog<RenamedId>) -> bool {
-        self.names[group as usize].as_ref().is_some_and(|wanted| {
-            let name = catalog.name(test);
-            wanted.is_empty()
-                || wanted.eq_ignore_ascii_case(name)
-                || wanted.eq_ignore_ascii_case(name_stem(name))
-        })
-    }
+    a.ends_with(b) || b.ends_with(a)
 }

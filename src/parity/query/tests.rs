@@ -1,10 +1,12 @@
 use std::sync::Arc;
 
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::parity::{Catalog, Group, RenamedCatalog, Rules, Tags};
 
+/// Each test's suite, class and name. The cases below refer to a test by its index here.
 const TESTS: [[&str; 3]; 10] = [
     ["tests.test_ops", "TestOps", "test_add[float16]"],
     ["tests.test_ops", "TestOps", "test_add[int8]"],
@@ -28,23 +30,26 @@ fn tags() -> Arc<Tags> {
         });
         catalog.intern(group, name);
     }
-    let rules = "[[tag]]\nkey = 'op'\nvalues = ['Add', 'AddMM', 'Cast']\n[[tag]]\nkey = 'owner'\nvalue = 'nn'\nsuite = 'test_nn'";
-    Arc::new(Tags::new(
-        Arc::new(RenamedCatalog::new(&catalog, &[])),
-        Arc::new(Rules::parse(rules).unwrap()),
-    ))
+    let rules = "[[tag]]\nkey = 'op'\nvalues = ['Add', 'AddMM', 'Cast']\n\
+                 [[tag]]\nkey = 'owner'\nvalue = 'nn'\nsuite = 'test_nn'";
+    let rules = Arc::new(Rules::parse(rules).unwrap());
+    let catalog = Arc::new(RenamedCatalog::new(&catalog, &[]));
+    Arc::new(Tags::new(catalog, rules))
 }
 
+/// Returns the tests that a query finds, and asserts that both kinds of filter agree on them.
 fn find(tags: &Arc<Tags>, text: &str) -> Result<Vec<u32>, Mistake> {
     let platforms = ["cuda/a100", "rocm/mi350"].map(|name| name.parse().unwrap());
-    let query = Language {
+    let language = Language {
         rules: &tags.rules,
         platforms: &platforms,
         facts: Facts::Results,
-    }
-    .parse(text)?;
-    let [few, most] = [Reads::Few, Reads::Most]
-        .map(|it| Filter::new(&query, tags, &Elsewhere::default(), it).all_tests(&[]));
+    };
+    let query = language.parse(text)?;
+
+    let elsewhere = Elsewhere::default();
+    let few = Filter::new(&query, tags, &elsewhere, Reads::Few).all_tests(&[]);
+    let most = Filter::new(&query, tags, &elsewhere, Reads::Most).all_tests(&[]);
     assert_eq!(few, most, "{text}");
     Ok(few.into_iter().map(|test| test.0).collect())
 }
@@ -133,10 +138,16 @@ fn a_mistake_has_a_place_and_a_cause() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::with_cases(400) })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(4),
+        failure_persistence: None,
+        ..ProptestConfig::with_cases(400)
+    })]
 
     #[test]
-    fn any_text_is_a_query_or_a_mistake(text in r#"([ ()\[\]"\\/:*.é-]|::|or|op:|is:|age:>|gap:|add|3){0,12}"#) {
+    fn any_text_is_a_query_or_a_mistake(
+        text in r#"([ ()\[\]"\\/:*.é-]|::|or|op:|is:|age:>|gap:|add|3){0,12}"#,
+    ) {
         if let Err(mistake) = find(&tags(), &text) {
             prop_assert!(mistake.text.get(mistake.place.clone()).is_some(), "{mistake}");
         }
@@ -144,7 +155,8 @@ proptest! {
 
     #[test]
     fn a_quoted_value_stands_for_itself(value in r#"([ ()\["\\/:*”-]|or|none|a){1,6}"#) {
-        let tree = syntax::parse(&tag_term("op", Some(&value))).map(|tree| tree.map(|it| it.value.clone())).unwrap();
-        prop_assert_eq!(tree.terms(), [&value]);
+        let text = tag_term("op", Some(&value));
+        let values = syntax::parse(&text).unwrap().map(|term| term.value.clone());
+        prop_assert_eq!(values.terms(), [&value]);
     }
 }

@@ -1,12 +1,14 @@
-//! The data types in a test's name, each in one spelling: PyTorch's where it has one.
+//! Finds the data types in a test's name.
+//!
+//! Each type has one canonical name, which is PyTorch's where it has one.
 
 use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use super::words::{Break, Vocabulary, Words};
+use super::words::{Break, NameWords, Vocabulary};
 
-/// Each type, then its other spellings.
+/// Each line has a type's canonical name, and then its other spellings.
 const NAMED: &[&str] = &[
     "float16 fp16 f16 half",
     "bfloat16 bf16 bhalf",
@@ -28,102 +30,122 @@ const NAMED: &[&str] = &[
     "mxfp4",
     "mxfp8",
 ];
-/// Each width, then its layouts.
-const SMALL_FLOATS: &[&str] = &[
-    "8 e4m3 e4m3fn e4m3fnuz e4m3b11fnuz e5m2 e5m2fnuz e8m0 e8m0fnu e3m4",
-    "6 e2m3 e3m2",
-    "4 e2m1 e2m1fn",
+/// The layouts of exponent and mantissa, for each width of small float.
+const SMALL_FLOATS: &[(u8, &str)] = &[
+    (
+        8,
+        "e4m3 e4m3fn e4m3fnuz e4m3b11fnuz e5m2 e5m2fnuz e8m0 e8m0fnu e3m4",
+    ),
+    (6, "e2m3 e3m2"),
+    (4, "e2m1 e2m1fn"),
 ];
-/// ggml's.
-const QUANTISED: &str = "q4_0 q4_1 q5_0 q5_1 q8_0 q8_1 q2_k q3_k q4_k q5_k q6_k q8_k iq1_s iq1_m iq2_xxs iq2_xs \
-                         iq2_s iq3_xxs iq3_s iq4_nl iq4_xs";
-/// Before these, `half` and `double` are plain English.
+/// ggml's quantised types.
+const QUANTISED: &str = "q4_0 q4_1 q5_0 q5_1 q8_0 q8_1 q2_k q3_k q4_k q5_k q6_k q8_k \
+                         iq1_s iq1_m iq2_xxs iq2_xs iq2_s iq3_xxs iq3_s iq4_nl iq4_xs";
+/// Before these words, `half` and `double` are plain English.
 const PLAIN_ENGLISH: &str =
     "backward backwards buffer down even free grad open pixel quant quote quotes up way";
 
+/// Every spelling of every type.
 struct Spellings {
     vocabulary: Vocabulary,
-    /// For each entry of the vocabulary.
-    types: Vec<String>,
+    /// The canonical name for each entry of the vocabulary.
+    canonical: Vec<String>,
 }
 
 static SPELLINGS: LazyLock<Spellings> = LazyLock::new(|| {
-    let mut rows: Vec<String> = NAMED
-        .iter()
-        .copied()
-        .chain(QUANTISED.split_whitespace())
-        .map(String::from)
-        .collect();
-    rows.extend(
-        [1, 2, 4]
-            .into_iter()
-            .flat_map(|bits| [format!("int{bits}"), format!("uint{bits}")]),
-    );
-    for bits in [8, 16, 32, 64] {
-        rows.extend([
-            format!("int{bits} i{bits} s{bits}"),
-            format!("uint{bits} u{bits} ui{bits}"),
-        ]);
+    let lines = spelling_lines();
+    let mut spellings = Vec::new();
+    let mut canonical = Vec::new();
+    for line in &lines {
+        let names: Vec<_> = line.split(' ').collect();
+        for &spelling in &names {
+            spellings.push(spelling);
+            canonical.push(names[0].to_owned());
+        }
     }
-    for (bits, layouts) in SMALL_FLOATS.iter().filter_map(|row| row.split_once(' ')) {
-        rows.extend(
-            layouts
-                .split(' ')
-                .map(|it| format!("float{bits}_{it} fp{bits}{it} f{bits}{it} {it}")),
-        );
-    }
-    let with_type = rows.iter().flat_map(|row| {
-        row.split(' ')
-            .zip(row.split(' ').take(1).map(String::from).cycle())
-    });
-    let (spellings, types): (Vec<_>, _) = with_type.unzip();
     Spellings {
         vocabulary: Vocabulary::new(spellings).expect("the vocabulary is small"),
-        types,
+        canonical,
     }
 });
 
-/// In their order in the name, each once.
-pub fn in_name(name: &Words) -> Vec<&'static str> {
-    let mut found: Vec<_> = SPELLINGS
+/// Returns a line for every type, in the form of [`NAMED`].
+fn spelling_lines() -> Vec<String> {
+    let mut lines: Vec<String> = NAMED.iter().copied().map(String::from).collect();
+    lines.extend(QUANTISED.split_whitespace().map(String::from));
+    for bits in [1, 2, 4] {
+        lines.push(format!("int{bits}"));
+        lines.push(format!("uint{bits}"));
+    }
+    for bits in [8, 16, 32, 64] {
+        lines.push(format!("int{bits} i{bits} s{bits}"));
+        lines.push(format!("uint{bits} u{bits} ui{bits}"));
+    }
+    for (bits, layouts) in SMALL_FLOATS {
+        for layout in layouts.split(' ') {
+            lines.push(format!(
+                "float{bits}_{layout} fp{bits}{layout} f{bits}{layout} {layout}"
+            ));
+        }
+    }
+    lines
+}
+
+/// Returns the canonical names of the types in a name, each once, in order of appearance.
+pub fn in_name(name: &NameWords) -> Vec<&'static str> {
+    let mut occurrences: Vec<_> = SPELLINGS
         .vocabulary
         .find(name)
-        .filter(|(_, place)| is_a_type(name, place))
+        .filter(|found| !is_plain_english(name, &found.range) && !is_split(name, &found.range))
         .collect();
-    found.sort_by_key(|(_, place)| (place.start, Reverse(place.end)));
+    // Where spellings overlap, the earliest wins, and then the longest.
+    occurrences.sort_by_key(|found| (found.range.start, Reverse(found.range.end)));
+
     let mut types = Vec::new();
-    let mut end = 0;
-    for (spelling, place) in found {
-        let dtype = SPELLINGS.types[spelling].as_str();
-        if place.start >= end {
-            end = place.end;
-            types.extend((!types.contains(&dtype)).then_some(dtype));
+    let mut previous_end = 0;
+    for found in occurrences {
+        if found.range.start < previous_end {
+            continue;
+        }
+        previous_end = found.range.end;
+        let dtype = SPELLINGS.canonical[found.entry].as_str();
+        if !types.contains(&dtype) {
+            types.push(dtype);
         }
     }
     types
 }
 
-fn is_a_type(name: &Words, place: &Range<usize>) -> bool {
+/// Returns true for the `half` of `half_pixel`, the `double` of `double_backward`, and the like.
+fn is_plain_english(name: &NameWords, range: &Range<usize>) -> bool {
     let letters = name.letters();
-    // `float8_e5m2` is one type, and `[float-16]` is two parameters.
-    let is_split =
-        |at: usize| name.break_before(at) == Break::Separator && !letters[at - 1].is_ascii_digit();
-    let is_english = matches!(&letters[place.clone()], b"half" | b"double")
-        && (PLAIN_ENGLISH
-            .split(' ')
-            .any(|word| word.as_bytes() == name.word_at(place.end))
-            || letters[place.end..].starts_with(b"toeven"));
-    !is_english && !(place.start + 1..place.end).any(is_split)
+    if !matches!(&letters[range.clone()], b"half" | b"double") {
+        return false;
+    }
+    let next_word = name.word_at(range.end);
+    PLAIN_ENGLISH
+        .split(' ')
+        .any(|word| word.as_bytes() == next_word)
+        || letters[range.end..].starts_with(b"toeven")
 }
 
-/// The one spelling of a type that is written in any other.
-pub fn spelled(text: &str) -> Option<&'static str> {
-    let words = Words::of(text);
-    let (spelling, _) = SPELLINGS
-        .vocabulary
-        .find(&words)
-        .find(|(_, place)| place.len() == words.letters().len())?;
-    Some(&SPELLINGS.types[spelling])
+/// Returns true if the range has a separator that does not follow a digit.
+///
+/// So `float8_e5m2` is one type, while `[float-16]` is two parameters.
+fn is_split(name: &NameWords, range: &Range<usize>) -> bool {
+    (range.start + 1..range.end).any(|position| {
+        let follows_digit = name.letters()[position - 1].is_ascii_digit();
+        name.break_before(position) == Break::Separator && !follows_digit
+    })
+}
+
+/// Returns the canonical name of a type, or None unless the whole text is a spelling of one.
+pub fn canonical_name(text: &str) -> Option<&'static str> {
+    let words = NameWords::of(text);
+    let mut occurrences = SPELLINGS.vocabulary.find(&words);
+    let whole = occurrences.find(|found| found.range.len() == words.letters().len())?;
+    Some(&SPELLINGS.canonical[whole.entry])
 }
 
 #[cfg(test)]
@@ -157,10 +179,10 @@ mod tests {
             ("test_conv_double_backward", ""),
             ("test_print8_floating", ""),
         ] {
-            assert_eq!(in_name(&Words::of(name)).join(" "), types, "{name}");
+            assert_eq!(in_name(&NameWords::of(name)).join(" "), types, "{name}");
         }
         assert_eq!(
-            ["BF16", "Half", "float16x"].map(spelled),
+            ["BF16", "Half", "float16x"].map(canonical_name),
             [Some("bfloat16"), Some("float16"), None]
         );
     }

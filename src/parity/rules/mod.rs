@@ -2,6 +2,7 @@
 
 pub mod dtypes;
 mod file;
+mod platforms;
 pub mod renames;
 mod selector;
 pub mod tag_index;
@@ -9,19 +10,24 @@ pub mod tags;
 pub mod words;
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use regex::Regex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use time::Date;
 use utoipa::ToSchema;
 
+use self::platforms::PlatformRule;
+pub use self::platforms::{PairBy, ShrinkBounds};
 pub use self::selector::{Selector, one_or_list, quoted};
 use super::{Globs, Platform, Test};
 
+/// A project's rules. The default is an empty file's.
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     /// Exact keys first, then globs from the most to the least specific.
     platforms: Vec<PlatformRule>,
+    /// The bounds for the platforms that have none of their own.
     shrink: ShrinkBounds,
     pub excludes: Vec<Rule>,
     pub known: Vec<Rule>,
@@ -34,48 +40,8 @@ pub struct Rules {
     pub skip_words: BTreeMap<String, Globs>,
 }
 
-#[derive(Clone, Debug)]
-struct PlatformRule {
-    written: String,
-    key: Regex,
-    configs: Option<Vec<String>>,
-    baseline: Option<String>,
-    shrink_percent: Option<f64>,
-    shrink_tests: Option<u32>,
-    settle_runs: Option<u16>,
-    series: Option<Vec<String>>,
-    pair_by: Option<PairBy>,
-    baseline_days: Option<u16>,
-}
-
-/// How to find the baseline run of a platform that shares no commits with its baseline.
-#[derive(Clone, Debug, PartialEq)]
-pub enum PairBy {
-    Labels(Vec<String>),
-    Commit(String),
-}
-
-/// A run has shrunk if its loss of tests exceeds both bounds.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct ShrinkBounds {
-    pub percent: f64,
-    pub tests: u32,
-    /// A loss counts as the new size once this many runs in a row agree on it; 0 for never.
-    pub settle_runs: u16,
-}
-
-impl Default for ShrinkBounds {
-    fn default() -> Self {
-        Self {
-            percent: 5.0,
-            tests: 50,
-            settle_runs: 3,
-        }
-    }
-}
-
 /// What a person says about a gap, in a rule or a triage note.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, serde::Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Reason {
     pub reason: String,
     pub category: Option<String>,
@@ -86,12 +52,19 @@ pub struct Reason {
 }
 
 impl Reason {
-    /// The ids of groups are made from it, and links hold those, so it must not change.
+    /// Returns a text that identifies the reason.
+    ///
+    /// Group ids are hashed from it, and links hold those ids, so it must not change.
     pub fn key(&self) -> String {
         let expires = self.expires.map(|day| day.to_string());
-        let rest = [&self.category, &self.ticket, &self.owner, &expires]
-            .map(|text| text.as_deref().unwrap_or_default());
-        format!("{}\n{}", self.reason, rest.join("\n"))
+        let lines = [
+            self.reason.as_str(),
+            self.category.as_deref().unwrap_or_default(),
+            self.ticket.as_deref().unwrap_or_default(),
+            self.owner.as_deref().unwrap_or_default(),
+            expires.as_deref().unwrap_or_default(),
+        ];
+        lines.join("\n")
     }
 
     pub fn has_expired(&self, today: Date) -> bool {
@@ -118,15 +91,14 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// How pages and messages refer to the rule on this line.
+    /// Returns how pages and messages refer to the rule on this line.
     pub fn place(line: usize) -> String {
         format!("rules, line {line}")
     }
 }
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize, strum::Display,
-)]
+/// One of the four parts of a test's identity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Field {
@@ -137,6 +109,7 @@ pub enum Field {
 }
 
 impl Field {
+    /// Returns this part of the test's identity.
     pub fn of<'a>(self, test: Test<'a>) -> &'a str {
         match self {
             Self::Config => &test.group.config,
@@ -147,6 +120,7 @@ impl Field {
     }
 }
 
+/// A `[[rename]]`, which replaces `from` with `to` in one field of the selected tests.
 #[derive(Clone, Debug)]
 pub struct Rename {
     pub line: usize,
@@ -157,113 +131,7 @@ pub struct Rename {
 }
 
 impl Rules {
-    fn platform_rules(&self, platform: &Platform) -> impl Iterator<Item = &PlatformRule> {
-        self.platforms
-            .iter()
-            .filter(|rule| rule.key.is_match(platform.as_str()))
-    }
-
-    /// The only configs that the platform runs, where rules name them.
-    pub fn configs(&self, platform: &Platform) -> Option<&[String]> {
-        self.platform_rules(platform)
-            .find_map(|rule| rule.configs.as_deref())
-    }
-
-    /// The platform's own baseline, with what the key's stars matched carried over.
-    pub fn baseline(&self, platform: &Platform) -> Option<Platform> {
-        let (rule, baseline) = self
-            .platform_rules(platform)
-            .find_map(|rule| Some((rule, rule.baseline.as_ref()?)))?;
-        let matched = rule.key.captures(platform.as_str())?;
-        let stars = matched
-            .iter()
-            .skip(1)
-            .flatten()
-            .map(|star| star.as_str())
-            .take(baseline.matches('*').count());
-        baseline
-            .split('*')
-            .zip(stars.chain([""]))
-            .flat_map(<[&str; 2]>::from)
-            .collect::<String>()
-            .parse()
-            .ok()
-    }
-
-    /// The key and the `baseline` of the rule that gives the platform a baseline of its own.
-    pub fn baseline_rule(&self, platform: &Platform) -> Option<(&str, &str)> {
-        self.platform_rules(platform)
-            .find_map(|rule| Some((rule.written.as_str(), rule.baseline.as_deref()?)))
-    }
-
-    pub fn shrink_bounds(&self, platform: &Platform) -> ShrinkBounds {
-        ShrinkBounds {
-            percent: self
-                .platform_rules(platform)
-                .find_map(|rule| rule.shrink_percent)
-                .unwrap_or(self.shrink.percent),
-            tests: self
-                .platform_rules(platform)
-                .find_map(|rule| rule.shrink_tests)
-                .unwrap_or(self.shrink.tests),
-            settle_runs: (self
-                .platform_rules(platform)
-                .find_map(|rule| rule.settle_runs))
-            .unwrap_or(self.shrink.settle_runs),
-        }
-    }
-
-    /// The labels that split the platform into series, where rules name them.
-    pub fn series_keys(&self, platform: &Platform) -> Option<&[String]> {
-        self.platform_rules(platform)
-            .find_map(|rule| rule.series.as_deref())
-    }
-
-    pub fn pair_by(&self, platform: &Platform) -> Option<&PairBy> {
-        self.platform_rules(platform)
-            .find_map(|rule| rule.pair_by.as_ref())
-    }
-
-    /// How much older than its target a baseline run of another commit may be.
-    pub fn baseline_days(&self, platform: &Platform) -> u16 {
-        self.platform_rules(platform)
-            .find_map(|rule| rule.baseline_days)
-            .unwrap_or(7)
-    }
-
-    pub fn names_platforms(&self) -> bool {
-        !self.platforms.is_empty()
-            || self
-                .excludes
-                .iter()
-                .chain(&self.known)
-                .any(|rule| rule.selector.platforms.is_some())
-    }
-
-    /// The parts of the file that match the first name and not the second, in words.
-    pub fn naming_only(&self, one: &Platform, other: &Platform) -> Vec<String> {
-        let only = |matches: &dyn Fn(&Platform) -> bool| matches(one) && !matches(other);
-        let mut parts = Vec::new();
-        for rule in &self.platforms {
-            let table = format!("[platforms.{}]", quoted(&rule.written));
-            let baseline = Globs::new(rule.baseline.iter().cloned().collect());
-            if baseline.is_ok_and(|globs| only(&|it| globs.matches(it.as_str()))) {
-                parts.push(format!("the baseline of {table}"));
-            }
-            parts.extend(only(&|it| rule.key.is_match(it.as_str())).then_some(table));
-        }
-        let rules = self.excludes.iter().chain(&self.known);
-        let rules = rules.filter(|rule| only(&|it| rule.selector.matches_platform(Some(it))));
-        parts.extend(rules.map(|rule| format!("the rule on line {}", rule.line)));
-        let words = self
-            .skip_words
-            .iter()
-            .filter(|(_, globs)| only(&|it| globs.matches(it.as_str())));
-        parts.extend(words.map(|(word, _)| format!("`{word}` under [skip_words]")));
-        parts
-    }
-
-    /// Equal exactly when two sets of rules rename alike.
+    /// Returns a cache key that is equal exactly when two sets of rules rename alike.
     pub fn renames_key(&self) -> String {
         self.renames
             .iter()
@@ -273,25 +141,22 @@ impl Rules {
 }
 
 /// Stored keys are made from this text, so it must not change.
-impl std::fmt::Display for Rename {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            f,
-            "{}: {} → {}",
-            self.field,
-            quoted(self.from.as_str()),
-            quoted(&self.to)
-        )?;
-        if self.selector.is_empty() {
-            Ok(())
-        } else {
-            write!(f, " where {}", self.selector)
+impl fmt::Display for Rename {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let from = quoted(self.from.as_str());
+        let to = quoted(&self.to);
+        write!(f, "{}: {from} → {to}", self.field)?;
+        if !self.selector.is_empty() {
+            write!(f, " where {}", self.selector)?;
         }
+        Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use time::macros::date;
+
     use super::*;
 
     fn platform(name: &str) -> Platform {
@@ -393,19 +258,10 @@ mod tests {
 
     #[test]
     fn a_reason_holds_through_its_last_day() {
-        let rules = Rules::parse(
-            "\u{feff}[[known]]\r\nname = 'a'\r\nreason = 'x'\r\nexpires = 2027-03-01\r\n",
-        )
-        .unwrap();
-        assert!(
-            !rules.known[0]
-                .reason
-                .has_expired(time::macros::date!(2027 - 03 - 01))
-        );
-        assert!(
-            rules.known[0]
-                .reason
-                .has_expired(time::macros::date!(2027 - 03 - 02))
-        );
+        let text = "\u{feff}[[known]]\r\nname = 'a'\r\nreason = 'x'\r\nexpires = 2027-03-01\r\n";
+        let rules = Rules::parse(text).unwrap();
+        let reason = &rules.known[0].reason;
+        assert!(!reason.has_expired(date!(2027 - 03 - 01)));
+        assert!(reason.has_expired(date!(2027 - 03 - 02)));
     }
 }

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 use regex::Regex;
 
-use super::words::{Vocabulary, Words};
+use super::words::{NameWords, Vocabulary};
 use super::{Field, Rules, Selector, dtypes};
 use crate::parity::ingest::parameters::name_stem;
 use crate::parity::{Group, Test};
@@ -15,64 +15,88 @@ pub const DTYPE: &str = "dtype";
 pub const FUNCTION: &str = "function";
 pub const OWNER: &str = "owner";
 pub const CATEGORY: &str = "category";
+/// The keys that every test has, even without rules.
 const BUILT_IN: [&str; 5] = [FUNCTION, DTYPE, "class", "suite", "config"];
-/// The keys of a query that are no tags.
+/// The keys that ask about a test's results in a query, and so cannot be tags.
 pub const RESULT_KEYS: [&str; 16] = [
     "status", "message", "cause", "reason", "ticket", "group", "is", "age", "gap", "only",
     "passed", "failed", "error", "skipped", "xfailed", "missed",
 ];
 
+/// A `[[tag]]`, which gives the selected tests a value for one key.
 #[derive(Clone, Debug)]
 pub struct TagRule {
     pub line: usize,
     pub key: String,
     pub selector: Selector,
+    /// The part of the test in which the value is searched for.
     pub field: Field,
     pub source: TagSource,
 }
 
+/// Where a rule gets the tag's value from.
 #[derive(Clone, Debug)]
 pub enum TagSource {
+    /// Every selected test gets this value.
     Fixed(String),
-    /// A pattern, and the text that its groups fill.
-    Captured(Regex, String),
-    /// With the letters that must be all that stands before a value.
-    Listed(Vec<String>, Vocabulary, Option<Vec<u8>>),
+    /// The value is the template, filled with the pattern's groups.
+    Captured { pattern: Regex, template: String },
+    /// The value is the longest of a list that the field has as whole words.
+    Listed {
+        values: Vec<String>,
+        vocabulary: Vocabulary,
+        /// If set, a value counts only where exactly these letters come before it.
+        prefix: Option<Vec<u8>>,
+    },
 }
 
 impl TagRule {
-    /// The test's group must match the selector.
-    fn value<'a>(&'a self, test: Test<'_>, words: &mut Words) -> Option<Cow<'a, str>> {
-        let text = self
-            .selector
-            .matches_name(test.name)
-            .then(|| self.field.of(test))?;
+    /// Returns the value that the rule gives a test, whose group must match the selector.
+    ///
+    /// `words` is scratch space.
+    fn value<'a>(&'a self, test: Test<'_>, words: &mut NameWords) -> Option<Cow<'a, str>> {
+        if !self.selector.matches_name(test.name) {
+            return None;
+        }
+        let text = self.field.of(test);
         match &self.source {
-            TagSource::Fixed(value) => Some(value.into()),
-            TagSource::Captured(from, template) => {
+            TagSource::Fixed(value) => Some(Cow::Borrowed(value)),
+            TagSource::Captured { pattern, template } => {
                 let mut value = String::new();
-                from.captures(text)?.expand(template, &mut value);
-                (!value.is_empty()).then(|| value.into())
+                pattern.captures(text)?.expand(template, &mut value);
+                if value.is_empty() {
+                    return None;
+                }
+                Some(Cow::Owned(value))
             }
-            TagSource::Listed(values, vocabulary, prefix) => {
+            TagSource::Listed {
+                values,
+                vocabulary,
+                prefix,
+            } => {
                 words.read(text);
-                let follows = |start| {
-                    prefix
-                        .as_ref()
-                        .is_none_or(|prefix| words.letters()[..start] == **prefix)
-                };
-                let longest = vocabulary
-                    .find(words)
-                    .filter(|(_, place)| follows(place.start))
-                    .min_by_key(|(at, place)| (Reverse(place.len()), place.start, *at));
-                longest.map(|(at, _)| (&values[at]).into())
+                let entry = longest_entry(vocabulary, words, prefix.as_deref())?;
+                Some(Cow::Borrowed(&values[entry]))
             }
         }
     }
 }
 
-/// For the keys that all the tests of a group share.
-pub fn of_group(key: &str) -> Option<fn(&Group) -> &str> {
+/// Returns the index of the longest entry that the name has. Of equals, the earliest wins.
+fn longest_entry(
+    vocabulary: &Vocabulary,
+    name: &NameWords,
+    prefix: Option<&[u8]>,
+) -> Option<usize> {
+    let longest = vocabulary
+        .find(name)
+        .filter(|found| prefix.is_none_or(|prefix| prefix == &name.letters()[..found.range.start]))
+        .min_by_key(|found| (Reverse(found.range.len()), found.range.start, found.entry))?;
+    Some(longest.entry)
+}
+
+/// Returns the function that reads a key's value, if all the tests of a group share that value.
+pub fn group_field(key: &str) -> Option<fn(&Group) -> &str> {
     match key {
         "config" => Some(|group| &group.config),
         "suite" => Some(Group::area),
@@ -84,87 +108,114 @@ pub fn of_group(key: &str) -> Option<fn(&Group) -> &str> {
 /// Finds one key's values. It is quickest on tests that come group by group.
 pub struct Tagger<'a> {
     key: &'a str,
+    /// The rules that give this key.
     rules: Vec<&'a TagRule>,
-    /// The last group seen, and the rules that select it.
-    group: Option<&'a Group>,
-    selecting: Vec<&'a TagRule>,
-    words: Words,
+    last_group: Option<&'a Group>,
+    /// Those of `rules` that select `last_group`.
+    group_rules: Vec<&'a TagRule>,
+    /// Scratch space for reading names.
+    words: NameWords,
 }
 
 impl<'a> Tagger<'a> {
     pub fn new(rules: &'a Rules, key: &'a str) -> Self {
-        let rules = rules.tags.iter().filter(|rule| rule.key == key).collect();
         Self {
             key,
-            rules,
-            group: None,
-            selecting: Vec::new(),
-            words: Words::default(),
+            rules: rules.tags.iter().filter(|rule| rule.key == key).collect(),
+            last_group: None,
+            group_rules: Vec::new(),
+            words: NameWords::default(),
         }
     }
 
-    /// The first rule that gives the test a value, and that value.
+    /// Returns the first rule that gives the test a value, and that value.
     pub fn by_rule(&mut self, test: Test<'a>) -> Option<(&'a TagRule, Cow<'a, str>)> {
-        if !self
-            .group
-            .is_some_and(|last| std::ptr::eq(last, test.group))
-        {
-            self.group = Some(test.group);
-            self.selecting.clear();
-            self.selecting.extend(
-                self.rules
-                    .iter()
-                    .filter(|rule| rule.selector.matches_group(test.group)),
-            );
+        self.enter_group(test.group);
+        for &rule in &self.group_rules {
+            if let Some(value) = rule.value(test, &mut self.words) {
+                return Some((rule, value));
+            }
         }
-        self.selecting
-            .iter()
-            .find_map(|&rule| Some((rule, rule.value(test, &mut self.words)?)))
+        None
     }
 
-    /// Only `dtype` can have more than one value.
-    pub fn each_value(&mut self, test: Test<'a>, mut take: impl FnMut(Cow<'a, str>)) {
-        if let Some((_, value)) = self.by_rule(test) {
-            return take(value);
+    /// Finds the rules that select the group, unless it is the same group as last time.
+    fn enter_group(&mut self, group: &'a Group) {
+        if self
+            .last_group
+            .is_some_and(|last| std::ptr::eq(last, group))
+        {
+            return;
         }
-        let own = match self.key {
-            FUNCTION => name_stem(test.name),
-            DTYPE => {
-                // Typed and parameterised classes hold the type in their own name.
-                let is_typed = test.group.class.contains(['<', '/', '{']);
-                let mut find = |text| {
-                    self.words.read(text);
-                    dtypes::in_name(&self.words)
-                };
-                let types = Some(find(test.name)).filter(|types| !types.is_empty() || !is_typed);
-                return types
-                    .unwrap_or_else(|| find(&test.group.class))
-                    .into_iter()
-                    .map(Cow::from)
-                    .for_each(take);
+        self.last_group = Some(group);
+        self.group_rules.clear();
+        for &rule in &self.rules {
+            if rule.selector.matches_group(group) {
+                self.group_rules.push(rule);
             }
-            key => of_group(key).map_or("", |field| field(test.group)),
-        };
-        if !own.is_empty() {
-            take(own.into());
         }
+    }
+
+    /// Calls `visit` with each of the test's values. Only `dtype` can have more than one.
+    ///
+    /// A value that a rule gives replaces the built-in ones.
+    pub fn each_value(&mut self, test: Test<'a>, mut visit: impl FnMut(Cow<'a, str>)) {
+        if let Some((_, value)) = self.by_rule(test) {
+            visit(value);
+        } else if self.key == DTYPE {
+            for dtype in self.dtypes_of(test) {
+                visit(Cow::Borrowed(dtype));
+            }
+        } else {
+            let value = built_in_value(self.key, test);
+            if !value.is_empty() {
+                visit(Cow::Borrowed(value));
+            }
+        }
+    }
+
+    /// Returns the data types in the test's name, or else those in its class's name.
+    fn dtypes_of(&mut self, test: Test<'_>) -> Vec<&'static str> {
+        self.words.read(test.name);
+        let in_name = dtypes::in_name(&self.words);
+
+        // Only typed and parameterised classes hold the type in their own name.
+        if in_name.is_empty() && test.group.class.contains(['<', '/', '{']) {
+            self.words.read(&test.group.class);
+            return dtypes::in_name(&self.words);
+        }
+        in_name
+    }
+}
+
+/// Returns the test's value of a built-in key other than `dtype`. It is empty if there is none.
+fn built_in_value<'a>(key: &str, test: Test<'a>) -> &'a str {
+    if key == FUNCTION {
+        return name_stem(test.name);
+    }
+    match group_field(key) {
+        Some(field) => field(test.group),
+        None => "",
     }
 }
 
 impl Rules {
-    /// The keys that rules give, in the order of the file.
+    /// Returns the keys that rules give, in the order of the file.
     pub fn own_tag_keys(&self) -> impl Iterator<Item = &str> {
         self.tags.iter().map(|rule| rule.key.as_str()).unique()
     }
 
-    /// First the keys that say what a test is about, then the built-in ones, then `owner` and `category`.
+    /// Returns every tag key, in the order in which pages offer them.
+    ///
+    /// The project's own keys come first, then the built-in ones, then `owner` and `category`.
     pub fn tag_keys(&self) -> Vec<&str> {
-        let (of_ledger, own): (Vec<_>, Vec<_>) = self
+        let (ledger_keys, subject_keys): (Vec<_>, Vec<_>) = self
             .own_tag_keys()
             .partition(|key| [OWNER, CATEGORY].contains(key));
-        own.into_iter()
+        subject_keys
+            .into_iter()
             .chain(BUILT_IN)
-            .chain(of_ledger)
+            .chain(ledger_keys)
             .unique()
             .collect()
     }
@@ -174,6 +225,7 @@ impl Rules {
 mod tests {
     use super::*;
 
+    /// Returns a test's values of the key, joined by spaces.
     fn values(rules: &str, key: &str, class: &str, name: &str) -> String {
         let rules = Rules::parse(rules).unwrap();
         let group = Group {
@@ -182,19 +234,18 @@ mod tests {
             class: class.into(),
         };
         let mut values = Vec::new();
-        Tagger::new(&rules, key).each_value(
-            Test {
-                group: &group,
-                name,
-            },
-            |value| values.push(value),
-        );
+        let test = Test {
+            group: &group,
+            name,
+        };
+        Tagger::new(&rules, key).each_value(test, |value| values.push(value));
         values.join(" ")
     }
 
     #[test]
     fn the_longest_listed_value_wins_as_whole_words() {
-        let rules = "[[tag]]\nkey = 'op'\nvalues = ['Cast', 'CastLike', 'Log', 'ReduceLogSum', 'Sum', 'DFT', 'Min', 'Max']";
+        let rules = "[[tag]]\nkey = 'op'\n\
+                     values = ['Cast', 'CastLike', 'Log', 'ReduceLogSum', 'Sum', 'DFT', 'Min', 'Max']";
         for (name, op) in [
             ("test_castlike_FLOAT", "CastLike"),
             ("test_cast_like", "CastLike"),
@@ -210,7 +261,8 @@ mod tests {
 
     #[test]
     fn with_a_prefix_only_the_value_after_it_counts() {
-        let rules = "[[tag]]\nkey = 'op'\nprefix = 'test_'\nvalues = ['Gemm', 'Transpose', 'Sum', 'Cast', 'CastLike']";
+        let rules = "[[tag]]\nkey = 'op'\nprefix = 'test_'\n\
+                     values = ['Gemm', 'Transpose', 'Sum', 'Cast', 'CastLike']";
         let names = [
             "test_gemm_transposeA",
             "test_castlike_a",
@@ -227,7 +279,8 @@ mod tests {
     fn the_first_rule_that_gives_a_key_wins() {
         let rules = "[[tag]]\nkey = 'op'\nvalue = 'elsewhere'\nsuite = 'test_nn'\n\
                      [[tag]]\nkey = 'op'\nfrom = '^test_([a-z]+)_'\n\
-                     [[tag]]\nkey = 'op'\nfield = 'class'\nfrom = '^Test(.+)'\nvalue = 'class ${1}'\n\
+                     [[tag]]\nkey = 'op'\nfield = 'class'\nfrom = '^Test(.+)'\n\
+                     value = 'class ${1}'\n\
                      [[tag]]\nkey = 'dtype'\nvalue = 'posit8'\nname = '*posit*'";
         assert_eq!(values(rules, "op", "TestQr", "test_svd_small"), "svd");
         assert_eq!(values(rules, "op", "TestQr", "other"), "class Qr");

@@ -1,13 +1,14 @@
 //! The tests of a comparison, as far as parity depends on them.
 
-use itertools::Itertools;
-
 use crate::parity::{Gap, Outcome, Pair, RenamedId, Row};
 
-/// Its gaps say all that parity needs of a whole target, so a fleet's runs need not be read.
+/// The rows of a comparison, which may be rebuilt from its baseline and its gaps.
+///
+/// The gaps say all that parity needs to know about a target. So a table of many platforms need
+/// not read every platform's run.
 pub struct ParityRows {
     pair: Pair,
-    /// By test.
+    /// Results that replace the pair's on the target, sorted by test.
     gaps: Vec<(RenamedId, Outcome)>,
 }
 
@@ -21,49 +22,38 @@ impl From<Pair> for ParityRows {
 }
 
 impl ParityRows {
-    /// `baseline_twice` has the baseline on both sides.
+    /// Rebuilds a comparison from its gaps. `baseline_twice` has the baseline on both sides.
     pub fn from_gaps(baseline_twice: Pair, gaps: &[Gap]) -> Self {
-        let outcome = |&Gap {
-                           test,
-                           status,
-                           cause,
-                           message,
-                       }: &Gap| {
-            (
-                baseline_twice.catalog.renamed_id(test),
-                Outcome {
-                    cause,
-                    message,
-                    ..Outcome::new(status)
-                },
-            )
-        };
+        let mut outcomes = Vec::with_capacity(gaps.len());
+        for gap in gaps {
+            let outcome = Outcome {
+                cause: gap.cause,
+                message: gap.message,
+                ..Outcome::new(gap.status)
+            };
+            outcomes.push((baseline_twice.catalog.renamed_id(gap.test), outcome));
+        }
+        outcomes.sort_by_key(|(test, _)| *test);
         Self {
-            gaps: gaps
-                .iter()
-                .map(outcome)
-                .sorted_by_key(|(test, _)| *test)
-                .collect(),
             pair: baseline_twice,
+            gaps: outcomes,
         }
     }
 
-    /// The counted tests that the baseline has. The target's result holds only where the baseline's is a pass.
+    /// Returns the counted tests that the baseline has.
+    ///
+    /// A row's result on the target is reliable only where the baseline passes.
     pub fn iter(&self) -> impl Iterator<Item = Row> {
-        let mut gaps = self.gaps.as_slice();
-        self.pair
-            .counted()
-            .filter(|row| row.baseline.is_present())
-            .map(move |mut row| {
-                while let [(test, outcome), rest @ ..] = gaps
-                    && *test <= row.test
-                {
-                    if *test == row.test {
-                        row.target = *outcome;
-                    }
-                    gaps = rest;
+        // The rows and the gaps are both sorted by test, so one pass merges them.
+        let mut gaps = self.gaps.iter().peekable();
+        let rows = self.pair.counted().filter(|row| row.baseline.is_present());
+        rows.map(move |mut row| {
+            while let Some((test, outcome)) = gaps.next_if(|(test, _)| *test <= row.test) {
+                if *test == row.test {
+                    row.target = *outcome;
                 }
-                row
-            })
+            }
+            row
+        })
     }
 }

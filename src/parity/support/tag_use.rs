@@ -1,16 +1,15 @@
-//! How far `[[tag]]` rules reach.
+//! Reports how many tests the `[[tag]]` rules reach, and which rules reach none.
 
 use foldhash::HashSet;
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::parity::display::{plural, thousands};
 use crate::parity::ledger::rule_effects::Sample;
 use crate::parity::rules::tags::Tagger;
-use crate::parity::{RenamedId, Rules, TestId, TestName};
+use crate::parity::{Catalog, RenamedId, Rules, TestId, TestName};
 
-const EXAMPLES: usize = 5;
+const MAX_EXAMPLES: usize = 5;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct TagUse {
@@ -26,65 +25,71 @@ pub struct TagUse {
 }
 
 impl TagUse {
+    /// Describes the counts in one line.
     pub fn summary(&self) -> String {
-        let Self {
-            tests,
-            values,
-            untagged,
-            ..
-        } = *self;
-        format!(
-            "{} with {}; {} without",
-            plural(tests, "test"),
-            plural(values, "value"),
-            thousands(untagged)
-        )
+        let tests = plural(self.tests, "test");
+        let values = plural(self.values, "value");
+        let untagged = thousands(self.untagged);
+        format!("{tests} with {values}; {untagged} without")
     }
 }
 
-/// Over the tests that count in some sample. The samples must have the same renames.
+/// Returns the reach of each key that rules give, among the tests that count in some sample.
+///
+/// The samples must all have the same renames.
 pub fn tag_uses(rules: &Rules, samples: &[Sample]) -> Vec<TagUse> {
-    let Some(names) = samples
-        .first()
-        .filter(|_| !rules.tags.is_empty())
-        .map(|sample| sample.pair.names())
-    else {
+    if rules.tags.is_empty() || samples.is_empty() {
         return Vec::new();
-    };
+    }
+    let names = samples[0].pair.names();
+
     let mut is_counted = vec![false; names.len()];
-    samples
+    for row in samples.iter().flat_map(|sample| sample.pair.counted()) {
+        is_counted[row.test.index()] = true;
+    }
+
+    rules
+        .own_tag_keys()
+        .map(|key| use_of_key(key, rules, names, &is_counted))
+        .collect()
+}
+
+fn use_of_key(key: &str, rules: &Rules, names: &Catalog<RenamedId>, is_counted: &[bool]) -> TagUse {
+    let mut tagger = Tagger::new(rules, key);
+    let mut tagged = 0;
+    let mut untagged = Vec::new();
+    let mut used_lines = HashSet::default();
+    let mut values = HashSet::default();
+    for test in names.ids().filter(|test| is_counted[test.index()]) {
+        match tagger.by_rule(names.test(test)) {
+            Some((rule, value)) => {
+                tagged += 1;
+                used_lines.insert(rule.line);
+                values.insert(value);
+            }
+            None => untagged.push(test),
+        }
+    }
+
+    // The examples are spread out, since neighbouring tests are much alike.
+    let step = untagged.len().div_ceil(MAX_EXAMPLES).max(1);
+    let untagged_examples = untagged
         .iter()
-        .flat_map(|sample| sample.pair.counted())
-        .for_each(|row| is_counted[row.test.index()] = true);
-    let of_key = |key: &str| {
-        let mut tagger = Tagger::new(rules, key);
-        let (mut lines, mut values, mut untagged) =
-            (HashSet::default(), HashSet::default(), Vec::new());
-        let mut tests = 0;
-        for test in is_counted.iter().positions(|it| *it).map(RenamedId::at) {
-            let Some((rule, value)) = tagger.by_rule(names.test(test)) else {
-                untagged.push(test);
-                continue;
-            };
-            tests += 1;
-            lines.insert(rule.line);
-            values.insert(value);
-        }
-        let examples = untagged
-            .iter()
-            .step_by(untagged.len().div_ceil(EXAMPLES).max(1));
-        let unused = rules
-            .tags
-            .iter()
-            .filter(|rule| rule.key == key && !lines.contains(&rule.line));
-        TagUse {
-            key: key.into(),
-            tests,
-            values: values.len(),
-            untagged: untagged.len(),
-            untagged_examples: examples.map(|&test| names.test(test).into()).collect(),
-            unused_lines: unused.map(|rule| rule.line).collect(),
-        }
-    };
-    rules.own_tag_keys().map(of_key).collect()
+        .step_by(step)
+        .map(|&test| names.test(test).into())
+        .collect();
+    let unused_lines = rules
+        .tags
+        .iter()
+        .filter(|rule| rule.key == key && !used_lines.contains(&rule.line))
+        .map(|rule| rule.line)
+        .collect();
+    TagUse {
+        key: key.into(),
+        tests: tagged,
+        values: values.len(),
+        untagged: untagged.len(),
+        untagged_examples,
+        unused_lines,
+    }
 }
