@@ -1,6 +1,8 @@
 //! An experiment: one CTest suite at `-j1` and `-j16`, on three architectures.
 
-use super::{chance, upload_night};
+use itertools::iproduct;
+
+use super::{DemoFile, chance, upload_night};
 use crate::service::ledger::rules::{self, RulesPush};
 use crate::service::{Access, Result};
 
@@ -19,62 +21,116 @@ const KERNELS: [&str; 8] = [
     "transpose",
 ];
 const TYPES: [&str; 5] = ["fp32", "fp16", "bf16", "fp8", "int8"];
+/// Each architecture, with how long its tests take relative to the others'.
+const ARCHITECTURES: [(&str, f64); 3] = [("gfx90a", 1.5), ("gfx942", 1.0), ("gfx950", 0.8)];
+const WORKERS: [usize; 2] = [1, 16];
+const DAYS: u32 = 10;
 
+/// One night's run of CTest.
+struct Job {
+    arch: &'static str,
+    time_factor: f64,
+    workers: usize,
+    days_ago: u32,
+}
+
+/// What CTest prints about one test.
+struct TestResult {
+    verdict: &'static str,
+    seconds: f64,
+    output: &'static str,
+}
+
+/// Uploads the project's rules and history, oldest first.
 pub async fn fill(access: Access) -> Result<()> {
     rules::push(&access, RULES, RulesPush::default()).await?;
-    for days_ago in (0..10).rev() {
-        for (arch, pace) in [("gfx90a", 1.5), ("gfx942", 1.0), ("gfx950", 0.8)] {
-            for workers in [1, 16] {
-                let files = vec![("ctest.log".into(), log(arch, pace, workers, days_ago))];
-                upload_night(
-                    &access,
-                    &format!("rocm/{arch}/j{workers}"),
-                    days_ago,
-                    Vec::new(),
-                    files,
-                )
-                .await?;
-            }
+    for days_ago in (0..DAYS).rev() {
+        for ((arch, time_factor), workers) in iproduct!(ARCHITECTURES, WORKERS) {
+            let job = Job {
+                arch,
+                time_factor,
+                workers,
+                days_ago,
+            };
+            let platform = format!("rocm/{arch}/j{workers}");
+            let files = vec![DemoFile::new("ctest.log", job.log())];
+            upload_night(&access, &platform, days_ago, Vec::new(), files).await?;
         }
     }
     Ok(())
 }
 
-fn log(arch: &str, pace: f64, workers: usize, days_ago: u32) -> String {
-    let names: Vec<_> = KERNELS
-        .iter()
-        .flat_map(|kernel| TYPES.map(|kind| format!("test_{kernel}_{kind}")))
-        .collect();
-    let mut log = String::from("Test project /build\n");
-    let mut busy_until = vec![0.0_f64; workers];
-    for (number, name) in (1..).zip(&names) {
-        let crowding = if workers > 1 {
+impl Job {
+    /// Returns CTest's console output.
+    fn log(&self) -> String {
+        let total = KERNELS.len() * TYPES.len();
+        let mut log = String::from("Test project /build\n");
+        let mut busy_until = vec![0.0_f64; self.workers];
+        for (index, (kernel, dtype)) in iproduct!(KERNELS, TYPES).enumerate() {
+            let number = index + 1;
+            let name = format!("test_{kernel}_{dtype}");
+            let TestResult {
+                verdict,
+                seconds,
+                output,
+            } = self.result(&name);
+            log += &format!(
+                "    Start {number}: {name}\n\
+                 {number}/{total} Test #{number}: {name} ......{verdict}  {seconds:.2} sec\n\
+                 {output}"
+            );
+
+            // The worker that is free first takes the test.
+            busy_until.sort_by(f64::total_cmp);
+            busy_until[0] += seconds;
+        }
+
+        let elapsed = busy_until.into_iter().fold(0.0, f64::max);
+        log + &format!("\n97% tests passed\n\nTotal Test time (real) = {elapsed:.2} sec\n")
+    }
+
+    fn result(&self, name: &str) -> TestResult {
+        let is_parallel = self.workers > 1;
+        let is_bad_night = self.days_ago.is_multiple_of(3);
+        match (name, self.arch) {
+            ("test_attention_fp32", "gfx90a" | "gfx942") if is_parallel => TestResult {
+                verdict: "***Failed",
+                seconds: 3.1,
+                output: "hipMalloc failed: out of memory with 15 other tests on the device\n",
+            },
+            ("test_reduce_fp16", "gfx950") if is_parallel && is_bad_night => TestResult {
+                verdict: "***Timeout",
+                seconds: 400.0,
+                output: "",
+            },
+            (_, "gfx90a") if name.ends_with("fp8") => TestResult {
+                verdict: "***Skipped",
+                seconds: 0.1,
+                output: "",
+            },
+            _ => TestResult {
+                verdict: "   Passed",
+                seconds: self.seconds_to_pass(name),
+                output: "",
+            },
+        }
+    }
+
+    fn seconds_to_pass(&self, name: &str) -> f64 {
+        let Self {
+            arch,
+            time_factor,
+            workers,
+            days_ago,
+        } = self;
+        let usual = 4.0 + 150.0 * chance(format_args!("{name}")).powi(3);
+        // Tests that share a device slow each other down.
+        let crowding = if *workers > 1 {
             1.2 + 1.3 * chance(format_args!("crowding {name}")).powi(3)
         } else {
             1.0
         };
         let noise = 0.97 + 0.06 * chance(format_args!("{name} {arch} {workers} {days_ago}"));
-        let seconds =
-            (4.0 + 150.0 * chance(format_args!("{name}")).powi(3)) * pace * crowding * noise;
-        let (verdict, seconds, output) = match (name.as_str(), arch) {
-            ("test_attention_fp32", "gfx90a" | "gfx942") if workers > 1 => (
-                "***Failed",
-                3.1,
-                "hipMalloc failed: out of memory with 15 other tests on the device\n",
-            ),
-            ("test_reduce_fp16", "gfx950") if workers > 1 && days_ago.is_multiple_of(3) => {
-                ("***Timeout", 400.0, "")
-            }
-            (_, "gfx90a") if name.ends_with("fp8") => ("***Skipped", 0.1, ""),
-            _ => ("   Passed", seconds, ""),
-        };
-        busy_until.sort_by(f64::total_cmp);
-        busy_until[0] += seconds;
-        log += &format!(
-            "    Start {number}: {name}\n{number}/{} Test #{number}: {name} ......{verdict}  {seconds:.2} sec\n{output}",
-            names.len()
-        );
+        usual * time_factor * crowding * noise
     }
-    let elapsed = busy_until.into_iter().fold(0.0, f64::max);
-    log + &format!("\n97% tests passed\n\nTotal Test time (real) = {elapsed:.2} sec\n")
 }

@@ -1,4 +1,6 @@
-//! Generated history, so that every page has something to show. It goes through the real ingest path.
+//! Generated history, so that every page has something to show.
+//!
+//! It goes through the real ingest path.
 
 mod arrays;
 mod kernels;
@@ -18,27 +20,40 @@ use crate::formats::upload_request::{UploadQuery, UploadRequest};
 use crate::parity::stable_hash;
 use crate::report::projects::NewProject;
 
-/// Does nothing to a database that has a project.
+const COMMIT_HEX_DIGITS: usize = 40;
+
+/// A generated file to upload.
+struct DemoFile {
+    name: String,
+    text: String,
+}
+
+impl DemoFile {
+    fn new(name: &str, text: String) -> Self {
+        let name = name.to_owned();
+        Self { name, text }
+    }
+}
+
+/// Creates the three demo projects. It does nothing to a database that has a project.
 pub async fn fill(service: &Service) -> Result<()> {
     if !Access::all(service, &Caller::Admin).await?.is_empty() {
         tracing::info!("the database is not empty, so no demo data is added");
         return Ok(());
     }
     tracing::info!("generating demo data");
-    tensors::fill(
-        create(
-            service,
-            "demo",
-            "cuda/h100",
-            "a tensor library ported from CUDA to ROCm",
-        )
-        .await?,
-    )
-    .await?;
+
+    let about = "a tensor library ported from CUDA to ROCm";
+    let project = create(service, "demo", "cuda/h100", about).await?;
+    tensors::fill(project).await?;
+
     let about = "an array library built for two versions of Python, whose suite became smaller";
-    arrays::fill(create(service, "demo-arrays", "cuda/a100", about).await?).await?;
+    let project = create(service, "demo-arrays", "cuda/a100", about).await?;
+    arrays::fill(project).await?;
+
     let about = "a CTest suite run in sequence and in parallel";
-    kernels::fill(create(service, "demo-kernels", "rocm/gfx942/j1", about).await?).await
+    let project = create(service, "demo-kernels", "rocm/gfx942/j1", about).await?;
+    kernels::fill(project).await
 }
 
 async fn create(service: &Service, name: &str, baseline: &str, about: &str) -> Result<Access> {
@@ -53,13 +68,20 @@ async fn create(service: &Service, name: &str, baseline: &str, about: &str) -> R
     projects::create(service, Caller::Admin, None, new).await
 }
 
-/// A number from 0 up to 1 that depends only on its name, so the demo is the same on every machine.
+/// Returns a number from 0 up to 1 that depends only on its name.
+///
+/// It stands in for a random number, so that the demo is the same on every machine.
 fn chance(name: std::fmt::Arguments<'_>) -> f64 {
-    (stable_hash(name.to_string().as_bytes()) >> 11) as f64 / (1_u64 << 53) as f64
+    let hash = stable_hash(name.to_string().as_bytes());
+    // Keep only as many of the hash's bits as a float holds exactly.
+    let kept_bits = f64::MANTISSA_DIGITS;
+    let numerator = hash >> (u64::BITS - kept_bits);
+    numerator as f64 / 2_u64.pow(kept_bits) as f64
 }
 
+/// Returns the made-up hash of that night's commit.
 fn commit(days_ago: u32) -> String {
-    blake3::hash(&days_ago.to_le_bytes()).to_hex()[..40].to_owned()
+    blake3::hash(&days_ago.to_le_bytes()).to_hex()[..COMMIT_HEX_DIGITS].to_owned()
 }
 
 /// Uploads the files as the platform's nightly run of some days ago.
@@ -67,42 +89,44 @@ async fn upload_night(
     access: &Access,
     platform: &str,
     days_ago: u32,
-    label: Vec<String>,
-    files: Vec<(String, String)>,
+    labels: Vec<String>,
+    files: Vec<DemoFile>,
 ) -> Result<()> {
     let now = access.project.now();
-    let time = (now.truncate_to_hour() - Duration::hours(3 + 24 * i64::from(days_ago)))
-        .format(&Rfc3339)
-        .ok();
+    let last_night = now.truncate_to_hour() - Duration::hours(3);
+    let commit_time = last_night - Duration::days(days_ago.into());
     let job = stable_hash(format!("{platform}{days_ago}").as_bytes()) % 100_000;
-    let job_url = Some(format!("https://ci.example.com/jobs/{job}"));
-    let commit = commit(days_ago);
     let query = UploadQuery {
         platform: platform.into(),
-        commit,
-        time,
-        job_url,
-        label,
+        commit: commit(days_ago),
+        time: commit_time.format(&Rfc3339).ok(),
+        job_url: Some(format!("https://ci.example.com/jobs/{job}")),
+        label: labels,
         ..UploadQuery::default()
     };
-    upload::ingest(access, UploadRequest::new(query, now)?, inputs(files)?)
-        .await
-        .map(drop)
+
+    let request = UploadRequest::new(query, now)?;
+    upload::ingest(access, request, inputs(files)?).await?;
+    Ok(())
 }
 
-fn inputs(files: Vec<(String, String)>) -> Result<Vec<Input>> {
-    let file = Arc::new(tempfile::tempfile().map_err(Error::scratch)?);
+/// Writes the files one after another to a temporary file, as an upload's body would be.
+fn inputs(files: Vec<DemoFile>) -> Result<Vec<Input>> {
+    let scratch = Arc::new(tempfile::tempfile().map_err(Error::scratch)?);
+    let mut inputs = Vec::new();
     let mut start = 0;
-    let input = |(name, text): (String, String)| {
-        (&*file)
-            .write_all(text.as_bytes())
+    for file in files {
+        scratch
+            .as_ref()
+            .write_all(file.text.as_bytes())
             .map_err(Error::scratch)?;
-        let range = FileRange::new(Arc::clone(&file), start, text.len() as u64);
-        start += text.len() as u64;
-        Ok(Input {
-            name,
+        let length = file.text.len() as u64;
+        let range = FileRange::new(Arc::clone(&scratch), start, length);
+        inputs.push(Input {
+            name: file.name,
             content: Content::FileRange(range),
-        })
-    };
-    files.into_iter().map(input).collect()
+        });
+        start += length;
+    }
+    Ok(inputs)
 }
