@@ -245,7 +245,8 @@ mod tests {
     #[test]
     fn the_longest_listed_value_wins_as_whole_words() {
         let rules = "[[tag]]\nkey = 'op'\n\
-                     values = ['Cast', 'CastLike', 'Log', 'ReduceLogSum', 'Sum', 'DFT', 'Min', 'Max']";
+                     values = ['Cast', 'CastLike', 'Log', 'ReduceLogSum', \
+                     'Sum', 'DFT', 'Min', 'Max']";
         for (name, op) in [
             ("test_castlike_FLOAT", "CastLike"),
             ("test_cast_like", "CastLike"),
