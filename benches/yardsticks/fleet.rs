@@ -1,141 +1,146 @@
-//! A wide fleet and an old one, each cold and warm.
+//! Measures a project with many platforms, and one with a long history, each cold and warm.
 
 use std::path::Path;
+use std::time::Instant;
 
 use crate::driver::{API, Driver, archive};
 use crate::generate::{Run, Side};
 use crate::measure::Amount::{self, Bytes, Mebibytes, Seconds};
-use crate::measure::{Bounds, median, print};
-use crate::reading::one_report;
-use crate::sections::{NEW_RULES, PAGES, page_path};
+use crate::measure::median;
+use crate::pages::Page;
+use crate::reading::write_single_report;
+use crate::sections::NEW_RULES;
+use crate::table::{Row, Yardstick};
 
 const PLATFORMS: usize = 50;
 /// The targets' results are those of this many neighbouring nights, so that their gaps differ.
 const VARIANTS: usize = 3;
-/// Nights actually uploaded; a longer history repeats them.
+/// The nights that are really uploaded. A longer history repeats them.
 const NIGHTS: usize = 2;
-const THREE_YEARS: usize = 55_000;
-const SMALL_SUITE: usize = 2000;
+const RUNS_IN_THREE_YEARS: usize = 55_000;
+const TESTS_IN_SMALL_SUITE: usize = 2000;
+const WARM_REQUESTS: usize = 21;
+const BYTES_PER_MEBIBYTE: f64 = 1024.0 * 1024.0;
 
-/// Returns the bytes that the last night added.
+/// Uploads every night for every platform, and returns the bytes that the last night added.
+/// `body` makes the upload for a night and a side.
 pub fn upload_nights(
     driver: &Driver,
     platforms: usize,
     body: impl Fn(usize, Side) -> Vec<u8>,
 ) -> u64 {
-    let mut before = 0;
+    let mut bytes_before_night = 0;
     for night in 0..NIGHTS {
-        before = driver.stored_bytes();
+        bytes_before_night = driver.stored_bytes();
         driver.upload(Side::Baseline, night, body(night, Side::Baseline));
+
         let variants: Vec<_> = (0..VARIANTS)
             .map(|shift| body(night + shift, Side::Target))
             .collect();
-        let (_, answer) = driver.upload(Side::Target, night, variants[0].clone());
-        assert_eq!(answer["complete"], true, "{answer}");
+        let receipt = driver
+            .upload(Side::Target, night, variants[0].clone())
+            .receipt;
+        assert_eq!(receipt["complete"], true, "{receipt}");
+
+        // The baseline and the usual target are the first two platforms.
         for number in 2..platforms {
-            driver.upload_as(
-                &format!("rocm/gfx{}", 900 + number),
-                night,
-                variants[number % VARIANTS].clone(),
-            );
+            let platform = format!("rocm/gfx{}", 900 + number);
+            driver.upload_as(&platform, night, variants[number % VARIANTS].clone());
         }
     }
-    driver.stored_bytes() - before
+    driver.stored_bytes() - bytes_before_night
 }
 
-pub fn wide(tests: usize, files: &Path, join: Amount) {
+/// Measures full-sized runs on many platforms.
+pub fn wide(tests: usize, files: &Path, join: Yardstick<'_>) {
     let driver = Driver::start();
     let bytes = upload_nights(&driver, PLATFORMS, |night, side| {
-        archive(&Run { tests, night, side }.written_in(files))
-    }) as f64;
-    let fleet = format!("{PLATFORMS} platforms");
-    print(
-        &format!("{fleet}: disk for a night"),
-        Mebibytes(bytes / f64::from(1 << 20)),
-        None,
-        Bounds::None,
-    );
-    survey(driver, &fleet, join);
+        archive(&Run::new(tests, night, side).write_folder(files))
+    });
+
+    let label = format!("{PLATFORMS} platforms");
+    let per_night = Mebibytes(bytes as f64 / BYTES_PER_MEBIBYTE);
+    Row::new(format!("{label}: disk for a night"), per_night).print();
+    Survey::new(&driver, label, join).run(driver);
 }
 
-pub fn long(files: &Path, join: Amount) {
+/// Measures three years of small runs on many platforms.
+pub fn long(files: &Path, join: Yardstick<'_>) {
     let driver = Driver::start();
     upload_nights(&driver, PLATFORMS, |night, side| {
-        std::fs::read(one_report(
-            Run {
-                tests: SMALL_SUITE,
-                night,
-                side,
-            },
-            files,
-        ))
-        .unwrap()
+        let run = Run::new(TESTS_IN_SMALL_SUITE, night, side);
+        std::fs::read(write_single_report(run, files)).unwrap()
     });
-    let driver = driver.grow_to(THREE_YEARS, NIGHTS, PLATFORMS);
-    let fleet = format!("{THREE_YEARS} runs");
-    let per_run = driver.stored_bytes() as f64 / THREE_YEARS as f64;
-    print(
-        &format!("{fleet}: disk for a run"),
-        Bytes(per_run),
-        None,
-        Bounds::None,
-    );
-    survey(driver, &fleet, join);
+    let driver = driver.grow_to(RUNS_IN_THREE_YEARS, NIGHTS, PLATFORMS);
+
+    let label = format!("{RUNS_IN_THREE_YEARS} runs");
+    let per_run = Bytes(driver.stored_bytes() as f64 / RUNS_IN_THREE_YEARS as f64);
+    Row::new(format!("{label}: disk for a run"), per_run).print();
+    Survey::new(&driver, label, join).run(driver);
 }
 
-fn survey(driver: Driver, fleet: &str, join: Amount) {
-    let newest = driver
-        .sql()
-        .rows("SELECT commit FROM onpar_runs ORDER BY time DESC LIMIT 1")
-        .remove(0);
-    let gate = format!(
-        "{API}/gate?platform={}&commit={newest}",
-        Side::Target.platform()
-    );
-    let names = std::iter::once("gate").chain(PAGES);
-    // In a single report the suites have longer names.
-    let found = driver.call("GET", "/search?q=TestCommonCUDA&per_page=1", []);
-    let suite = format!(
-        "suite={}",
-        found["tests"]["items"][0]["suite"].as_str().unwrap()
-    );
-    let path = |name, turn| match name {
-        "gate" => gate.clone(),
-        page => page_path(page, turn).replace("suite=test_ops", &suite),
-    };
-    let row = |name: &str, time| {
-        print(
-            &format!("{fleet}: {name}"),
-            time,
-            Some(("SQL join", join)),
-            Bounds::None,
-        )
-    };
-    let visit = |driver: &Driver, when: &str, times: usize| {
-        for name in names.clone() {
-            row(
-                &format!("{name}, {when}"),
-                median((0..times).map(|turn| driver.fetch(&path(name, turn)))),
-            );
-        }
-    };
+/// Times the gate and every page of a project that is filled already.
+struct Survey<'a> {
+    /// The start of each row's name.
+    label: String,
+    join: Yardstick<'a>,
+    gate_path: String,
+    /// The `suite=` parameter of the test page. In a single report, suites have longer names.
+    suite_parameter: String,
+}
 
-    let started = std::time::Instant::now();
-    let driver = driver.restart();
-    row("restart", Seconds(started.elapsed().as_secs_f64()));
-    visit(&driver, "cold", 1);
-    driver.settle();
-    visit(&driver, "warm", 21);
-    print(
-        &format!("{fleet}: memory"),
-        driver.peak_memory(),
-        None,
-        Bounds::None,
-    );
-    driver.call("PUT", "/rules", NEW_RULES);
-    row("gate, after a rules change", Seconds(driver.fetch(&gate)));
-    row(
-        "overview, after a rules change",
-        Seconds(driver.fetch(&page_path("overview", 0))),
-    );
+impl<'a> Survey<'a> {
+    fn new(driver: &Driver, label: String, join: Yardstick<'a>) -> Self {
+        let commits = driver
+            .sql()
+            .rows("SELECT commit FROM onpar_runs ORDER BY time DESC LIMIT 1");
+        let platform = Side::Target.platform();
+        let found = driver.call("GET", "/search?q=TestCommonCUDA&per_page=1", []);
+        let suite = found["tests"]["items"][0]["suite"].as_str().unwrap();
+        Self {
+            label,
+            join,
+            gate_path: format!("{API}/gate?platform={platform}&commit={}", commits[0]),
+            suite_parameter: format!("suite={suite}"),
+        }
+    }
+
+    fn run(&self, driver: Driver) {
+        let started = Instant::now();
+        let driver = driver.restart();
+        self.print("restart", Seconds(started.elapsed().as_secs_f64()));
+
+        self.visit_everything(&driver, "cold", 1);
+        driver.wait_until_idle();
+        self.visit_everything(&driver, "warm", WARM_REQUESTS);
+        Row::new(format!("{}: memory", self.label), driver.peak_memory()).print();
+
+        driver.call("PUT", "/rules", NEW_RULES);
+        let gate = driver.time_get(&self.gate_path);
+        self.print("gate, after a rules change", Seconds(gate));
+        let overview = driver.time_get(&Page::Overview.path(0));
+        self.print("overview, after a rules change", Seconds(overview));
+    }
+
+    fn visit_everything(&self, driver: &Driver, cache_state: &str, requests: usize) {
+        let gate = median((0..requests).map(|_| driver.time_get(&self.gate_path)));
+        self.print(&format!("gate, {cache_state}"), gate);
+
+        for page in Page::ALL {
+            let paths = (0..requests).map(|turn| self.page_path(page, turn));
+            let time = median(paths.map(|path| driver.time_get(&path)));
+            self.print(&format!("{}, {cache_state}", page.name()), time);
+        }
+    }
+
+    fn page_path(&self, page: Page, turn: usize) -> String {
+        page.path(turn)
+            .replace("suite=test_ops", &self.suite_parameter)
+    }
+
+    fn print(&self, name: &str, time: Amount) {
+        Row::new(format!("{}: {name}", self.label), time)
+            .beside(self.join)
+            .print();
+    }
 }

@@ -1,4 +1,5 @@
-//! Measures the release binary, each time beside a yardstick from the same run. docs/performance.md gives the method.
+//! Measures the release binary, each time beside a yardstick from the same run.
+//! docs/performance.md gives the method.
 
 #![allow(
     clippy::unwrap_used,
@@ -10,6 +11,7 @@ mod fleet;
 mod formats;
 mod generate;
 mod measure;
+mod pages;
 mod reading;
 mod rivals;
 mod sections;
@@ -19,11 +21,13 @@ mod server;
 #[path = "../../tests/integration/support/sql.rs"]
 mod sql;
 mod support;
+mod table;
 
 use clap::{Parser, ValueEnum, value_parser};
 
 use self::sections::Bench;
 
+/// A group of measurements that can be run alone.
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Section {
     Compare,
@@ -46,7 +50,8 @@ struct Arguments {
     /// What to measure [default: everything]
     sections: Vec<Section>,
     /// Tests in a run; the targets are meant for the default
-    #[arg(long, default_value_t = 360_000, value_parser = value_parser!(u32).range(36_000..=450_000))]
+    #[arg(long, default_value_t = 360_000)]
+    #[arg(value_parser = value_parser!(u32).range(36_000..=450_000))]
     tests: u32,
     /// Runs stored while the pages are measured
     #[arg(long, default_value_t = 1000, value_parser = value_parser!(u16).range(100..=1500))]
@@ -57,27 +62,23 @@ struct Arguments {
 }
 
 fn main() {
-    let Arguments {
-        sections,
-        tests,
-        runs,
-        ..
-    } = Arguments::parse();
-    let bench = Bench::new(tests as usize, runs.into());
-    println!(
-        "{tests} tests a run, {} cores\n",
-        rayon::current_num_threads()
-    );
-    measure::print_heading();
-    for section in if sections.is_empty() {
+    let arguments = Arguments::parse();
+    let tests = arguments.tests as usize;
+    let bench = Bench::new(tests, arguments.runs.into());
+    let sections = if arguments.sections.is_empty() {
         Section::value_variants()
     } else {
-        &sections
-    } {
-        let took = measure::seconds(|| match section {
+        &arguments.sections
+    };
+
+    let cores = rayon::current_num_threads();
+    println!("{tests} tests a run, {cores} cores\n");
+    table::print_heading();
+    for section in sections {
+        let seconds = measure::seconds(|| match section {
             Section::Compare => bench.compare(),
             Section::Junitparser => bench.junitparser(),
-            Section::Formats => reading::formats(tests as usize),
+            Section::Formats => reading::formats(tests),
             Section::Upload => bench.upload(),
             Section::Bytes => bench.bytes(),
             Section::Stored => bench.stored(),
@@ -88,6 +89,6 @@ fn main() {
             Section::Wide => bench.wide(),
             Section::Long => bench.long(),
         });
-        eprintln!("{section:?} took {took:.0} s");
+        eprintln!("{section:?} took {seconds:.0} s");
     }
 }

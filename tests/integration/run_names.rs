@@ -33,11 +33,8 @@ fn each_kind_of_name_finds_the_same_run() {
         "rocm=6.4",
         "rocm/mi350@v1",
     ] {
-        assert_eq!(
-            project.get(&format!("/movement?platform={ROCM}&from={name}"))["before"]["total"]["gaps"],
-            2,
-            "{name}"
-        );
+        let movement = project.get(&format!("/movement?platform={ROCM}&from={name}"));
+        assert_eq!(movement["before"]["total"]["gaps"], 2, "{name}");
         assert_eq!(
             project.get(&format!("/compare?target={name}"))["total"]["gaps"],
             2,

@@ -1,199 +1,191 @@
-//! The same results as CTest, Bazel, deqp-runner, piglit and test-backend-ops write them.
+//! Writes results as CTest, Bazel, deqp-runner, piglit and test-backend-ops do.
 
 use std::io::{Result, Write};
 
-use super::{Case, Format, Status};
+use super::{Case, Status, by_suite, count, quoted};
 
-pub const WRITERS: &[Format] = &[
-    ("googletest in ctest -V", "ctest.log", ctest_verbose),
-    ("Bazel's console", "bazel.log", bazel_console),
-    ("deqp-runner CSV", "results.csv", deqp),
-    ("piglit JSON", "results.json", piglit),
-    ("test-backend-ops CSV", "ops.csv", ggml_ops),
-];
+/// Bazel pads a target's label so that its status ends in this column.
+const BAZEL_LINE_WIDTH: usize = 78;
 
-fn seconds(case: &Case) -> f64 {
-    f64::from(case.millis) / 1000.0
-}
-
-fn count(cases: &[Case], status: fn(&Status) -> bool) -> usize {
-    cases.iter().filter(|case| status(&case.status)).count()
-}
-
-/// Each suite is one program.
-fn ctest_verbose(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
-    let programs: Vec<_> = cases.chunk_by(|a, b| a.suite == b.suite).collect();
-    let total = programs.len();
+/// Writes the log of `ctest -V`, in which each suite is one googletest program.
+pub fn ctest_verbose(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
+    let total = by_suite(cases).count();
     let mut failed_programs = 0;
+
     writeln!(out, "Test project /ci/build")?;
-    for (n, cases) in (1..).zip(programs) {
+    for (number, cases) in (1..).zip(by_suite(cases)) {
         let program = cases[0].suite.replace('.', "_");
-        let classes: Vec<_> = cases.chunk_by(|a, b| a.class == b.class).collect();
-        let counts = format!("{} tests from {} test suites", cases.len(), classes.len());
-        writeln!(
-            out,
-            "test {n}\n    Start {n}: {program}\n\n{n}: Test command: /ci/build/{program}"
-        )?;
-        writeln!(out, "{n}: [==========] Running {counts}.")?;
-        let mut listed = Vec::new();
-        for cases in classes {
-            let class = format!("{program}_{}", cases[0].class.replace('.', "_"));
-            writeln!(out, "{n}: [----------] {} tests from {class}", cases.len())?;
-            for case in cases {
-                let (name, marker) = (
-                    &case.name,
-                    case.word(["       OK ", "  FAILED  ", "  SKIPPED "]),
-                );
-                writeln!(out, "{n}: [ RUN      ] {class}.{name}")?;
-                if !matches!(case.status, Status::Passed) {
-                    writeln!(
-                        out,
-                        "{n}: {program}.cpp:12: {}",
-                        case.word(["", "Failure", "Skipped"])
-                    )?;
-                    case.message
-                        .lines()
-                        .try_for_each(|line| writeln!(out, "{n}: {line}"))?;
-                    listed.push(format!("{n}: [{marker}] {class}.{name}"));
-                }
-                writeln!(out, "{n}: [{marker}] {class}.{name} ({} ms)", case.millis)?;
-            }
-        }
-        writeln!(out, "{n}: [==========] {counts} ran. (1000 ms total)")?;
-        writeln!(
-            out,
-            "{n}: [  PASSED  ] {} tests.",
-            cases.len() - listed.len()
-        )?;
-        listed.iter().try_for_each(|line| writeln!(out, "{line}"))?;
-        let has_failed = count(cases, |status| matches!(status, Status::Failed)) > 0;
+        writeln!(out, "test {number}\n    Start {number}: {program}\n")?;
+        writeln!(out, "{number}: Test command: /ci/build/{program}")?;
+        googletest_program(out, number, &program, cases)?;
+
+        let has_failed = count(cases, Status::Failed) > 0;
         failed_programs += usize::from(has_failed);
         let verdict = if has_failed { "***Failed" } else { "   Passed" };
-        writeln!(
-            out,
-            "{n}/{total} Test #{n}: {program} ........{verdict}    1.00 sec"
-        )?;
+        write!(out, "{number}/{total} Test #{number}: {program} ")?;
+        writeln!(out, "........{verdict}    1.00 sec")?;
     }
-    let share = 100 * (total - failed_programs) / total.max(1);
+
+    let percent = 100 * (total - failed_programs) / total.max(1);
     writeln!(
         out,
-        "\n{share}% tests passed, {failed_programs} tests failed out of {total}"
+        "\n{percent}% tests passed, {failed_programs} tests failed out of {total}"
     )
 }
 
-/// Each case is a target.
-fn bazel_console(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
+/// Writes one program's output. CTest starts each line with the program's number.
+fn googletest_program(
+    out: &mut dyn Write,
+    number: usize,
+    program: &str,
+    cases: &[Case],
+) -> Result<()> {
+    let classes: Vec<_> = cases
+        .chunk_by(|left, right| left.class == right.class)
+        .collect();
+    let counts = format!("{} tests from {} test suites", cases.len(), classes.len());
+    let mut not_passed = Vec::new();
+
+    writeln!(out, "{number}: [==========] Running {counts}.")?;
+    for cases in classes {
+        let class = format!("{program}_{}", cases[0].class.replace('.', "_"));
+        writeln!(
+            out,
+            "{number}: [----------] {} tests from {class}",
+            cases.len()
+        )?;
+        for case in cases {
+            let (marker, heading) = match case.status {
+                Status::Passed => ("       OK ", None),
+                Status::Failed => ("  FAILED  ", Some("Failure")),
+                Status::Skipped => ("  SKIPPED ", Some("Skipped")),
+            };
+            let verdict_line = format!("{number}: [{marker}] {class}.{}", case.name);
+            writeln!(out, "{number}: [ RUN      ] {class}.{}", case.name)?;
+            if let Some(heading) = heading {
+                writeln!(out, "{number}: {program}.cpp:12: {heading}")?;
+                for line in case.message.lines() {
+                    writeln!(out, "{number}: {line}")?;
+                }
+                not_passed.push(verdict_line.clone());
+            }
+            writeln!(out, "{verdict_line} ({} ms)", case.millis)?;
+        }
+    }
+
+    let passed = count(cases, Status::Passed);
+    writeln!(out, "{number}: [==========] {counts} ran. (1000 ms total)")?;
+    writeln!(out, "{number}: [  PASSED  ] {passed} tests.")?;
+    for line in not_passed {
+        writeln!(out, "{line}")?;
+    }
+    Ok(())
+}
+
+/// Writes the summary of `bazel test`, in which each case is a target.
+pub fn bazel_console(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
     let total = cases.len();
-    writeln!(
-        out,
-        "INFO: Found {total} test targets...\nINFO: Elapsed time: 3.858s, Critical Path: 2.05s"
-    )?;
+    writeln!(out, "INFO: Found {total} test targets...")?;
+    writeln!(out, "INFO: Elapsed time: 3.858s, Critical Path: 2.05s")?;
+
     for case in cases {
         let package = case.suite.replace('.', "/");
         let target = format!("{}_{}", case.class, case.name).replace([' ', ':', '/'], "_");
-        let status = case.word(["PASSED", "FAILED", "SKIPPED"]);
-        write!(
-            out,
-            "{:<1$} {status}",
-            format!("//{package}:{target}"),
-            78 - status.len()
-        )?;
-        match case.status {
-            Status::Passed => writeln!(out, " in {:.1}s", seconds(case)),
-            Status::Failed => writeln!(
-                out,
-                " in {:.1}s\n  /ci/testlogs/{package}/{target}/test.log",
-                seconds(case)
-            ),
-            Status::Skipped => writeln!(out),
-        }?;
+        let label = format!("//{package}:{target}");
+        let status = case.status.uppercase();
+        let width = BAZEL_LINE_WIDTH - status.len();
+        write!(out, "{label:<width$} {status}")?;
+        if case.status != Status::Skipped {
+            write!(out, " in {:.1}s", case.seconds())?;
+        }
+        writeln!(out)?;
+        if case.status == Status::Failed {
+            writeln!(out, "  /ci/testlogs/{package}/{target}/test.log")?;
+        }
     }
-    let failed = count(cases, |status| matches!(status, Status::Failed));
-    let skipped = count(cases, |status| matches!(status, Status::Skipped));
-    let (ran, passed) = (total - skipped, total - skipped - failed);
+
+    let passed = count(cases, Status::Passed);
+    let failed = count(cases, Status::Failed);
+    let skipped = count(cases, Status::Skipped);
+    let executed = passed + failed;
     writeln!(
         out,
-        "\nExecuted {ran} out of {total} tests: {passed} tests pass, {failed} fail locally and {skipped} were skipped."
+        "\nExecuted {executed} out of {total} tests: \
+         {passed} tests pass, {failed} fail locally and {skipped} were skipped."
     )
 }
 
-fn deqp(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
-    cases.iter().try_for_each(|case| {
-        let status = case.word(["Pass", "Fail", "Skip"]);
-        writeln!(
-            out,
-            "dEQP-VK.{}.{}.{},{status},{}",
-            case.suite,
-            case.class,
-            case.name,
-            seconds(case)
-        )
-    })
+/// Writes deqp-runner's `results.csv`.
+pub fn deqp(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
+    for case in cases {
+        let status = match case.status {
+            Status::Passed => "Pass",
+            Status::Failed => "Fail",
+            Status::Skipped => "Skip",
+        };
+        write!(out, "dEQP-VK.{}.{}.{}", case.suite, case.class, case.name)?;
+        writeln!(out, ",{status},{}", case.seconds())?;
+    }
+    Ok(())
 }
 
-fn json_text(text: &str) -> String {
-    text.replace('\\', "\\\\")
-        .replace('"', "\\\"")
-        .replace('\n', "\\n")
-        .replace('\t', "\\t")
-}
-
-fn piglit(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
+/// Writes piglit's `results.json`.
+pub fn piglit(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
     write!(
         out,
-        "{{\n    \"__type__\": \"TestrunResult\",\n    \"results_version\": 10,\n    \"tests\": {{"
+        r#"{{
+    "__type__": "TestrunResult",
+    "results_version": 10,
+    "tests": {{"#
     )?;
     for (index, case) in cases.iter().enumerate() {
+        let comma = if index == 0 { "" } else { "," };
+        let name = quoted(&format!("{}@{}@{}", case.suite, case.class, case.name).to_lowercase());
+        let output = quoted(&case.message);
+        let result = case.status.verb();
+        let end = 1000.0 + case.seconds();
         write!(
             out,
-            r#"{}
-        "{}": {{
+            r#"{comma}
+        {name}: {{
             "__type__": "TestResult",
             "command": "/ci/piglit/bin/shader_runner",
             "environment": "",
             "err": "",
-            "out": "{}",
-            "result": "{}",
+            "out": {output},
+            "result": "{result}",
             "returncode": 0,
             "subtests": {{
                 "__type__": "Subtests"
             }},
             "time": {{
                 "start": 1000.0,
-                "end": {:.3},
+                "end": {end:.3},
                 "__type__": "TimeAttribute"
             }},
             "exception": null,
             "traceback": null,
             "dmesg": "",
             "pid": []
-        }}"#,
-            if index > 0 { "," } else { "" },
-            json_text(&format!("{}@{}@{}", case.suite, case.class, case.name).to_lowercase()),
-            json_text(&case.message),
-            case.word(["pass", "fail", "skip"]),
-            1000.0 + seconds(case),
+        }}"#
         )?;
     }
     writeln!(out, "\n    }}\n}}")
 }
 
-fn ggml_ops(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
-    writeln!(
-        out,
-        r#""backend_name","op_name","op_params","test_mode","supported","error_message","backend_reg_name""#
-    )?;
-    cases.iter().try_for_each(|case| {
+/// Writes the CSV of ggml's `test-backend-ops`, in which each suite is an operator.
+pub fn ggml_ops(out: &mut dyn Write, cases: &[Case]) -> Result<()> {
+    write!(out, r#""backend_name","op_name","op_params","test_mode","#)?;
+    writeln!(out, r#""supported","error_message","backend_reg_name""#)?;
+    for case in cases {
         let parameters = format!("type={},case={}", case.class, case.name).replace('"', "\"\"");
-        let result = case.word([
-            r#""1","""#,
-            r#""1","test failed""#,
-            r#""0","not supported""#,
-        ]);
-        writeln!(
-            out,
-            r#""Vulkan0","{}","{parameters}","test",{result},"""#,
-            case.suite
-        )
-    })
+        let (supported, error) = match case.status {
+            Status::Passed => (1, ""),
+            Status::Failed => (1, "test failed"),
+            Status::Skipped => (0, "not supported"),
+        };
+        write!(out, r#""Vulkan0","{}","{parameters}","test","#, case.suite)?;
+        writeln!(out, r#""{supported}","{error}","""#)?;
+    }
+    Ok(())
 }

@@ -5,7 +5,7 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
 use super::support::*;
-use super::writers::{Case, Status, native};
+use super::writers::{Case, Format, NATIVE_FORMATS, Status};
 use crate::parity::Status as Read;
 
 /// Each name ends in its position, as `_n3_`.
@@ -53,14 +53,14 @@ proptest! {
 
     #[test]
     fn results_survive_every_format(cases in cases(), length: Index) {
-        for (format, name, write) in native::WRITERS {
+        for Format { name: format, file_name, write } in NATIVE_FORMATS {
             let mut bytes = Vec::new();
             write(&mut bytes, &cases).unwrap();
-            let whole = read(&[file(name, &bytes)]);
+            let whole = read(&[file(file_name, &bytes)]);
             prop_assert_eq!(whole.tests().len(), cases.len(), "{}", format);
             prop_assert_eq!(whole.missing(), "", "{}", format);
 
-            let cut = try_run(&[file(name, &bytes[..length.index(bytes.len())])]).ok();
+            let cut = try_run(&[file(file_name, &bytes[..length.index(bytes.len())])]).ok();
             for (position, case) in cases.iter().enumerate() {
                 let want = [Read::Passed, Read::Failed, Read::Skipped][case.status as usize];
                 prop_assert_eq!(status_at(&whole, position), Some(want), "{}", format);

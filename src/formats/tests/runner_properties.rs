@@ -5,7 +5,7 @@ use proptest::sample::{Index, select};
 
 use super::properties::seeded;
 use super::support::*;
-use super::writers::{Case, Status, python};
+use super::writers::{Case, Format, RUNNER_FORMATS, Status};
 
 const WHOLE_RUNS: [&str; 9] = [
     "pytest-output/odd.log",
@@ -112,10 +112,10 @@ proptest! {
     fn results_survive_a_write_and_a_read(cases in cases()) {
         let mut want: Vec<_> = cases.iter().map(expected_line).collect();
         want.sort();
-        for (format, name, write) in python::WRITERS {
+        for Format { name: format, file_name, write } in RUNNER_FORMATS {
             let mut bytes = Vec::new();
             write(&mut bytes, &cases).unwrap();
-            let run = read(&[file(name, bytes)]);
+            let run = read(&[file(file_name, bytes)]);
             prop_assert_eq!(run.missing(), "", "{}", format);
             prop_assert_eq!(run.warnings(), "", "{}", format);
             prop_assert_eq!(sorted_statuses(&run.tests()), sorted_statuses(&want), "{}", format);
