@@ -1,42 +1,39 @@
-//! A release's own tests, under the rules that it was made with.
+//! Reads a release's own copy of its results, under the rules that it was made with.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use crate::parity::query::{Elsewhere, Evidence, Facts, Filter, Language, Reads};
+use crate::parity::query::{Elsewhere, Evidence, Facts, Filter, Language, Reads, TestQuery};
 use crate::parity::{
-    Explained, ExplainedGap, Message, Messages, Pair, Partial, Results, Rules, ScoringRules, Tags,
+    Explained, ExplainedGap, Message, Messages, Pair, Partial, RenamedCatalog, Results, Rules,
+    RunId, ScoringRules, Tags,
 };
+use crate::report::RunRef;
 use crate::report::releases::{Entry, FrozenGap, FrozenRelease, Release};
 use crate::service::{Error, Result, StoredResults};
 use crate::store;
 
-/// A release's tags, and a query that is ready for its tests.
-pub struct FrozenTests<'a> {
-    pub tags: Arc<Tags>,
-    pub filter: Arc<Filter>,
-    results: &'a StoredResults,
-    document: &'a FrozenRelease,
+/// The two runs of one entry of a release.
+pub(super) struct FrozenPair {
+    /// Under the release's rules.
+    pub pair: Pair,
+    /// The baseline's results and the target's, under the names in their reports.
+    pub before_renames: [Results; 2],
 }
 
-/// A release's own copy of a pair, under the rules that it was made with, and its results without any renames.
 pub(super) async fn load_pair(
     results: &StoredResults,
     release: &Release,
     entry: Entry<'_>,
-) -> Result<(Pair, [Results; 2])> {
-    let StoredResults {
-        project, service, ..
-    } = results;
-    let id = project.release_summary(&release.name)?.id;
-    let (Some(baseline), Some(target)) = (
-        &entry.comparison.baseline.stored,
-        &entry.comparison.target.stored,
-    ) else {
+) -> Result<FrozenPair> {
+    let comparison = entry.comparison;
+    let (Some(baseline), Some(target)) = (&comparison.baseline.stored, &comparison.target.stored)
+    else {
         return Err(Error::internal("a release does not name its runs"));
     };
+
     let rules = Rules::parse(&release.rules_text).map_err(Error::internal)?;
     let scoring = ScoringRules::new(
         &rules,
@@ -45,22 +42,45 @@ pub(super) async fn load_pair(
         release.created.at.date(),
     );
     let catalog = results.catalog_under(&rules).await?;
-    let mut db = service.connection().await?;
-    let sides = [
-        store::releases::blocks(&mut db, id, baseline.run).await?,
-        store::releases::blocks(&mut db, id, target.run).await?,
+    let before_renames = [
+        load_results(results, release, baseline.run, &catalog).await?,
+        load_results(results, release, target.run, &catalog).await?,
     ];
-    drop(db);
-    let unpack = move || {
-        let [baseline, target] =
-            sides.map(|blocks| store::releases::unpack_results(&blocks, catalog.stored.len()));
-        let stored = [baseline?, target?];
-        Ok((
-            Pair::with_rules(&scoring, catalog, stored.clone(), Partial::default()),
-            stored,
-        ))
+
+    let line_up = move || FrozenPair {
+        pair: Pair::with_rules(
+            &scoring,
+            catalog,
+            before_renames.clone(),
+            Partial::default(),
+        ),
+        before_renames,
     };
-    service.compute(unpack).await?
+    results.service.compute(line_up).await
+}
+
+/// Loads the release's copy of one run's results.
+async fn load_results(
+    results: &StoredResults,
+    release: &Release,
+    run: RunId,
+    catalog: &RenamedCatalog,
+) -> Result<Results> {
+    let service = &results.service;
+    let id = results.project.release_summary(&release.name)?.id;
+    let blocks = store::releases::blocks(&mut *service.connection().await?, id, run).await?;
+
+    let test_count = catalog.stored.len();
+    let unpack = move || store::releases::unpack_results(&blocks, test_count);
+    Ok(service.compute(unpack).await??)
+}
+
+/// A release's tests with their tags, and a query that is ready to be tried on them.
+pub struct FrozenTests<'a> {
+    pub tags: Arc<Tags>,
+    pub filter: Arc<Filter>,
+    results: &'a StoredResults,
+    document: &'a FrozenRelease,
 }
 
 impl<'a> FrozenTests<'a> {
@@ -70,73 +90,24 @@ impl<'a> FrozenTests<'a> {
         query: Option<&str>,
     ) -> Result<Self> {
         let release = &document.release;
-        let tags = match release.rules_text == results.project.rules_text() {
-            true => results.tags().await?,
-            false => {
-                let rules = Arc::new(Rules::parse(&release.rules_text).map_err(Error::internal)?);
-                Arc::new(Tags::new(results.catalog_under(&rules).await?, rules))
-            }
-        };
-        let sides = |entry: &Entry<'a>| {
-            [&entry.comparison.baseline, &entry.comparison.target].map(|side| side.stored.as_ref())
-        };
-        let runs = release
-            .entries()
-            .iter()
-            .flat_map(sides)
-            .flatten()
-            .unique_by(|run| run.run)
-            .collect_vec();
-        let platforms = runs
-            .iter()
+        let tags = tags_of(results, release).await?;
+
+        let platforms = runs_of(release)
+            .into_iter()
             .map(|run| run.platform.clone())
             .unique()
             .collect_vec();
-        let query = Language {
+        let language = Language {
             rules: &tags.rules,
             platforms: &platforms,
             facts: Facts::Results,
-        }
-        .parse(query.unwrap_or_default())?;
-        let mut elsewhere = Elsewhere::default();
-        for entry in release
-            .entries()
-            .into_iter()
-            .filter(|entry| query.needs_gaps_of(entry.name.platform))
-        {
-            let gaps = document
-                .gaps_of(entry.name)
-                .iter()
-                .filter_map(|gap| tags.catalog.find(&gap.test));
-            elsewhere
-                .gaps
-                .push((entry.name.platform.clone(), gaps.collect()));
-        }
-        let id = results.project.release_summary(&release.name)?.id;
-        let with_statuses = query.needs_statuses_of();
-        for run in runs
-            .into_iter()
-            .filter(|run| with_statuses.contains(&&run.platform))
-            .collect_vec()
-        {
-            let blocks =
-                store::releases::blocks(&mut *results.service.connection().await?, id, run.run)
-                    .await?;
-            let catalog = Arc::clone(&tags.catalog);
-            let read = move || {
-                let stored = store::releases::unpack_results(&blocks, catalog.stored.len());
-                stored.map(|stored| Elsewhere::statuses_in(&catalog.rename_results(stored).results))
-            };
-            elsewhere.statuses.push((
-                run.platform.clone(),
-                Arc::new(results.service.compute(read).await??),
-            ));
-        }
-        let own_tags = Arc::clone(&tags);
-        let filter = results
-            .service
-            .compute(move || Filter::new(&query, &own_tags, &elsewhere, Reads::Most))
-            .await?;
+        };
+        let query = language.parse(query.unwrap_or_default())?;
+
+        let elsewhere = load_elsewhere(results, document, &tags.catalog, &query).await?;
+        let filter_tags = Arc::clone(&tags);
+        let compile = move || Filter::new(&query, &filter_tags, &elsewhere, Reads::Most);
+        let filter = results.service.compute(compile).await?;
         Ok(Self {
             tags,
             filter: Arc::new(filter),
@@ -145,57 +116,103 @@ impl<'a> FrozenTests<'a> {
         })
     }
 
-    /// An entry's results, and its gaps with their frozen reasons.
+    /// Returns an entry's results, and its gaps with the reasons that they had at the release.
     pub async fn of(&self, entry: Entry<'_>) -> Result<(Pair, Evidence)> {
-        let (pair, _) = load_pair(self.results, &self.document.release, entry).await?;
-        let whys = entry
-            .released
-            .reasons
-            .iter()
-            .map(|group| group.why.clone())
-            .collect_vec();
-        let places: HashMap<_, _> = whys
-            .iter()
-            .enumerate()
-            .map(|(at, why)| (&why.group, at))
-            .collect();
-        let mut messages = Messages::default();
-        let explain = |gap: &FrozenGap| {
-            let row = pair.row(pair.catalog.find(&gap.test)?)?;
-            let (cause, message, why) = (
-                row.target.cause,
-                row.target.message,
-                *places.get(&gap.group)?,
-            );
-            messages.extend([(
-                message,
-                Message {
-                    text: gap.message.as_str().into(),
-                    pattern: None,
-                },
-            )]);
-            Some(ExplainedGap {
-                test: row.test,
-                status: gap.status,
-                cause,
-                message,
-                why,
-                expired: None,
-            })
+        let frozen = load_pair(self.results, &self.document.release, entry).await?;
+        let explained = frozen_reasons(&frozen.pair, entry, self.document.gaps_of(entry.name));
+        let evidence = Evidence {
+            explained: Arc::new(explained),
+            ..Evidence::default()
         };
-        let gaps = self
-            .document
-            .gaps_of(entry.name)
-            .iter()
-            .filter_map(explain)
-            .collect();
-        let explained = Arc::new(Explained::new(gaps, whys, Arc::new(messages)));
-        Ok((
-            pair,
-            Evidence {
-                explained,
-                ..Evidence::default()
-            },
-        ))
+        Ok((frozen.pair, evidence))
     }
+}
+
+/// Returns the tests' tags under the release's rules.
+async fn tags_of(results: &StoredResults, release: &Release) -> Result<Arc<Tags>> {
+    if release.rules_text == results.project.rules_text() {
+        // Today's tags are cached.
+        return results.tags().await;
+    }
+    let rules = Arc::new(Rules::parse(&release.rules_text).map_err(Error::internal)?);
+    let catalog = results.catalog_under(&rules).await?;
+    Ok(Arc::new(Tags::new(catalog, rules)))
+}
+
+/// Returns each baseline and target run of the release once.
+fn runs_of(release: &Release) -> Vec<&RunRef> {
+    release
+        .entries()
+        .into_iter()
+        .flat_map(|entry| [&entry.comparison.baseline, &entry.comparison.target])
+        .filter_map(|side| side.stored.as_ref())
+        .unique_by(|run| run.run)
+        .collect()
+}
+
+/// Loads the gaps and statuses of the other platforms that the query asks about.
+async fn load_elsewhere(
+    results: &StoredResults,
+    document: &FrozenRelease,
+    catalog: &Arc<RenamedCatalog>,
+    query: &TestQuery,
+) -> Result<Elsewhere> {
+    let release = &document.release;
+    let mut elsewhere = Elsewhere::default();
+
+    for entry in release.entries() {
+        let platform = entry.name.platform;
+        if query.needs_gaps_of(platform) {
+            let gaps = document.gaps_of(entry.name).iter();
+            let tests = gaps.filter_map(|gap| catalog.find(&gap.test)).collect();
+            elsewhere.gaps.push((platform.clone(), tests));
+        }
+    }
+
+    let wanted_platforms = query.needs_statuses_of();
+    for run in runs_of(release) {
+        if !wanted_platforms.contains(&&run.platform) {
+            continue;
+        }
+        let stored = load_results(results, release, run.run, catalog).await?;
+        let catalog = Arc::clone(catalog);
+        let read = move || Elsewhere::statuses_in(&catalog.rename_results(stored).results);
+        let statuses = Arc::new(results.service.compute(read).await?);
+        elsewhere.statuses.push((run.platform.clone(), statuses));
+    }
+    Ok(elsewhere)
+}
+
+/// Rebuilds the explanation of an entry's gaps from the reasons and messages in its release.
+fn frozen_reasons(pair: &Pair, entry: Entry<'_>, gaps: &[FrozenGap]) -> Explained {
+    let reasons = &entry.released.reasons;
+    let mut index_of_group = HashMap::default();
+    for (index, reason) in reasons.iter().enumerate() {
+        index_of_group.insert(&reason.why.group, index);
+    }
+
+    let mut explained_gaps = Vec::new();
+    let mut messages = Messages::default();
+    for gap in gaps {
+        let row = pair.catalog.find(&gap.test).and_then(|test| pair.row(test));
+        let (Some(row), Some(&why)) = (row, index_of_group.get(&gap.group)) else {
+            continue;
+        };
+        let message = Message {
+            text: gap.message.as_str().into(),
+            pattern: None,
+        };
+        messages.extend([(row.target.message, message)]);
+        explained_gaps.push(ExplainedGap {
+            test: row.test,
+            status: gap.status,
+            cause: row.target.cause,
+            message: row.target.message,
+            why,
+            expired: None,
+        });
+    }
+
+    let whys = reasons.iter().map(|reason| reason.why.clone()).collect();
+    Explained::new(explained_gaps, whys, Arc::new(messages))
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+pub use super::entries::entry;
 use super::frozen::{self, FrozenTests};
 use crate::formats::fields;
-use crate::parity::display::first_few;
 use crate::parity::{Platform, TestName};
 use crate::report::admin::Scope;
 use crate::report::releases::{
@@ -18,6 +18,9 @@ use crate::service::cache::ReleaseOf;
 use crate::service::{Access, Error, Page, Paging, ProjectState, Result, StoredResults};
 use crate::store;
 
+const MAX_NAME_LENGTH: usize = 100;
+
+/// Chooses some of a release's gaps on one platform.
 #[derive(Clone, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct GapsQuery {
@@ -30,88 +33,79 @@ pub struct GapsQuery {
     pub r#where: Option<String>,
 }
 
+impl GapsQuery {
+    fn entry_in<'a>(&self, project: &ProjectState, release: &'a Release) -> Result<Entry<'a>> {
+        entry(project, release, &self.platform, self.series.as_deref())
+    }
+}
+
+/// Returns all that a release froze, apart from its copy of the results.
 pub async fn document(results: &StoredResults, name: &str) -> Result<Arc<FrozenRelease>> {
-    let StoredResults {
-        project, service, ..
-    } = results;
+    let project = &results.project;
+    let service = &results.service;
     let id = project.release_summary(name)?.id;
-    let make = async {
+
+    let load = async {
         let packed = store::releases::document(&mut *service.connection().await?, id).await?;
-        Ok(service
-            .compute(move || store::releases::unpack_document(&packed))
-            .await??)
+        let unpack = move || store::releases::unpack_document(&packed);
+        Ok(service.compute(unpack).await??)
     };
-    service.cache.get(project.id, ReleaseOf { id }, make).await
+    service.cache.get(project.id, ReleaseOf { id }, load).await
 }
 
 pub async fn info(results: &StoredResults, name: &str) -> Result<ReleaseInfo> {
-    let superseded = results.project.release_summary(name)?.superseded.clone();
-    Ok(ReleaseInfo {
-        release: document(results, name).await?.release.clone(),
-        superseded,
-    })
-}
-
-/// Newest first.
-pub fn list(project: &ProjectState, paging: Paging) -> Page<ReleaseSummary> {
-    paging.of(&project.releases.iter().rev().collect::<Vec<_>>(), |row| {
-        (*row).clone()
-    })
-}
-
-/// `url` is the release's page.
-pub async fn notes(results: &StoredResults, name: &str, url: &str) -> Result<String> {
-    let notice = results
-        .project
-        .release_summary(name)?
-        .superseded
-        .as_ref()
-        .map(Superseded::notice);
-    Ok(document(results, name)
-        .await?
-        .release
-        .notes(Some(url), notice)
-        .markdown())
-}
-
-pub async fn html(results: &StoredResults, name: &str) -> Result<String> {
-    let notice = results
-        .project
-        .release_summary(name)?
-        .superseded
-        .as_ref()
-        .map(Superseded::notice);
+    let summary = results.project.release_summary(name)?;
     let document = document(results, name).await?;
-    results
-        .service
-        .compute(move || document.in_full(notice).html())
-        .await
+    Ok(ReleaseInfo {
+        release: document.release.clone(),
+        superseded: summary.superseded.clone(),
+    })
 }
 
-/// Reads the whole release only for a named series, or a platform that has been renamed since.
+/// Lists the releases, newest first.
+pub fn list(project: &ProjectState, paging: Paging) -> Page<ReleaseSummary> {
+    let newest_first: Vec<_> = project.releases.iter().rev().collect();
+    paging.of(&newest_first, |&summary| summary.clone())
+}
+
+/// Returns the release notes as Markdown. `url` is the address of the release's page.
+pub async fn notes(results: &StoredResults, name: &str, url: &str) -> Result<String> {
+    let summary = results.project.release_summary(name)?;
+    let notice = summary.superseded.as_ref().map(Superseded::notice);
+    let document = document(results, name).await?;
+    Ok(document.release.notes(Some(url), notice).markdown())
+}
+
+/// Returns the whole release as one HTML file.
+pub async fn html(results: &StoredResults, name: &str) -> Result<String> {
+    let summary = results.project.release_summary(name)?;
+    let notice = summary.superseded.as_ref().map(Superseded::notice);
+    let document = document(results, name).await?;
+    let render = move || document.in_full(notice).html();
+    results.service.compute(render).await
+}
+
+/// Returns the figures that a release's badge shows.
 pub async fn headline(
     results: &StoredResults,
     release: &ReleaseSummary,
     platform: &Platform,
     series: Option<&str>,
 ) -> Result<Headline> {
-    if let Some(headline) = release
-        .head
-        .scores
-        .get(platform)
-        .filter(|_| series.is_none())
+    // The document is large, and is needed only for a series or for a platform's new name.
+    if series.is_none()
+        && let Some(headline) = release.head.scores.get(platform)
     {
         return Ok(headline.clone());
     }
+
     let document = document(results, &release.name).await?;
-    let Entry {
-        name, comparison, ..
-    } = entry(&results.project, &document.release, platform, series)?;
-    let total = comparison.total;
+    let entry = entry(&results.project, &document.release, platform, series)?;
+    let total = entry.comparison.total;
     Ok(Headline {
         parity: total.figures.parity,
         excluded: total.excluded,
-        series: name.series.map(str::to_owned),
+        series: entry.name.series.map(str::to_owned),
     })
 }
 
@@ -120,33 +114,25 @@ async fn chosen_gaps<'a>(
     document: &'a FrozenRelease,
     query: &GapsQuery,
 ) -> Result<Vec<&'a FrozenGap>> {
-    let entry = entry(
-        &results.project,
-        &document.release,
-        &query.platform,
-        query.series.as_deref(),
-    )?;
-    let is_in_group =
-        |gap: &&FrozenGap| query.group.as_ref().is_none_or(|group| gap.group == *group);
-    let mut gaps: Vec<_> = document
-        .gaps_of(entry.name)
-        .iter()
-        .filter(is_in_group)
-        .collect();
-    if query.r#where.is_some() {
-        let frozen = FrozenTests::new(results, document, query.r#where.as_deref()).await?;
+    let entry = query.entry_in(&results.project, &document.release)?;
+    let mut gaps: Vec<_> = document.gaps_of(entry.name).iter().collect();
+
+    if let Some(group) = &query.group {
+        gaps.retain(|gap| gap.group == *group);
+    }
+    if let Some(test_query) = &query.r#where {
+        let frozen = FrozenTests::new(results, document, Some(test_query)).await?;
         let (pair, evidence) = frozen.of(entry).await?;
-        let holds = frozen.filter.on(&evidence);
+        let matches_query = frozen.filter.on(&evidence);
         gaps.retain(|gap| {
-            pair.catalog
-                .find(&gap.test)
-                .and_then(|test| pair.row(test))
-                .is_some_and(|row| holds(&row))
+            let row = pair.catalog.find(&gap.test).and_then(|test| pair.row(test));
+            row.is_some_and(|row| matches_query(&row))
         });
     }
     Ok(gaps)
 }
 
+/// Lists the gaps that the query chooses.
 pub async fn gaps(
     results: &StoredResults,
     name: &str,
@@ -154,138 +140,67 @@ pub async fn gaps(
     paging: Paging,
 ) -> Result<Page<FrozenGap>> {
     let document = document(results, name).await?;
-    Ok(
-        paging.of(&chosen_gaps(results, &document, query).await?, |gap| {
-            (*gap).clone()
-        }),
-    )
+    let gaps = chosen_gaps(results, &document, query).await?;
+    Ok(paging.of(&gaps, |&gap| gap.clone()))
 }
 
-/// Every listed gap's test, as the platform named it.
+/// Returns the tests of the gaps that the query chooses, as the target's reports named them.
 pub async fn tests(
     results: &StoredResults,
     name: &str,
     query: &GapsQuery,
 ) -> Result<Vec<TestName>> {
     let document = document(results, name).await?;
-    let entry = entry(
-        &results.project,
-        &document.release,
-        &query.platform,
-        query.series.as_deref(),
-    )?;
-    let (pair, [_, target]) = frozen::load_pair(results, &document.release, entry).await?;
-    let tests = chosen_gaps(results, &document, query)
-        .await?
-        .into_iter()
-        .filter_map(|gap| pair.catalog.find(&gap.test));
-    Ok(tests
-        .flat_map(|test| pair.catalog.as_written(test, &target))
-        .collect())
+    let entry = query.entry_in(&results.project, &document.release)?;
+    let frozen = frozen::load_pair(results, &document.release, entry).await?;
+    let catalog = &frozen.pair.catalog;
+    let [_, target_results] = &frozen.before_renames;
+
+    let mut tests = Vec::new();
+    for gap in chosen_gaps(results, &document, query).await? {
+        if let Some(test) = catalog.find(&gap.test) {
+            tests.extend(catalog.as_written(test, target_results));
+        }
+    }
+    Ok(tests)
 }
 
-/// The platform's name in the release, which differs if the platform was renamed.
-pub(super) fn name_in_release<'a>(
-    project: &ProjectState,
-    release: &'a Release,
-    platform: &Platform,
-) -> Result<&'a Platform> {
-    let today = project.platform(platform).ok();
-    let mut names = release.comparisons.keys();
-    let found = names
-        .find(|name| *name == platform || today.is_some() && project.platform(name).ok() == today);
-    found.ok_or_else(|| {
-        Error::NotFound(format!(
-            "release {} has no platform {platform}",
-            release.name
-        ))
-    })
-}
-
-/// Without a series, the platform's lowest.
-pub fn entry<'a>(
-    project: &ProjectState,
-    release: &'a Release,
-    platform: &Platform,
-    series: Option<&str>,
-) -> Result<Entry<'a>> {
-    let platform = name_in_release(project, release, platform)?;
-    let Some(series) = series else {
-        return release
-            .lowest(platform)
-            .ok_or_else(|| Error::internal("a release lacks a platform's reasons"));
-    };
-    let entries = release.entries_of(platform);
-    entries
-        .iter()
-        .find(|entry| entry.name.series == Some(series))
-        .copied()
-        .ok_or_else(|| {
-            let known = first_few(entries.iter().map(|entry| entry.name), 10);
-            Error::NotFound(format!(
-                "release {} has no series {series} of {platform}; it has {known}",
-                release.name
-            ))
-        })
-}
-
-/// The release's entry of the same platform and series as `other`, which is from another release.
-pub(super) fn counterpart<'a>(
-    project: &ProjectState,
-    release: &'a Release,
-    other: &Entry<'_>,
-) -> Option<Entry<'a>> {
-    let platform = name_in_release(project, release, other.name.platform).ok()?;
-    // A platform may have been split by other keys, or by none, when the other release was made. Then the labels decide.
-    release.entries_of(platform).into_iter().find(|entry| {
-        entry.name.series == other.name.series
-            || belongs_to(entry, other.name.series) && belongs_to(other, entry.name.series)
-    })
-}
-
-fn belongs_to(entry: &Entry<'_>, series: Option<&str>) -> bool {
-    let Some(run) = &entry.comparison.target.stored else {
-        return false;
-    };
-    let has = |(key, value): (&str, &str)| match run.labels.get(key) {
-        Some(own) => own == value,
-        None => value.is_empty() || key == "build" && run.build == value,
-    };
-    series.is_none_or(|series| {
-        series
-            .split(',')
-            .all(|label| label.split_once('=').is_some_and(has))
-    })
-}
-
-/// Marks a release as superseded; None removes the mark. Its numbers never change.
+/// Marks a release as superseded, or with None removes that mark. Its numbers never change.
 pub async fn supersede(
     access: &Access,
     name: &str,
-    how: Option<Supersession>,
+    supersession: Option<Supersession>,
 ) -> Result<ReleaseInfo> {
     let writer = access.require(Scope::Edit)?;
     let project = &access.project;
-    let id = project.release_summary(name)?.id;
-    let mark = |how: Supersession| {
-        let successor = fields::optional_line("successor", how.successor.as_deref(), 100)?;
-        if let Some(other) = &successor
-            && project.release_summary(other)?.id == id
-        {
-            return Err(Error::Unusable("a release cannot supersede itself".into()));
-        }
-        Ok(Superseded {
-            successor,
-            stamp: writer.stamp(how.reason.as_deref())?,
-        })
-    };
-    let mark = how.map(mark).transpose()?;
+    let release = project.release_summary(name)?;
+
+    let mut mark = None;
+    if let Some(supersession) = supersession {
+        mark = Some(Superseded {
+            successor: checked_successor(project, release, supersession.successor.as_deref())?,
+            stamp: writer.stamp(supersession.reason.as_deref())?,
+        });
+    }
+
     let mut transaction = writer.begin().await?;
     store::projects::touch(&mut transaction, project.id).await?;
-    store::releases::supersede(&mut transaction, id, mark.as_ref()).await?;
-    info(
-        &StoredResults::new(&writer.commit(transaction).await?),
-        name,
-    )
-    .await
+    store::releases::supersede(&mut transaction, release.id, mark.as_ref()).await?;
+    let after = writer.commit(transaction).await?;
+    info(&StoredResults::new(&after), name).await
+}
+
+/// Checks that a successor, if one is named, is another release of the project.
+fn checked_successor(
+    project: &ProjectState,
+    release: &ReleaseSummary,
+    successor: Option<&str>,
+) -> Result<Option<String>> {
+    let Some(successor) = fields::optional_line("successor", successor, MAX_NAME_LENGTH)? else {
+        return Ok(None);
+    };
+    if project.release_summary(&successor)?.id == release.id {
+        return Err(Error::Unusable("a release cannot supersede itself".into()));
+    }
+    Ok(Some(successor))
 }
