@@ -1,5 +1,6 @@
 //! Which people may do what in a project.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -8,12 +9,14 @@ use crate::formats::fields;
 use crate::report::admin::{PersonRole, Scope};
 use crate::service::{Access, Error, Result};
 
-const MOST: usize = 1000;
+const MAX_ROLES: usize = 1000;
+/// The longest valid email address.
+const MAX_WHO_LENGTH: usize = 320;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Roles {
-    /// A person has the widest scope of those that name them.
+    /// A person has the widest scope of the roles that name them.
     pub roles: Vec<PersonRole>,
 }
 
@@ -24,28 +27,28 @@ pub fn list(access: &Access) -> Result<Roles> {
     })
 }
 
-pub async fn replace(access: &Access, Roles { roles }: Roles) -> Result<Roles> {
+pub async fn replace(access: &Access, request: Roles) -> Result<Roles> {
     let writer = access.require(Scope::Admin)?;
-    if roles.len() > MOST {
-        return Err(Error::invalid_field(
-            "roles",
-            &format!("may have {MOST} entries"),
-        ));
+    if request.roles.len() > MAX_ROLES {
+        let limit = format!("may have {MAX_ROLES} entries");
+        return Err(Error::invalid_field("roles", &limit));
     }
-    let check = |PersonRole { who, scope }| match fields::line("roles", &who, 320)? {
-        who if regex::regex!(r"^(?:group:.+|[^@\s]*@[^@\s*]+)$").is_match(&who) => {
-            Ok(PersonRole { who, scope })
-        }
-        who => Err(Error::Invalid(format!(
-            "{who:?} is no email address, @domain or group:name"
-        ))
-        .in_field("roles")),
-    };
-    let roles: Vec<_> = roles.into_iter().map(check).collect::<Result<_>>()?;
-    let set = |settings: &mut crate::report::admin::Settings| {
+    let roles: Vec<_> = request.roles.into_iter().map(checked_role).try_collect()?;
+
+    change_settings(writer, |settings| {
         settings.roles.clone_from(&roles);
         Ok(())
-    };
-    change_settings(writer, set).await?;
+    })
+    .await?;
     Ok(Roles { roles })
+}
+
+/// Checks that a role names an email address, an `@domain` or a `group:name`.
+fn checked_role(role: PersonRole) -> Result<PersonRole> {
+    let who = fields::line("roles", &role.who, MAX_WHO_LENGTH)?;
+    if !regex::regex!(r"^(?:group:.+|[^@\s]*@[^@\s*]+)$").is_match(&who) {
+        let cause = format!("{who:?} is no email address, @domain or group:name");
+        return Err(Error::Invalid(cause).in_field("roles"));
+    }
+    Ok(PersonRole { who, ..role })
 }

@@ -1,4 +1,7 @@
-//! A browser holds a session's secret, and never a token. The session ends with its token, at sign-out, or in time.
+//! Browsers' sessions.
+//!
+//! A browser holds a session's secret, and never a token. The session ends at sign-out, when it
+//! expires, or when its token is revoked.
 
 use time::Duration;
 
@@ -7,85 +10,93 @@ use crate::service::{Caller, Person, Result, Service};
 use crate::store;
 use crate::store::sessions::SessionRow;
 
+/// How long a session lasts that began with a token.
 pub const WITH_A_TOKEN: Duration = Duration::days(30);
-/// A person's groups are those that the provider gave at sign-in, so they must not grow old.
+/// How long a person's session lasts. It is short, since their groups are read only at sign-in.
 pub const AS_A_PERSON: Duration = Duration::DAY;
 
-/// It takes the session's secret, so the database alone gives nothing to guess the admin token against.
-fn admin_proof(service: &Service, secret: &str) -> Option<Vec<u8>> {
-    service.admin_hash.map(|admin| {
-        blake3::keyed_hash(admin.as_bytes(), secret.as_bytes())
-            .as_bytes()
-            .into()
-    })
+fn new_secret() -> String {
+    hex::encode(rand::random::<[u8; 32]>())
 }
 
 fn hash(secret: &str) -> [u8; 32] {
     blake3::hash(secret.as_bytes()).into()
 }
 
-async fn begin(
+/// Returns a value that ties a session to the configured admin token, if there is one.
+///
+/// It depends on the session's secret too, so a copy of the database is no help in guessing the
+/// admin token.
+fn admin_proof(service: &Service, secret: &str) -> Option<Vec<u8>> {
+    let admin_hash = service.admin_hash?;
+    let proof = blake3::keyed_hash(admin_hash.as_bytes(), secret.as_bytes());
+    Some(proof.as_bytes().to_vec())
+}
+
+/// Stores a new session, and deletes those that have expired.
+async fn store_session(
     service: &Service,
-    lasts: Duration,
-    row: impl FnOnce(&str) -> SessionRow,
-) -> Result<String> {
-    let (secret, now) = (hex::encode(rand::random::<[u8; 32]>()), service.clock.now());
+    secret: &str,
+    row: &SessionRow,
+    lifetime: Duration,
+) -> Result<()> {
+    let now = service.clock.now();
     let mut db = service.connection().await?;
     store::sessions::remove(&mut db, &[], now).await?;
-    store::sessions::add(&mut db, &hash(&secret), &row(&secret), now + lasts).await?;
+    store::sessions::add(&mut db, &hash(secret), row, now + lifetime).await?;
+    Ok(())
+}
+
+/// Begins a session for a token that has been identified already. Returns the session's secret.
+pub async fn begin_with_token(service: &Service, token: &str) -> Result<String> {
+    let secret = new_secret();
+    let mut row = SessionRow::default();
+    if tokens::is_configured_admin_token(service, token) {
+        row.admin_proof = admin_proof(service, &secret);
+    } else {
+        let stored = tokens::find_live(service, token).await?;
+        row.token_id = stored.map(|token| token.token_id);
+    }
+    store_session(service, &secret, &row, WITH_A_TOKEN).await?;
     Ok(secret)
 }
 
-/// Returns the session's secret. The token must have been identified.
-pub async fn begin_with_token(service: &Service, token: &str) -> Result<String> {
-    let stored = store::tokens::find_live(&mut *service.connection().await?, &hash(token)).await?;
-    let is_admin = service.admin_hash == Some(blake3::hash(token.as_bytes()));
-    let row = |secret: &str| SessionRow {
-        token_id: stored.filter(|_| !is_admin).map(|token| token.token_id),
-        admin_proof: admin_proof(service, secret).filter(|_| is_admin),
+/// Begins a session for a person whom the provider has identified. Returns the session's secret.
+pub async fn begin_as(service: &Service, person: Person) -> Result<String> {
+    let secret = new_secret();
+    let row = SessionRow {
+        email: Some(person.email),
+        groups: person.groups,
         ..SessionRow::default()
     };
-    begin(service, WITH_A_TOKEN, row).await
+    store_session(service, &secret, &row, AS_A_PERSON).await?;
+    Ok(secret)
 }
 
-pub async fn begin_as(service: &Service, Person { email, groups }: Person) -> Result<String> {
-    begin(service, AS_A_PERSON, |_| SessionRow {
-        email: Some(email),
-        groups,
-        ..SessionRow::default()
-    })
-    .await
-}
-
-/// None if the session has ended.
+/// Returns who has the session with this secret, or None if it has ended.
 pub async fn identify(service: &Service, secret: &str) -> Result<Option<Caller>> {
     let mut db = service.connection().await?;
-    Ok(
-        match store::sessions::find(&mut db, &hash(secret), service.clock.now()).await? {
-            Some(SessionRow {
-                token_id: Some(id), ..
-            }) => store::tokens::live(&mut db, id)
-                .await?
-                .and_then(|token| tokens::holder(service, token)),
-            Some(SessionRow {
-                email: Some(email),
-                groups,
-                ..
-            }) => Some(Caller::Person(Person { email, groups })),
-            Some(SessionRow {
-                admin_proof: Some(proof),
-                ..
-            }) if Some(&proof) == admin_proof(service, secret).as_ref() => Some(Caller::Admin),
-            _ => None,
-        },
-    )
+    let now = service.clock.now();
+    let Some(session) = store::sessions::find(&mut db, &hash(secret), now).await? else {
+        return Ok(None);
+    };
+
+    if let Some(token_id) = session.token_id {
+        let token = store::tokens::live(&mut db, token_id).await?;
+        return Ok(token.and_then(|token| tokens::holder(service, token)));
+    }
+    if let Some(email) = session.email {
+        let groups = session.groups;
+        return Ok(Some(Caller::Person(Person { email, groups })));
+    }
+    if session.admin_proof.is_some() && session.admin_proof == admin_proof(service, secret) {
+        return Ok(Some(Caller::Admin));
+    }
+    Ok(None)
 }
 
 pub async fn end(service: &Service, secret: &str) -> Result<()> {
-    Ok(store::sessions::remove(
-        &mut *service.connection().await?,
-        &hash(secret),
-        service.clock.now(),
-    )
-    .await?)
+    let mut db = service.connection().await?;
+    store::sessions::remove(&mut db, &hash(secret), service.clock.now()).await?;
+    Ok(())
 }
