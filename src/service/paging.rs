@@ -1,25 +1,29 @@
-//! Lists, a page at a time.
+//! Cuts a list into pages.
+
+use std::cmp::Ordering;
 
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 pub use crate::report::Page;
 
-const DEFAULT: usize = 50;
-const MOST: usize = 1000;
+const DEFAULT_PAGE_SIZE: usize = 50;
+const MAX_PAGE_SIZE: usize = 1000;
 
+/// The page that a request asks for.
 #[derive(Clone, Copy, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Paging {
     /// Counted from 1.
     #[param(nullable = false, format = Int64, maximum = 4294967295_u32)]
     pub page: Option<u32>,
-    /// 50 unless given; at most 1,000.
+    /// Default: 50. At most 1,000.
     #[param(nullable = false, format = Int64, maximum = 4294967295_u32)]
     pub per_page: Option<u32>,
 }
 
 impl Paging {
+    /// Asks for a list's first items.
     pub fn first(items: u32) -> Self {
         Self {
             page: None,
@@ -27,47 +31,45 @@ impl Paging {
         }
     }
 
-    fn page_and_size(self) -> (usize, usize) {
-        let page = self.page.map_or(1, |page| page.max(1) as usize);
-        let per_page = self
-            .per_page
-            .map_or(DEFAULT, |size| (size as usize).clamp(1, MOST));
-        (page, per_page)
+    fn number(self) -> usize {
+        self.page.unwrap_or(1).max(1) as usize
     }
 
-    /// How many items come before the page, and how many it may have.
-    pub fn range(self) -> (usize, usize) {
-        let (page, per_page) = self.page_and_size();
-        ((page - 1) * per_page, per_page)
-    }
-
-    /// For items that were read by [`Self::range`].
-    pub fn page_of<T>(self, items: Vec<T>, total: usize) -> Page<T> {
-        let (page, per_page) = self.page_and_size();
-        Page {
-            items,
-            total,
-            page,
-            per_page,
+    fn size(self) -> usize {
+        match self.per_page {
+            Some(size) => (size as usize).clamp(1, MAX_PAGE_SIZE),
+            None => DEFAULT_PAGE_SIZE,
         }
     }
 
-    /// Sorts only as far as the end of the page, since a list may have a quarter of a million items.
-    pub fn sort<T>(self, all: &mut [T], order: impl Fn(&T, &T) -> std::cmp::Ordering) {
-        let (page, per_page) = self.page_and_size();
-        let head = if page * per_page < all.len() {
-            all.select_nth_unstable_by(page * per_page, &order).0
-        } else {
-            all
-        };
-        head.sort_unstable_by(order);
+    /// Returns how many items come before the page, and how many the page may have.
+    pub fn range(self) -> (usize, usize) {
+        ((self.number() - 1) * self.size(), self.size())
     }
 
-    pub fn of<T, U>(self, all: &[T], show: impl FnMut(&T) -> U) -> Page<U> {
-        let (skipped, most) = self.range();
-        self.page_of(
-            all.iter().skip(skipped).take(most).map(show).collect(),
-            all.len(),
-        )
+    /// Makes the page from items that were read by [`Self::range`], of `total` in the whole list.
+    pub fn page_of<T>(self, items: Vec<T>, total: usize) -> Page<T> {
+        Page {
+            items,
+            total,
+            page: self.number(),
+            per_page: self.size(),
+        }
+    }
+
+    /// Sorts the list only as far as the end of the page, since it may have 250,000 items.
+    pub fn sort<T>(self, list: &mut [T], order: impl Fn(&T, &T) -> Ordering) {
+        let end = list.len().min(self.number() * self.size());
+        if end < list.len() {
+            list.select_nth_unstable_by(end, &order);
+        }
+        list[..end].sort_unstable_by(order);
+    }
+
+    /// Cuts the page out of a whole list, and converts only the page's items.
+    pub fn of<T, U>(self, list: &[T], convert: impl FnMut(&T) -> U) -> Page<U> {
+        let (skipped, size) = self.range();
+        let items = list.iter().skip(skipped).take(size).map(convert).collect();
+        self.page_of(items, list.len())
     }
 }

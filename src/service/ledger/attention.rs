@@ -17,56 +17,51 @@ pub struct OfConcern {
     pub concern: Option<Concern>,
 }
 
+/// Lists the items of one concern, or of all. The most pressing come first.
 pub async fn page(
     gaps: &Gaps,
     concern: Option<Concern>,
     paging: Paging,
 ) -> Result<Page<Attention>> {
-    let all = all(&gaps.waiting(Wait::Forever)).await?.unwrap_or_default();
-    let wanted: Vec<_> = all
+    let items = all(&gaps.waiting(Wait::Forever)).await?.unwrap_or_default();
+    let wanted: Vec<_> = items
         .iter()
-        .filter(|one| concern.is_none_or(|concern| one.concern == concern))
+        .filter(|item| concern.is_none_or(|concern| item.concern == concern))
         .collect();
-    Ok(paging.of(&wanted, |one| (*one).clone()))
+    Ok(paging.of(&wanted, |&item| item.clone()))
 }
 
-/// The most pressing first. None while it is pending.
+/// Returns all items, the most pressing first, or None if they are pending.
 pub async fn all(gaps: &Gaps) -> Result<Option<Arc<Vec<Attention>>>> {
-    let Gaps {
-        project,
-        history,
-        service,
-        ..
-    } = gaps;
-    let make = async {
-        let gaps = &gaps.waiting(Wait::Forever);
-        let comparisons = gaps.comparisons.uncached();
-        let mut latest = Vec::new();
-        for sources in gaps
-            .latest()
-            .await?
-            .iter()
-            .filter(|sources| !sources.pairing.has_pruned_side())
-        {
-            latest.push((sources.clone(), comparisons.pair(&sources.pairing).await?));
-        }
-        let uses = rules::uses(gaps).await?;
-        let project = Arc::clone(project);
-        let find = move || {
-            attention::find(
-                &latest,
-                project.rules(),
-                &uses,
-                &project.annotations,
-                project.today,
-            )
-        };
-        service.compute(find).await
-    };
     let key = AttentionOf {
-        version: project.cache_version(),
+        version: gaps.project.cache_version(),
     };
     // It needs the ages of every series' gaps, and so may read any run.
-    let inputs = project.timeline.all_runs();
-    history.when_ready(key, inputs, make).await
+    let inputs = gaps.project.timeline.all_runs();
+    gaps.history.when_ready(key, inputs, find(gaps)).await
+}
+
+async fn find(gaps: &Gaps) -> Result<Vec<Attention>> {
+    let gaps = gaps.waiting(Wait::Forever);
+    let comparisons = gaps.comparisons.uncached();
+    let mut latest = Vec::new();
+    for sources in gaps.latest().await? {
+        if !sources.pairing.has_pruned_side() {
+            let pair = comparisons.pair(&sources.pairing).await?;
+            latest.push((sources, pair));
+        }
+    }
+    let rule_uses = rules::uses(&gaps).await?;
+
+    let project = Arc::clone(&gaps.project);
+    let find = move || {
+        attention::find(
+            &latest,
+            project.rules(),
+            &rule_uses,
+            &project.annotations,
+            project.today,
+        )
+    };
+    gaps.service.compute(find).await
 }

@@ -1,4 +1,4 @@
-//! Explains a comparison's gaps, and gathers their ages, flakiness and other context.
+//! Explains a comparison's gaps, and gathers their ages.
 
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use crate::service::{
 /// How many platforms are read at once.
 pub(in crate::service) const SIDE_BY_SIDE: usize = 3;
 
+/// Reads a project's gaps with their reasons.
 #[derive(Clone)]
 pub struct Gaps {
     pub project: Arc<ProjectState>,
@@ -28,52 +29,37 @@ impl Gaps {
         Self::of(History::new(access))
     }
 
+    /// Returns the same reader with another limit on the missing work that it does.
     pub fn waiting(&self, wait: Wait) -> Self {
         Self::of(self.history.waiting(wait))
     }
 
     fn of(history: History) -> Self {
-        let History {
-            project,
-            results,
-            comparisons,
-            service,
-            ..
-        } = history.clone();
         Self {
-            project,
-            results,
-            comparisons,
+            project: Arc::clone(&history.project),
+            results: history.results.clone(),
+            comparisons: history.comparisons.clone(),
+            service: history.service.clone(),
             history,
-            service,
         }
     }
 
+    /// Returns the comparison's gaps with their reasons, and caches them.
     pub async fn explained(&self, pairing: &Pairing) -> Result<Arc<Explained>> {
         let key = ExplainedOf {
             reasons: self.project.reasons_key(pairing),
         };
-        self.service
-            .cache
-            .get(self.project.id, key, self.explain(pairing))
-            .await
+        let cache = &self.service.cache;
+        cache.get(self.project.id, key, self.explain(pairing)).await
     }
 
-    /// Not cached.
+    /// Like [`Self::explained`], but caches nothing. It suits a walk through history.
     pub async fn explain(&self, pairing: &Pairing) -> Result<Explained> {
         let scored = self.comparisons.uncached().scored(pairing).await?;
         let catalog = self.results.catalog().await?;
-        let messages = self
-            .results
-            .messages(
-                scored
-                    .breakdown
-                    .gaps
-                    .iter()
-                    .map(|gap| gap.message)
-                    .collect(),
-            )
-            .await?;
+        let message_keys = scored.breakdown.gaps.iter().map(|gap| gap.message);
+        let messages = self.results.messages(message_keys.collect()).await?;
+
         let project = Arc::clone(&self.project);
         let platform = pairing.target.platform.clone();
         let explain = move || {
@@ -89,91 +75,89 @@ impl Gaps {
         self.service.compute(explain).await
     }
 
+    /// Returns all that is needed to list a comparison's gaps.
     pub async fn sources(&self, pairing: &Pairing) -> Result<GapSources> {
-        let Self {
-            project,
-            results,
-            comparisons,
-            history,
-            ..
-        } = self;
-        let ages = if project.timeline.is_own(pairing) {
-            history.gap_ages(&pairing.target).await?
+        // Gaps have ages only along the trend, where each run is compared with its usual baseline.
+        let ages = if self.project.timeline.is_own(pairing) {
+            self.history.gap_ages(&pairing.target).await?
         } else {
             None
         };
         Ok(GapSources {
             pairing: pairing.clone(),
-            catalog: results.catalog().await?,
-            scored: comparisons.scored(pairing).await?,
+            catalog: self.results.catalog().await?,
+            scored: self.comparisons.scored(pairing).await?,
             explained: self.explained(pairing).await?,
             ages: ages.unwrap_or_default(),
         })
     }
 
-    /// The gaps of each series' latest complete comparison, a platform's lowest first. Together they are the ledger.
+    /// Returns the ledger's sources: each series' latest complete comparison, by platform. A
+    /// platform's lowest series comes first.
     pub async fn latest(&self) -> Result<Vec<GapSources>> {
-        self.sources_of(&self.history.latest().await?).await
+        let pairings = self.history.latest().await?;
+        self.sources_of(&pairings).await
     }
 
     pub async fn sources_of(&self, pairings: &[Pairing]) -> Result<Vec<GapSources>> {
-        let all: Vec<_> = pairings
+        let reads: Vec<_> = pairings
             .iter()
             .map(|pairing| self.sources(pairing))
             .collect();
-        stream::iter(all).buffered(SIDE_BY_SIDE).try_collect().await
+        stream::iter(reads)
+            .buffered(SIDE_BY_SIDE)
+            .try_collect()
+            .await
     }
 
+    /// Returns a comparison's reasons, patterns, suspect gaps, exclusions and collisions.
     pub async fn analysis(&self, pairing: &Pairing) -> Result<Analysis> {
-        let Self {
-            project,
-            comparisons,
-            history,
-            service,
-            ..
-        } = self;
-        let make = async {
-            let pair = comparisons.pair(pairing).await?;
-            let scored = comparisons.scored(pairing).await?;
-            let explained = self.explained(pairing).await?;
-            let rules = Arc::clone(&project.timeline.rules);
-            let scoring = project.scoring_rules(pairing);
-            let platform = pairing.target.platform.clone();
-            let analyse = move || {
-                Analysis::new(
-                    &pair,
-                    &scored.breakdown,
-                    &explained,
-                    &rules,
-                    &scoring,
-                    Some(&platform),
-                )
-            };
-            let (analysis, patterns) =
-                tokio::try_join!(service.compute(analyse), self.patterns(pairing))?;
-            Ok(Analysis {
-                patterns: patterns.to_vec(),
-                ..analysis
-            })
-        };
+        let project = &self.project;
         let key = AnalysisOf {
             reasons: project.reasons_key(pairing),
         };
-        let mut analysis = Arc::unwrap_or_clone(service.cache.get(project.id, key, make).await?);
-        if analysis
-            .suspects
-            .iter()
-            .any(|suspect| suspect.suite.is_some())
-        {
-            let ages = history.gap_ages(&pairing.target).await?.unwrap_or_default();
-            analysis
-                .suspects
-                .iter_mut()
-                .for_each(|suspect| suspect.add_history(&ages));
+        let cached = self
+            .service
+            .cache
+            .get(project.id, key, self.analyse(pairing));
+        let mut analysis = Arc::unwrap_or_clone(cached.await?);
+
+        // The rest depends on other runs too, so it is not part of the cached value.
+        let suspects = &mut analysis.suspects;
+        if suspects.iter().any(|suspect| suspect.suite.is_some()) {
+            let ages = self.history.gap_ages(&pairing.target).await?;
+            let ages = ages.unwrap_or_default();
+            for suspect in suspects {
+                suspect.add_history(&ages);
+            }
         }
         if !project.timeline.is_complete(&pairing.target, Role::Target) {
             analysis.withhold_exclusions();
         }
+        Ok(analysis)
+    }
+
+    async fn analyse(&self, pairing: &Pairing) -> Result<Analysis> {
+        let pair = self.comparisons.pair(pairing).await?;
+        let scored = self.comparisons.scored(pairing).await?;
+        let explained = self.explained(pairing).await?;
+        let rules = Arc::clone(&self.project.timeline.rules);
+        let scoring = self.project.scoring_rules(pairing);
+        let platform = pairing.target.platform.clone();
+
+        let analyse = move || {
+            Analysis::new(
+                &pair,
+                &scored.breakdown,
+                &explained,
+                &rules,
+                &scoring,
+                Some(&platform),
+            )
+        };
+        let (mut analysis, patterns) =
+            tokio::try_join!(self.service.compute(analyse), self.patterns(pairing))?;
+        analysis.patterns = patterns.to_vec();
         Ok(analysis)
     }
 }

@@ -6,10 +6,9 @@ use time::Date;
 use utoipa::ToSchema;
 
 use super::draft::{self, Choice, Draft, NoteGap};
-use super::list::LedgerFilter;
+use super::filter::LedgerFilter;
 use crate::formats::fields;
-use crate::parity::ledger::annotations::{Cover, Note, NoteBody};
-use crate::parity::ledger::message_pattern::MessagePattern;
+use crate::parity::ledger::annotations::{Cover, Note};
 use crate::parity::ledger::tickets::{Ticket, tickets_of};
 use crate::parity::query::Here;
 use crate::parity::{Reason, RenamedCatalog, RunId, Stamp, Status, TestName};
@@ -19,9 +18,16 @@ use crate::service::{
 };
 use crate::store;
 
-/// About some `gaps`, some `tests`, one `group` of the ledger, or the gaps that a query finds.
+const MAX_REASON_LENGTH: usize = 2000;
+/// The limit for a category, a ticket and an owner.
+const MAX_SHORT_TEXT_LENGTH: usize = 300;
+/// How many of its tests a listed note names.
+const MAX_EXAMPLES: usize = 3;
+
+/// A note about some `gaps`, some `tests`, one `group` of the ledger, or the gaps of a query.
 ///
-/// A note on a note's group edits that note: what is left out stays as it is, and `null` removes it.
+/// A note on another note's group edits that note. A key that is left out keeps its value, and
+/// `null` removes it.
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewNote {
@@ -52,7 +58,7 @@ pub struct NewNote {
     pub expires: Option<Option<Date>>,
 }
 
-/// Tells `null` from a key that is left out.
+/// Reads a key that is present as `Some`, so that `null` differs from a key that is left out.
 fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     value: D,
 ) -> std::result::Result<Option<T>, D::Error> {
@@ -94,11 +100,16 @@ pub struct CoverEntry {
 
 impl CoverEntry {
     pub fn new(cover: &Cover) -> Self {
-        let (status, message) = cover.pattern.as_ref().map(MessagePattern::masked).unzip();
-        let platforms = cover.platforms.clone();
+        let (status, message) = match &cover.pattern {
+            Some(pattern) => {
+                let (status, message) = pattern.masked();
+                (Some(status), Some(message))
+            }
+            None => (cover.status, None),
+        };
         Self {
-            platforms,
-            status: status.or(cover.status),
+            platforms: cover.platforms.clone(),
+            status,
             test_count: cover.tests.len(),
             message,
         }
@@ -107,173 +118,154 @@ impl CoverEntry {
 
 fn entry(project: &ProjectState, note: &Note, catalog: &RenamedCatalog) -> NoteEntry {
     let body = &note.body;
-    let (status, message) = body
-        .covers
+    let reason = &body.reason;
+    let covers = body.covers.iter().map(CoverEntry::new).collect_vec();
+    let message_cover = covers.iter().find(|cover| cover.message.is_some());
+
+    let tests = body.covers.iter().flat_map(|cover| &cover.tests);
+    let tests = tests.copied().unique().collect_vec();
+    let examples = tests
         .iter()
-        .find_map(|it| it.pattern.as_ref())
-        .map(MessagePattern::masked)
-        .unzip();
-    let tests = body
-        .covers
-        .iter()
-        .flat_map(|cover| &cover.tests)
-        .copied()
-        .unique()
-        .collect_vec();
+        .take(MAX_EXAMPLES)
+        .map(|&test| catalog.test(catalog.renamed_id(test)).into())
+        .collect();
+
     NoteEntry {
         note: note.id,
-        reason: body.reason.clone(),
-        tickets: tickets_of(
-            body.reason.ticket.clone(),
-            &body.reason.reason,
-            project.rules(),
-        ),
+        reason: reason.clone(),
+        tickets: tickets_of(reason.ticket.clone(), &reason.reason, project.rules()),
         platforms: body.platforms(),
         test_count: tests.len(),
-        examples: tests
-            .iter()
-            .take(3)
-            .map(|&test| catalog.test(catalog.renamed_id(test)).into())
-            .collect(),
-        status,
-        message,
-        covers: body.covers.iter().map(CoverEntry::new).collect(),
+        examples,
+        status: message_cover.and_then(|cover| cover.status),
+        message: message_cover.and_then(|cover| cover.message.clone()),
+        covers,
         gaps: None,
         created: note.created.clone(),
         withdrawn: note.withdrawn.clone(),
     }
 }
 
-/// Newest first, withdrawn ones too.
+/// Lists all notes, newest first. Withdrawn ones are included.
 pub async fn list(results: &StoredResults, paging: Paging) -> Result<Page<NoteEntry>> {
+    let project = &results.project;
     let catalog = results.catalog().await?;
-    Ok(paging.of(&results.project.annotations.notes, |note| {
-        entry(&results.project, note, &catalog)
-    }))
+    let notes = &project.annotations.notes;
+    Ok(paging.of(notes, |note| entry(project, note, &catalog)))
 }
 
-async fn find(results: &StoredResults, id: i64) -> Result<NoteEntry> {
-    let note = results
-        .project
-        .annotations
-        .notes
-        .iter()
-        .find(|note| note.id == id);
-    let note = note.ok_or_else(|| Error::NotFound(format!("there is no note {id}")))?;
-    Ok(entry(&results.project, note, &*results.catalog().await?))
+async fn find(access: &Access, id: i64) -> Result<NoteEntry> {
+    let notes = &access.project.annotations.notes;
+    let Some(note) = notes.iter().find(|note| note.id == id) else {
+        return Err(Error::NotFound(format!("there is no note {id}")));
+    };
+    let catalog = StoredResults::new(access).catalog().await?;
+    Ok(entry(&access.project, note, &catalog))
 }
 
+/// Writes the note that an API request describes.
 pub async fn add(access: &Access, new: NewNote) -> Result<NoteEntry> {
-    let NewNote {
-        platforms,
-        statuses,
-        gaps,
-        tests,
-        group,
-        r#where,
-        run,
-        reason,
-        category,
-        ticket,
-        owner,
-        expires,
-    } = new;
-    if r#where.is_some() && !(tests.is_empty() && gaps.is_empty()) {
+    let names_tests = !new.tests.is_empty() || !new.gaps.is_empty();
+    if new.r#where.is_some() && names_tests {
         return Err(Error::invalid_field(
             "where",
             "chooses the gaps itself; leave out `tests` and `gaps`",
         ));
     }
-    let filter = LedgerFilter {
-        status: statuses,
-        r#where,
-        ..LedgerFilter::default()
-    };
-    let reason = |edited: Reason| Reason {
-        reason,
-        category: category.unwrap_or(edited.category),
-        ticket: ticket.unwrap_or(edited.ticket),
-        owner: owner.unwrap_or(edited.owner),
-        expires: expires.unwrap_or(edited.expires),
-    };
-    write(
-        access,
-        &Choice {
-            group,
-            tests,
-            gaps,
-            platforms,
-            filter,
-            run,
+    let choice = Choice {
+        group: new.group,
+        tests: new.tests,
+        gaps: new.gaps,
+        platforms: new.platforms,
+        filter: LedgerFilter {
+            status: new.statuses,
+            r#where: new.r#where,
+            ..LedgerFilter::default()
         },
-        |draft| Ok(reason(draft.edited.clone().unwrap_or_default())),
-    )
+        run: new.run,
+    };
+
+    write(access, &choice, |draft| {
+        // An edit keeps each value that the request leaves out.
+        let edited = draft.edited.clone().unwrap_or_default();
+        Ok(Reason {
+            reason: new.reason,
+            category: new.category.unwrap_or(edited.category),
+            ticket: new.ticket.unwrap_or(edited.ticket),
+            owner: new.owner.unwrap_or(edited.owner),
+            expires: new.expires.unwrap_or(edited.expires),
+        })
+    })
     .await
 }
 
-/// `reason` sees what the note would cover, and may refuse it.
+/// Writes a note on the chosen gaps, and withdraws the older notes that it replaces.
+///
+/// `give_reason` sees what the note would cover. It returns the note's reason, or refuses it.
 pub async fn write(
     access: &Access,
     choice: &Choice,
-    reason: impl FnOnce(&Draft) -> Result<Reason>,
+    give_reason: impl FnOnce(&Draft) -> Result<Reason>,
 ) -> Result<NoteEntry> {
     let writer = access.require(Scope::Edit)?;
-    let answer = |after: Access, (id, gaps): (i64, usize)| async move {
-        Ok(NoteEntry {
-            gaps: Some(gaps),
-            ..find(&StoredResults::new(&after), id).await?
-        })
-    };
-    if let Some((after, outcome)) = writer.earlier().await? {
-        return answer(after, outcome).await;
+    if let Some((after, (id, gap_count))) = writer.earlier().await? {
+        return written_entry(&after, id, gap_count).await;
     }
+
     let project = &access.project;
-    let needs_ages = choice
-        .filter
-        .query(project)?
-        .asks(|term| matches!(term, Here::Age(..)));
-    let reader = Gaps::new(access).waiting(if needs_ages {
+    let query = choice.filter.query(project)?;
+    let wait = if query.asks(|term| matches!(term, Here::Age(..))) {
         Wait::Forever
     } else {
         Wait::FOR_PAGE
-    });
-    let draft = draft::draft(&reader, choice).await?;
-    let given = reason(&draft)?;
-    let Draft {
-        body,
-        gaps,
-        replaces,
-        ..
-    } = draft;
-    let short = |field, text: &Option<String>| fields::optional_line(field, text.as_deref(), 300);
-    let reason = Reason {
-        reason: fields::line("reason", &given.reason.split_whitespace().join(" "), 2000)?,
-        category: short("category", &given.category)?,
-        ticket: short("ticket", &given.ticket)?,
-        owner: short("owner", &given.owner)?,
-        expires: given.expires,
     };
-    let body = NoteBody { reason, ..body };
+    let mut draft = draft::draft(&Gaps::new(access).waiting(wait), choice).await?;
+    draft.body.reason = checked_reason(give_reason(&draft)?)?;
+
     let mut transaction = writer.begin().await?;
     store::annotations::touch(&mut transaction, project.id).await?;
+    let created = writer.stamp(None)?;
     let id =
-        store::annotations::add_note(&mut transaction, project.id, &body, &writer.stamp(None)?)
-            .await?;
+        store::annotations::add_note(&mut transaction, project.id, &draft.body, &created).await?;
     let replaced = writer.stamp(Some(&format!("Replaced by note {id}")))?;
-    for old in replaces {
+    for old in draft.replaces {
         store::annotations::withdraw_note(&mut transaction, project.id, old, &replaced).await?;
     }
-    let outcome = (id, gaps.len());
-    answer(writer.commit_with(transaction, outcome).await?, outcome).await
+
+    let gap_count = draft.gaps.len();
+    let after = writer.commit_with(transaction, (id, gap_count)).await?;
+    written_entry(&after, id, gap_count).await
 }
 
-/// The note stays in the record.
+/// Returns the reason with each text as one line within its limit.
+fn checked_reason(given: Reason) -> Result<Reason> {
+    let one_line = given.reason.split_whitespace().join(" ");
+    let short_text = |field, text: Option<String>| {
+        fields::optional_line(field, text.as_deref(), MAX_SHORT_TEXT_LENGTH)
+    };
+    Ok(Reason {
+        reason: fields::line("reason", &one_line, MAX_REASON_LENGTH)?,
+        category: short_text("category", given.category)?,
+        ticket: short_text("ticket", given.ticket)?,
+        owner: short_text("owner", given.owner)?,
+        expires: given.expires,
+    })
+}
+
+async fn written_entry(access: &Access, id: i64, gap_count: usize) -> Result<NoteEntry> {
+    let mut entry = find(access, id).await?;
+    entry.gaps = Some(gap_count);
+    Ok(entry)
+}
+
+/// Takes a note out of force. It stays in the list of notes.
 pub async fn withdraw(access: &Access, id: i64) -> Result<NoteEntry> {
     let writer = access.require(Scope::Edit)?;
-    let project = &access.project;
+    let project = access.project.id;
+
     let mut transaction = writer.begin().await?;
-    store::annotations::touch(&mut transaction, project.id).await?;
-    store::annotations::withdraw_note(&mut transaction, project.id, id, &writer.stamp(None)?)
-        .await?;
-    find(&StoredResults::new(&writer.commit(transaction).await?), id).await
+    store::annotations::touch(&mut transaction, project).await?;
+    store::annotations::withdraw_note(&mut transaction, project, id, &writer.stamp(None)?).await?;
+    let after = writer.commit(transaction).await?;
+    find(&after, id).await
 }

@@ -1,4 +1,4 @@
-//! The patterns in a comparison's unexplained gaps.
+//! Finds the patterns in a comparison's unexplained gaps.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -11,67 +11,61 @@ use crate::report::ledger::PlatformPatterns;
 use crate::service::cache::PatternsOf;
 use crate::service::{Gaps, Result};
 
-/// The ledger looks for patterns on so many platforms.
-const MOST_PLATFORMS: usize = 3;
+/// On how many platforms the ledger looks for patterns.
+const MAX_PLATFORMS: usize = 3;
 
 impl Gaps {
     pub async fn patterns(&self, pairing: &Pairing) -> Result<Arc<Vec<Pattern>>> {
-        let Self {
-            project,
-            results,
-            comparisons,
-            service,
-            ..
-        } = self;
-        let make = async {
-            let (rows, explained, tags) = tokio::try_join!(
-                comparisons.parity_rows(pairing),
-                self.explained(pairing),
-                results.tags()
-            )?;
-            service
-                .compute(move || patterns::find(&rows, &explained, &tags))
-                .await
+        let key = PatternsOf {
+            reasons: self.project.reasons_key(pairing),
         };
-        service
-            .cache
-            .get(
-                project.id,
-                PatternsOf {
-                    reasons: project.reasons_key(pairing),
-                },
-                make,
-            )
-            .await
+        let find = async {
+            let (rows, explained, tags) = tokio::try_join!(
+                self.comparisons.parity_rows(pairing),
+                self.explained(pairing),
+                self.results.tags()
+            )?;
+            let find = move || patterns::find(&rows, &explained, &tags);
+            self.service.compute(find).await
+        };
+        self.service.cache.get(self.project.id, key, find).await
     }
 
-    /// Of the platforms with the most unexplained gaps.
-    pub(super) async fn main_patterns(&self, all: &[GapSources]) -> Result<Vec<PlatformPatterns>> {
-        let unexplained = |it: &GapSources| {
-            it.explained
-                .gaps
-                .iter()
-                .filter(|gap| !it.explained.why(gap).source.explains())
-                .count()
-        };
-        let lowest = all
+    /// Returns the patterns of the platforms with the most unexplained gaps, each in its lowest
+    /// series.
+    pub(super) async fn main_patterns(
+        &self,
+        latest: &[GapSources],
+    ) -> Result<Vec<PlatformPatterns>> {
+        let chosen = latest
             .iter()
-            .unique_by(|it| it.platform())
-            .filter(|it| !it.pairing.has_pruned_side());
-        let chosen = lowest
-            .sorted_by_cached_key(|it| Reverse(unexplained(it)))
-            .take(MOST_PLATFORMS)
+            .unique_by(|sources| sources.platform())
+            .filter(|sources| !sources.pairing.has_pruned_side())
+            .sorted_by_cached_key(|sources| Reverse(count_unexplained(sources)))
+            .take(MAX_PLATFORMS)
             .collect_vec();
+
         let mut found = Vec::new();
-        for GapSources { pairing, .. } in chosen {
-            let patterns = self.patterns(pairing).await?.to_vec();
-            found.push(PlatformPatterns {
-                platform: pairing.target.platform.clone(),
-                series: pairing.target.series.name(),
-                patterns,
-            });
+        for sources in chosen {
+            let target = &sources.pairing.target;
+            let patterns = self.patterns(&sources.pairing).await?;
+            if !patterns.is_empty() {
+                found.push(PlatformPatterns {
+                    platform: target.platform.clone(),
+                    series: target.series.name(),
+                    patterns: patterns.to_vec(),
+                });
+            }
         }
-        found.retain(|one| !one.patterns.is_empty());
         Ok(found)
     }
+}
+
+fn count_unexplained(sources: &GapSources) -> usize {
+    let explained = &sources.explained;
+    explained
+        .gaps
+        .iter()
+        .filter(|gap| !explained.why(gap).source.explains())
+        .count()
 }

@@ -1,21 +1,25 @@
-//! The rules file: its versions, what each rule matches, and what a change would do.
+//! The rules file: its versions, and what each rule matches.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use itertools::Itertools;
+use foldhash::HashSet;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::parity::compare::completeness;
-use crate::parity::ledger::rule_effects::{Effect, RuleUse, Sample, rule_uses};
+pub use super::preview::preview;
+use crate::parity::ledger::rule_effects::{RuleUse, Sample, rule_uses};
 use crate::parity::support::tag_use::{TagUse, tag_uses};
-use crate::parity::{Pair, Pairing, Platform, Rules, ScoringRules, Tally};
+use crate::parity::{Pairing, Platform, Rules};
 use crate::report::admin::Scope;
-use crate::report::rules::{PlatformEffect, Preview, RulesVersion};
+use crate::report::rules::RulesVersion;
 use crate::service::cache::{RuleUsesOf, TagUsesOf};
 use crate::service::{Access, Error, Gaps, History, Page, Paging, ProjectState, Result};
 use crate::store;
 use crate::store::rules::RulesRow;
+
+/// After this time the diff of two large files is finished roughly.
+const MAX_DIFF_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -26,44 +30,44 @@ pub struct RulesPush {
     pub reason: Option<String>,
 }
 
-/// The rules that name a platform only by a name that it no longer has.
+/// Returns a warning for each rule that matches a platform only by a name that it no longer has.
 pub fn left_behind(project: &ProjectState, rules: &Rules) -> Vec<String> {
     let mut warnings = Vec::new();
     for row in &project.platforms {
-        let now = &row.platform;
-        let former = row
-            .former_names
-            .iter()
-            .rev()
-            .filter_map(|name| name.parse::<Platform>().ok());
-        let parts = former.flat_map(|was| {
-            rules
-                .naming_only(&was, now)
-                .into_iter()
-                .map(move |part| (part, was.clone()))
-        });
-        warnings.extend(parts.unique_by(|(part, _)| part.clone()).map(|(part, was)| {
-            format!("{was} is now called {now}, so {part} no longer matches it; give the new name in the rules")
-        }));
+        let current = &row.platform;
+        let mut reported = HashSet::default();
+        for former in row.former_names.iter().rev() {
+            let Ok(former) = former.parse::<Platform>() else {
+                continue;
+            };
+            for rule in rules.naming_only(&former, current) {
+                if reported.insert(rule.clone()) {
+                    warnings.push(format!(
+                        "{former} is now called {current}, so {rule} no longer matches it; \
+                         give the new name in the rules"
+                    ));
+                }
+            }
+        }
     }
     warnings
 }
 
-fn diff(before: &str, after: &str) -> String {
+/// Returns a unified diff of two texts.
+pub(super) fn diff(before: &str, after: &str) -> String {
     let lines = similar::TextDiff::configure()
-        .timeout(std::time::Duration::from_secs(1))
+        .timeout(MAX_DIFF_TIME)
         .diff_lines(before, after);
     lines.unified_diff().missing_newline_hint(false).to_string()
 }
 
-fn describe(
-    project: &ProjectState,
-    row: Option<&RulesRow>,
-    before: Option<&RulesRow>,
-) -> RulesVersion {
-    let text = row.map(|row| row.text.clone()).unwrap_or_default();
-    let diff = diff(before.map_or("", |before| &before.text), &text);
+/// Describes the first of these versions, which are newest first, with its diff from the second.
+/// Without any, it describes version 0: no rules.
+fn describe(project: &ProjectState, rows: &[RulesRow]) -> RulesVersion {
+    let row = rows.first();
     let version = row.map_or(0, |row| row.version);
+    let text = row.map_or("", |row| &row.text);
+    let previous_text = rows.get(1).map_or("", |previous| &previous.text);
     let warnings = if version == project.rules_version() {
         left_behind(project, project.rules())
     } else {
@@ -72,305 +76,169 @@ fn describe(
     RulesVersion {
         version,
         changed: row.map(|row| row.stamp.clone()),
-        text,
-        diff,
+        text: text.to_owned(),
+        diff: diff(previous_text, text),
         warnings,
     }
 }
 
-fn parse(text: &str) -> Result<Rules> {
+pub(super) fn parse(text: &str) -> Result<Rules> {
     Rules::parse(text)
         .map_err(|error| Error::Unusable(format!("the rules have a mistake at {error}")))
 }
 
-/// Default: the newest version.
+/// Reads `count` versions from `newest` back, and one more to diff the last against.
+async fn read_versions(access: &Access, newest: i32, count: usize) -> Result<Vec<RulesRow>> {
+    let mut db = access.service.connection().await?;
+    let rows = store::rules::versions(&mut db, access.project.id, newest, count as i64 + 1).await?;
+    Ok(rows)
+}
+
+/// Returns one version of the rules, or with None the newest.
 pub async fn version(access: &Access, number: Option<i32>) -> Result<RulesVersion> {
     let newest = access.project.rules_version();
     let wanted = number.unwrap_or(newest);
-    let rows = store::rules::versions(
-        &mut *access.service.connection().await?,
-        access.project.id,
-        wanted,
-        2,
-    )
-    .await?;
-    if rows.first().map_or(0, |row| row.version) != wanted {
+    let rows = read_versions(access, wanted, 1).await?;
+
+    let found = describe(&access.project, &rows);
+    if found.version != wanted {
         return Err(Error::NotFound(format!(
             "the rules have no version {wanted}; the newest is {newest}"
         )));
     }
-    Ok(describe(&access.project, rows.first(), rows.get(1)))
+    Ok(found)
 }
 
-/// Newest first.
+/// Lists the versions of the rules, newest first.
 pub async fn versions(access: &Access, paging: Paging) -> Result<Page<RulesVersion>> {
-    let Access {
-        project, service, ..
-    } = access;
-    let numbers = paging.of(
-        &(1..=project.rules_version()).rev().collect::<Vec<_>>(),
-        |number| *number,
-    );
-    let newest = numbers.items.first().copied().unwrap_or_default();
-    let count = numbers.items.len() as i64 + 1;
-    let rows = store::rules::versions(&mut *service.connection().await?, project.id, newest, count)
-        .await?;
-    Ok(numbers
-        .map(|number| (newest - number) as usize)
-        .map(|at| describe(project, rows.get(at), rows.get(at + 1))))
+    let project = &access.project;
+    let total = project.rules_version() as usize;
+    let (skipped, page_size) = paging.range();
+    let newest = total.saturating_sub(skipped);
+    let rows = read_versions(access, newest as i32, page_size).await?;
+
+    let items = (0..page_size.min(rows.len()))
+        .map(|index| describe(project, &rows[index..]))
+        .collect();
+    Ok(paging.page_of(items, total))
 }
 
-/// Pushing unchanged text makes no new version.
+/// Stores a new version of the rules, unless the text is that of the newest.
 pub async fn push(access: &Access, text: &str, push: RulesPush) -> Result<RulesVersion> {
     let writer = access.require(Scope::Edit)?;
     if let Some((after, number)) = writer.earlier().await? {
         return version(&after, Some(number)).await;
     }
-    let project = &access.project;
+    let project = access.project.id;
     let stamp = writer.stamp(push.reason.as_deref())?;
     let text = text.replace("\r\n", "\n");
     parse(&text)?;
+
     let mut transaction = writer.begin().await?;
-    store::projects::touch(&mut transaction, project.id).await?;
-    let latest = store::rules::latest(&mut transaction, project.id).await?;
+    store::projects::touch(&mut transaction, project).await?;
+    let latest = store::rules::latest(&mut transaction, project).await?;
     let mut number = latest.as_ref().map_or(0, |latest| latest.version);
-    if latest.is_none_or(|latest| latest.text != text) {
+    let is_changed = latest.is_none_or(|latest| latest.text != text);
+    if is_changed {
         if push.based_on.is_some_and(|based_on| based_on != number) {
-            let why = format!(
+            return Err(Error::Conflict(format!(
                 "the rules changed meanwhile, and are at version {number}; merge with that"
-            );
-            return Err(Error::Conflict(why));
+            )));
         }
         number += 1;
-        store::rules::add(
-            &mut transaction,
-            project.id,
-            &RulesRow {
-                version: number,
-                text,
-                stamp,
-            },
-        )
-        .await?;
+        let row = RulesRow {
+            version: number,
+            text,
+            stamp,
+        };
+        store::rules::add(&mut transaction, project, &row).await?;
     }
-    version(
-        &writer.commit_with(transaction, number).await?,
-        Some(number),
-    )
-    .await
+
+    let after = writer.commit_with(transaction, number).await?;
+    version(&after, Some(number)).await
 }
 
+/// Pushes an earlier version's text as the newest version.
 pub async fn restore(access: &Access, number: i32) -> Result<RulesVersion> {
     access.require(Scope::Edit)?;
-    let text = version(access, Some(number)).await?.text;
-    push(
-        access,
-        &text,
-        RulesPush {
-            based_on: None,
-            reason: Some(format!("Restored version {number}")),
-        },
-    )
-    .await
+    let earlier = version(access, Some(number)).await?;
+    let options = RulesPush {
+        based_on: None,
+        reason: Some(format!("Restored version {number}")),
+    };
+    push(access, &earlier.text, options).await
 }
 
-/// What each of today's rules matches.
+/// Returns what each of today's rules matches in the latest comparisons.
 pub async fn uses(gaps: &Gaps) -> Result<Arc<Vec<RuleUse>>> {
-    let Gaps {
-        project, service, ..
-    } = gaps;
-    let Rules {
-        excludes,
-        known,
-        renames,
-        ..
-    } = project.rules();
-    if excludes.is_empty() && known.is_empty() && renames.is_empty() {
+    let rules = gaps.project.rules();
+    if rules.excludes.is_empty() && rules.known.is_empty() && rules.renames.is_empty() {
         return Ok(Arc::default());
     }
-    let make = async {
-        let (samples, project) = (samples(gaps).await?, Arc::clone(project));
-        service
-            .compute(move || rule_uses(project.rules(), &samples, project.today))
-            .await
+
+    let key = RuleUsesOf {
+        version: gaps.project.cache_version(),
     };
-    service
-        .cache
-        .get(
-            project.id,
-            RuleUsesOf {
-                version: project.cache_version(),
-            },
-            make,
-        )
-        .await
+    let count = async {
+        let samples = samples(gaps).await?;
+        let project = Arc::clone(&gaps.project);
+        let count = move || rule_uses(project.rules(), &samples, project.today);
+        gaps.service.compute(count).await
+    };
+    gaps.service.cache.get(gaps.project.id, key, count).await
 }
 
-/// How far today's `[[tag]]` rules reach.
+/// Returns how many tests each of today's `[[tag]]` rules reaches in the latest comparisons.
 pub async fn tags(gaps: &Gaps) -> Result<Arc<Vec<TagUse>>> {
-    let Gaps {
-        project, service, ..
-    } = gaps;
-    if project.rules().tags.is_empty() {
+    if gaps.project.rules().tags.is_empty() {
         return Ok(Arc::default());
     }
-    let make = async {
-        let (samples, project) = (samples(gaps).await?, Arc::clone(project));
-        service
-            .compute(move || tag_uses(project.rules(), &samples))
-            .await
+
+    let key = TagUsesOf {
+        version: gaps.project.cache_version(),
     };
-    service
-        .cache
-        .get(
-            project.id,
-            TagUsesOf {
-                version: project.cache_version(),
-            },
-            make,
-        )
-        .await
+    let count = async {
+        let samples = samples(gaps).await?;
+        let project = Arc::clone(&gaps.project);
+        let count = move || tag_uses(project.rules(), &samples);
+        gaps.service.compute(count).await
+    };
+    gaps.service.cache.get(gaps.project.id, key, count).await
 }
 
+/// Loads the comparisons on which rules are tried.
 async fn samples(gaps: &Gaps) -> Result<Vec<Sample>> {
     let mut samples = Vec::new();
     for pairing in sample_pairings(&gaps.history).await? {
         let pair = gaps.comparisons.uncached().pair(&pairing).await?;
-        let messages = Arc::clone(&gaps.explained(&pairing).await?.messages);
+        let explained = gaps.explained(&pairing).await?;
         samples.push(Sample {
             platform: Some(pairing.target.platform.clone()),
             pair,
-            messages,
+            messages: Arc::clone(&explained.messages),
         });
     }
     Ok(samples)
 }
 
-/// Each series' latest complete comparison; else its latest, which new rules may make complete.
-async fn sample_pairings(history: &History) -> Result<Vec<Pairing>> {
-    let mut pairings = Vec::new();
+/// Returns each series' latest complete comparison. For a series that has none, it returns the
+/// latest of any kind, which other rules may make complete.
+pub(super) async fn sample_pairings(history: &History) -> Result<Vec<Pairing>> {
     let timeline = &history.project.timeline;
+    let mut pairings = Vec::new();
     for platform in history.project.targets() {
-        let complete = history.latest_of(&platform).await?;
-        let others = timeline
-            .series_of(&platform)
-            .into_iter()
-            .filter(|series| complete.iter().all(|one| one.target.series != *series));
-        let newest = |series| {
-            timeline
-                .runs_in(&platform, &series, &timeline.default_branch)
-                .rev()
-                .find_map(|run| timeline.pair(run))
-        };
-        let others = others.filter_map(newest).collect_vec();
-        pairings.extend(
-            complete
-                .into_iter()
-                .chain(others)
-                .filter(|pairing| !pairing.has_pruned_side()),
-        );
-    }
-    Ok(pairings)
-}
-
-pub async fn preview(access: &Access, text: &str) -> Result<Preview> {
-    if !access.may_preview() {
-        return Err(access.caller.refusal(Scope::Read));
-    }
-    let history = History::new(access);
-    let History {
-        project,
-        results,
-        comparisons,
-        service,
-        ..
-    } = &history;
-    let rules = Arc::new(parse(text)?);
-    let catalog = results.catalog_under(&rules).await?;
-    let timeline = project.timeline.with_rules(Arc::clone(&rules));
-    let current = sample_pairings(&history).await?;
-    let mut loaded = Vec::new();
-    for platform in project.active_platforms() {
-        let of_series = current
-            .iter()
-            .filter(|pairing| pairing.target.platform == platform);
-        for before in of_series.map(Some).pad_using(1, |_| None).collect_vec() {
-            let after = match before {
-                Some(before) => timeline.pair(&before.target),
-                // The new rules may be what gives it a baseline.
-                None => timeline
-                    .runs_of(&platform)
-                    .iter()
-                    .rev()
-                    .find_map(|run| timeline.pair(run)),
-            };
-            let Some(after) = after.filter(|after| !after.has_pruned_side()) else {
-                continue;
-            };
-            let before = match before {
-                Some(before) => comparisons.scored(before).await?.scores.total(),
-                None => Tally::default(),
-            };
-            let sides = [
-                results.load(&after.baseline).await?,
-                results.load(&after.target).await?,
-            ];
-            loaded.push((
-                platform.clone(),
-                before,
-                results.messages_of(&after.target).await?,
-                after,
-                sides,
-            ));
-        }
-    }
-    let diff = diff(project.rules_text(), &text.replace("\r\n", "\n"));
-    let today = project.today;
-    let warnings = left_behind(project, &rules);
-    let score = move || {
-        let mut preview = Preview {
-            platforms: Vec::new(),
-            rules: Vec::new(),
-            tags: Vec::new(),
-            warnings,
-            diff,
-        };
-        let mut samples = Vec::new();
-        for (platform, before, messages, pairing, sides) in loaded {
-            let scoring = ScoringRules::new(
-                &rules,
-                Some(&pairing.baseline.platform),
-                Some(&platform),
-                today,
-            );
-            let pair = Pair::with_rules(&scoring, Arc::clone(&catalog), sides, pairing.partial());
-            let scores = pair.score().scores;
-            // The lowest series comes first, and stands for its platform.
-            if samples
-                .last()
-                .is_none_or(|last: &Sample| last.platform.as_ref() != Some(&platform))
-            {
-                preview.warnings.extend(
-                    completeness::warnings(&scores)
-                        .iter()
-                        .map(|text| format!("{platform}: {text}")),
-                );
-                preview.platforms.push(PlatformEffect::new(
-                    platform.clone(),
-                    Effect::between(&before, &scores.total()),
-                ));
+        let mut of_platform = history.latest_of(&platform).await?;
+        for series in timeline.series_of(&platform) {
+            let has_complete = of_platform
+                .iter()
+                .any(|pairing| pairing.target.series == series);
+            if !has_complete {
+                let runs = timeline.runs_in(&platform, &series, &timeline.default_branch);
+                of_platform.extend(runs.rev().find_map(|run| timeline.pair(run)));
             }
-            samples.push(Sample {
-                platform: Some(platform),
-                pair,
-                messages,
-            });
         }
-        Preview {
-            rules: rule_uses(&rules, &samples, today),
-            tags: tag_uses(&rules, &samples),
-            ..preview
-        }
-    };
-    service.compute(score).await
+        pairings.extend(of_platform);
+    }
+    pairings.retain(|pairing| !pairing.has_pruned_side());
+    Ok(pairings)
 }

@@ -1,19 +1,23 @@
 //! The skip lists that were pushed to a project.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use time::Date;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::formats::input::Input;
-use crate::formats::{fields, skips};
-use crate::parity::Platform;
+use crate::formats::skips::SkipList;
+use crate::formats::{fields, skips, text};
+use crate::parity::history::flakiness::Records;
 use crate::parity::ledger::annotations::{PushedList, covers_platform};
 use crate::parity::ledger::skip_lists::verdicts::{Judge, ListVerdicts};
-use crate::parity::ledger::skip_lists::{EntryFilter, Listing, unmapped_words};
+use crate::parity::ledger::skip_lists::{EntryFilter, Listing, SkipEntry, unmapped_words};
+use crate::parity::{Pair, Platform, Results};
 use crate::report::admin::Scope;
 use crate::report::ledger::ListInfo;
-use crate::service::{Access, Error, Gaps, Page, Paging, ProjectState, Result};
+use crate::service::{Access, Error, History, Page, Paging, ProjectState, Result};
 use crate::store;
 
 #[derive(Clone, Default, Deserialize, IntoParams)]
@@ -23,8 +27,17 @@ pub struct ListPush {
     #[serde(default)]
     #[param(required = false)]
     pub platform: Vec<String>,
-    /// The day on which the list said this, for an old revision; today unless given.
+    /// For an old revision of the list, the day on which it was current. Default: today.
     pub date: Option<Date>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct ListCheck {
+    /// A glob for the platforms that use the list. May be repeated.
+    #[serde(default)]
+    #[param(required = false)]
+    pub platform: Vec<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -36,22 +49,22 @@ pub struct ListEntry {
     pub applies_to: Vec<Platform>,
 }
 
-/// Reads the files into memory, up to the size limit of a skip list.
-fn read_whole(inputs: Vec<Input>) -> Result<Vec<(String, Vec<u8>)>> {
+/// Parses the files of one list, unless they are larger together than a list may be.
+fn parse(inputs: Vec<Input>) -> Result<SkipList> {
     let mut files = Vec::new();
-    let mut room = skips::MOST_BYTES;
+    let mut bytes_left = skips::MOST_BYTES;
     for input in inputs {
-        let bytes = input.content.read(room + 1).map_err(Error::scratch)?;
-        let too_large = || {
-            Error::TooLarge(format!(
-                "a skip list may have {} MiB",
-                skips::MOST_BYTES >> 20
-            ))
-        };
-        room = room.checked_sub(bytes.len() as u64).ok_or_else(too_large)?;
-        files.push((crate::formats::text::name(&input.name).into_owned(), bytes));
+        let bytes = input.content.read(bytes_left + 1).map_err(Error::scratch)?;
+        if bytes.len() as u64 > bytes_left {
+            let limit_mib = skips::MOST_BYTES / (1024 * 1024);
+            return Err(Error::TooLarge(format!(
+                "a skip list may have {limit_mib} MiB"
+            )));
+        }
+        bytes_left -= bytes.len() as u64;
+        files.push((text::name(&input.name).into_owned(), bytes));
     }
-    Ok(files)
+    skips::read(&files).map_err(|error| Error::Unusable(error.to_string()))
 }
 
 fn info(project: &ProjectState, list: &PushedList) -> ListInfo {
@@ -70,115 +83,123 @@ pub fn list(project: &ProjectState, paging: Paging) -> Page<ListInfo> {
 }
 
 fn find<'a>(project: &'a ProjectState, name: &str) -> Result<&'a PushedList> {
-    let found = project
-        .annotations
-        .lists
-        .iter()
-        .map(|(list, _)| list)
-        .find(|list| list.name == name);
-    found.ok_or_else(|| Error::NotFound(format!("{} has no skip list `{name}`", project.name)))
+    let mut lists = project.annotations.lists.iter().map(|(list, _)| list);
+    lists
+        .find(|list| list.name == name)
+        .ok_or_else(|| Error::NotFound(format!("{} has no skip list `{name}`", project.name)))
 }
 
+/// Lists the entries of one list that the filter chooses.
 pub fn entries(
     project: &ProjectState,
     name: &str,
-    filter: EntryFilter,
+    mut filter: EntryFilter,
     paging: Paging,
 ) -> Result<Page<ListEntry>> {
     let list = find(project, name)?;
+    let rules = project.rules();
+    if let Some(name) = &filter.platform {
+        let platform = project.platform(name)?;
+        if !covers_platform(&list.platforms, Some(&platform)) {
+            return Ok(paging.page_of(Vec::new(), 0));
+        }
+        filter.platform = Some(platform);
+    }
+
     let mut platforms = project.active_platforms();
     platforms.retain(|platform| covers_platform(&list.platforms, Some(platform)));
-    let filter = EntryFilter {
-        platform: filter
-            .platform
-            .map(|name| project.platform(&name))
-            .transpose()?,
-        ..filter
-    };
-    let is_covered =
-        filter.platform.is_none() || covers_platform(&list.platforms, filter.platform.as_ref());
-    let entries = list.entries.iter().zip(&list.first_seen);
-    let wanted = entries.filter(|(entry, _)| is_covered && filter.matches(entry, project.rules()));
-    Ok(
-        paging.of(&wanted.collect::<Vec<_>>(), |&(entry, &first_seen)| {
-            ListEntry {
-                entry: entry.listing.clone(),
-                first_seen,
-                applies_to: platforms
-                    .iter()
-                    .filter(|platform| entry.applies_to(Some(platform), project.rules()))
-                    .cloned()
-                    .collect(),
-            }
-        }),
-    )
+    let chosen = (list.entries.iter().zip(&list.first_seen))
+        .filter(|(entry, _)| filter.matches(entry, rules))
+        .collect_vec();
+    Ok(paging.of(&chosen, |&(entry, &first_seen)| {
+        let mut applies_to = platforms.clone();
+        applies_to.retain(|platform| entry.applies_to(Some(platform), rules));
+        ListEntry {
+            entry: entry.listing.clone(),
+            first_seen,
+            applies_to,
+        }
+    }))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct ListCheck {
-    /// A glob for the platforms that use the list. May be repeated.
-    #[serde(default)]
-    #[param(required = false)]
-    pub platform: Vec<String>,
+/// One series' latest complete comparison, by which a list's entries are judged.
+struct LatestResults {
+    pair: Pair,
+    /// The target's results under the names in its reports, which a list uses too.
+    before_renames: Results,
+    flakiness: Arc<Records>,
 }
 
 /// Judges each entry of a list by the latest complete comparisons. Nothing is stored.
 pub async fn check(access: &Access, check: ListCheck, inputs: Vec<Input>) -> Result<ListVerdicts> {
-    let Gaps {
-        project,
-        results,
-        comparisons,
-        history,
-        service,
-        ..
-    } = Gaps::new(access);
+    let project = Arc::clone(&access.project);
     let globs = fields::platform_globs(&check.platform)?;
-    let mut all = Vec::new();
-    for platform in project
-        .targets()
-        .into_iter()
-        .filter(|platform| covers_platform(&globs, Some(platform)))
-    {
-        let mut latest = Vec::new();
-        for pairing in history.latest_of(&platform).await? {
-            let records = history
-                .latest_records(&platform, &pairing.target.series)
-                .await?;
-            latest.push((
-                comparisons.pair(&pairing).await?,
-                results.unrenamed(&pairing.target).await?,
-                records,
-            ));
+    let history = History::new(access);
+
+    let mut by_platform = Vec::new();
+    for platform in project.targets() {
+        if covers_platform(&globs, Some(&platform)) {
+            let latest = latest_results(&history, &platform).await?;
+            by_platform.push((platform, latest));
         }
-        all.push((platform, latest));
     }
-    if all.is_empty() {
+    if by_platform.is_empty() {
         return Err(Error::Unusable(format!(
             "{} has no such platform with results",
             project.name
         )));
     }
+
     let judge = move || {
-        let list = skips::read(&read_whole(inputs)?)
-            .map_err(|error| Error::Unusable(error.to_string()))?;
-        let mut judge = Judge::new(&list.entries, project.rules());
-        for (platform, latest) in &all {
-            if latest.len() < project.timeline.series_of(platform).len() {
-                judge.add_without_results(platform);
-            }
-            for (pair, written, records) in latest {
-                judge.add(Some(platform), pair, written, |test| {
-                    records.get(&test).is_some_and(|record| record.flaky)
-                });
-            }
-        }
-        Ok(judge.finish())
+        let list = parse(inputs)?;
+        Ok(judge_entries(&project, &list.entries, &by_platform))
     };
-    service.compute(judge).await?
+    access.service.compute(judge).await?
 }
 
-/// Replaces the list of that name. An entry that any list had before keeps its first-seen date.
+async fn latest_results(history: &History, platform: &Platform) -> Result<Vec<LatestResults>> {
+    let mut latest = Vec::new();
+    for pairing in history.latest_of(platform).await? {
+        let target = &pairing.target;
+        latest.push(LatestResults {
+            pair: history.comparisons.pair(&pairing).await?,
+            before_renames: history.results.unrenamed(target).await?,
+            flakiness: history.latest_records(platform, &target.series).await?,
+        });
+    }
+    Ok(latest)
+}
+
+fn judge_entries(
+    project: &ProjectState,
+    entries: &[SkipEntry],
+    by_platform: &[(Platform, Vec<LatestResults>)],
+) -> ListVerdicts {
+    let mut judge = Judge::new(entries, project.rules());
+    for (platform, all_series) in by_platform {
+        let lacks_a_series = all_series.len() < project.timeline.series_of(platform).len();
+        if lacks_a_series {
+            judge.add_without_results(platform);
+        }
+        for series in all_series {
+            let is_flaky = |test| {
+                series
+                    .flakiness
+                    .get(&test)
+                    .is_some_and(|record| record.flaky)
+            };
+            judge.add(
+                Some(platform),
+                &series.pair,
+                &series.before_renames,
+                is_flaky,
+            );
+        }
+    }
+    judge.finish()
+}
+
+/// Adds a list, or replaces the one of that name.
 pub async fn push(
     access: &Access,
     name: &str,
@@ -189,50 +210,54 @@ pub async fn push(
     let project = &access.project;
     let name = fields::slug("name", name)?;
     let platforms = fields::platform_globs(&push.platform)?;
-    let read = move || {
-        skips::read(&read_whole(inputs)?).map_err(|error| Error::Unusable(error.to_string()))
-    };
-    let read = access.service.compute(read).await??;
+    let day = push.date.unwrap_or(project.today).min(project.today);
+    let parsed = access.service.compute(move || parse(inputs)).await??;
+
     let mut transaction = writer.begin().await?;
     store::annotations::touch(&mut transaction, project.id).await?;
-    let earlier = store::annotations::lists(&mut transaction, project.id).await?;
-    let entries = earlier
-        .iter()
-        .flat_map(|list| list.entries.iter().zip(&list.first_seen));
-    let seen = entries
-        .map(|(entry, &day)| (&*entry.test, day))
-        .into_grouping_map()
-        .min();
-    let day = push
-        .date
-        .map_or(project.today, |date| date.min(project.today));
-    let first_seen = read
-        .entries
-        .iter()
-        .map(|entry| seen.get(&*entry.test).map_or(day, |first| day.min(*first)))
-        .collect();
-    let pushed = writer.stamp(None)?;
+    let earlier_lists = store::annotations::lists(&mut transaction, project.id).await?;
     let list = PushedList {
         name,
         platforms,
-        entries: read.entries,
-        first_seen,
-        warnings: read.warnings,
-        pushed,
+        first_seen: first_seen_days(&parsed.entries, &earlier_lists, day),
+        entries: parsed.entries,
+        warnings: parsed.warnings,
+        pushed: writer.stamp(None)?,
     };
     store::annotations::put_list(&mut transaction, project.id, &list).await?;
-    Ok(info(&writer.commit(transaction).await?.project, &list))
+
+    let after = writer.commit(transaction).await?;
+    Ok(info(&after.project, &list))
+}
+
+/// Returns, for each entry, the first day on which any list had it. A new entry gets `day`.
+fn first_seen_days(entries: &[SkipEntry], earlier_lists: &[PushedList], day: Date) -> Vec<Date> {
+    let earliest_days = earlier_lists
+        .iter()
+        .flat_map(|list| list.entries.iter().zip(&list.first_seen))
+        .map(|(entry, &day)| (&*entry.test, day))
+        .into_grouping_map()
+        .min();
+    entries
+        .iter()
+        .map(|entry| match earliest_days.get(&*entry.test) {
+            Some(&earliest) => earliest.min(day),
+            None => day,
+        })
+        .collect()
 }
 
 pub async fn remove(access: &Access, name: &str) -> Result<ListInfo> {
     let writer = access.require(Scope::Edit)?;
-    if let Some((_, info)) = writer.earlier().await? {
-        return Ok(info);
+    if let Some((_, removed)) = writer.earlier().await? {
+        return Ok(removed);
     }
     let project = &access.project;
-    let info = info(project, find(project, name)?);
+    let removed = info(project, find(project, name)?);
+
     let mut transaction = writer.begin().await?;
     store::annotations::touch(&mut transaction, project.id).await?;
     store::annotations::remove_list(&mut transaction, project.id, name).await?;
-    writer.commit_with(transaction, &info).await.map(|_| info)
+    writer.commit_with(transaction, &removed).await?;
+    Ok(removed)
 }
