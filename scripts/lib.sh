@@ -20,9 +20,17 @@ version_of_onpar() { sed -n '/^version = /{s/.*"\(.*\)"/\1/p;q}' "$repository/Ca
 
 is_root() { [[ $(id -u) == 0 ]]; }
 
-can_be_root() { is_root || { has sudo && { sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; }; }; }
+# Asks for the password only if there is a terminal to type it in.
+can_be_root() {
+  if is_root; then return 0; fi
+  has sudo || return 1
+  if sudo -n true 2>/dev/null; then return 0; fi
+  [[ -t 0 ]] && sudo -v
+}
 
 as_root() { if is_root; then "$@"; else sudo "$@"; fi; }
+
+is_ubuntu() { grep -qs '^ID=ubuntu' /etc/os-release; }
 
 has_postgres_in() { [[ -x $1/initdb && -x $1/postgres ]]; }
 
@@ -59,6 +67,7 @@ package_manager() {
   done
 }
 
+# Prints the packages that hold a tool: packages_of MANAGER TOOL
 packages_of() {
   case $1:$2 in
     apt-get:cc) echo gcc libc6-dev ;;
@@ -68,7 +77,7 @@ packages_of() {
     dnf:postgres | zypper:postgres) echo postgresql-server ;;
     *:postgres) echo postgresql ;;
     dnf:shellcheck | zypper:shellcheck) echo ShellCheck ;;
-    apt-get:chromium) if grep -qs '^ID=ubuntu' /etc/os-release; then echo chromium-browser; else echo chromium; fi ;;
+    apt-get:chromium) if is_ubuntu; then echo chromium-browser; else echo chromium; fi ;;
     zypper:node) echo nodejs-default ;;
     zypper:npm) echo npm-default ;;
     *:node) echo nodejs ;;
@@ -96,7 +105,8 @@ install_command_of() {
   esac
 }
 
-# Runs the command with Debian's package told not to create and start a cluster, since onpar runs its own.
+# Runs the command with Debian's package told not to create and start a cluster, since onpar runs
+# its own.
 without_default_cluster() (
   setting=/etc/postgresql-common/createcluster.d/onpar-set-up.conf
   trap 'as_root rm -f "$setting"' EXIT
@@ -113,7 +123,11 @@ install_packages() {
     apt-get)
       as_root apt-get update -qq || say "warning: some package lists could not be updated"
       command=(as_root env DEBIAN_FRONTEND=noninteractive "${command[@]}" "$@")
-      if [[ " $* " == *" postgresql "* ]]; then without_default_cluster "${command[@]}"; else "${command[@]}"; fi
+      if [[ " $* " == *" postgresql "* ]]; then
+        without_default_cluster "${command[@]}"
+      else
+        "${command[@]}"
+      fi
       ;;
     pacman)
       # Refreshing package lists risks a partial upgrade, so only a fresh system does it.
@@ -125,8 +139,9 @@ install_packages() {
 }
 
 # apt with private package lists, which an ordinary user can update.
-own_apt() {
-  apt-get -o Dir::State::Lists="$tools/apt/lists" -o Dir::Cache="$tools/apt/cache" -o Debug::NoLocking=1 "$@"
+private_apt() {
+  apt-get -o Dir::State::Lists="$tools/apt/lists" -o Dir::Cache="$tools/apt/cache" \
+    -o Debug::NoLocking=1 "$@"
 }
 
 unpack_into() (
@@ -136,16 +151,19 @@ unpack_into() (
   trap 'rm -rf "$downloads"' EXIT
   mkdir -p "$folder"
   cd "$downloads" || exit
-  own_apt -qq download "$@"
+  private_apt -qq download "$@"
   for package in *.deb; do dpkg -x "$package" "$folder"; done
 )
 
-# The C library's linker scripts hold absolute paths, so an unpacked compiler needs a root with a library of its own.
+# The C library's linker scripts hold absolute paths, so an unpacked compiler needs a root with a
+# library of its own.
 unpack_compiler() {
   local root=$tools/sysroot folder
   unpack_into "$root" libc6 libc6-dev linux-libc-dev libgcc-s1
   for folder in lib lib64; do
-    if [[ ! -e $root/$folder && -d $root/usr/$folder ]]; then ln -s "usr/$folder" "$root/$folder"; fi
+    if [[ ! -e $root/$folder && -d $root/usr/$folder ]]; then
+      ln -s "usr/$folder" "$root/$folder"
+    fi
   done
   mkdir -p "$tools/bin"
   printf '#!/usr/bin/env bash\nexec gcc --sysroot=%q "$@"\n' "$root" >"$tools/bin/cc"
@@ -156,11 +174,20 @@ unpack_compiler() {
 unpack_chromium() {
   local root=$tools/root
   mkdir -p "$tools/bin"
-  printf '<fontconfig><dir>%s</dir><dir>/usr/share/fonts</dir><cachedir>%s</cachedir></fontconfig>\n' \
-    "$root/usr/share/fonts" "$tools/font-cache" >"$tools/fonts.conf"
+  cat >"$tools/fonts.conf" <<END
+<fontconfig>
+  <dir>$root/usr/share/fonts</dir>
+  <dir>/usr/share/fonts</dir>
+  <cachedir>$tools/font-cache</cachedir>
+</fontconfig>
+END
   # shellcheck disable=SC2016
-  printf '#!/usr/bin/env bash\nFONTCONFIG_FILE=%q LD_LIBRARY_PATH=$LD_LIBRARY_PATH:%q exec %q "$@"\n' \
-    "$tools/fonts.conf" "$(echo "$root"/usr/lib/*/pulseaudio)" "$root/usr/lib/chromium/chromium" >"$tools/bin/chromium"
+  {
+    echo '#!/usr/bin/env bash'
+    printf 'export FONTCONFIG_FILE=%q\n' "$tools/fonts.conf"
+    printf 'export LD_LIBRARY_PATH=$LD_LIBRARY_PATH:%q\n' "$(echo "$root"/usr/lib/*/pulseaudio)"
+    printf 'exec %q "$@"\n' "$root/usr/lib/chromium/chromium"
+  } >"$tools/bin/chromium"
   chmod +x "$tools/bin/chromium"
 }
 
@@ -168,9 +195,10 @@ unpack_chromium() {
 unpack_packages() {
   local plan absent
   mkdir -p "$tools/apt/lists/partial" "$tools/apt/cache/archives/partial"
-  own_apt -qq update || say "warning: some package lists could not be updated"
-  plan=$(own_apt --simulate --no-install-recommends install "$@")
-  # A line with a version in square brackets is an upgrade. A second C library on the path would break every program.
+  private_apt -qq update || say "warning: some package lists could not be updated"
+  plan=$(private_apt --simulate --no-install-recommends install "$@")
+  # A line with a version in square brackets is an upgrade. A second C library on the path
+  # would break every program.
   mapfile -t absent < <(awk '$1 == "Inst" && $3 !~ /^\[/ { print $2 }' <<<"$plan")
   unpack_into "$tools/root" "$@" "${absent[@]}"
   if [[ " $* " == *" gcc "* ]]; then unpack_compiler; fi
@@ -187,18 +215,33 @@ extend_environment() {
     export PATH=$tools/bin:$PATH:$tools/root/usr/bin:$tools/root/usr/sbin
     export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$tools/root/usr/lib/python3/dist-packages
     for folder in "$tools"/root/{usr/,}lib/*-linux-gnu*; do
-      if [[ -d $folder ]]; then export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$folder; fi
+      if [[ -d $folder ]]; then
+        export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$folder
+      fi
     done
   fi
-  for folder in "$tools"/root/usr/lib/postgresql/*/bin /usr/pgsql-*/bin /usr/lib/postgresql[0-9]*/bin; do
+  for folder in "$tools"/root/usr/lib/postgresql/*/bin /usr/pgsql-*/bin \
+    /usr/lib/postgresql[0-9]*/bin; do
     if ! has_postgres && has_postgres_in "$folder"; then export ONPAR_POSTGRES_BIN=$folder; fi
+  done
+}
+
+# Some packages look for their own files under /usr, and do not run from elsewhere.
+can_be_unpacked() {
+  local package
+  for package in "$@"; do
+    case $package in
+      chromium-browser | nodejs | npm | python3-venv | rustfmt | rust-clippy) return 1 ;;
+    esac
   done
 }
 
 provide_packages() {
   local manager tool names packages=()
   manager=$(package_manager)
-  [[ -n $manager ]] || fail "found none of apt-get, dnf, pacman, zypper and apk; install these and run this again: $*"
+  if [[ -z $manager ]]; then
+    fail "found none of apt-get, dnf, pacman, zypper and apk; install these and run this again: $*"
+  fi
   for tool in "$@"; do
     read -ra names <<<"$(packages_of "$manager" "$tool")"
     packages+=("${names[@]}")
@@ -206,31 +249,39 @@ provide_packages() {
   say "Installing with $manager: ${packages[*]}"
   if can_be_root; then
     install_packages "$manager" "${packages[@]}"
-  # The others look for their own files under /usr, and do not run from elsewhere.
-  elif [[ $manager == apt-get && ! " ${packages[*]} " =~ \ (chromium-browser|nodejs|npm|python3-venv|rustfmt|rust-clippy)\  ]]; then
+  elif [[ $manager == apt-get ]] && can_be_unpacked "${packages[@]}"; then
     say "Without sudo they are unpacked into $tools instead."
     unpack_packages "${packages[@]}"
   else
-    local refresh=
-    [[ " $* " != *" node "* ]] || say "Node 18.18 or later can also be unpacked into your home and put on the PATH."
-    [[ $manager != apt-get ]] || refresh='apt-get update && '
-    fail "that needs root. Run this as root, then try again:"$'\n'"  $refresh$(install_command_of "$manager") ${packages[*]}"
+    if [[ " $* " == *" node "* ]]; then
+      say "Node 18.18 or later can also be unpacked into your home and put on the PATH."
+    fi
+    local install
+    install="$(install_command_of "$manager") ${packages[*]}"
+    if [[ $manager == apt-get ]]; then install="apt-get update && $install"; fi
+    fail "that needs root. Run this as root, then try again:"$'\n'"  $install"
   fi
 }
 
+# Installs those of the named tools that are missing.
 provide() {
   local tool components=() others=()
   extend_environment
   has cargo || fail "cargo is not on the PATH; install Rust first"
   for tool in "$@"; do
     if is_present "$tool"; then continue; fi
-    if [[ $tool == rustfmt || $tool == clippy ]] && has rustup; then components+=("$tool"); else others+=("$tool"); fi
+    if [[ $tool == rustfmt || $tool == clippy ]] && has rustup; then
+      components+=("$tool")
+    else
+      others+=("$tool")
+    fi
   done
   if ((${#components[@]} + ${#others[@]} == 0)); then
     say "Nothing to install."
     return
   fi
-  say "Missing, and about to be installed: ${others[*]}${others[*]:+${components[*]:+ }}${components[*]}"
+  local missing=("${others[@]}" "${components[@]}")
+  say "Missing, and about to be installed: ${missing[*]}"
   if ((${#others[@]})); then provide_packages "${others[@]}"; fi
   if ((${#components[@]})); then rustup component add "${components[@]}"; fi
   extend_environment
