@@ -1,6 +1,6 @@
 // Comforts only: every page works without this script.
 
-/** Shows a chart point's figures at once, on hover and on focus, where a title would need a mouse and patience. */
+/** Shows a chart point's figures at once, on hover and on focus. A title would need a mouse. */
 function addTips() {
   const tip = document.createElement("div");
   tip.className = "tip";
@@ -18,12 +18,16 @@ function addTips() {
       tip.textContent = text;
       tip.hidden = false;
       const box = (dot.querySelector("use") ?? dot).getBoundingClientRect();
-      const left = Math.min(box.left + box.width / 2 - tip.offsetWidth / 2, innerWidth - tip.offsetWidth - 24);
+      const left = Math.min(
+        box.left + box.width / 2 - tip.offsetWidth / 2,
+        innerWidth - tip.offsetWidth - 24,
+      );
       tip.style.left = `${Math.max(8, left) + scrollX}px`;
       tip.style.top = `${box.top + scrollY - tip.offsetHeight - 6}px`;
     };
     for (const event of ["pointerenter", "focus"]) dot.addEventListener(event, show);
-    for (const event of ["pointerleave", "blur"]) dot.addEventListener(event, () => (tip.hidden = true));
+    for (const event of ["pointerleave", "blur"])
+      dot.addEventListener(event, () => (tip.hidden = true));
   }
 }
 
@@ -34,7 +38,9 @@ function addChartKeys() {
     dots.forEach((dot, index) => {
       dot.tabIndex = index === dots.length - 1 ? 0 : -1;
       dot.addEventListener("keydown", (event) => {
-        const next = { ArrowLeft: index - 1, ArrowRight: index + 1, Home: 0, End: dots.length - 1 }[event.key];
+        const next = { ArrowLeft: index - 1, ArrowRight: index + 1, Home: 0, End: dots.length - 1 }[
+          event.key
+        ];
         if (next === undefined) return;
         event.preventDefault();
         dots[next]?.focus();
@@ -68,11 +74,15 @@ function addSuggestions() {
     asking.abort();
     asking = new AbortController();
     try {
-      const answer = await fetch(`${box.dataset.suggest}?${new URLSearchParams({ text: box.value })}`, asking);
+      const answer = await fetch(
+        `${box.dataset.suggest}?${new URLSearchParams({ text: box.value })}`,
+        asking,
+      );
       const queries = /** @type {string[]} */ (await answer.json());
       box.list?.replaceChildren(...queries.map((query) => new Option("", query)));
     } catch {
-      // A newer request replaced this one, or the server is away. The box works without suggestions.
+      // A newer request replaced this one, or the server is away.
+      // The box works without suggestions.
     }
   });
 }
@@ -91,7 +101,8 @@ function addSharing() {
 
 function addSearchKey() {
   document.addEventListener("keydown", (event) => {
-    const isTyping = event.target instanceof Element && event.target.matches("input, textarea, select");
+    const isTyping =
+      event.target instanceof Element && event.target.matches("input, textarea, select");
     if (event.key !== "/" || isTyping || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     document.getElementById("find")?.focus();

@@ -36,22 +36,40 @@ async function misaddress(context, next) {
 /** The provider's own page, on which an account signs in and consents at once. */
 async function interact(provider, request, response) {
   if (request.method === "GET") {
-    return response.setHeader("content-type", "text/html").end('<link rel="icon" href="data:,"><form method="post"><input name="account"></form>');
+    return response
+      .setHeader("content-type", "text/html")
+      .end('<link rel="icon" href="data:,"><form method="post"><input name="account"></form>');
   }
   const accountId = new URLSearchParams(await text(request)).get("account");
   const grant = new provider.Grant({ accountId, clientId: "onpar" });
   grant.addOIDCScope("openid email groups");
-  return provider.interactionFinished(request, response, { login: { accountId }, consent: { grantId: await grant.save() } });
+  return provider.interactionFinished(request, response, {
+    login: { accountId },
+    consent: { grantId: await grant.save() },
+  });
 }
 
 before(async () => {
   listener = createServer().listen(0, "127.0.0.1");
   await once(listener, "listening");
   issuer = `http://127.0.0.1:${listener.address().port}`;
-  const flags = ["--login-issuer", issuer, "--login-client-id", "onpar", "--login-scopes", "email,groups"];
+  const flags = [
+    "--login-issuer",
+    issuer,
+    "--login-client-id",
+    "onpar",
+    "--login-scopes",
+    "email,groups",
+  ];
   server = await startServer(flags, { ONPAR_LOGIN_CLIENT_SECRET: "a secret" });
   const provider = new Provider(issuer, {
-    clients: [{ client_id: "onpar", client_secret: "a secret", redirect_uris: [`${server.url}/sign-in/callback`] }],
+    clients: [
+      {
+        client_id: "onpar",
+        client_secret: "a secret",
+        redirect_uris: [`${server.url}/sign-in/callback`],
+      },
+    ],
     jwks: { keys: [privateKey.export({ format: "jwk" })] },
     cookies: { keys: ["for tests"] },
     pkce: { required: () => true },
@@ -62,9 +80,18 @@ before(async () => {
   });
   provider.use(misaddress);
   const answer = provider.callback();
-  listener.on("request", (request, response) => (request.url.startsWith("/interaction/") ? interact(provider, request, response) : answer(request, response)));
+  listener.on("request", (request, response) =>
+    request.url.startsWith("/interaction/")
+      ? interact(provider, request, response)
+      : answer(request, response),
+  );
   await asAdmin(server, "POST", "", { name: "team", baseline: "cuda", private: true });
-  await asAdmin(server, "PUT", "/team/roles", { roles: [{ who: "@example.com", scope: "read" }, { who: "group:porting", scope: "edit" }] });
+  await asAdmin(server, "PUT", "/team/roles", {
+    roles: [
+      { who: "@example.com", scope: "read" },
+      { who: "group:porting", scope: "edit" },
+    ],
+  });
   browser = await startBrowser();
 });
 
@@ -107,7 +134,7 @@ test("a domain gives its role and no more, and a foreign return address is not f
     await page.goto(`/p/team/sign-in/provider?next=${issuer}/elsewhere`);
     await chooseAccount(page, "member");
     assert.equal(page.url(), `${server.url}/p/team`);
-    assert.equal(await page.locator(".account span").textContent(), "member@example.com");
+    assert.equal(await page.locator(".account span").innerText(), "member@example.com");
     assert.equal((await page.request.get("/p/team/settings")).status(), 403);
   });
 });
@@ -127,7 +154,7 @@ for (const [what, account, changed, cause] of REFUSED) {
       if (changed) url.searchParams.set(changed, "another");
       await page.goto(url.href);
       await chooseAccount(page, account);
-      assert.match(await page.locator("main").textContent(), cause);
+      assert.match(await page.locator("main").innerText(), cause);
       assert.equal((await page.request.get("/p/team")).status(), 404);
     });
   });
