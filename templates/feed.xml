@@ -6,7 +6,7 @@
   <link rel="self" href="{{ home }}/feed.atom"/>
   <author><name>onpar</name></author>
   <updated>{{ self.updated() }}</updated>
-  {%- for (id, event) in events %}
+  {% for (id, event) in events %}
   <entry>
     <title>{{ event.title }}</title>
     <id>{{ home }}/activity#{{ id }}</id>
@@ -15,5 +15,5 @@
     <category term="{{ event.kind }}"/>
     <content type="text">{{ event.details.join("\n") }}</content>
   </entry>
-  {%- endfor %}
+  {% endfor %}
 </feed>

@@ -81,10 +81,18 @@ pub fn each(list: &Value, pointer: &str) -> Value {
         .collect()
 }
 
-/// Asserts that the text contains every phrase.
+/// Turns each run of whitespace into one space, as a browser does.
+pub fn collapse_whitespace(text: &str) -> String {
+    text.split_ascii_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Asserts that the text contains every phrase. In a page, a phrase may span lines.
 #[track_caller]
 pub fn says(text: impl ToString, phrases: &[&str]) {
-    let text = text.to_string();
+    let mut text = text.to_string();
+    if text.contains("<!doctype html>") {
+        text = collapse_whitespace(&text);
+    }
     for phrase in phrases {
         assert!(text.contains(phrase), "{phrase:?} is not in: {text}");
     }

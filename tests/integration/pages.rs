@@ -1,21 +1,31 @@
 //! What must be true of the pages for any upload. The browser tests walk through them.
 
-use scraper::{Html, Selector};
+use scraper::{ElementRef, Html, Selector};
 use serde_json::json;
 
+use crate::nights::collapse_whitespace;
 use crate::support::{ADMIN, Project, Reply, Server, junit};
 
 const ODD: &str = r#"t[<script>alert(1)</script> & "q" / ? # % + é\]"#;
 
+/// Returns an attribute of each element that matches, or its text if it has no such attribute.
 pub fn select(page: &Reply, selector: &str, attribute: &str) -> Vec<String> {
     let html = Html::parse_document(&page.text);
     let selector = Selector::parse(selector).unwrap();
-    let value = |found: scraper::ElementRef<'_>| {
-        found
-            .attr(attribute)
-            .map_or_else(|| found.text().collect(), str::to_owned)
-    };
-    html.select(&selector).map(value).collect()
+    html.select(&selector)
+        .map(|element| match element.attr(attribute) {
+            Some(value) => value.to_owned(),
+            None => text_as_shown(element),
+        })
+        .collect()
+}
+
+fn text_as_shown(element: ElementRef<'_>) -> String {
+    let text: String = element.text().collect();
+    match element.value().name() {
+        "pre" | "textarea" => text,
+        _ => collapse_whitespace(&text),
+    }
 }
 
 pub fn with_a_regression(server: &Server) -> Project<'_> {

@@ -1,25 +1,23 @@
-//! What has happened, the report on a period, and who is told.
+//! The pages about what has happened: the list of events, and the report on a period.
 
 use askama::Template;
 use axum::response::Response;
 use clap::ValueEnum;
 
-use super::frame::{Frame, redirect, render};
+use super::frame::{Frame, render};
 use super::show::{ShowCount, ShowTime};
 use crate::report::document::{Block, Document};
-use crate::report::events::{Channel, Event, EventType};
+use crate::report::events::{Event, EventType};
 use crate::report::period::PeriodReport;
-use crate::report::subscriptions::{NewSubscription, Subscription};
 use crate::service::events::list::{self, EventFilter};
-use crate::service::events::subscriptions;
 use crate::service::period::{self, PeriodQuery};
 use crate::service::{Page, Paging};
-use crate::web::extract::{Form, Item, Query};
-use crate::web::problem::{Problem, Result};
+use crate::web::extract::Query;
+use crate::web::problem::Result;
 use crate::web::site::Link;
 
 impl EventType {
-    /// The class of its tag.
+    /// Returns the CSS class of its tag.
     fn tone(self) -> &'static str {
         match self {
             Self::Regression => "bad",
@@ -29,110 +27,58 @@ impl EventType {
         }
     }
 
-    fn words(self) -> String {
+    /// Returns its name as words.
+    pub(super) fn label(self) -> String {
         self.to_string().replace('_', " ")
-    }
-}
-
-impl Subscription {
-    fn query(&self) -> Option<&str> {
-        self.r#where.as_deref()
     }
 }
 
 #[derive(Template)]
 #[template(path = "activity.html")]
 struct ActivityPage {
-    f: Frame,
+    frame: Frame,
+    /// Each event with its id.
     events: Page<(i64, Event)>,
 }
 
+/// Lists the project's events.
 pub async fn events(
-    f: Frame,
+    frame: Frame,
     Query(filter): Query<EventFilter>,
     Query(paging): Query<Paging>,
 ) -> Result<Response> {
-    render(&ActivityPage {
-        events: list::events(&f.access, &filter, paging).await?,
-        f,
-    })
+    let events = list::events(&frame.access, &filter, paging).await?;
+    render(&ActivityPage { frame, events })
 }
 
 #[derive(Template)]
 #[template(path = "report.html")]
 struct ReportPage {
-    f: Frame,
+    frame: Frame,
     report: PeriodReport,
     document: Document,
+    /// Links to the report on these same days.
     pinned: Link,
 }
 
 impl ReportPage {
+    /// Returns the report as Markdown, with a link back to this page.
     fn markdown(&self) -> String {
-        self.report
-            .document(Some(self.f.site.absolute(&self.pinned)))
-            .markdown()
+        let url = self.frame.site.absolute(&self.pinned);
+        self.report.document(Some(url)).markdown()
     }
 }
 
-pub async fn report(f: Frame, Query(query): Query<PeriodQuery>) -> Result<Response> {
-    let report = period::report(&f.gaps(), &query).await?;
+/// Shows the report on a period.
+pub async fn report(frame: Frame, Query(query): Query<PeriodQuery>) -> Result<Response> {
+    let report = period::report(&frame.gaps(), &query).await?;
+    let document = report.document(None);
+    let pinned = frame.site.report(&report, &query.platform);
+
     render(&ReportPage {
-        document: report.document(None),
-        pinned: f.site.report(&report, &query.platform),
+        frame,
         report,
-        f,
+        document,
+        pinned,
     })
-}
-
-#[derive(Template)]
-#[template(path = "subscriptions.html")]
-struct SubscriptionsPage {
-    f: Frame,
-    all: Vec<Subscription>,
-    /// Of the webhook that was just added.
-    secret: Option<String>,
-}
-
-async fn show_subscriptions(f: Frame, secret: Option<String>) -> Result<Response> {
-    render(&SubscriptionsPage {
-        all: subscriptions::list(&f.access, Paging::first(1000))
-            .await?
-            .items,
-        secret,
-        f,
-    })
-}
-
-pub async fn subscriptions(f: Frame) -> Result<Response> {
-    show_subscriptions(f, None).await
-}
-
-pub async fn subscribe(f: Frame, Form(new, typed): Form<NewSubscription>) -> Result<Response> {
-    let outcome = async {
-        let new = new?;
-        // In the API, none stands for all.
-        if new.events.is_empty() {
-            return Err(Problem::invalid("tick at least one type of event"));
-        }
-        match subscriptions::add(&f.access, new, f.site.url())
-            .await?
-            .secret
-        {
-            None => redirect(&f.to("/subscriptions")),
-            secret => show_subscriptions(f.clone(), secret).await,
-        }
-    };
-    let outcome = outcome.await;
-    f.or_again(outcome, typed, subscriptions).await
-}
-
-pub async fn test(f: Frame, Item(id): Item<i64>) -> Result<Response> {
-    subscriptions::try_out(&f.access, id).await?;
-    redirect(&f.to("/subscriptions"))
-}
-
-pub async fn remove(f: Frame, Item(id): Item<i64>) -> Result<Response> {
-    subscriptions::remove(&f.access, id).await?;
-    redirect(&f.to("/subscriptions"))
 }

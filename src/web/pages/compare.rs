@@ -1,273 +1,189 @@
-//! Two runs: their tests, their time, and why the number moved between two comparisons.
+//! The pages that compare two runs: one for their tests, and one for their times.
 
 use std::sync::Arc;
 
 use askama::Template;
 use axum::response::Response;
-use itertools::Itertools;
 
+use super::comparison_head::{Head, view_of_neighbour};
 use super::frame::{Frame, redirect, render};
 use super::query::{RerunChoice, RerunText};
-use super::show::{ShowCount, ShowNumber, ShowText, ShowTime, key};
+use super::show::{ShowCount, ShowNumber, ShowText, ShowTime};
 use crate::parity::compare::timing::{SideTime, TestTime, Timing};
-use crate::parity::{Matrix, Pairing, Platform, Role, Run, Status, Timeline, stable_hash};
+use crate::parity::{Matrix, Pairing, Platform, Status};
 use crate::report::comparison::HeldBack;
 use crate::report::ledger::Analysis;
-use crate::report::movement::Movement;
-use crate::report::{Comparison, RunRef, Score};
 use crate::service::browse::test_list::{self, Show, Sort, TestFilter, TestList};
 use crate::service::compare::choose::{self, PairQuery};
 use crate::service::compare::timing;
 use crate::service::history::cards::all_held_back;
-use crate::service::history::movement::{self, MovementQuery};
 use crate::service::{Error, Paging};
 use crate::web::extract::Query;
 use crate::web::problem::Result;
 use crate::web::site::Link;
 
-const PAIR_KEYS: &str = "platform series commit build branch baseline target seen";
-const FILTER_KEYS: &str = "show on_baseline on_target config suite class q where group rerun reasons sort beside page per_page";
-
-/// What the pages of one comparison share.
-struct Head {
-    pairing: Pairing,
-    comparison: Comparison,
-    /// This comparison, without any filter.
-    link: Link,
-    /// This view, pinned to its runs as they are now, and following its platform's latest.
-    pinned: Link,
-    live: Option<Link>,
-    is_pinned: bool,
-    /// Its runs have changed since the link was made.
-    is_outdated: bool,
-    has_previous: bool,
-    neighbours: Vec<Pairing>,
-}
-
-impl Head {
-    async fn new(f: &Frame, query: &PairQuery) -> Result<Self> {
-        let pairing = f.comparisons().choose(query).await?;
-        let unpaired = f.here.without(PAIR_KEYS);
-        // Without both ids, a later upload can bring another run.
-        let is_pinned = [&query.baseline, &query.target]
-            .iter()
-            .all(|name| name.as_ref().is_some_and(|it| it.id(&f.project).is_some()));
-        let uploads = format!(
-            "{:?}",
-            [&pairing.baseline, &pairing.target].map(|run| &run.tags.uploads)
-        );
-        let seen = format!("{:06x}", stable_hash(uploads.as_bytes()) >> 40);
-        let is_own = f.project.timeline.is_own(&pairing);
-        let branch = f.project.timeline.home_branch(&pairing.target);
-        let branch = if branch == f.project.settings.default_branch {
-            ""
-        } else {
-            branch
-        };
-        let live = unpaired
-            .clone()
-            .and("platform", &pairing.target.platform)
-            .and("series", &pairing.target.series)
-            .and("branch", branch);
-        let is_latest_view =
-            query.target.is_none() && query.commit.is_none() && query.baseline.is_none();
-        Ok(Self {
-            comparison: f.comparisons().compare(&pairing).await?,
-            link: f.here.without(FILTER_KEYS).onto(f.to("/compare")),
-            has_previous: is_own
-                && !pairing.has_pruned_side()
-                && f.history()
-                    .previous(&pairing.target)
-                    .await?
-                    .is_some_and(|before| !before.has_pruned_side()),
-            neighbours: f.history().neighbours(&pairing).await?,
-            live: (is_own && !is_latest_view).then_some(live),
-            is_outdated: ![&seen, ""].contains(&f.here.get("seen")),
-            pinned: unpaired
-                .and("baseline", pairing.baseline.id)
-                .and("target", pairing.target.id)
-                .and("seen", seen),
-            is_pinned,
-            pairing,
-        })
-    }
-
-    /// Why it is incomplete, and what to do about it.
-    fn why_incomplete(&self, timeline: &Timeline) -> Vec<String> {
-        let advice = [Role::Target, Role::Baseline]
-            .map(|role| timeline.what_to_do(self.pairing.side(role), role));
-        let advice = advice.into_iter().flatten().dedup().map(str::to_owned);
-        self.comparison
-            .incomplete_because
-            .iter()
-            .cloned()
-            .chain(advice)
-            .collect()
-    }
-
-    fn sides(&self) -> [(&'static str, &Run); 2] {
-        [
-            ("Target", &self.pairing.target),
-            ("Baseline", &self.pairing.baseline),
-        ]
-    }
-
-    fn is_of_one_platform(&self) -> bool {
-        self.pairing.baseline.platform == self.pairing.target.platform
-    }
-
-    fn is_backwards(&self) -> bool {
-        self.is_of_one_platform() && self.pairing.baseline.order() > self.pairing.target.order()
-    }
-
-    fn summary(&self) -> String {
-        let incomplete = if self.comparison.complete {
-            ""
-        } else {
-            "Incomplete. "
-        };
-        format!(
-            "{incomplete}Parity {}. {}",
-            self.comparison.total.figures.parity.pct(),
-            crate::report::text::headline(&self.comparison.total)
-        )
-    }
-}
-
 #[derive(Template)]
 #[template(path = "compare.html")]
 struct ComparePage {
-    f: Frame,
+    frame: Frame,
     head: Head,
-    /// None where the results were pruned.
+    /// None if the runs' results were pruned.
     found: Option<(Analysis, TestList)>,
     filter: TestFilter,
     rerun: Option<RerunText>,
 }
 
+/// A cell of the table of the baseline's statuses against the target's.
+struct MatrixCell {
+    tests: u32,
+    /// The CSS class that colours it.
+    class: &'static str,
+    /// What a screen reader says for it.
+    description: String,
+    /// Lists the cell's tests.
+    link: Link,
+    is_chosen: bool,
+}
+
+/// A set of tests that the list can show, such as the gaps.
+struct View {
+    name: &'static str,
+    tests: u32,
+    link: Link,
+    is_current: bool,
+}
+
 impl ComparePage {
+    fn test_list(&self) -> Option<&TestList> {
+        self.found.as_ref().map(|(_, list)| list)
+    }
+
+    /// Returns the counts that go with the list of tests, or the stored totals if there is none.
     fn matrix(&self) -> &Matrix {
-        self.found
-            .as_ref()
-            .map_or(&self.head.comparison.total.matrix, |(_, list)| &list.matrix)
+        match self.test_list() {
+            Some(list) => &list.matrix,
+            None => &self.head.comparison.total.matrix,
+        }
     }
 
-    fn failing(&self) -> u32 {
-        [Status::Failed, Status::Error]
-            .map(|status| self.head.comparison.total.matrix.gaps_that_are(status))
-            .iter()
-            .sum()
+    fn failing_gaps(&self) -> u32 {
+        let matrix = &self.head.comparison.total.matrix;
+        matrix.gaps_that_are(Status::Failed) + matrix.gaps_that_are(Status::Error)
     }
 
-    /// This view with another choice of cells.
-    fn choose(&self) -> Link {
-        self.f.here.without("show on_baseline on_target group page")
+    /// Links to this page with no view, cell or reason chosen.
+    fn without_cell_choice(&self) -> Link {
+        self.frame
+            .here
+            .without("show on_baseline on_target group page")
     }
 
-    fn is_chosen(&self, baseline: &Status, target: &Status) -> bool {
-        (self.filter.on_baseline, self.filter.on_target) == (Some(*baseline), Some(*target))
-    }
-
-    fn cell(&self, baseline: &Status, target: &Status) -> (u32, &'static str) {
-        let kind = match (baseline, target) {
+    fn cell(&self, &baseline: &Status, &target: &Status) -> MatrixCell {
+        let tests = self.matrix().get(baseline, target);
+        let class = match (baseline, target) {
             (Status::Passed, Status::Passed) => "both",
             (Status::Passed, _) => "gap",
             (_, Status::Passed) => "extra",
             _ => "",
         };
-        (self.matrix().get(*baseline, *target), kind)
+        let description = format!(
+            "{} {baseline} on the baseline and {target} on the target",
+            tests.with_commas()
+        );
+        let link = self
+            .without_cell_choice()
+            .and("on_baseline", baseline)
+            .and("on_target", target);
+        let is_chosen =
+            self.filter.on_baseline == Some(baseline) && self.filter.on_target == Some(target);
+
+        MatrixCell {
+            tests,
+            class,
+            description,
+            link,
+            is_chosen,
+        }
     }
 
-    fn views(&self) -> Vec<(&'static str, &'static str, u32, bool)> {
+    fn views(&self) -> [View; 4] {
         let matrix = self.matrix();
-        let is_plain = self.filter.on_baseline.is_none() && self.filter.on_target.is_none();
-        let views = [
-            (Show::Gaps, "", "Gaps", matrix.gaps()),
-            (
-                Show::TargetOnly,
-                "target_only",
-                "Pass only here",
-                matrix.passed_only_on_target(),
-            ),
-            (
-                Show::Excluded,
-                "excluded",
-                "Excluded",
-                self.found.as_ref().map_or(0, |(_, list)| list.excluded),
-            ),
-            (Show::All, "all", "All tests", matrix.tests()),
-        ];
-        views
-            .map(|(show, key, name, tests)| {
-                (key, name, tests, is_plain && self.filter.shown() == show)
-            })
-            .into()
+        let target_only = matrix.passed_only_on_target();
+        let excluded = self.test_list().map_or(0, |list| list.excluded);
+        [
+            self.view(Show::Gaps, "Gaps", matrix.gaps()),
+            self.view(Show::TargetOnly, "Pass only here", target_only),
+            self.view(Show::Excluded, "Excluded", excluded),
+            self.view(Show::All, "All tests", matrix.tests()),
+        ]
     }
 
-    /// Without the backend, where that is the target's.
+    fn view(&self, show: Show, name: &'static str, tests: u32) -> View {
+        let query_value = match show {
+            // The default needs no parameter.
+            Show::Gaps => "",
+            Show::TargetOnly => "target_only",
+            Show::Excluded => "excluded",
+            Show::All => "all",
+        };
+        let is_cell_chosen = self.filter.on_baseline.is_some() || self.filter.on_target.is_some();
+
+        View {
+            name,
+            tests,
+            link: self.without_cell_choice().and("show", query_value),
+            is_current: !is_cell_chosen && self.filter.shown() == show,
+        }
+    }
+
+    /// Returns the heading of another platform's column, without the backend if the target has
+    /// the same one.
     fn column_name<'a>(&self, platform: &'a Platform) -> &'a str {
-        let within = platform
-            .as_str()
-            .strip_prefix(self.head.pairing.target.platform.backend());
-        within
-            .and_then(|rest| rest.strip_prefix('/'))
-            .unwrap_or(platform.as_str())
+        let prefix = format!("{}/", self.head.pairing.target.platform.backend());
+        let name = platform.as_str();
+        name.strip_prefix(&prefix).unwrap_or(name)
     }
 
+    /// Returns whether the list has a column for this platform.
     fn is_beside(&self, platform: &Platform) -> bool {
-        self.found
+        let Some(list) = self.test_list() else {
+            return false;
+        };
+        list.beside
             .iter()
-            .flat_map(|(_, list)| &list.beside)
-            .any(|other| other.platform == *platform)
+            .any(|column| column.platform == *platform)
     }
 }
 
-#[derive(Template)]
-#[template(path = "nothing_to_compare.html")]
-struct NothingPage {
-    f: Frame,
-    held_back: Vec<HeldBack>,
-}
-
+/// Shows the tests of a comparison.
 pub async fn tests(
-    f: Frame,
+    frame: Frame,
     Query(query): Query<PairQuery>,
     Query(filter): Query<TestFilter>,
     Query(rerun): Query<RerunChoice>,
     Query(paging): Query<Paging>,
 ) -> Result<Response> {
     if query.platform.is_none() && query.target.is_none() {
-        let held_back = all_held_back(&f.history()).await?;
-        // The page shows a platform's newest run, so one whose newest run counts comes first.
-        let first = f
-            .history()
-            .latest()
-            .await?
-            .into_iter()
-            .min_by_key(|pairing| {
-                held_back
-                    .iter()
-                    .any(|held| held.run.platform == pairing.target.platform)
-            });
-        return match (first, &query.baseline) {
-            (_, Some(_)) => redirect(&f.to("/runs").and("baseline", f.here.get("baseline"))),
-            (Some(pairing), None) => redirect(&f.here.with("platform", &pairing.target.platform)),
-            (None, None) => render(&NothingPage { held_back, f }),
-        };
+        return choose_a_target(frame, &query).await;
     }
-    if let Some(run) = choose::unpaired_run(&f.project, &query) {
-        return redirect(&f.item("/runs", run));
+    if let Some(run) = choose::unpaired_run(&frame.project, &query) {
+        return redirect(&frame.run_page(run));
     }
-    let head = Head::new(&f, &query).await?;
-    let found = match test_list::test_list(&f.gaps(), &head.pairing, filter.clone(), paging).await {
+
+    let head = Head::new(&frame, &query).await?;
+    let gaps = frame.gaps();
+    let found = match test_list::test_list(&gaps, &head.pairing, filter.clone(), paging).await {
         Err(Error::Gone(_)) => None,
-        list => Some((f.gaps().analysis(&head.pairing).await?, list?)),
+        list => {
+            let analysis = gaps.analysis(&head.pairing).await?;
+            Some((analysis, list?))
+        }
     };
-    let rerun = rerun
-        .text(test_list::tests(&f.gaps(), &head.pairing, &filter))
-        .await?;
+    let tests = test_list::tests(&gaps, &head.pairing, &filter);
+    let rerun = rerun.text(tests).await?;
+
     render(&ComparePage {
-        f,
+        frame,
         head,
         found,
         filter,
@@ -276,94 +192,67 @@ pub async fn tests(
 }
 
 #[derive(Template)]
+#[template(path = "nothing_to_compare.html")]
+struct NothingToComparePage {
+    frame: Frame,
+    held_back: Vec<HeldBack>,
+}
+
+/// Answers a request that names no target, if possible by redirecting to one.
+async fn choose_a_target(frame: Frame, query: &PairQuery) -> Result<Response> {
+    if query.baseline.is_some() {
+        let baseline = frame.here.get("baseline");
+        return redirect(&frame.page("/runs").and("baseline", baseline));
+    }
+
+    let held_back = all_held_back(&frame.history()).await?;
+    let latest = frame.history().latest().await?;
+
+    // The page shows a platform's newest run, so prefer a platform whose newest run is complete.
+    let is_complete = |pairing: &&Pairing| {
+        let platform = &pairing.target.platform;
+        held_back.iter().all(|held| held.run.platform != *platform)
+    };
+    match latest.iter().find(is_complete).or(latest.first()) {
+        Some(pairing) => redirect(&frame.here.with("platform", &pairing.target.platform)),
+        None => render(&NothingToComparePage { frame, held_back }),
+    }
+}
+
+#[derive(Template)]
 #[template(path = "timing.html")]
 struct TimingPage {
-    f: Frame,
+    frame: Frame,
     head: Head,
     timing: Arc<Timing>,
 }
 
 impl TimingPage {
-    fn lists(&self) -> [(&'static str, &[TestTime]); 2] {
+    /// Returns the two lists of tests whose time changed, each with its heading.
+    fn slower_and_faster(&self) -> [(&'static str, &[TestTime]); 2] {
         [
             ("Slower tests", &self.timing.slower),
             ("Faster tests", &self.timing.faster),
         ]
     }
 
+    /// Returns the times of the baseline and of the target, each with its platform.
     fn sides(&self) -> [(&Platform, &SideTime); 2] {
+        let pairing = &self.head.pairing;
         [
-            (&self.head.pairing.baseline.platform, &self.timing.baseline),
-            (&self.head.pairing.target.platform, &self.timing.target),
+            (&pairing.baseline.platform, &self.timing.baseline),
+            (&pairing.target.platform, &self.timing.target),
         ]
     }
 }
 
-pub async fn timing(f: Frame, Query(query): Query<PairQuery>) -> Result<Response> {
-    let head = Head::new(&f, &query).await?;
+/// Shows the times of a comparison.
+pub async fn timing(frame: Frame, Query(query): Query<PairQuery>) -> Result<Response> {
+    let head = Head::new(&frame, &query).await?;
+    let timing = timing::timing(&frame.comparisons(), &head.pairing).await?;
     render(&TimingPage {
-        timing: timing::timing(&f.comparisons(), &head.pairing).await?,
-        f,
+        frame,
         head,
+        timing,
     })
-}
-
-#[derive(Template)]
-#[template(path = "movement.html")]
-struct MovementPage {
-    f: Frame,
-    movement: Movement,
-    /// The platform's recent runs, newest first, to choose others from.
-    runs: Vec<Arc<Run>>,
-}
-
-impl MovementPage {
-    /// Each with its name on the page and in the query.
-    fn ends(&self) -> Vec<(&'static str, &'static str, &RunRef, &Score)> {
-        let ends = [
-            ("From", "from", &self.movement.before),
-            ("To", "to", &self.movement.after),
-        ];
-        ends.into_iter()
-            .filter_map(|(name, key, end)| {
-                Some((name, key, end.target.stored.as_ref()?, &end.total))
-            })
-            .collect()
-    }
-
-    fn change(&self) -> Option<f64> {
-        self.movement
-            .after
-            .total
-            .figures
-            .change_from(&self.movement.before.total.figures)
-    }
-}
-
-pub async fn movement(
-    f: Frame,
-    Query(query): Query<MovementQuery>,
-    Query(paging): Query<Paging>,
-) -> Result<Response> {
-    const CHOICES: usize = 120;
-    let movement = movement::movement(&f.history(), &query, paging).await?;
-    let ends: Vec<_> = [&movement.before, &movement.after]
-        .iter()
-        .filter_map(|end| end.target.stored.as_ref())
-        .collect();
-    let timeline = &f.project.timeline;
-    let last = ends.last().and_then(|end| timeline.run(end.run));
-    let all = last.map_or(&[][..], |run| timeline.runs_of(&run.platform));
-    let is_in_series = |run: &Run| last.is_some_and(|last| last.series == run.series);
-    let is_end = |run: &Run| ends.iter().any(|end| end.run == run.id);
-    let usable = all
-        .iter()
-        .rev()
-        .filter(|run| !run.pruned && is_in_series(run) || is_end(run));
-    let runs = usable
-        .enumerate()
-        .filter(|(rank, run)| *rank < CHOICES || is_end(run))
-        .map(|(_, run)| run.clone())
-        .collect();
-    render(&MovementPage { f, movement, runs })
 }

@@ -1,6 +1,6 @@
-//! What every page has: its place in the site, and the links that lead on from it.
+//! What every page of a project has: the project, the visitor's access, and the links onwards.
 
-use std::borrow::Borrow;
+use std::fmt::Display;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -9,52 +9,37 @@ use axum::extract::FromRequestParts;
 use axum::http::Method;
 use axum::http::request::Parts;
 use axum::response::{Html, IntoResponse, Redirect, Response};
-use time::OffsetDateTime;
 
-use super::forms::Sent;
-use crate::parity::display::plural;
-use crate::parity::{Platform, Role, Run, RunId, TestName};
+use super::forms::{self, Submission};
+use super::shell::Shell;
+use crate::parity::{Role, Run, RunId, TestName, Timeline};
 use crate::report::admin::Scope;
+use crate::service::admin::projects;
 use crate::service::{
-    Access, Caller, Comparisons, Error, Gaps, History, ProjectState, StoredResults, Wait,
+    Access, Comparisons, Error, Gaps, History, ProjectState, StoredResults, Wait,
 };
+use crate::web::extract::Typed;
 use crate::web::problem::{Problem, Result};
-use crate::web::site::{Link, Site, SitePath};
-use crate::web::{App, api, assets};
+use crate::web::site::Link;
+use crate::web::{App, api};
 
-/// Each with its path below the project's.
-const SECTIONS: [(&str, &str); 10] = [
-    ("Overview", ""),
-    ("Activity", "/activity"),
-    ("Trends", "/trend"),
-    ("Support", "/support"),
-    ("Compare", "/compare"),
-    ("Ledger", "/ledger"),
-    ("Flaky", "/flaky"),
-    ("Runs", "/runs"),
-    ("Rules", "/rules"),
-    ("Releases", "/releases"),
-];
-
-/// The part of a page that needs no project.
-#[derive(Clone)]
-pub struct Shell {
-    pub site: Site,
-    /// This page, with its query.
-    pub here: Link,
-    pub access: Option<Access>,
-    /// People can sign in through the team's own provider.
-    pub has_provider: bool,
-    now: OffsetDateTime,
-}
-
+/// The context of a project's page. Each handler extracts one and hands it to its template.
+///
+/// It derefs to [`Shell`], so the shared templates work with either.
 #[derive(Clone)]
 pub struct Frame {
-    pub(super) shell: Shell,
-    pub(super) sent: Sent,
+    shell: Shell,
     pub project: Arc<ProjectState>,
     pub access: Access,
-    pub(super) gaps: Gaps,
+    pub submission: Submission,
+    gaps: Gaps,
+}
+
+/// The runs just before and just after a run, in its series and on its branch.
+#[derive(Default)]
+pub struct AdjacentRuns {
+    pub previous: Option<RunId>,
+    pub next: Option<RunId>,
 }
 
 impl Deref for Frame {
@@ -65,140 +50,33 @@ impl Deref for Frame {
     }
 }
 
-impl FromRequestParts<App> for Shell {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let Ok(site) = Site::from_request_parts(parts, app).await;
-        let path = parts
-            .extensions
-            .get::<SitePath>()
-            .map_or("", |path| path.0.trim_end_matches('/'));
-        let here = site
-            .link(path)
-            .with_query(parts.uri.query().unwrap_or_default())
-            .without("_key");
-        Ok(Self {
-            here,
-            site,
-            access: None,
-            has_provider: app.login.is_some(),
-            now: app.service.clock.now(),
-        })
-    }
-}
-
 impl FromRequestParts<App> for Frame {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let shell = Shell::from_request_parts(parts, app).await?;
+        let mut shell = Shell::from_request_parts(parts, app).await?;
         let access = Access::from_request_parts(parts, app).await?;
+        shell.access = Some(access.clone());
+
         Ok(Self {
-            shell: Shell {
-                access: Some(access.clone()),
-                ..shell
-            },
-            sent: Sent::default(),
+            shell,
             project: Arc::clone(&access.project),
+            submission: Submission::default(),
             gaps: Gaps::new(&access).waiting(Wait::FOR_PAGE),
             access,
         })
     }
 }
 
-impl Shell {
-    pub fn project_shown(&self) -> Option<&ProjectState> {
-        self.access.as_ref().map(|access| &*access.project)
-    }
-
-    pub fn age(&self, time: &OffsetDateTime) -> String {
-        match (self.now - *time).whole_minutes().max(1) {
-            minutes @ ..60 => plural(minutes, "minute"),
-            minutes @ ..2880 => plural(minutes / 60, "hour"),
-            minutes @ ..1_051_200 => plural(minutes / 1440, "day"),
-            minutes => plural(minutes / 525_600, "year"),
-        }
-    }
-
-    /// How many rows of a list of reasons to show.
-    pub fn reasons_shown(&self, usually: usize) -> usize {
-        if self.here.get("reasons").is_empty() {
-            usually
-        } else {
-            100
-        }
-    }
-
-    pub fn asset(&self, name: &str) -> Link {
-        self.site
-            .link(&format!("/static/{name}"))
-            .and("v", &*assets::VERSION)
-    }
-
-    /// A page of the project.
-    pub fn to(&self, path: &str) -> Link {
-        self.site.project(
-            self.project_shown().map_or("", |project| &project.name),
-            path,
-        )
-    }
-
-    pub fn item(&self, list: &str, id: impl std::fmt::Display) -> Link {
-        self.to(&format!("{list}/{id}"))
-    }
-
-    /// The navigation, and whether each entry holds this page.
-    pub fn sections(&self) -> Vec<(&'static str, Link, bool)> {
-        let below = self
-            .here
-            .path()
-            .strip_prefix(self.to("").path())
-            .unwrap_or("/elsewhere");
-        let below = match below.split('/').nth(1) {
-            Some("skip-lists" | "triage") => "/ledger",
-            Some("report" | "subscriptions") => "/activity",
-            _ => below,
-        };
-        let holds = |path: &str| {
-            if path.is_empty() {
-                below.is_empty()
-            } else {
-                below.starts_with(path)
-            }
-        };
-        SECTIONS
-            .map(|(name, path)| (name, self.to(path), holds(path)))
-            .into()
-    }
-
-    pub fn is_here(&self, link: impl Borrow<Link>) -> bool {
-        self.here.path().eq_ignore_ascii_case(link.borrow().path())
-    }
-
-    pub fn sign_in(&self) -> Link {
-        self.to("/sign-in").and("next", &self.here)
-    }
-
-    pub fn may_configure(&self) -> bool {
-        self.access
-            .as_ref()
-            .is_some_and(|access| access.may(Scope::Edit))
-    }
-
-    /// The person, or the name of the token, that this browser signed in with.
-    pub fn signed_in(&self) -> Option<String> {
-        let caller = &self.access.as_ref()?.caller;
-        (!matches!(caller, Caller::Anonymous)).then(|| caller.name())
-    }
-}
-
+/// The project's data, and what the visitor may do with it.
 impl Frame {
-    /// It does not wait for history, and the page says so if something was pending.
+    /// Returns a reader that waits only briefly for older runs to be scored. If any remain, the
+    /// page says so.
     pub fn gaps(&self) -> Gaps {
         self.gaps.clone()
     }
 
+    /// Returns a reader that, like [`Self::gaps`], waits only briefly.
     pub fn history(&self) -> History {
         self.gaps.history.clone()
     }
@@ -219,89 +97,166 @@ impl Frame {
         self.access.may(Scope::Admin)
     }
 
-    /// A route of the API.
-    pub fn api(&self, path: &str) -> Link {
-        self.site
-            .link(&format!("/api/v1/projects/{}{path}", self.project.name))
-    }
-
-    /// This view by a route of the API, without the keys that only pages know.
-    pub fn json(&self, path: &str) -> Link {
-        self.here
-            .only(&api::keys::of(
-                &Method::GET,
-                &format!("{}{path}", api::PROJECT),
-            ))
-            .onto(self.api(path))
-    }
-
-    pub fn test(&self, test: &TestName) -> Link {
-        let TestName {
-            config,
-            suite,
-            class,
-            name,
-        } = test;
-        self.to("/test")
-            .and("config", config)
-            .and("suite", suite)
-            .and("class", class)
-            .and("name", name)
-    }
-
-    pub fn comparison(&self, target: impl ToString) -> Link {
-        self.to("/compare").and("target", target)
-    }
-
-    /// This kind of page for another run, or the nearest kind that the run has.
-    pub fn step_to(&self, run: &RunId) -> Link {
-        let (timeline, id) = (&self.project.timeline, *run);
-        let is_whole = |run: &Arc<Run>| {
-            timeline
-                .pair(run)
-                .is_some_and(|it| timeline.sides_are_complete(&it) && !it.has_pruned_side())
-        };
-        let has_moved = |run: &Arc<Run>| {
-            is_whole(run)
-                && timeline
-                    .runs_before(run, timeline.home_branch(run))
-                    .find(|it| timeline.is_complete(it, Role::Target))
-                    .is_some_and(is_whole)
-        };
-        match timeline.run(id).filter(|run| timeline.pair(run).is_some()) {
-            Some(run) if self.is_here(self.to("/movement")) && has_moved(run) => {
-                self.to("/movement").and("to", id)
-            }
-            Some(_) if !self.here.path().starts_with(self.to("/runs/").path()) => {
-                self.comparison(id)
-            }
-            _ => self.item("/runs", id),
+    /// Returns the name of the project's baseline, which is empty if it has none.
+    pub fn baseline_name(&self) -> String {
+        match projects::info(&self.project).baseline {
+            Some(platform) => platform.to_string(),
+            None => String::new(),
         }
     }
 
-    pub fn style(&self, platform: &Platform, series: impl Borrow<Option<String>>) -> Option<usize> {
-        super::charts::style_of(&self.project, platform, series.borrow())
-    }
-
-    /// The runs of its series and branch that came just before and just after this one.
-    pub fn beside(&self, run: &RunId) -> [Option<RunId>; 2] {
+    /// Returns the runs on either side of this one. A pull request's run has none.
+    pub fn adjacent_runs(&self, id: &RunId) -> AdjacentRuns {
         let timeline = &self.project.timeline;
-        let Some(run) = timeline.run(*run).filter(|run| !run.is_pull_request()) else {
-            return [None; 2];
+        let Some(run) = timeline.run(*id) else {
+            return AdjacentRuns::default();
         };
-        let line = || timeline.runs_in(&run.platform, &run.series, timeline.home_branch(run));
-        [
-            line().rev().find(|it| it.order() < run.order()),
-            line().find(|it| it.order() > run.order()),
-        ]
-        .map(|it| it.map(|it| it.id))
+        if run.is_pull_request() {
+            return AdjacentRuns::default();
+        }
+
+        let branch = timeline.home_branch(run);
+        let runs = || timeline.runs_in(&run.platform, &run.series, branch);
+        let previous = runs().rfind(|earlier| earlier.order() < run.order());
+        let next = runs().find(|later| later.order() > run.order());
+        AdjacentRuns {
+            previous: previous.map(|run| run.id),
+            next: next.map(|run| run.id),
+        }
     }
 }
 
-pub fn render(page: &impl Template) -> Result<Response> {
-    Ok(Html(page.render().map_err(Error::internal)?).into_response())
+/// Links.
+impl Frame {
+    /// Links to the project's route at `path` in the API.
+    pub fn api_route(&self, path: &str) -> Link {
+        let project = &self.project.name;
+        self.site.link(&format!("/api/v1/projects/{project}{path}"))
+    }
+
+    /// Links to a route of the API, with those of this page's parameters that the route accepts.
+    pub fn view_in_api(&self, path: &str) -> Link {
+        let route = format!("{}{path}", api::PROJECT);
+        let accepted = api::keys::of(&Method::GET, &route);
+        self.here.only(&accepted).onto(self.api_route(path))
+    }
+
+    pub fn test_page(&self, test: &TestName) -> Link {
+        self.page("/test")
+            .and("config", &test.config)
+            .and("suite", &test.suite)
+            .and("class", &test.class)
+            .and("name", &test.name)
+    }
+
+    pub fn run_page(&self, run: impl Display) -> Link {
+        self.item_page("/runs", run)
+    }
+
+    /// Links to the comparison of a run with its baseline.
+    pub fn comparison_page(&self, target_run: impl Display) -> Link {
+        self.page("/compare").and("target", target_run)
+    }
+
+    /// Links to the page that explains why parity moved between two runs.
+    pub fn movement_page(&self, from_run: impl Display, to_run: impl Display) -> Link {
+        self.page("/movement")
+            .and("from", from_run)
+            .and("to", to_run)
+    }
+
+    /// Links to a release's page at `path`.
+    pub fn release_page(&self, name: &str, path: &str) -> Link {
+        self.page(&format!("/releases/{name}{path}"))
+    }
+
+    /// Links to a release's route at `path` in the API.
+    pub fn release_route(&self, name: &str, path: &str) -> Link {
+        self.api_route(&format!("/releases/{name}{path}"))
+    }
+
+    /// Does what [`Self::view_in_api`] does, for a route below a release.
+    pub fn release_in_api(&self, name: &str, path: &str) -> Link {
+        let view = self.view_in_api(&format!("/releases/{{name}}{path}"));
+        view.onto(self.release_route(name, path))
+    }
+
+    /// Links to this kind of page for another run. If that run has no movement to explain, the
+    /// link leads to its comparison, and if it has no comparison, to its own page.
+    pub fn same_page_for(&self, id: &RunId) -> Link {
+        let timeline = &self.project.timeline;
+        let Some(run) = timeline.run(*id) else {
+            return self.run_page(id);
+        };
+
+        let is_on_a_run_page = self.here.path().starts_with(self.page("/runs/").path());
+        if is_on_a_run_page || timeline.pair(run).is_none() {
+            self.run_page(id)
+        } else if self.is_here(self.page("/movement")) && has_movement(timeline, run) {
+            self.page("/movement").and("to", id)
+        } else {
+            self.comparison_page(id)
+        }
+    }
 }
 
+/// Forms.
+impl Frame {
+    /// Returns a frame whose form shows what was typed.
+    pub fn with_typed(mut self, typed: Typed) -> Self {
+        self.submission = Submission::new(typed);
+        self
+    }
+
+    /// Returns `outcome`, unless it refuses what was typed. In that case `show_page` draws the
+    /// form again, with the error beside its field.
+    pub async fn respond_to_form<F>(
+        mut self,
+        outcome: Result<Response>,
+        typed: Typed,
+        show_page: impl FnOnce(Self) -> F,
+    ) -> Result<Response>
+    where
+        F: Future<Output = Result<Response>>,
+    {
+        let problem = match outcome {
+            Err(problem) if forms::is_about_content(&problem) => problem,
+            outcome => return outcome,
+        };
+
+        let status = problem.status_code();
+        self.submission = Submission::refused(typed, problem);
+        let page = Box::pin(show_page(self)).await?;
+        Ok((status, page).into_response())
+    }
+}
+
+/// Returns whether a run and the complete run before it can both be compared test by test.
+fn has_movement(timeline: &Timeline, run: &Arc<Run>) -> bool {
+    if !has_full_comparison(timeline, run) {
+        return false;
+    }
+    timeline
+        .runs_before(run, timeline.home_branch(run))
+        .find(|earlier| timeline.is_complete(earlier, Role::Target))
+        .is_some_and(|previous| has_full_comparison(timeline, previous))
+}
+
+/// Returns whether a run has a baseline run, and neither of the two is incomplete or pruned.
+fn has_full_comparison(timeline: &Timeline, run: &Arc<Run>) -> bool {
+    let Some(pairing) = timeline.pair(run) else {
+        return false;
+    };
+    timeline.sides_are_complete(&pairing) && !pairing.has_pruned_side()
+}
+
+/// Answers with a page.
+pub fn render(page: &impl Template) -> Result<Response> {
+    let html = page.render().map_err(Error::internal)?;
+    Ok(Html(html).into_response())
+}
+
+/// Answers by sending the browser to `link`.
 pub fn redirect(link: &Link) -> Result<Response> {
     Ok(Redirect::to(&link.to_string()).into_response())
 }

@@ -1,25 +1,29 @@
-//! What every list of tests has: a box for its query, and the text that reruns it.
+//! What every list of tests has: a box for its query, and the text that reruns its tests.
 
 use axum::Json;
 use serde::Deserialize;
 
-use super::frame::{Frame, Shell};
+use super::frame::Frame;
+use super::shell::Shell;
 use crate::parity::TestName;
 use crate::parity::query::{Facts, Language};
 use crate::parity::support::patterns::Pattern;
 use crate::report::rerun::Rerun;
+use crate::service;
 use crate::service::browse::suggest;
 use crate::web::extract::Query;
 use crate::web::problem::Result;
 
-/// The text for more tests than this is only offered as a file.
-const MOST_SHOWN: usize = 5000;
+/// For more tests than this, the text that reruns them is offered only as a file.
+const MAX_TESTS_SHOWN: usize = 5000;
 
+/// The test runner for which the visitor asked for a rerun text, if any.
 #[derive(Deserialize)]
 pub struct RerunChoice {
     rerun: Option<Rerun>,
 }
 
+/// The text that makes a test runner run the listed tests.
 pub struct RerunText {
     pub format: Rerun,
     /// None if it is too long for a page.
@@ -27,54 +31,57 @@ pub struct RerunText {
 }
 
 impl RerunChoice {
-    /// Lists the tests only if a form was chosen.
+    /// Returns the text for the chosen runner. `tests` is awaited only if one was chosen.
     pub async fn text(
         &self,
-        tests: impl Future<Output = crate::service::Result<Vec<TestName>>>,
+        tests: impl Future<Output = service::Result<Vec<TestName>>>,
     ) -> Result<Option<RerunText>> {
         let Some(format) = self.rerun else {
             return Ok(None);
         };
+
         let tests = Box::pin(tests).await?;
-        Ok(Some(RerunText {
-            format,
-            text: (tests.len() <= MOST_SHOWN).then(|| format.text(&tests)),
-        }))
+        let fits_on_a_page = tests.len() <= MAX_TESTS_SHOWN;
+        let text = fits_on_a_page.then(|| format.text(&tests));
+        Ok(Some(RerunText { format, text }))
     }
 }
 
 impl Shell {
-    /// What the box offers before anything is typed, and without script.
+    /// Returns what the query box suggests before anything is typed, or without JavaScript.
     pub fn query_keys(&self) -> Vec<String> {
         let Some(project) = self.project_shown() else {
             return Vec::new();
         };
+
         let language = Language {
             rules: project.rules(),
             platforms: &[],
             facts: Facts::History,
         };
-        language
-            .keys()
-            .iter()
-            .map(|key| format!("{key}:"))
-            .collect()
+        let keys = language.keys();
+        keys.iter().map(|key| format!("{key}:")).collect()
     }
 }
 
+/// What has been typed into the query box so far.
 #[derive(Deserialize)]
-pub struct Typed {
+pub struct PartialQuery {
     text: Option<String>,
 }
 
-pub async fn suggest(f: Frame, Query(typed): Query<Typed>) -> Result<Json<Vec<String>>> {
-    Ok(Json(
-        suggest::completions(&f.results(), &typed.text.unwrap_or_default()).await?,
-    ))
+/// Answers the query box's script with ways to complete the last term.
+pub async fn suggest(
+    frame: Frame,
+    Query(partial): Query<PartialQuery>,
+) -> Result<Json<Vec<String>>> {
+    let text = partial.text.unwrap_or_default();
+    let completions = suggest::completions(&frame.results(), &text).await?;
+    Ok(Json(completions))
 }
 
 impl Pattern {
-    /// Templates cannot name a field that is a keyword.
+    /// Returns the field `where`, which a template cannot name because it is a keyword.
     pub(super) fn query(&self) -> &str {
         &self.r#where
     }

@@ -1,19 +1,22 @@
-//! Releases, one release, its gaps, and two releases side by side.
+//! The pages of releases: their list, one release, its gaps, and two releases side by side.
+
+use std::collections::BTreeSet;
 
 use askama::Template;
 use axum::response::Response;
-use itertools::Itertools;
 use serde::Deserialize;
 
 use super::frame::{Frame, redirect, render};
 use super::query::{RerunChoice, RerunText};
-use super::show::{ShowCount, ShowNumber, ShowText, ShowTime, key};
+use super::show::{
+    ShowChanges, ShowCount, ShowNumber, ShowOptionalText, ShowText, ShowTime, query_value,
+};
 use crate::parity::compare::movement::Change;
-use crate::parity::{Platform, ReasonGroup};
+use crate::parity::{Platform, ReasonGroup, Role};
 use crate::report::movement::MovedTest;
 use crate::report::releases::{
-    Entry, EntryName, FrozenGap, NewRelease, Release, ReleaseComparison, ReleaseInfo,
-    ReleaseSummary, Superseded, Supersession,
+    Entry, EntryName, FrozenGap, NewRelease, Release, ReleaseComparison, ReleaseSummary,
+    Superseded, Supersession,
 };
 use crate::service::releases::changes::{self, ChangesQuery, Earlier};
 use crate::service::releases::create;
@@ -23,17 +26,8 @@ use crate::web::extract::{Form, Item, Query};
 use crate::web::problem::Result;
 use crate::web::site::Link;
 
-impl Frame {
-    fn release(&self, name: &str, path: &str) -> Link {
-        self.to(&format!("/releases/{name}{path}"))
-    }
-
-    fn release_api(&self, name: &str, path: &str) -> Link {
-        self.api(&format!("/releases/{name}{path}"))
-    }
-}
-
 impl Link {
+    /// Narrows the link to one entry of a release: a platform, and its series if it has several.
     fn of_entry(&self, name: &EntryName<'_>) -> Self {
         self.with("platform", name.platform)
             .with("series", name.series.unwrap_or_default())
@@ -43,134 +37,162 @@ impl Link {
 #[derive(Template)]
 #[template(path = "releases.html")]
 struct ReleasesPage {
-    f: Frame,
+    frame: Frame,
     releases: Page<ReleaseSummary>,
 }
 
 impl ReleasesPage {
-    fn platforms(&self) -> std::collections::BTreeSet<&Platform> {
-        self.releases
-            .items
-            .iter()
-            .flat_map(|row| row.head.scores.keys())
-            .collect()
+    /// Returns every platform that one of the listed releases has.
+    fn platforms(&self) -> BTreeSet<&Platform> {
+        let releases = self.releases.items.iter();
+        releases.flat_map(|row| row.head.scores.keys()).collect()
     }
 }
 
-pub async fn list(f: Frame, Query(paging): Query<Paging>) -> Result<Response> {
-    render(&ReleasesPage {
-        releases: read::list(&f.project, paging),
-        f,
-    })
+pub async fn list(frame: Frame, Query(paging): Query<Paging>) -> Result<Response> {
+    let releases = read::list(&frame.project, paging);
+    render(&ReleasesPage { frame, releases })
 }
 
-pub async fn create(f: Frame, Form(new, typed): Form<NewRelease>) -> Result<Response> {
-    let outcome =
-        async { redirect(&f.release(&create::create(&f.access, new?).await?.release.name, "")) }
-            .await;
-    f.or_again(outcome, typed, |f| list(f, Query(Paging::default())))
-        .await
+pub async fn create(frame: Frame, Form(new, typed): Form<NewRelease>) -> Result<Response> {
+    let outcome = try_to_create(&frame, new).await;
+    let show_list = |frame| list(frame, Query(Paging::default()));
+    frame.respond_to_form(outcome, typed, show_list).await
+}
+
+async fn try_to_create(frame: &Frame, new: Result<NewRelease>) -> Result<Response> {
+    let created = create::create(&frame.access, new?).await?;
+    redirect(&frame.release_page(&created.release.name, ""))
 }
 
 #[derive(Template)]
 #[template(path = "release.html")]
 struct ReleasePage {
-    f: Frame,
+    frame: Frame,
     release: Release,
     superseded: Option<Superseded>,
+    /// The release notes, as Markdown.
     notes: String,
 }
 
 impl ReleasePage {
-    const LISTED: usize = 8;
+    /// How many reasons are listed for each platform.
+    const MOST_REASONS: usize = 8;
 
-    /// For the text under a shared link.
+    /// Returns the text that a preview of a shared link shows.
     fn parities(&self) -> String {
-        let parity =
-            |one: Entry<'_>| format!("{} {}", one.name, one.comparison.total.figures.parity.pct());
-        format!(
-            "Test parity: {}",
-            self.release.entries().into_iter().map(parity).join(", ")
-        )
+        let mut parities = Vec::new();
+        for entry in self.release.entries() {
+            let parity = entry.comparison.total.figures.parity.as_percent();
+            parities.push(format!("{} {parity}", entry.name));
+        }
+        format!("Test parity: {}", parities.join(", "))
     }
 
     fn badge(&self, platform: &Platform) -> Link {
-        self.f
-            .to("/badge.svg")
+        self.frame
+            .page("/badge.svg")
             .and("platform", platform)
             .and("release", &self.release.name)
     }
 
-    fn below(&self, path: &str, entry: &Entry<'_>) -> Link {
-        self.f
-            .release(&self.release.name, path)
-            .of_entry(&entry.name)
+    /// Returns Markdown that shows each platform's badge, linked to this page.
+    fn badge_markdown(&self) -> String {
+        let site = &self.frame.site;
+        let page = site.absolute(self.frame.release_page(&self.release.name, ""));
+
+        let mut markdown = String::new();
+        for platform in self.release.comparisons.keys() {
+            let badge = site.absolute(self.badge(platform));
+            markdown += &format!("[![{platform} parity]({badge})]({page})\n");
+        }
+        markdown
     }
 
-    /// The newest other release, and its comparison with this one, from the older to the newer.
-    fn another(&self) -> Option<(&str, Link)> {
-        let own = self.release.name.as_str();
-        let releases = &self.f.project.releases;
-        let other = releases.iter().rfind(|row| row.name != own)?.name.as_str();
-        let (from, to) = if releases.last()?.name == own {
-            (other, own)
+    /// Links to this release's page at `path`, for one entry.
+    fn entry_page(&self, path: &str, entry: &Entry<'_>) -> Link {
+        let page = self.frame.release_page(&self.release.name, path);
+        page.of_entry(&entry.name)
+    }
+
+    /// Returns the name of the newest other release, and a link that compares the two.
+    fn comparison_with_another(&self) -> Option<(&str, Link)> {
+        let name = self.release.name.as_str();
+        let releases = &self.frame.project.releases;
+        let other_name = releases.iter().rfind(|row| row.name != name)?.name.as_str();
+
+        let is_newest = releases.last()?.name == name;
+        let (older, newer) = if is_newest {
+            (other_name, name)
         } else {
-            (own, other)
+            (name, other_name)
         };
-        Some((other, self.f.release(to, "/compare").and("from", from)))
+        let comparison = self.frame.release_page(newer, "/compare");
+        Some((other_name, comparison.and("from", older)))
     }
 }
 
-pub async fn show(f: Frame, Item(name): Item<String>) -> Result<Response> {
-    let ReleaseInfo {
-        release,
-        superseded,
-    } = read::info(&f.results(), &name).await?;
-    let url = f.site.absolute(f.release(&name, ""));
+fn baseline_name<'a>(entry: &'a Entry<'_>) -> &'a str {
+    entry.comparison.baseline.name(Role::Baseline)
+}
+
+pub async fn show(frame: Frame, Item(name): Item<String>) -> Result<Response> {
+    let info = read::info(&frame.results(), &name).await?;
+    let url = frame.site.absolute(frame.release_page(&name, ""));
+    let notes = read::notes(&frame.results(), &name, &url).await?;
+
     render(&ReleasePage {
-        notes: read::notes(&f.results(), &name, &url).await?,
-        release,
-        superseded,
-        f,
+        frame,
+        release: info.release,
+        superseded: info.superseded,
+        notes,
     })
 }
 
+/// The form that marks a release as superseded.
 #[derive(Deserialize)]
-pub struct Marking {
+pub struct SupersedeForm {
     successor: Option<String>,
     reason: Option<String>,
+    /// Takes the mark back.
     undo: Option<bool>,
 }
 
 pub async fn supersede(
-    f: Frame,
+    frame: Frame,
     Item(name): Item<String>,
-    Form(mark, typed): Form<Marking>,
+    Form(form, typed): Form<SupersedeForm>,
 ) -> Result<Response> {
-    let outcome = async {
-        let Marking {
-            successor,
-            reason,
-            undo,
-        } = mark?;
-        read::supersede(
-            &f.access,
-            &name,
-            (undo != Some(true)).then_some(Supersession { successor, reason }),
-        )
-        .await?;
-        redirect(&f.here)
+    let outcome = try_to_supersede(&frame, &name, form).await;
+    let show_release = |frame| show(frame, Item(name));
+    frame.respond_to_form(outcome, typed, show_release).await
+}
+
+async fn try_to_supersede(
+    frame: &Frame,
+    name: &str,
+    form: Result<SupersedeForm>,
+) -> Result<Response> {
+    let form = form?;
+    let mark = match form.undo {
+        Some(true) => None,
+        _ => Some(Supersession {
+            successor: form.successor,
+            reason: form.reason,
+        }),
     };
-    let outcome = outcome.await;
-    f.or_again(outcome, typed, |f| show(f, Item(name))).await
+
+    read::supersede(&frame.access, name, mark).await?;
+    redirect(&frame.here)
 }
 
 #[derive(Template)]
 #[template(path = "release_gaps.html")]
 struct GapsPage {
-    f: Frame,
+    frame: Frame,
+    /// The release's name.
     name: String,
-    /// With its series, if it is split.
+    /// The platform's name, with its series if it has several.
     platform: String,
     reasons: Vec<ReasonGroup>,
     gaps: Page<FrozenGap>,
@@ -178,103 +200,112 @@ struct GapsPage {
 }
 
 impl GapsPage {
-    fn reason(&self, group: &str) -> Option<&ReasonGroup> {
+    fn reason_of(&self, group: &str) -> Option<&ReasonGroup> {
         self.reasons.iter().find(|reason| reason.why.group == group)
     }
 }
 
+/// Lists one platform's gaps as a release froze them.
 pub async fn gaps(
-    f: Frame,
+    frame: Frame,
     Item(name): Item<String>,
     Query(query): Query<GapsQuery>,
     Query(rerun): Query<RerunChoice>,
     Query(paging): Query<Paging>,
 ) -> Result<Response> {
-    let gaps = read::gaps(&f.results(), &name, &query, paging).await?;
-    let document = read::document(&f.results(), &name).await?;
-    let entry = read::entry(
-        &f.project,
-        &document.release,
-        &query.platform,
-        query.series.as_deref(),
-    )?;
-    let rerun = rerun.text(read::tests(&f.results(), &name, &query)).await?;
+    let results = frame.results();
+    let gaps = read::gaps(&results, &name, &query, paging).await?;
+    let document = read::document(&results, &name).await?;
+    let series = query.series.as_deref();
+    let entry = read::entry(&frame.project, &document.release, &query.platform, series)?;
+    let rerun = rerun.text(read::tests(&results, &name, &query)).await?;
+
     render(&GapsPage {
-        rerun,
-        f,
+        frame,
         name,
         platform: entry.name.to_string(),
         reasons: entry.released.reasons.clone(),
         gaps,
+        rerun,
     })
 }
 
 #[derive(Template)]
 #[template(path = "release_compare.html")]
 struct ComparePage {
-    f: Frame,
+    frame: Frame,
     comparison: ReleaseComparison,
-    /// The name of a row, and its tests.
+    /// The name of the chosen entry, and its tests that moved. None if the releases share none.
     shown: Option<(String, Page<MovedTest>)>,
 }
 
 impl ComparePage {
     fn is_shown(&self, name: &EntryName<'_>) -> bool {
-        self.shown
-            .as_ref()
-            .is_some_and(|(shown, _)| *shown == name.to_string())
+        let Some((shown_name, _)) = &self.shown else {
+            return false;
+        };
+        *shown_name == name.to_string()
     }
 
     fn caveats(&self) -> Vec<String> {
-        self.comparison
-            .rows()
-            .iter()
+        let rows = self.comparison.rows();
+        rows.iter()
             .flat_map(|(name, progress)| progress.caveats(name))
             .collect()
     }
 }
 
+/// A [`ChangesQuery`] in which the platform may be left out.
 #[derive(Deserialize)]
-pub struct Choice {
+pub struct ChangesChoice {
     platform: Option<Platform>,
     series: Option<String>,
     change: Option<Change>,
 }
 
+impl ChangesChoice {
+    /// Falls back on the comparison's first entry if no platform was chosen.
+    fn into_query(self, comparison: &ReleaseComparison) -> Option<ChangesQuery> {
+        if let Some(platform) = self.platform {
+            return Some(ChangesQuery {
+                platform,
+                series: self.series,
+                change: self.change,
+            });
+        }
+
+        let rows = comparison.rows();
+        let (first, _) = rows.first()?;
+        Some(ChangesQuery {
+            platform: first.platform.clone(),
+            series: first.series.map(str::to_owned),
+            change: self.change,
+        })
+    }
+}
+
+/// Compares a release with an earlier one.
 pub async fn compare(
-    f: Frame,
+    frame: Frame,
     Item(name): Item<String>,
     Query(earlier): Query<Earlier>,
-    Query(choice): Query<Choice>,
+    Query(choice): Query<ChangesChoice>,
     Query(paging): Query<Paging>,
 ) -> Result<Response> {
-    let comparison = changes::compare(&f.results(), &name, &earlier).await?;
+    let results = frame.results();
+    let comparison = changes::compare(&results, &name, &earlier).await?;
+
     let mut shown = None;
-    let first = comparison
-        .rows()
-        .first()
-        .map(|(row, _)| (row.platform.clone(), row.series.map(str::to_owned)));
-    if let Some((platform, series)) = choice
-        .platform
-        .map(|platform| (platform, choice.series))
-        .or(first)
-    {
-        let document = read::document(&f.results(), &name).await?;
-        let row = read::entry(&f.project, &document.release, &platform, series.as_deref())?
-            .name
-            .to_string();
-        let query = ChangesQuery {
-            platform,
-            series,
-            change: choice.change,
-        };
-        shown = Some((
-            row,
-            changes::tests(&f.results(), &name, &earlier, &query, paging).await?,
-        ));
+    if let Some(query) = choice.into_query(&comparison) {
+        let document = read::document(&results, &name).await?;
+        let series = query.series.as_deref();
+        let entry = read::entry(&frame.project, &document.release, &query.platform, series)?;
+        let tests = changes::tests(&results, &name, &earlier, &query, paging).await?;
+        shown = Some((entry.name.to_string(), tests));
     }
+
     render(&ComparePage {
-        f,
+        frame,
         comparison,
         shown,
     })

@@ -1,4 +1,4 @@
-//! The rules: what each matches, an editor with a preview, and the versions.
+//! The page of the rules: what each one matches, an editor with a preview, and the versions.
 
 use askama::Template;
 use axum::http::StatusCode;
@@ -11,139 +11,150 @@ use crate::parity::ledger::rule_effects::RuleUse;
 use crate::parity::support::tag_use::TagUse;
 use crate::report::rules::{Preview, RulesVersion};
 use crate::service::ledger::rules::{self, RulesPush};
-use crate::service::{Error, Page, Paging};
+use crate::service::{self, Error, Page, Paging};
 use crate::web::extract::{Form, Query};
 use crate::web::problem::{Code, Result};
 
-const VERSIONS: u32 = 10;
+const VERSIONS_PER_PAGE: u32 = 10;
 
 #[derive(Template)]
 #[template(path = "rules.html")]
 struct RulesPage {
-    f: Frame,
-    /// The text in the editor, and the version that it began from.
+    frame: Frame,
+    /// The text in the editor.
     text: String,
+    /// The version that the edit began from.
     based_on: i32,
     uses: Vec<RuleUse>,
     tags: Vec<TagUse>,
     warnings: Vec<String>,
     preview: Option<Preview>,
+    /// Why the text in the editor was refused.
     mistake: Option<String>,
     versions: Page<RulesVersion>,
 }
 
-#[derive(Deserialize)]
-pub struct Offer {
-    /// Text to try out below today's rules.
-    add: Option<String>,
+impl RulesPage {
+    /// What the editor shows while it is empty.
+    const EXAMPLE: &str = "[[exclude]]\n\
+                           suite = \"inductor.test_cpu_repro\"\n\
+                           reason = \"Blocklisted upstream\"";
+
+    /// Returns the page of the saved rules.
+    async fn new(frame: Frame, mut paging: Paging) -> Result<Self> {
+        paging.per_page = Some(VERSIONS_PER_PAGE);
+        let project = &frame.project;
+
+        Ok(Self {
+            text: project.rules_text().into(),
+            based_on: project.rules_version(),
+            uses: rules::uses(&frame.gaps()).await?.to_vec(),
+            tags: rules::tags(&frame.gaps()).await?.to_vec(),
+            warnings: rules::left_behind(project, project.rules()),
+            preview: None,
+            mistake: None,
+            versions: rules::versions(&frame.access, paging).await?,
+            frame,
+        })
+    }
+
+    /// Shows what the text in the editor would do, or else why it was refused.
+    fn render_with(mut self, outcome: service::Result<Preview>) -> Result<Response> {
+        match outcome {
+            Ok(preview) => {
+                self.uses = preview.rules.clone();
+                self.tags = preview.tags.clone();
+                self.preview = Some(preview);
+                render(&self)
+            }
+            Err(error) if is_mistake_in_text(&error) => {
+                self.mistake = Some(error.to_string());
+                Ok((StatusCode::UNPROCESSABLE_ENTITY, render(&self)?).into_response())
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+fn is_mistake_in_text(error: &Error) -> bool {
+    matches!(
+        error.code(),
+        Code::Unusable | Code::Invalid | Code::Conflict
+    )
+}
+
+/// Returns the CSS class of a line of a unified diff.
+fn diff_class(line: &str) -> &'static str {
+    match line.chars().next() {
+        Some('+') => "added",
+        Some('-') => "removed",
+        _ => "",
+    }
 }
 
 #[derive(Deserialize)]
-pub struct Edit {
+pub struct RulesQuery {
+    /// A rule that another page suggests, to be tried out below the saved ones.
+    add: Option<String>,
+}
+
+pub async fn show(
+    frame: Frame,
+    Query(query): Query<RulesQuery>,
+    Query(paging): Query<Paging>,
+) -> Result<Response> {
+    let mut page = RulesPage::new(frame, paging).await?;
+    let Some(suggestion) = query.add else {
+        return render(&page);
+    };
+
+    let extended = format!("{}\n\n{suggestion}", page.text.trim_end());
+    page.text = extended.trim_start().to_owned();
+    if !page.frame.access.may_preview() {
+        return render(&page);
+    }
+
+    let outcome = rules::preview(&page.frame.access, &page.text).await;
+    page.render_with(outcome)
+}
+
+/// The editor's form. It previews the text, unless `save` or `restore` is set.
+#[derive(Deserialize)]
+pub struct EditForm {
     text: Option<String>,
     based_on: Option<i32>,
     reason: Option<String>,
     save: Option<bool>,
+    /// The version to go back to.
     restore: Option<i32>,
 }
 
-impl RulesPage {
-    async fn new(f: Frame, paging: Paging) -> Result<Self> {
-        let project = &f.project;
-        let paging = Paging {
-            per_page: Some(VERSIONS),
-            ..paging
-        };
-        Ok(Self {
-            text: project.rules_text().into(),
-            based_on: project.rules_version(),
-            uses: rules::uses(&f.gaps()).await?.to_vec(),
-            tags: rules::tags(&f.gaps()).await?.to_vec(),
-            warnings: rules::left_behind(project, project.rules()),
-            preview: None,
-            mistake: None,
-            versions: rules::versions(&f.access, paging).await?,
-            f,
-        })
+pub async fn edit(frame: Frame, Form(form, typed): Form<EditForm>) -> Result<Response> {
+    let form = form?;
+    if let Some(version) = form.restore {
+        rules::restore(&frame.access, version).await?;
+        return redirect(&frame.page("/rules"));
     }
 
-    /// A mistake is shown beside the text, which is kept.
-    fn answer(mut self, tried: crate::service::Result<Preview>) -> Result<Response> {
-        match tried {
-            Ok(preview) => {
-                (self.uses, self.tags, self.preview) =
-                    (preview.rules.clone(), preview.tags.clone(), Some(preview))
-            }
-            Err(error)
-                if matches!(
-                    error.code(),
-                    Code::Unusable | Code::Invalid | Code::Conflict
-                ) =>
-            {
-                self.mistake = Some(error.to_string())
-            }
-            Err(other) => return Err(other.into()),
+    let text = form.text.unwrap_or_default();
+    let outcome = if form.save == Some(true) {
+        let push = RulesPush {
+            based_on: form.based_on,
+            reason: form.reason,
+        };
+        match rules::push(&frame.access, &text, push).await {
+            Ok(_) => return redirect(&frame.page("/rules")),
+            Err(error) => Err(error),
         }
-        let status = if self.mistake.is_some() {
-            StatusCode::UNPROCESSABLE_ENTITY
-        } else {
-            StatusCode::OK
-        };
-        Ok((status, render(&self)?).into_response())
-    }
-}
-
-pub async fn show(
-    f: Frame,
-    Query(offer): Query<Offer>,
-    Query(paging): Query<Paging>,
-) -> Result<Response> {
-    let mut page = RulesPage::new(f, paging).await?;
-    let Some(more) = offer.add else {
-        return render(&page);
-    };
-    page.text = format!("{}\n\n{more}", page.text.trim_end())
-        .trim_start()
-        .to_owned();
-    if !page.f.access.may_preview() {
-        return render(&page);
-    }
-    let tried = rules::preview(&page.f.access, &page.text).await;
-    page.answer(tried)
-}
-
-pub async fn edit(f: Frame, Form(edit, typed): Form<Edit>) -> Result<Response> {
-    let (f, edit) = (f.keeping(typed), edit?);
-    let rules = f.to("/rules");
-    if let Some(version) = edit.restore {
-        return rules::restore(&f.access, version)
-            .await
-            .map_err(Into::into)
-            .and_then(|_| redirect(&rules));
-    }
-    let text = edit.text.unwrap_or_default();
-    let push = RulesPush {
-        based_on: edit.based_on,
-        reason: edit.reason,
-    };
-    let tried = match edit.save {
-        Some(true) => match rules::push(&f.access, &text, push).await {
-            Ok(_) => return redirect(&rules),
-            Err(why) => Err(why),
-        },
-        _ => rules::preview(&f.access, &text).await,
-    };
-    let page = RulesPage::new(f, Paging::default()).await?;
-    // Once a conflict has been shown, saving again overwrites the newer version.
-    let based_on = if matches!(tried, Err(Error::Conflict(_))) {
-        page.based_on
     } else {
-        edit.based_on.unwrap_or(page.based_on)
+        rules::preview(&frame.access, &text).await
     };
-    RulesPage {
-        text,
-        based_on,
-        ..page
+
+    let mut page = RulesPage::new(frame.with_typed(typed), Paging::default()).await?;
+    page.text = text;
+    // After a conflict the form names the newer version, so that saving again overwrites it.
+    if !matches!(outcome, Err(Error::Conflict(_))) {
+        page.based_on = form.based_on.unwrap_or(page.based_on);
     }
-    .answer(tried)
+    page.render_with(outcome)
 }

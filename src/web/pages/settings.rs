@@ -1,4 +1,4 @@
-//! A project's set-up: its settings, baseline, platforms, tokens and roles.
+//! The page of a project's settings, baseline, platforms, tokens and roles.
 
 use askama::Template;
 use axum::response::Response;
@@ -6,176 +6,180 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use super::frame::{Frame, redirect, render};
-use super::show::ShowTime;
+use super::show::{ShowOptionalText, ShowTime};
 use crate::report::admin::{PersonRole, Scope, Token, TokenRequest};
 use crate::report::projects::{NewBaseline, PlatformChange, ProjectChange, ProjectInfo};
 use crate::service::admin::projects;
 use crate::service::admin::roles::{self, Roles};
 use crate::service::admin::tokens;
 use crate::service::{Error, Paging};
-use crate::web::extract::{Form, Item, Typed};
+use crate::web::extract::{Form, Item};
 use crate::web::problem::Result;
+
+/// The tokens are shown without a pager, up to this many.
+const MAX_TOKENS: u32 = 1000;
 
 #[derive(Template)]
 #[template(path = "settings.html")]
 struct SettingsPage {
-    f: Frame,
+    frame: Frame,
     info: ProjectInfo,
+    /// Empty unless the visitor is an admin.
     tokens: Vec<Token>,
     /// The secret of the token that was just made.
     new_token: Option<String>,
 }
 
 impl SettingsPage {
-    async fn show(f: Frame, new_token: Option<String>) -> Result<Response> {
-        f.access.require(Scope::Edit)?;
-        let tokens = if f.may_administer() {
-            tokens::list(&f.access, Paging::first(1000)).await?.items
-        } else {
-            Vec::new()
-        };
-        render(&Self {
-            info: projects::info(&f.project),
+    async fn new(frame: Frame, new_token: Option<String>) -> Result<Self> {
+        frame.access.require(Scope::Edit)?;
+
+        let mut tokens = Vec::new();
+        if frame.may_administer() {
+            let paging = Paging::first(MAX_TOKENS);
+            tokens = tokens::list(&frame.access, paging).await?.items;
+        }
+
+        Ok(Self {
+            info: projects::info(&frame.project),
+            frame,
             tokens,
             new_token,
-            f,
         })
     }
 
-    fn roles(&self) -> String {
-        self.info
-            .settings
-            .roles
+    /// Writes the roles as the lines that [`parse_role`] reads.
+    fn role_lines(&self) -> String {
+        let roles = &self.info.settings.roles;
+        roles
             .iter()
             .map(|role| format!("{} {}", role.who, role.scope))
             .join("\n")
     }
 }
 
-pub async fn show(f: Frame) -> Result<Response> {
-    SettingsPage::show(f, None).await
+pub async fn show(frame: Frame) -> Result<Response> {
+    render(&SettingsPage::new(frame, None).await?)
 }
 
-async fn saved(
-    f: Frame,
-    typed: Typed,
-    change: impl AsyncFnOnce(&Frame) -> Result<()>,
-) -> Result<Response> {
-    let outcome = change(&f)
-        .await
-        .and_then(|()| redirect(&f.to("/settings").and("saved", true)));
-    f.or_again(outcome, typed, show).await
+/// Sends the browser back to the settings, which then say "Saved".
+fn redirect_as_saved(frame: &Frame) -> Result<Response> {
+    redirect(&frame.page("/settings").and("saved", true))
 }
 
-/// A field that is left empty clears its setting.
+/// The form of the general settings. A field that is left empty clears its setting.
 #[derive(Deserialize)]
-pub struct General {
+pub struct GeneralForm {
     description: Option<String>,
     default_branch: Option<String>,
     repository: Option<String>,
     private: Option<bool>,
+    /// Names with commas or spaces between.
     github_repositories: Option<String>,
 }
 
-pub async fn change(f: Frame, Form(general, typed): Form<General>) -> Result<Response> {
-    let change = async |f: &Frame| {
-        let General {
-            description,
-            default_branch,
-            repository,
-            private,
-            github_repositories,
-        } = general?;
-        let names = github_repositories
-            .unwrap_or_default()
-            .split([',', ' '])
-            .filter(|it| !it.is_empty())
-            .map_into()
-            .collect();
-        let [description, default_branch, repository] =
-            [description, default_branch, repository].map(|it| Some(it.unwrap_or_default()));
-        let (private, github_repositories) = f
-            .may_administer()
-            .then_some((private == Some(true), names))
-            .unzip();
-        projects::change(
-            &f.access,
-            ProjectChange {
-                private,
-                default_branch,
-                description,
-                repository,
-                github_repositories,
-            },
-        )
-        .await?;
-        Ok(())
-    };
-    saved(f, typed, change).await
+pub async fn change(frame: Frame, Form(form, typed): Form<GeneralForm>) -> Result<Response> {
+    let outcome = save_general(&frame, form).await;
+    frame.respond_to_form(outcome, typed, show).await
 }
 
-pub async fn change_baseline(f: Frame, Form(new, typed): Form<NewBaseline>) -> Result<Response> {
-    saved(f, typed, async |f| {
-        Ok(projects::change_baseline(&f.access, new?).await.map(drop)?)
-    })
-    .await
+async fn save_general(frame: &Frame, form: Result<GeneralForm>) -> Result<Response> {
+    let form = form?;
+    let mut change = ProjectChange {
+        description: Some(form.description.unwrap_or_default()),
+        default_branch: Some(form.default_branch.unwrap_or_default()),
+        repository: Some(form.repository.unwrap_or_default()),
+        private: None,
+        github_repositories: None,
+    };
+
+    // Only an admin's form has these fields, so for anyone else their absence clears nothing.
+    if frame.may_administer() {
+        let names = form.github_repositories.or_empty().split([',', ' ']);
+        let names = names.filter(|name| !name.is_empty());
+        change.github_repositories = Some(names.map_into().collect());
+        change.private = Some(form.private == Some(true));
+    }
+
+    projects::change(&frame.access, change).await?;
+    redirect_as_saved(frame)
+}
+
+pub async fn change_baseline(
+    frame: Frame,
+    Form(form, typed): Form<NewBaseline>,
+) -> Result<Response> {
+    let outcome = save_baseline(&frame, form).await;
+    frame.respond_to_form(outcome, typed, show).await
+}
+
+async fn save_baseline(frame: &Frame, form: Result<NewBaseline>) -> Result<Response> {
+    projects::change_baseline(&frame.access, form?).await?;
+    redirect_as_saved(frame)
 }
 
 pub async fn change_platform(
-    f: Frame,
-    Form(change, typed): Form<PlatformChange>,
+    frame: Frame,
+    Form(form, typed): Form<PlatformChange>,
 ) -> Result<Response> {
-    saved(f, typed, async |f| {
-        Ok(projects::change_platform(&f.access, change?)
-            .await
-            .map(drop)?)
-    })
-    .await
+    let outcome = save_platform(&frame, form).await;
+    frame.respond_to_form(outcome, typed, show).await
+}
+
+async fn save_platform(frame: &Frame, form: Result<PlatformChange>) -> Result<Response> {
+    projects::change_platform(&frame.access, form?).await?;
+    redirect_as_saved(frame)
 }
 
 #[derive(Deserialize)]
-pub struct RoleLines {
+pub struct RolesForm {
+    /// One role on each line.
     roles: Option<String>,
 }
 
-pub async fn replace_roles(f: Frame, Form(lines, typed): Form<RoleLines>) -> Result<Response> {
-    let role = |line: &str| {
-        let (who, scope) = line.rsplit_once(char::is_whitespace).unwrap_or_default();
-        let unclear = |_| {
-            Error::Invalid(format!("{line:?} must end in read, upload, edit or admin"))
-                .in_field("roles")
-        };
-        Ok(PersonRole {
-            who: who.into(),
-            scope: scope.to_lowercase().parse().map_err(unclear)?,
-        })
-    };
-    let replace = async |f: &Frame| {
-        let text = lines?.roles.unwrap_or_default();
-        let roles = text
-            .lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty())
-            .map(role)
-            .collect::<Result<_>>()?;
-        Ok(roles::replace(&f.access, Roles { roles }).await.map(drop)?)
-    };
-    saved(f, typed, replace).await
+pub async fn replace_roles(frame: Frame, Form(form, typed): Form<RolesForm>) -> Result<Response> {
+    let outcome = save_roles(&frame, form).await;
+    frame.respond_to_form(outcome, typed, show).await
 }
 
-pub async fn create_token(f: Frame, Form(request, typed): Form<TokenRequest>) -> Result<Response> {
-    let outcome = async {
-        SettingsPage::show(
-            f.clone(),
-            Some(tokens::create(&f.access, request?).await?.token),
-        )
-        .await
-    }
-    .await;
-    f.or_again(outcome, typed, show).await
+async fn save_roles(frame: &Frame, form: Result<RolesForm>) -> Result<Response> {
+    let text = form?.roles.unwrap_or_default();
+    let roles = text
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .map(parse_role)
+        .collect::<Result<_>>()?;
+
+    roles::replace(&frame.access, Roles { roles }).await?;
+    redirect_as_saved(frame)
 }
 
-pub async fn revoke_token(f: Frame, Item(id): Item<String>) -> Result<Response> {
-    tokens::revoke(&f.access, &id).await?;
-    redirect(&f.to("/settings").and("saved", true))
+/// Reads a line such as `@example.com read`.
+fn parse_role(line: &str) -> Result<PersonRole> {
+    let (who, scope) = line.rsplit_once(char::is_whitespace).unwrap_or_default();
+    let Ok(scope) = scope.to_lowercase().parse() else {
+        let message = format!("{line:?} must end in read, upload, edit or admin");
+        return Err(Error::Invalid(message).in_field("roles").into());
+    };
+    Ok(PersonRole {
+        who: who.into(),
+        scope,
+    })
+}
+
+pub async fn create_token(frame: Frame, Form(form, typed): Form<TokenRequest>) -> Result<Response> {
+    let outcome = save_token(&frame, form).await;
+    frame.respond_to_form(outcome, typed, show).await
+}
+
+async fn save_token(frame: &Frame, form: Result<TokenRequest>) -> Result<Response> {
+    let created = tokens::create(&frame.access, form?).await?;
+    // The secret is shown only once, so a redirect would lose it.
+    render(&SettingsPage::new(frame.clone(), Some(created.token)).await?)
+}
+
+pub async fn revoke_token(frame: Frame, Item(id): Item<String>) -> Result<Response> {
+    tokens::revoke(&frame.access, &id).await?;
+    redirect_as_saved(&frame)
 }

@@ -1,13 +1,16 @@
-//! Signing in with a token or through the team's provider. The form is the same whether or not the project exists.
+//! Signing in, with a token or through the team's identity provider, and signing out.
+//!
+//! The form is the same whether or not the project exists, so it reveals no private project.
 
 use askama::Template;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use serde::{Deserialize, Serialize};
 use time::Duration;
 
-use super::frame::{Shell, render};
+use super::frame::render;
+use super::shell::Shell;
 use crate::formats::fields;
 use crate::service::admin::{sessions, tokens};
 use crate::service::{Access, Caller, Error, blocking};
@@ -17,223 +20,241 @@ use crate::web::problem::Result;
 use crate::web::site::Site;
 use crate::web::{App, cookies};
 
-const ATTEMPT_COOKIE: &str = "onpar-sign-in";
-const TIME_AT_THE_PROVIDER: Duration = Duration::minutes(15);
+/// The cookie that holds a [`PendingSignIn`].
+const PENDING_COOKIE: &str = "onpar-sign-in";
+/// How long a visitor has to sign in at the provider.
+const PENDING_LIFETIME: Duration = Duration::minutes(15);
+/// A longer address to return to is forgotten, since browsers drop cookies of over 4,096 bytes.
+const MAX_NEXT_BYTES: usize = 1500;
 
 #[derive(Template)]
 #[template(path = "sign_in.html")]
 struct SignInPage {
-    f: Shell,
+    frame: Shell,
+    /// The project's name, as the address gives it.
     name: String,
     was_refused: bool,
 }
 
-#[derive(Deserialize)]
-pub struct Credentials {
-    token: Option<String>,
-}
-
-pub async fn form(f: Shell, Item(name): Item<String>) -> Result<Response> {
+pub async fn form(frame: Shell, Item(name): Item<String>) -> Result<Response> {
     render(&SignInPage {
-        f,
+        frame,
         name,
         was_refused: false,
     })
 }
 
-/// Only back into the project, so that a link to the form cannot send anyone elsewhere.
-fn way_back(site: &Site, project: &str, next: &str) -> Redirect {
+/// Redirects to `next` if that lies within the project, and otherwise to the project's overview.
+/// So a link to the form cannot send anyone elsewhere.
+fn redirect_back(site: &Site, project: &str, next: &str) -> Redirect {
     let home = site.project(project, "").to_string();
-    let is_below = next
+    let is_below_home = next
         .strip_prefix(&home)
         .is_some_and(|rest| rest.starts_with(['/', '?']));
-    let climbs = next
-        .split('?')
-        .next()
-        .is_some_and(|path| path.contains("..") || path.contains(['%', '\\']));
-    Redirect::to(
-        if is_below && !climbs && next.bytes().all(|byte| byte.is_ascii_graphic()) {
-            next
-        } else {
-            &home
-        },
-    )
-}
 
-/// None if the project is private to the caller, or does not exist.
-async fn open(app: &App, name: &str, caller: Caller) -> Result<Option<Access>> {
-    match Access::open(&app.service, name, caller).await {
-        Err(Error::NotFound(_)) => Ok(None),
-        access => Ok(Some(access?)),
+    // Browsers resolve `..` in a path, also if it is escaped or follows a backslash.
+    let path = next.split('?').next().unwrap_or_default();
+    let may_climb_out = path.contains("..") || path.contains(['%', '\\']);
+    let is_printable = next.bytes().all(|byte| byte.is_ascii_graphic());
+
+    if is_below_home && !may_climb_out && is_printable {
+        Redirect::to(next)
+    } else {
+        Redirect::to(&home)
     }
 }
 
-pub async fn with_token(
-    State(app): State<App>,
-    f: Shell,
-    Item(name): Item<String>,
-    Form(given, _): Form<Credentials>,
-) -> Result<Response> {
-    let token = given?.token.unwrap_or_default();
-    let access = match tokens::identify(&app.service, token.trim()).await {
-        Err(Error::Unauthenticated(_)) => None,
-        caller => open(&app, &name, caller?).await?,
+/// Returns the caller's access to a project. None if it is hidden from them, or does not exist.
+async fn open_project(app: &App, name: &str, caller: Caller) -> Result<Option<Access>> {
+    match Access::open(&app.service, name, caller).await {
+        Ok(access) => Ok(Some(access)),
+        Err(Error::NotFound(_)) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Returns the access that a token gives. None if it is not a live token of this project.
+async fn access_by_token(app: &App, project: &str, token: &str) -> Result<Option<Access>> {
+    let caller = match tokens::identify(&app.service, token).await {
+        Ok(caller) => caller,
+        Err(Error::Unauthenticated(_)) => return Ok(None),
+        Err(error) => return Err(error.into()),
     };
-    let Some(Access { project, .. }) = access.filter(Access::is_member) else {
-        return Ok((
-            StatusCode::FORBIDDEN,
-            render(&SignInPage {
-                f,
-                name,
-                was_refused: true,
-            })?,
-        )
-            .into_response());
-    };
-    let secret = sessions::begin_with_token(&app.service, token.trim()).await?;
-    let cookie = cookies::set_session(&f.site, &project.name, &secret, sessions::WITH_A_TOKEN);
-    Ok((
-        [cookie],
-        way_back(&f.site, &project.name, f.here.get("next")),
-    )
-        .into_response())
-}
-
-#[derive(Serialize, Deserialize)]
-struct Journey {
-    attempt: Attempt,
-    project: String,
-    next: String,
-}
-
-/// With the address to which it sends a browser back.
-fn provider(app: &App, site: &Site) -> Result<(Login, String)> {
-    let login = app.login.clone().ok_or_else(|| {
-        Error::NotFound("this server has no provider; sign in with a token".into())
-    })?;
-    Ok((login, site.absolute(site.link("/sign-in/callback"))))
-}
-
-pub async fn to_provider(
-    State(app): State<App>,
-    f: Shell,
-    Item(name): Item<String>,
-) -> Result<Response> {
-    let (login, return_to) = provider(&app, &f.site)?;
-    let (url, attempt) = blocking(move || login.begin(return_to)).await??;
-    // A browser drops a cookie of over 4,096 bytes.
-    let next = Some(f.here.get("next"))
-        .filter(|next| next.len() < 1500)
-        .unwrap_or_default()
-        .to_owned();
-    let journey = serde_json::to_vec(&Journey {
-        attempt,
-        project: name.to_lowercase(),
-        next,
-    })
-    .map_err(Error::internal)?;
-    Ok((
-        [cookies::set(
-            &f.site,
-            ATTEMPT_COOKIE,
-            &hex::encode(journey),
-            TIME_AT_THE_PROVIDER,
-        )],
-        Redirect::to(&url),
-    )
-        .into_response())
+    let access = open_project(app, project, caller).await?;
+    Ok(access.filter(Access::is_member))
 }
 
 #[derive(Deserialize)]
-pub struct Answer {
+pub struct TokenForm {
+    token: Option<String>,
+}
+
+/// Starts a session with the token that was typed into the form.
+pub async fn with_token(
+    State(app): State<App>,
+    frame: Shell,
+    Item(name): Item<String>,
+    Form(form, _): Form<TokenForm>,
+) -> Result<Response> {
+    let token = form?.token.unwrap_or_default();
+    let token = token.trim();
+
+    let Some(access) = access_by_token(&app, &name, token).await? else {
+        let page = render(&SignInPage {
+            frame,
+            name,
+            was_refused: true,
+        })?;
+        return Ok((StatusCode::FORBIDDEN, page).into_response());
+    };
+
+    let project = &access.project.name;
+    let secret = sessions::begin_with_token(&app.service, token).await?;
+    let cookie = cookies::set_session(&frame.site, project, &secret, sessions::WITH_A_TOKEN);
+    let redirect = redirect_back(&frame.site, project, frame.here.get("next"));
+    Ok(([cookie], redirect).into_response())
+}
+
+/// What the browser remembers while it is at the provider.
+#[derive(Serialize, Deserialize)]
+struct PendingSignIn {
+    attempt: Attempt,
+    project: String,
+    /// The page to return to.
+    next: String,
+}
+
+impl PendingSignIn {
+    fn to_cookie(&self, site: &Site) -> Result<(HeaderName, String)> {
+        let json = serde_json::to_vec(self).map_err(Error::internal)?;
+        let value = hex::encode(json);
+        Ok(cookies::set(site, PENDING_COOKIE, &value, PENDING_LIFETIME))
+    }
+
+    fn from_cookie(headers: &HeaderMap) -> Option<Self> {
+        let (_, value) = cookies::with_prefix(headers, PENDING_COOKIE).pop()?;
+        let json = hex::decode(value).ok()?;
+        serde_json::from_slice(&json).ok()
+    }
+}
+
+fn provider(app: &App) -> Result<Login> {
+    let Some(login) = &app.login else {
+        let message = "this server has no provider; sign in with a token";
+        return Err(Error::NotFound(message.into()).into());
+    };
+    Ok(login.clone())
+}
+
+/// Returns the address to which the provider sends a browser back.
+fn callback_url(site: &Site) -> String {
+    site.absolute(site.link("/sign-in/callback"))
+}
+
+/// Sends the browser to the provider.
+pub async fn to_provider(
+    State(app): State<App>,
+    frame: Shell,
+    Item(name): Item<String>,
+) -> Result<Response> {
+    let login = provider(&app)?;
+    let callback = callback_url(&frame.site);
+    let (provider_url, attempt) = blocking(move || login.begin(callback)).await??;
+
+    let mut next = frame.here.get("next");
+    if next.len() >= MAX_NEXT_BYTES {
+        next = "";
+    }
+    let pending = PendingSignIn {
+        attempt,
+        project: name.to_lowercase(),
+        next: next.to_owned(),
+    };
+
+    let cookie = pending.to_cookie(&frame.site)?;
+    Ok(([cookie], Redirect::to(&provider_url)).into_response())
+}
+
+/// The query with which the provider sends a browser back.
+#[derive(Deserialize)]
+pub struct ProviderAnswer {
     code: Option<String>,
     state: Option<String>,
     error: Option<String>,
 }
 
+/// Starts a session for the person whom the provider vouches for.
 pub async fn from_provider(
     State(app): State<App>,
     site: Site,
     headers: HeaderMap,
-    Query(answer): Query<Answer>,
+    Query(answer): Query<ProviderAnswer>,
 ) -> Result<Response> {
-    let (login, return_to) = provider(&app, &site)?;
-    let kept = cookies::with_prefix(&headers, ATTEMPT_COOKIE)
-        .pop()
-        .and_then(|(_, value)| hex::decode(value).ok());
-    let journey = kept.and_then(|json| serde_json::from_slice::<Journey>(&json).ok());
-    let Journey {
-        attempt,
-        project,
-        next,
-    } = journey
-        .filter(|it| Some(&it.attempt.state) == answer.state.as_ref())
-        .ok_or_else(|| {
-            Error::Forbidden(
-                "this sign-in was not begun in this browser, or took too long; begin it again"
-                    .into(),
-            )
-        })?;
-    let code = answer.code.ok_or_else(|| {
-        Error::Forbidden(format!(
-            "the provider said no: {}",
-            answer.error.unwrap_or_default()
-        ))
-    })?;
-    let person = blocking(move || login.finish(return_to, attempt, code)).await??;
-    let project = fields::slug("project", &project).map_err(Error::from)?;
-    if open(&app, &project, Caller::Person(person.clone()))
-        .await?
-        .is_none()
-    {
-        return Err(Error::Forbidden(format!(
-            "{} has no role in a project called {project}; ask its admin for one",
-            person.email
-        ))
-        .into());
+    let login = provider(&app)?;
+    let pending = match PendingSignIn::from_cookie(&headers) {
+        Some(pending) if answer.state.as_ref() == Some(&pending.attempt.state) => pending,
+        _ => {
+            let message =
+                "this sign-in was not begun in this browser, or took too long; begin it again";
+            return Err(Error::Forbidden(message.into()).into());
+        }
+    };
+    let Some(code) = answer.code else {
+        let cause = answer.error.unwrap_or_default();
+        return Err(Error::Forbidden(format!("the provider said no: {cause}")).into());
+    };
+
+    let callback = callback_url(&site);
+    let person = blocking(move || login.finish(callback, pending.attempt, code)).await??;
+
+    let project = fields::slug("project", &pending.project).map_err(Error::from)?;
+    let access = open_project(&app, &project, Caller::Person(person.clone())).await?;
+    if access.is_none() {
+        let email = &person.email;
+        let message =
+            format!("{email} has no role in a project called {project}; ask its admin for one");
+        return Err(Error::Forbidden(message).into());
     }
+
     let secret = sessions::begin_as(&app.service, person).await?;
-    // A token's session would come before the person's.
-    let mut cookies = end_sessions(&app, &site, &headers, &project).await?;
-    cookies.push(cookies::set_session(
-        &site,
-        "",
-        &secret,
-        sessions::AS_A_PERSON,
-    ));
-    cookies.push(cookies::set(&site, ATTEMPT_COOKIE, "", Duration::ZERO));
-    Ok((AppendHeaders(cookies), way_back(&site, &project, &next)).into_response())
+    // A session that was begun with a token would take precedence over the person's.
+    let mut set_cookies = end_sessions(&app, &site, &headers, &project).await?;
+    // A person's session is for every project, so its cookie names none.
+    let session = cookies::set_session(&site, "", &secret, sessions::AS_A_PERSON);
+    set_cookies.push(session);
+    set_cookies.push(cookies::set(&site, PENDING_COOKIE, "", Duration::ZERO));
+
+    let redirect = redirect_back(&site, &project, &pending.next);
+    Ok((AppendHeaders(set_cookies), redirect).into_response())
 }
 
-/// Returns the headers that delete their cookies.
+/// Ends this browser's sessions in a project, and returns the headers that delete their cookies.
 async fn end_sessions(
     app: &App,
     site: &Site,
     headers: &HeaderMap,
     project: &str,
-) -> Result<Vec<(axum::http::HeaderName, String)>> {
-    let mut cookies = Vec::new();
+) -> Result<Vec<(HeaderName, String)>> {
+    let mut set_cookies = Vec::new();
     for session in cookies::sessions_in(headers, project) {
         sessions::end(&app.service, &session.secret).await?;
-        cookies.push(cookies::set_session(
-            site,
-            &session.project,
-            "",
-            Duration::ZERO,
-        ));
+        let deletion = cookies::set_session(site, &session.project, "", Duration::ZERO);
+        set_cookies.push(deletion);
     }
-    Ok(cookies)
+    Ok(set_cookies)
 }
 
+/// Signs out, and leads to the project if it is public, or else to the list of projects.
 pub async fn sign_out(
     State(app): State<App>,
     site: Site,
     Item(name): Item<String>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let cookies = end_sessions(&app, &site, &headers, &name.to_lowercase()).await?;
-    let next = open(&app, &name, Caller::Anonymous)
-        .await?
-        .map_or(site.link("/"), |it| site.project(&it.project.name, ""));
-    Ok((AppendHeaders(cookies), Redirect::to(&next.to_string())).into_response())
+    let set_cookies = end_sessions(&app, &site, &headers, &name.to_lowercase()).await?;
+    let next = match open_project(&app, &name, Caller::Anonymous).await? {
+        Some(access) => site.project(&access.project.name, ""),
+        None => site.link("/"),
+    };
+    Ok((AppendHeaders(set_cookies), Redirect::to(&next.to_string())).into_response())
 }

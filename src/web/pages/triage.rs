@@ -1,4 +1,4 @@
-//! Giving a group of gaps, or some gaps or tests, a reason.
+//! The form that gives some gaps, or some tests, a reason by writing a note.
 
 use askama::Template;
 use axum::response::Response;
@@ -7,7 +7,7 @@ use serde::Deserialize;
 use time::Date;
 
 use super::frame::{Frame, redirect, render};
-use super::show::ShowCount;
+use super::show::{ShowCount, ShowList, ShowOptionalText};
 use crate::parity::ledger::reasons::{UNCATEGORISED, UNEXPLAINED};
 use crate::parity::{Reason, RunId, TestName};
 use crate::report::ledger::Ledger;
@@ -17,22 +17,28 @@ use crate::service::ledger::notes::{self, CoverEntry};
 use crate::service::{Error, Paging};
 use crate::web::extract::{Form, Item, Query};
 use crate::web::problem::{Code, Problem, Result};
+use crate::web::site::Link;
 
-/// The query that opens the form, and the form itself. The ledger's filter stays in the address throughout.
+/// The fields of the form. The query that opens the form has the same ones.
+///
+/// The ledger's filter is not among them, since it stays in the address throughout.
 #[derive(Deserialize)]
-pub struct Triage {
+pub struct TriageForm {
+    /// A group of gaps that share a reason.
     group: Option<String>,
+    /// Each as [`TestName::as_form_value`] writes it.
     #[serde(default)]
     test: Vec<String>,
-    /// A platform, a status if it is known, and a test, with spaces between.
+    /// Each as [`NoteGap::as_form_value`] writes it.
     #[serde(default)]
     gap: Vec<String>,
+    /// The run whose gaps are meant.
     run: Option<RunId>,
     /// Globs, with commas or spaces between.
     platform: Option<String>,
-    /// Shows the form again instead of saving it.
+    /// Counts the gaps again instead of saving the note.
     count: Option<bool>,
-    /// Saves a note that explains no gap today.
+    /// Saves the note even if it explains no open gap.
     anyway: Option<bool>,
     reason: Option<String>,
     category: Option<String>,
@@ -42,90 +48,89 @@ pub struct Triage {
 }
 
 impl NoteGap {
-    /// As one value of a form.
-    fn token(&self) -> String {
-        let status = self
-            .status
-            .map(|status| format!("{status} "))
-            .unwrap_or_default();
-        format!("{} {status}{}", self.platform, self.test.token())
+    /// Writes the platform, the status if it is known, and the test, with spaces between.
+    fn as_form_value(&self) -> String {
+        let platform = &self.platform;
+        let test = self.test.as_form_value();
+        match self.status {
+            Some(status) => format!("{platform} {status} {test}"),
+            None => format!("{platform} {test}"),
+        }
     }
 
-    fn from_token(token: &str) -> Option<Self> {
-        let (place, test) = token.split_at(token.find('[')?);
-        let mut words = place.split_whitespace();
+    /// Reads what [`Self::as_form_value`] wrote.
+    fn from_form_value(value: &str) -> Option<Self> {
+        // The test is a JSON array, and nothing before it holds a bracket.
+        let (before_test, test) = value.split_at(value.find('[')?);
+        let mut words = before_test.split_whitespace();
         let platform = words.next()?.parse().ok()?;
+        let status = match words.next() {
+            Some(word) => Some(word.parse().ok()?),
+            None => None,
+        };
+
         Some(Self {
             platform,
-            status: words.next().map(str::parse).transpose().ok()?,
-            test: TestName::from_token(test)?,
+            status,
+            test: TestName::from_form_value(test)?,
         })
     }
 }
 
-impl Triage {
-    async fn choice(&self, f: &Frame, filter: LedgerFilter) -> Result<Choice> {
-        let garbled = || Problem::invalid("a chosen test is garbled; choose it again");
-        let tests: Option<Vec<_>> = self
-            .test
-            .iter()
-            .map(|token| TestName::from_token(token))
-            .collect();
-        let gaps: Option<Vec<_>> = self
-            .gap
-            .iter()
-            .map(|token| NoteGap::from_token(token))
-            .collect();
-        let mut gaps = gaps.ok_or_else(garbled)?;
+/// Reads each of a field's values, and fails if any cannot be read.
+fn parse_all<T>(values: &[String], parse: fn(&str) -> Option<T>) -> Result<Vec<T>> {
+    let parsed: Option<Vec<T>> = values.iter().map(|value| parse(value)).collect();
+    parsed.ok_or_else(|| Problem::invalid("a chosen test is garbled; choose it again"))
+}
+
+impl TriageForm {
+    /// Returns what the note is to be about.
+    async fn choice(&self, frame: &Frame, filter: LedgerFilter) -> Result<Choice> {
+        let ticked_gaps = parse_all(&self.gap, NoteGap::from_form_value)?;
+
+        // In a folded ledger, each ticked row stands for all parameter sets of its test.
         if filter.fold == Some(true) {
-            gaps = draft::unfolded(&f.gaps(), &gaps, filter).await?;
             return Ok(Choice {
-                gaps,
+                gaps: draft::unfolded(&frame.gaps(), &ticked_gaps, filter).await?,
                 ..Choice::default()
             });
         }
-        if !gaps.is_empty() {
+        if !ticked_gaps.is_empty() {
             return Ok(Choice {
-                gaps,
+                gaps: ticked_gaps,
                 ..Choice::default()
             });
         }
-        // A test's page may be showing the baseline's run, which has no gaps.
-        let has_gaps = |run: &RunId| {
-            f.project
-                .run(*run)
-                .is_ok_and(|run| f.project.timeline.pair(run).is_some())
+
+        let platforms = match &self.platform {
+            Some(globs) => globs.split([',', ' ']).map(str::to_owned).collect(),
+            None => Vec::new(),
         };
         Ok(Choice {
             group: self.group.clone(),
-            tests: tests.ok_or_else(garbled)?,
-            gaps,
-            platforms: self
-                .platform
-                .iter()
-                .flat_map(|globs| globs.split([',', ' ']))
-                .map(str::to_owned)
-                .collect(),
+            tests: parse_all(&self.test, TestName::from_form_value)?,
+            gaps: Vec::new(),
+            platforms,
             filter,
-            run: self.run.filter(has_gaps),
+            run: self.compared_run(frame),
         })
     }
 
-    fn reason(self) -> Reason {
-        let Self {
-            reason,
-            category,
-            ticket,
-            owner,
-            expires,
-            ..
-        } = self;
+    /// Returns the chosen run if it is compared with a baseline. A test's page may have been
+    /// showing the baseline's own run, which has no gaps.
+    fn compared_run(&self, frame: &Frame) -> Option<RunId> {
+        let run = frame.project.run(self.run?).ok()?;
+        let pairing = frame.project.timeline.pair(run)?;
+        Some(pairing.target.id)
+    }
+
+    fn into_reason(self) -> Reason {
         Reason {
-            reason: reason.unwrap_or_default(),
-            category,
-            ticket,
-            owner,
-            expires,
+            reason: self.reason.unwrap_or_default(),
+            category: self.category,
+            ticket: self.ticket,
+            owner: self.owner,
+            expires: self.expires,
         }
     }
 }
@@ -133,142 +138,157 @@ impl Triage {
 #[derive(Template)]
 #[template(path = "triage.html")]
 struct TriagePage {
-    f: Frame,
+    frame: Frame,
     choice: Choice,
-    /// None if nothing is chosen.
+    /// None if no open gap is chosen.
     draft: Option<Draft>,
     covers: Vec<CoverEntry>,
-    /// What the fields hold.
-    given: Reason,
-    /// For the categories and owners that are in use.
+    /// What the fields hold at first.
+    reason: Reason,
+    /// The source of the categories and owners that the fields suggest.
     ledger: Ledger,
 }
 
 impl TriagePage {
-    const LISTED: usize = 50;
+    /// How many of the chosen gaps are named.
+    const MOST_LISTED: usize = 50;
 
-    fn last_day(&self) -> String {
-        self.given
-            .expires
-            .map(|day| day.to_string())
-            .unwrap_or_default()
-    }
-
-    async fn show(
-        f: Frame,
+    async fn new(
+        frame: Frame,
         choice: Choice,
         draft: Option<Draft>,
-        given: Reason,
-    ) -> Result<Response> {
-        let covers = draft
-            .iter()
-            .flat_map(|draft| &draft.body.covers)
-            .map(CoverEntry::new)
-            .collect();
-        let mut ledger = list::page(&f.gaps(), LedgerFilter::default(), Paging::first(1)).await?;
+        reason: Reason,
+    ) -> Result<Self> {
+        let covers = match &draft {
+            Some(draft) => draft.body.covers.iter().map(CoverEntry::new).collect(),
+            None => Vec::new(),
+        };
+
+        let filter = LedgerFilter::default();
+        let mut ledger = list::page(&frame.gaps(), filter, Paging::first(1)).await?;
+        // These two stand for the lack of a category, so they are not suggested.
         ledger
             .categories
-            .retain(|facet| ![UNCATEGORISED, UNEXPLAINED].contains(&facet.value.as_str()));
-        render(&Self {
-            f,
+            .retain(|facet| facet.value != UNCATEGORISED && facet.value != UNEXPLAINED);
+
+        Ok(Self {
+            frame,
             choice,
             draft,
             covers,
-            given,
+            reason,
             ledger,
         })
     }
+
+    fn expiry_day(&self) -> String {
+        match self.reason.expires {
+            Some(day) => day.to_string(),
+            None => String::new(),
+        }
+    }
 }
 
+/// Shows the form, filled in with the reason that the chosen gaps already have.
 pub async fn form(
-    f: Frame,
-    Query(triage): Query<Triage>,
+    frame: Frame,
+    Query(form): Query<TriageForm>,
     Query(filter): Query<LedgerFilter>,
 ) -> Result<Response> {
-    let choice = triage.choice(&f, filter).await?;
-    let is_empty = choice.group.is_none() && choice.tests.is_empty() && choice.gaps.is_empty();
-    let draft = match draft::draft(&f.gaps(), &choice).await {
+    let choice = form.choice(&frame, filter).await?;
+    let names_nothing = choice.group.is_none() && choice.tests.is_empty() && choice.gaps.is_empty();
+    // The gaps of a group or a query may have been fixed since the link was made.
+    let may_be_outdated = choice.group.is_some() || choice.filter.r#where.is_some();
+
+    let draft = match draft::draft(&frame.gaps(), &choice).await {
         Ok(draft) => Some(draft),
-        Err(Error::Invalid(_)) if is_empty => None,
-        // The link may be older than the fix of its gaps.
-        Err(Error::Unusable(_)) if choice.group.is_some() || choice.filter.r#where.is_some() => {
-            None
-        }
+        Err(Error::Invalid(_)) if names_nothing => None,
+        Err(Error::Unusable(_)) if may_be_outdated => None,
         Err(error) => return Err(error.into()),
     };
-    let given = draft
+    let reason = draft
         .as_ref()
-        .and_then(|draft| draft.edited.clone().or_else(|| draft.current.clone()));
-    TriagePage::show(f, choice, draft, given.unwrap_or_default()).await
+        .and_then(|draft| draft.edited.as_ref().or(draft.current.as_ref()))
+        .cloned()
+        .unwrap_or_default();
+
+    render(&TriagePage::new(frame, choice, draft, reason).await?)
 }
 
+/// Saves the note, or only counts its gaps again if that button was pressed.
 pub async fn save(
-    f: Frame,
+    frame: Frame,
     Query(filter): Query<LedgerFilter>,
-    Form(triage, typed): Form<Triage>,
+    Form(form, typed): Form<TriageForm>,
 ) -> Result<Response> {
-    let triage = triage?;
-    let choice = triage.choice(&f, filter).await?;
-    let again = |f: Frame| async {
-        // If the platforms are at fault, the form must still say what it is about.
-        let draft = match draft::draft(&f.gaps(), &choice).await {
-            Err(error) if matches!(error.code(), Code::Invalid | Code::Unusable) => {
-                draft::draft(
-                    &f.gaps(),
-                    &Choice {
-                        platforms: Vec::new(),
-                        ..choice.clone()
-                    },
-                )
-                .await?
-            }
-            draft => draft?,
-        };
-        TriagePage::show(f, choice.clone(), Some(draft), Reason::default()).await
+    let form = form?;
+    let choice = form.choice(&frame, filter).await?;
+
+    let outcome = if form.count == Some(true) {
+        count_again(frame.clone().with_typed(typed.clone()), &choice).await
+    } else {
+        write_note(&frame, form, &choice).await
     };
-    let outcome = match triage.count {
-        Some(true) => match draft::draft(&f.gaps(), &choice).await {
-            Ok(_) => again(f.clone().keeping(typed.clone())).await,
-            Err(error) => Err(error.into()),
-        },
-        _ => write(&f, triage, &choice).await,
-    };
-    f.or_again(outcome, typed, again).await
+    let show_form = |frame| show_refused(frame, &choice);
+    frame.respond_to_form(outcome, typed, show_form).await
 }
 
-async fn write(f: &Frame, triage: Triage, choice: &Choice) -> Result<Response> {
-    if triage.expires.is_some_and(|day| day < f.project.today) {
-        return Err(Error::invalid_field(
-            "expires",
-            "is in the past, so the note would explain nothing",
-        )
-        .into());
+async fn count_again(frame: Frame, choice: &Choice) -> Result<Response> {
+    let draft = draft::draft(&frame.gaps(), choice).await?;
+    render(&TriagePage::new(frame, choice.clone(), Some(draft), Reason::default()).await?)
+}
+
+/// Shows a form that was refused.
+async fn show_refused(frame: Frame, choice: &Choice) -> Result<Response> {
+    let draft = match draft::draft(&frame.gaps(), choice).await {
+        // Even if the platforms that were typed are wrong, the form must say what it is about.
+        Err(error) if matches!(error.code(), Code::Invalid | Code::Unusable) => {
+            let on_any_platform = Choice {
+                platforms: Vec::new(),
+                ..choice.clone()
+            };
+            draft::draft(&frame.gaps(), &on_any_platform).await?
+        }
+        draft => draft?,
+    };
+    render(&TriagePage::new(frame, choice.clone(), Some(draft), Reason::default()).await?)
+}
+
+async fn write_note(frame: &Frame, form: TriageForm, choice: &Choice) -> Result<Response> {
+    if form.expires.is_some_and(|day| day < frame.project.today) {
+        let message = "is in the past, so the note would explain nothing";
+        return Err(Error::invalid_field("expires", message).into());
     }
-    let tests = choice
-        .tests
-        .iter()
-        .chain(choice.gaps.iter().map(|gap| &gap.test));
-    let next = match tests.dedup().exactly_one().ok() {
-        Some(test) => f.test(test).and(
-            "run",
-            choice.run.map(|run| run.to_string()).unwrap_or_default(),
-        ),
-        None => f.to("/ledger/sources"),
-    };
-    let needs_gaps = triage.anyway != Some(true);
-    let reason = triage.reason();
-    let with_reason = |draft: &Draft| match needs_gaps && draft.gaps.is_empty() {
-        true => Err(Error::Unusable(
-            "the note would explain no open gap; change it, or tick the box to save it for later"
-                .into(),
-        )),
-        false => Ok(reason),
-    };
-    notes::write(&f.access, choice, with_reason).await?;
-    redirect(&next)
+
+    let needs_open_gaps = form.anyway != Some(true);
+    notes::write(&frame.access, choice, |draft| {
+        if needs_open_gaps && draft.gaps.is_empty() {
+            let message = "the note would explain no open gap; \
+                           change it, or tick the box to save it for later";
+            return Err(Error::Unusable(message.into()));
+        }
+        Ok(form.into_reason())
+    })
+    .await?;
+    redirect(&page_after_saving(frame, choice))
 }
 
-pub async fn withdraw(f: Frame, Item(note): Item<i64>) -> Result<Response> {
-    notes::withdraw(&f.access, note).await?;
-    redirect(&f.to("/ledger/sources"))
+/// Links to the test's page if the note is about one test, and otherwise to the list of notes.
+fn page_after_saving(frame: &Frame, choice: &Choice) -> Link {
+    let tests_of_gaps = choice.gaps.iter().map(|gap| &gap.test);
+    let mut tests = choice.tests.iter().chain(tests_of_gaps);
+    let Ok(test) = tests.all_equal_value() else {
+        return frame.page("/ledger/sources");
+    };
+
+    match choice.run {
+        Some(run) => frame.test_page(test).and("run", run),
+        None => frame.test_page(test),
+    }
+}
+
+/// Withdraws a note.
+pub async fn withdraw(frame: Frame, Item(note): Item<i64>) -> Result<Response> {
+    notes::withdraw(&frame.access, note).await?;
+    redirect(&frame.page("/ledger/sources"))
 }
