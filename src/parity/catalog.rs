@@ -1,8 +1,13 @@
-//! Gives every test a dense integer. A catalog only grows, and a clone shares all its names with the original.
+//! Gives every test a dense integer id.
+//!
+//! A catalog only grows, and a clone shares its names with the original. That lets an upload add
+//! names to its own copy while readers keep using theirs.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::hash::BuildHasher;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
@@ -24,8 +29,11 @@ fn default_config() -> String {
     DEFAULT_CONFIG.into()
 }
 
-/// Growing a shared catalog copies at most this many names.
+/// The number of names in a [`Chunk`]. Growing a shared catalog copies at most one chunk.
 const CHUNK: usize = 4096;
+
+/// A shared index of up to this many names is always copied to let it grow.
+const MAX_COPIED: usize = 50_000;
 
 /// What the tests of one class have in common.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,7 +44,7 @@ pub struct Group {
 }
 
 impl Group {
-    /// What pages and summaries group by: the suite, or the class where there is none.
+    /// Returns what pages and summaries group by: the suite, or the class if there is no suite.
     pub fn area(&self) -> &str {
         if self.suite.is_empty() {
             &self.class
@@ -107,50 +115,114 @@ impl From<Test<'_>> for TestName {
 
 impl fmt::Display for TestName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for outer in [&self.suite, &self.class]
-            .into_iter()
-            .filter(|outer| !outer.is_empty())
-        {
-            write!(f, "{outer}::")?;
+        if !self.suite.is_empty() {
+            write!(f, "{}::", self.suite)?;
+        }
+        if !self.class.is_empty() {
+            write!(f, "{}::", self.class)?;
         }
         f.write_str(&self.name)?;
         if self.config != DEFAULT_CONFIG {
-            write!(f, " [{}]", self.config)
-        } else {
-            Ok(())
+            write!(f, " [{}]", self.config)?;
         }
+        Ok(())
     }
 }
 
+/// The names and groups of up to [`CHUNK`] tests with consecutive ids.
 #[derive(Clone, Default)]
 struct Chunk {
+    /// All names, with nothing between them.
     names: String,
+    /// Where each name ends in `names`.
     ends: Vec<u32>,
     groups: Vec<GroupId>,
 }
 
 impl Chunk {
-    #[inline]
-    fn name(&self, at: usize) -> &str {
-        &self.names[self.range(at)]
+    fn len(&self) -> usize {
+        self.ends.len()
     }
 
     #[inline]
-    fn range(&self, at: usize) -> std::ops::Range<usize> {
-        at.checked_sub(1)
-            .map_or(0, |before| self.ends[before] as usize)..self.ends[at] as usize
+    fn push(&mut self, group: GroupId, name: &str) {
+        self.names.push_str(name);
+        self.ends.push(self.names.len() as u32);
+        self.groups.push(group);
     }
 
     #[inline]
-    fn has(&self, at: usize, group: GroupId, name: &str) -> bool {
-        self.groups[at] == group && self.names.as_bytes()[self.range(at)] == *name.as_bytes()
+    fn name(&self, offset: usize) -> &str {
+        &self.names[self.name_range(offset)]
+    }
+
+    #[inline]
+    fn name_range(&self, offset: usize) -> Range<usize> {
+        let start = if offset == 0 {
+            0
+        } else {
+            self.ends[offset - 1]
+        };
+        start as usize..self.ends[offset] as usize
+    }
+
+    /// Returns true if the test at `offset` has this group and name.
+    #[inline]
+    fn has(&self, offset: usize, group: GroupId, name: &str) -> bool {
+        self.groups[offset] == group
+            && self.names.as_bytes()[self.name_range(offset)] == *name.as_bytes()
+    }
+
+    /// Returns the offsets of the tests whose names contain a match of `pattern`.
+    fn search(&self, pattern: &regex::Regex) -> Vec<usize> {
+        let mut offsets = Vec::new();
+        let mut start = 0;
+        // Searching all the names as one text is faster than searching each name.
+        while let Some(found) = pattern.find_at(&self.names, start) {
+            let offset = self
+                .ends
+                .partition_point(|&end| end as usize <= found.start());
+            let Some(&name_end) = self.ends.get(offset) else {
+                break;
+            };
+            let is_within_one_name = found.end() <= name_end as usize;
+            if is_within_one_name {
+                offsets.push(offset);
+            }
+            start = name_end as usize;
+        }
+        offsets
     }
 }
 
-const MOST_COPIED: usize = 50_000;
+/// A hash table that finds the id of a test or of a group.
+type Index = HashTable<IndexEntry>;
 
-/// Ids, each with its hash, so that growing the table reads no name.
-type Index = HashTable<(u32, u32)>;
+/// An id with the hash of its name, so that growing the table reads no name.
+#[derive(Clone, Copy)]
+struct IndexEntry {
+    id: u32,
+    hash: u32,
+}
+
+impl IndexEntry {
+    fn table_hash(&self) -> u64 {
+        table_hash(self.hash)
+    }
+}
+
+/// Repeats a 32-bit hash in both halves of 64 bits, since the table reads both ends of its hashes.
+fn table_hash(hash: u32) -> u64 {
+    (u64::from(hash) << u32::BITS) | u64::from(hash)
+}
+
+/// A test that is being looked up, with its hash.
+#[derive(Clone, Copy)]
+struct HashedTest<'a> {
+    hash: u32,
+    group: GroupId,
+    name: &'a str,
+}
 
 #[derive(Clone, Default)]
 struct Groups {
@@ -158,66 +230,90 @@ struct Groups {
     index: Index,
 }
 
+/// The names of a project's tests. To "intern" a name is to find its id, or else give it the next.
 #[derive(Clone, Default)]
 pub struct Catalog<Id = StoredId> {
     groups: Arc<Groups>,
     chunks: Vec<Arc<Chunk>>,
-    /// Of the older names, oldest first. They never change, so clones share them for good.
+    /// The indexes of the older names, oldest first. They never change, so clones share them.
     closed_indexes: Vec<Arc<Index>>,
-    /// How many names those hold.
+    /// How many names the closed indexes hold.
     closed_names: usize,
-    index: Arc<Index>,
+    /// The index of the newest names.
+    open_index: Arc<Index>,
+    /// The group and name that today's readers give to tests that were stored under others.
+    current_spellings: Arc<HashMap<StoredId, (Group, String)>>,
     hasher: RandomState,
     id: PhantomData<Id>,
 }
 
 impl Catalog {
-    /// The same catalog for a project without renames.
+    /// Returns the same catalog for a project without renames, where both kinds of id are equal.
     pub fn without_renames(&self) -> Catalog<RenamedId> {
-        let Self {
-            groups,
-            chunks,
-            closed_indexes,
-            closed_names,
-            index,
-            hasher,
-            ..
-        } = self.clone();
+        let copy = self.clone();
         Catalog {
-            groups,
-            chunks,
-            closed_indexes,
-            closed_names,
-            index,
-            hasher,
+            groups: copy.groups,
+            chunks: copy.chunks,
+            closed_indexes: copy.closed_indexes,
+            closed_names: copy.closed_names,
+            open_index: copy.open_index,
+            current_spellings: copy.current_spellings,
+            hasher: copy.hasher,
             id: PhantomData,
+        }
+    }
+
+    /// Notes that today's readers give a stored test another group or name.
+    pub fn set_current_spelling(&mut self, id: StoredId, group: Group, name: String) {
+        Arc::make_mut(&mut self.current_spellings).insert(id, (group, name));
+    }
+
+    /// Returns true if [`Self::current_spelling`] differs from [`Self::test`] for some test.
+    #[allow(dead_code)]
+    pub fn has_old_spellings(&self) -> bool {
+        !self.current_spellings.is_empty()
+    }
+
+    /// Returns the test as today's readers name it.
+    #[allow(dead_code)]
+    pub fn current_spelling(&self, id: StoredId) -> Test<'_> {
+        match self.current_spellings.get(&id) {
+            Some((group, name)) => Test { group, name },
+            None => self.test(id),
         }
     }
 }
 
 impl<Id: TestId> Catalog<Id> {
     pub fn len(&self) -> usize {
-        self.closed_names + self.index.len()
+        self.closed_names + self.open_index.len()
     }
 
     pub fn ids(&self) -> impl Iterator<Item = Id> + use<Id> {
         (0..self.len()).map(Id::at)
     }
 
-    /// The tests of the groups that `is_wanted` picks. It is asked once for each group.
+    /// Returns the tests of the groups that `is_wanted` picks. It is asked once for each group.
     pub fn ids_in<F: Fn(&Group) -> bool>(
         &self,
         is_wanted: F,
     ) -> impl Iterator<Item = Id> + use<'_, Id, F> {
-        let wanted: Vec<bool> = self.groups().iter().map(|group| is_wanted(group)).collect();
-        let ids = self.ids().take(if wanted.contains(&true) {
+        let wanted_groups = self.mark_groups(is_wanted);
+        let tests_to_check = if wanted_groups.contains(&true) {
             self.len()
         } else {
             0
-        });
-        ids.zip(self.group_ids())
-            .filter(move |(_, group)| wanted[*group as usize])
+        };
+        self.ids()
+            .take(tests_to_check)
+            .zip(self.group_ids())
+            .filter(move |(_, group)| wanted_groups[*group as usize])
             .map(|(id, _)| id)
+    }
+
+    /// Returns, for each group id, whether the group is wanted.
+    fn mark_groups(&self, is_wanted: impl Fn(&Group) -> bool) -> Vec<bool> {
+        self.groups().iter().map(|group| is_wanted(group)).collect()
     }
 
     pub fn groups(&self) -> &[Arc<Group>] {
@@ -228,12 +324,19 @@ impl<Id: TestId> Catalog<Id> {
         &self.groups.list[id as usize]
     }
 
+    /// Returns the chunk that holds a test, and the test's offset in it.
     #[inline]
-    pub fn group_of(&self, id: Id) -> GroupId {
-        self.chunks[id.index() / CHUNK].groups[id.index() % CHUNK]
+    fn locate(&self, id: Id) -> (&Chunk, usize) {
+        (&self.chunks[id.index() / CHUNK], id.index() % CHUNK)
     }
 
-    /// Each test's group, in the order of ids.
+    #[inline]
+    pub fn group_of(&self, id: Id) -> GroupId {
+        let (chunk, offset) = self.locate(id);
+        chunk.groups[offset]
+    }
+
+    /// Returns each test's group, in the order of the tests' ids.
     pub fn group_ids(&self) -> impl Iterator<Item = GroupId> {
         self.chunks
             .iter()
@@ -242,7 +345,8 @@ impl<Id: TestId> Catalog<Id> {
 
     #[inline]
     pub fn name(&self, id: Id) -> &str {
-        self.chunks[id.index() / CHUNK].name(id.index() % CHUNK)
+        let (chunk, offset) = self.locate(id);
+        chunk.name(offset)
     }
 
     #[inline]
@@ -254,191 +358,214 @@ impl<Id: TestId> Catalog<Id> {
     }
 
     pub fn find_group(&self, group: &Group) -> Option<GroupId> {
-        self.find_hashed_group(self.hasher.hash_one(group) as u32, group)
+        self.find_hashed_group(self.hash_group(group), group)
     }
 
     pub fn find(&self, group: GroupId, name: &str) -> Option<Id> {
-        self.find_hashed(self.hash(group, name), group, name)
+        self.find_hashed(self.hash_test(group, name))
     }
 
-    /// Runners repeat their order from run to run, so the id after the last one found is usually the answer.
+    /// Like [`Self::find`], but first tries the id after `previous`.
+    ///
+    /// Runners repeat their order from run to run, so that is usually the answer.
     #[inline]
     pub fn find_after(&self, previous: Option<Id>, group: GroupId, name: &str) -> Option<Id> {
-        let guess = previous
-            .map(|id| Id::at(id.index() + 1))
-            .filter(|&id| id.index() < self.len() && self.is(id, group, name));
-        guess.or_else(|| self.find(group, name))
+        if let Some(previous) = previous {
+            let next = Id::at(previous.index() + 1);
+            if next.index() < self.len() && self.is_id_of(next, group, name) {
+                return Some(next);
+            }
+        }
+        self.find(group, name)
     }
 
     pub fn find_test(&self, test: &TestName) -> Option<Id> {
-        self.find(self.find_group(&test.group())?, &test.name)
+        let group = self.find_group(&test.group())?;
+        self.find(group, &test.name)
     }
 
     pub fn intern_group(&mut self, group: &Group) -> GroupId {
-        self.find_group(group)
-            .unwrap_or_else(|| self.intern_shared_group(&Arc::new(group.clone())))
+        match self.find_group(group) {
+            Some(id) => id,
+            None => self.intern_shared_group(&Arc::new(group.clone())),
+        }
     }
 
-    /// The same without a copy.
+    /// Like [`Self::intern_group`], but shares a new group instead of copying it.
     pub fn intern_shared_group(&mut self, group: &Arc<Group>) -> GroupId {
-        let hash = self.hasher.hash_one(&**group) as u32;
-        self.find_hashed_group(hash, group).unwrap_or_else(|| {
-            let Groups { list, index } = Arc::make_mut(&mut self.groups);
-            let id = list.len() as GroupId;
-            list.push(Arc::clone(group));
-            index.insert_unique(spread(hash), (id, hash), |entry| spread(entry.1));
-            id
-        })
+        let hash = self.hash_group(group);
+        if let Some(id) = self.find_hashed_group(hash, group) {
+            return id;
+        }
+
+        let Groups { list, index } = Arc::make_mut(&mut self.groups);
+        let id = list.len() as GroupId;
+        list.push(Arc::clone(group));
+        let entry = IndexEntry { id, hash };
+        index.insert_unique(entry.table_hash(), entry, IndexEntry::table_hash);
+        id
     }
 
     pub fn intern(&mut self, group: GroupId, name: &str) -> Id {
-        let hash = self.hash(group, name);
-        self.find_hashed(hash, group, name).unwrap_or_else(|| {
-            self.intern_hashed(&[(hash, group, name)], drop);
-            Id::at(self.len() - 1)
-        })
+        let test = self.hash_test(group, name);
+        if let Some(id) = self.find_hashed(test) {
+            return id;
+        }
+        let new_id = Id::at(self.len());
+        self.intern_hashed(&[test], |_| {});
+        new_id
     }
 
-    /// Faster than [`Self::intern`] for many names that are probably new.
+    /// Like [`Self::intern`] for each test, but faster for many names that are probably new.
     pub fn intern_all<'a>(&mut self, tests: impl Iterator<Item = (GroupId, &'a str)>) -> Vec<Id> {
-        // With the hashes ready, the processor waits for several places of the table at once.
-        let tests =
-            Vec::from_iter(tests.map(|(group, name)| (self.hash(group, name), group, name)));
+        // With the hashes ready, the processor can wait for several places of the table at once.
+        let tests: Vec<_> = tests
+            .map(|(group, name)| self.hash_test(group, name))
+            .collect();
         let mut ids = Vec::with_capacity(tests.len());
         self.intern_hashed(&tests, |id| ids.push(id));
         ids
     }
 
-    fn intern_hashed(&mut self, mut tests: &[(u32, GroupId, &str)], mut found: impl FnMut(Id)) {
-        // A shared index must be copied before it grows, so a large one is closed instead.
-        let is_large = self.index.len() > MOST_COPIED.max(self.closed_names / 8);
-        if is_large && !tests.is_empty() && Arc::strong_count(&self.index) > 1 {
-            self.closed_names += self.index.len();
-            self.closed_indexes.push(std::mem::take(&mut self.index));
+    /// Interns the tests, and passes each one's id to `on_id`.
+    fn intern_hashed(&mut self, mut tests: &[HashedTest<'_>], mut on_id: impl FnMut(Id)) {
+        if !tests.is_empty() {
+            self.close_index_if_costly_to_copy();
         }
         while !tests.is_empty() {
-            let index = Arc::make_mut(&mut self.index);
-            if self.closed_names + index.len() == self.chunks.len() * CHUNK {
-                if let Some(full) = self.chunks.last_mut().and_then(Arc::get_mut) {
-                    full.names.shrink_to_fit();
-                }
-                self.chunks.push(Arc::default());
-            }
-            let [full @ .., open] = &mut *self.chunks else {
-                return;
-            };
-            let open = Arc::make_mut(open);
-            let (fitting, rest) = tests.split_at(tests.len().min(CHUNK - open.ends.len()));
-            for &(hash, group, name) in fitting {
-                let chunk = |id: usize| full.get(id / CHUNK).map_or(&*open, |chunk| chunk);
-                let is_same = |&(id, other): &(u32, u32)| {
-                    other == hash && chunk(id as usize).has(id as usize % CHUNK, group, name)
-                };
-                if let Some(known) = self
-                    .closed_indexes
-                    .iter()
-                    .find_map(|closed| closed.find(spread(hash), is_same))
-                {
-                    found(Id::at(known.0 as usize));
-                    continue;
-                }
-                let next = self.closed_names + index.len();
-                found(Id::at(
-                    match index.entry(spread(hash), is_same, |entry| spread(entry.1)) {
-                        Entry::Occupied(known) => known.get().0 as usize,
-                        Entry::Vacant(place) => {
-                            place.insert((next as u32, hash));
-                            open.names.push_str(name);
-                            open.ends.push(open.names.len() as u32);
-                            open.groups.push(group);
-                            next
-                        }
-                    },
-                ));
-            }
+            let room = self.make_room_in_last_chunk();
+            let (fitting, rest) = tests.split_at(tests.len().min(room));
+            self.intern_into_last_chunk(fitting, &mut on_id);
             tests = rest;
         }
     }
 
-    /// The tests with a wanted group and name, found on all cores.
+    /// An index that clones share must be copied before it grows. A large one is closed instead.
+    fn close_index_if_costly_to_copy(&mut self) {
+        // The limit grows with the catalog, so that a look-up has few indexes to search.
+        let limit = MAX_COPIED.max(self.closed_names / 8);
+        let is_shared = Arc::strong_count(&self.open_index) > 1;
+        if is_shared && self.open_index.len() > limit {
+            let closed = std::mem::take(&mut self.open_index);
+            self.closed_names += closed.len();
+            self.closed_indexes.push(closed);
+        }
+    }
+
+    /// Begins a new chunk if the last one is full, and returns how many more names fit.
+    fn make_room_in_last_chunk(&mut self) -> usize {
+        let room = self.chunks.len() * CHUNK - self.len();
+        if room > 0 {
+            return room;
+        }
+        if let Some(full) = self.chunks.last_mut().and_then(Arc::get_mut) {
+            full.names.shrink_to_fit();
+        }
+        self.chunks.push(Arc::default());
+        CHUNK
+    }
+
+    /// Interns tests that all fit into the last chunk.
+    fn intern_into_last_chunk(&mut self, tests: &[HashedTest<'_>], on_id: &mut impl FnMut(Id)) {
+        let Some((last_chunk, full_chunks)) = self.chunks.split_last_mut() else {
+            return;
+        };
+        let last_chunk = Arc::make_mut(last_chunk);
+        let open_index = Arc::make_mut(&mut self.open_index);
+
+        for &HashedTest { hash, group, name } in tests {
+            let is_this_test = |entry: &IndexEntry| {
+                let id = entry.id as usize;
+                let chunk = match full_chunks.get(id / CHUNK) {
+                    Some(full) => &**full,
+                    None => &*last_chunk,
+                };
+                entry.hash == hash && chunk.has(id % CHUNK, group, name)
+            };
+
+            let mut closed_indexes = self.closed_indexes.iter();
+            let known = closed_indexes.find_map(|index| index.find(table_hash(hash), is_this_test));
+            if let Some(known) = known {
+                on_id(Id::at(known.id as usize));
+                continue;
+            }
+
+            let next_id = (self.closed_names + open_index.len()) as u32;
+            let entry = open_index.entry(table_hash(hash), is_this_test, IndexEntry::table_hash);
+            let id = match entry {
+                Entry::Occupied(known) => known.get().id,
+                Entry::Vacant(vacant) => {
+                    vacant.insert(IndexEntry { id: next_id, hash });
+                    last_chunk.push(group, name);
+                    next_id
+                }
+            };
+            on_id(Id::at(id as usize));
+        }
+    }
+
+    /// Returns the tests with a wanted group and a wanted name. It searches on all cores.
     pub fn find_all(
         &self,
-        in_group: impl Fn(&Group) -> bool,
-        named: impl Fn(&str) -> bool + Sync,
+        is_wanted_group: impl Fn(&Group) -> bool,
+        is_wanted_name: impl Fn(&str) -> bool + Sync,
     ) -> Vec<Id> {
-        let wanted: Vec<bool> = self.groups().iter().map(|group| in_group(group)).collect();
-        let in_chunk = |(number, chunk): (usize, &Arc<Chunk>)| {
-            let is_wanted =
-                |&at: &usize| wanted[chunk.groups[at] as usize] && named(chunk.name(at));
-            (0..chunk.groups.len())
-                .filter(is_wanted)
-                .map(|at| Id::at(number * CHUNK + at))
-                .collect::<Vec<_>>()
-        };
+        let wanted_groups = self.mark_groups(is_wanted_group);
+        self.search_chunks(|chunk| {
+            (0..chunk.len())
+                .filter(|&offset| wanted_groups[chunk.groups[offset] as usize])
+                .filter(|&offset| is_wanted_name(chunk.name(offset)))
+                .collect()
+        })
+    }
+
+    /// Returns the tests whose name, without its suite and class, contains a match of `pattern`.
+    pub fn named_like(&self, pattern: &regex::Regex) -> Vec<Id> {
+        self.search_chunks(|chunk| chunk.search(pattern))
+    }
+
+    /// Runs `search` on all chunks in parallel, and turns the offsets that it finds into ids.
+    fn search_chunks(&self, search: impl Fn(&Chunk) -> Vec<usize> + Sync) -> Vec<Id> {
         self.chunks
             .par_iter()
             .enumerate()
-            .flat_map_iter(in_chunk)
+            .flat_map_iter(|(number, chunk)| {
+                let offsets = search(chunk).into_iter();
+                offsets.map(move |offset| Id::at(number * CHUNK + offset))
+            })
             .collect()
     }
 
-    /// The tests whose own name has a match of `text`.
-    pub fn named_like(&self, text: &regex::Regex) -> Vec<Id> {
-        let in_chunk = |(number, chunk): (usize, &Arc<Chunk>)| {
-            let mut found = Vec::new();
-            let mut from = 0;
-            // One search runs through all the names of a chunk; a match across two names is checked and dropped.
-            while let Some(hit) = text.find_at(&chunk.names, from) {
-                let at = chunk
-                    .ends
-                    .partition_point(|&end| end as usize <= hit.start());
-                let Some(&end) = chunk.ends.get(at) else {
-                    break;
-                };
-                if hit.end() <= end as usize {
-                    found.push(Id::at(number * CHUNK + at));
-                }
-                from = end as usize;
-            }
-            found
-        };
-        self.chunks
-            .par_iter()
-            .enumerate()
-            .flat_map_iter(in_chunk)
-            .collect()
+    fn hash_group(&self, group: &Group) -> u32 {
+        self.hasher.hash_one(group) as u32
     }
 
-    fn hash(&self, group: GroupId, name: &str) -> u32 {
-        self.hasher.hash_one((group, name)) as u32
+    fn hash_test<'a>(&self, group: GroupId, name: &'a str) -> HashedTest<'a> {
+        let hash = self.hasher.hash_one((group, name)) as u32;
+        HashedTest { hash, group, name }
     }
 
     fn find_hashed_group(&self, hash: u32, group: &Group) -> Option<GroupId> {
-        let found = self.groups.index.find(spread(hash), |entry| {
-            entry.1 == hash && self.group(entry.0) == group
-        });
-        found.map(|entry| entry.0)
+        let entry = self.groups.index.find(table_hash(hash), |entry| {
+            entry.hash == hash && self.group(entry.id) == group
+        })?;
+        Some(entry.id)
     }
 
-    fn find_hashed(&self, hash: u32, group: GroupId, name: &str) -> Option<Id> {
-        let id = |entry: &(u32, u32)| Id::at(entry.0 as usize);
-        let is_same = |entry: &(u32, u32)| entry.1 == hash && self.is(id(entry), group, name);
-        self.closed_indexes
-            .iter()
-            .chain([&self.index])
-            .find_map(|index| index.find(spread(hash), is_same))
-            .map(id)
+    fn find_hashed(&self, HashedTest { hash, group, name }: HashedTest<'_>) -> Option<Id> {
+        let is_this_test = |entry: &IndexEntry| {
+            entry.hash == hash && self.is_id_of(Id::at(entry.id as usize), group, name)
+        };
+        let mut indexes = self.closed_indexes.iter().chain([&self.open_index]);
+        let entry = indexes.find_map(|index| index.find(table_hash(hash), is_this_test))?;
+        Some(Id::at(entry.id as usize))
     }
 
     #[inline]
-    fn is(&self, id: Id, group: GroupId, name: &str) -> bool {
-        self.chunks[id.index() / CHUNK].has(id.index() % CHUNK, group, name)
+    fn is_id_of(&self, id: Id, group: GroupId, name: &str) -> bool {
+        let (chunk, offset) = self.locate(id);
+        chunk.has(offset, group, name)
     }
-}
-
-/// The table reads both ends of a 64-bit hash.
-fn spread(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
 }
 
 #[cfg(test)]
@@ -481,7 +608,8 @@ mod tests {
     fn many_names_at_once_get_the_ids_that_they_get_one_by_one() {
         let names =
             Vec::from_iter((0..20_000).map(|number| format!("t{}", number / 2 % (2 * CHUNK))));
-        let [mut at_once, mut one_by_one] = [(); 2].map(|()| Catalog::<u32>::default());
+        let mut at_once = Catalog::<u32>::default();
+        let mut one_by_one = Catalog::<u32>::default();
         let want = Vec::from_iter(names.iter().map(|name| one_by_one.intern(0, name)));
         assert_eq!(
             at_once.intern_all(names.iter().map(|name| (0, name.as_str()))),
@@ -506,7 +634,7 @@ mod tests {
 
     #[test]
     fn a_large_catalog_grows_without_changing_its_clones() {
-        let names: Vec<_> = (0..3 * MOST_COPIED)
+        let names: Vec<_> = (0..3 * MAX_COPIED)
             .map(|number| format!("t{number}"))
             .collect();
         let mut catalog = Catalog::<u32>::default();
@@ -516,7 +644,7 @@ mod tests {
             class: String::new(),
         });
         let mut clones = Vec::new();
-        for end in (0..=names.len()).step_by(MOST_COPIED * 3 / 5) {
+        for end in (0..=names.len()).step_by(MAX_COPIED * 3 / 5) {
             let ids = catalog.intern_all(names[..end].iter().map(|name| (group, name.as_str())));
             assert_eq!(ids, Vec::from_iter(0..end as u32));
             clones.push((end, catalog.clone()));

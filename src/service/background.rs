@@ -12,7 +12,6 @@ use tokio::time::sleep;
 use super::events::deliver::Deliver;
 use super::events::detect::record_events;
 use super::history::rescore::rescore;
-use super::ingest::merge;
 use super::ledger::{attention, burn_down};
 use super::queue::ScoreProject;
 use super::{Access, Caller, Error, Gaps, History, Result, Service, Wait, overview};
@@ -126,8 +125,6 @@ impl TaskHandler for ScoreProject {
         };
         service.to_warm.add(&self.project);
         let access = Access::open(service, &self.project, Caller::Admin).await?;
-        merge::refresh_old_runs(service, &access.project).await?;
-        let access = access.reopen().await?;
 
         // Events are more urgent than old scores. If either step fails, the other is still done.
         let recorded = record_events(&access).await;

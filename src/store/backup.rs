@@ -1,19 +1,23 @@
-//! A whole database as one stream, made with `COPY` so that it needs no `pg_dump` of a matching version.
+//! Backs up and restores a whole database.
 //!
-//! The stream is text: a heading with the schema's version, then each table's name, its rows and a closing line.
+//! It uses `COPY`, so it needs no `pg_dump` of a matching version. A backup is text: a heading with
+//! the schema's version, then each table's name, its rows and a closing line, and then a last line.
 
 use std::io::{BufRead, Write};
 
 use futures_util::TryStreamExt;
 use sqlx::AssertSqlSafe;
 
-use super::{Connection, Db, Error, MIGRATIONS, Result};
+use super::{Connection, Db, Error, Result, migrations};
 
 const HEADING: &str = "onpar backup, schema ";
 const END_OF_TABLE: &[u8] = b"\\.\n";
-const END: &str = "end of backup\n";
+const END_OF_BACKUP: &str = "end of backup\n";
+/// How many bytes of rows a restore sends to Postgres at a time.
+const BATCH_BYTES: usize = 1024 * 1024;
+
 /// The tables of every schema version, each listed after those that it refers to.
-const TABLES: [&str; 25] = [
+const TABLES: [&str; 26] = [
     "projects",
     "tokens",
     "platforms",
@@ -39,9 +43,10 @@ const TABLES: [&str; 25] = [
     "events",
     "subscriptions",
     "deliveries",
+    "pending_upgrades",
 ];
-const PORTABLE: &str =
-    "SET LOCAL datestyle = 'ISO, YMD'; SET LOCAL timezone = 'UTC'; SET LOCAL statement_timeout = 0";
+/// The tables that a backup leaves out.
+const TABLES_NOT_BACKED_UP: [&str; 3] = ["_recent_writes", "_sessions", "_sqlx_migrations"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum RestoreError {
@@ -53,121 +58,187 @@ pub enum RestoreError {
     Store(#[from] Error),
 }
 
-/// Reads one consistent snapshot, while the service keeps running.
-pub async fn write(db: &Db, out: &mut dyn Write) -> Result<()> {
-    let mut snapshot = db.snapshot().await?;
-    sqlx::raw_sql(PORTABLE).execute(&mut *snapshot).await?;
-    let version: i64 = sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations")
-        .fetch_one(&mut *snapshot)
-        .await?;
-    if !MIGRATIONS.version_exists(version) {
-        return Err(Error::Newer(version));
+impl From<sqlx::Error> for RestoreError {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Store(error.into())
     }
-    writeln!(out, "{HEADING}{version}")?;
-    // The database may be older than this onpar.
-    let existing = sqlx::query_scalar(
-        "SELECT name FROM unnest($1::text[]) AS name WHERE to_regclass(name) IS NOT NULL",
-    );
-    let tables: Vec<String> = existing.bind(TABLES).fetch_all(&mut *snapshot).await?;
-    for table in tables {
-        writeln!(out, "{table}")?;
-        let mut rows = snapshot
-            .copy_out_raw(&format!("COPY {table} TO STDOUT"))
-            .await?;
-        while let Some(bytes) = rows.try_next().await? {
-            out.write_all(&bytes)?;
-        }
-        out.write_all(END_OF_TABLE)?;
-    }
-    Ok(out.write_all(END.as_bytes())?)
 }
 
-/// Fills an empty database, wholly or not at all, and then migrates it to this version.
-pub async fn restore(db: &Db, input: &mut dyn BufRead) -> std::result::Result<(), RestoreError> {
-    let mut line = String::new();
-    input
-        .read_line(&mut line)
-        .map_err(|_| RestoreError::NoBackup("it does not begin like one"))?;
-    let version = line
-        .trim_end()
-        .strip_prefix(HEADING)
-        .and_then(|version| version.parse().ok());
-    let version = version.ok_or(RestoreError::NoBackup("it does not begin like one"))?;
-    if !MIGRATIONS.version_exists(version) {
-        return Err(Error::Newer(version).into());
-    }
-    MIGRATIONS
-        .run_to(version, &db.0)
-        .await
-        .map_err(Error::from)?;
-    let mut transaction = db.begin().await?;
-    if !make_room(&mut transaction).await? {
-        return Err(RestoreError::NotEmpty);
-    }
-    loop {
-        line.clear();
-        input
-            .read_line(&mut line)
-            .map_err(|_| RestoreError::NoBackup("it breaks off"))?;
-        match TABLES.iter().find(|table| **table == line.trim_end()) {
-            Some(table) if copy_in(&mut transaction, table, input).await? => {}
-            None if line == END => break,
-            _ => return Err(RestoreError::NoBackup("it breaks off")),
+type RestoreResult<T> = std::result::Result<T, RestoreError>;
+
+const BAD_HEADING: RestoreError = RestoreError::NoBackup("it does not begin like one");
+const BREAKS_OFF: RestoreError = RestoreError::NoBackup("it breaks off");
+const BAD_CHECKSUM: RestoreError = RestoreError::NoBackup("its checksum is wrong");
+
+/// Writes a backup of one consistent snapshot. Servers may keep running meanwhile.
+pub async fn write(db: &Db, out: &mut dyn Write) -> Result<()> {
+    let mut snapshot = db.snapshot().await?;
+    configure_for_copy(&mut snapshot).await?;
+
+    let version = migrations::current_version(&mut snapshot).await?;
+    writeln!(out, "{HEADING}{version}")?;
+
+    for table in TABLES {
+        // The database may be older than this onpar, and lack some tables.
+        if table_exists(&mut snapshot, table).await? {
+            write_table(&mut snapshot, table, out).await?;
         }
     }
+    Ok(out.write_all(END_OF_BACKUP.as_bytes())?)
+}
+
+async fn write_table(db: &mut Connection, table: &str, out: &mut dyn Write) -> Result<()> {
+    writeln!(out, "{table}")?;
+    let mut rows = db.copy_out_raw(&format!("COPY {table} TO STDOUT")).await?;
+    while let Some(bytes) = rows.try_next().await? {
+        out.write_all(&bytes)?;
+    }
+    Ok(out.write_all(END_OF_TABLE)?)
+}
+
+/// Makes the transaction's dates independent of Postgres' settings, and lifts any time limit.
+async fn configure_for_copy(db: &mut Connection) -> Result<()> {
+    sqlx::raw_sql(
+        "SET LOCAL datestyle = 'ISO, YMD';
+         SET LOCAL timezone = 'UTC';
+         SET LOCAL statement_timeout = 0",
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+async fn table_exists(db: &mut Connection, table: &str) -> Result<bool> {
+    let exists = sqlx::query_scalar("SELECT to_regclass($1) IS NOT NULL")
+        .bind(table)
+        .fetch_one(db)
+        .await?;
+    Ok(exists)
+}
+
+/// Fills a database that has no projects, wholly or not at all, and then upgrades it.
+pub async fn restore(db: &Db, input: &mut dyn BufRead) -> RestoreResult<()> {
+    let version = read_heading(input).ok_or(BAD_HEADING)?;
+    migrations::require_known(version)?;
+
+    let mut transaction = db.begin().await?;
+    configure_for_copy(&mut transaction).await?;
+    prepare_empty_schema(&mut transaction, version).await?;
+    while let Some(table) = read_table_name(input)? {
+        restore_rows(&mut transaction, table, input).await?;
+        continue_id_sequence(&mut transaction, table).await?;
+        execute(&mut transaction, format!("ANALYZE {table}")).await?;
+    }
     // Reading to the very end checks the compression's checksum.
-    std::io::copy(input, &mut std::io::sink())
-        .map_err(|_| RestoreError::NoBackup("its checksum is wrong"))?;
+    std::io::copy(input, &mut std::io::sink()).map_err(|_| BAD_CHECKSUM)?;
     super::commit(transaction).await?;
+
     Ok(db.migrate().await?)
 }
 
-/// Deletes the admin token that a first start made, since the backup has its own. False if there are projects.
-async fn make_room(db: &mut Connection) -> Result<bool> {
-    sqlx::raw_sql(PORTABLE).execute(&mut *db).await?;
-    sqlx::raw_sql("LOCK projects; DELETE FROM tokens WHERE project_id IS NULL")
-        .execute(&mut *db)
-        .await?;
-    Ok(
-        sqlx::query_scalar("SELECT NOT EXISTS (SELECT FROM projects)")
-            .fetch_one(db)
-            .await?,
-    )
+/// Returns the backup's schema version, or None if the input does not begin like a backup.
+fn read_heading(input: &mut dyn BufRead) -> Option<i64> {
+    let mut line = String::new();
+    input.read_line(&mut line).ok()?;
+    line.trim_end().strip_prefix(HEADING)?.parse().ok()
 }
 
-/// False if the input ends before the table does.
-async fn copy_in(db: &mut Connection, table: &str, input: &mut dyn BufRead) -> Result<bool> {
+/// Returns the name of the next table, or None at the end of the backup.
+fn read_table_name(input: &mut dyn BufRead) -> RestoreResult<Option<&'static str>> {
+    let mut line = String::new();
+    input.read_line(&mut line).map_err(|_| BREAKS_OFF)?;
+    if line == END_OF_BACKUP {
+        return Ok(None);
+    }
+    match TABLES.into_iter().find(|&table| table == line.trim_end()) {
+        Some(table) => Ok(Some(table)),
+        None => Err(BREAKS_OFF),
+    }
+}
+
+/// Gives the database the empty tables of exactly this schema version, which a backup's rows fit.
+async fn prepare_empty_schema(db: &mut Connection, version: i64) -> RestoreResult<()> {
+    // The tables exist already if a server has been started on the database.
+    if table_exists(db, "projects").await? {
+        sqlx::raw_sql("LOCK projects").execute(&mut *db).await?;
+        let has_projects: bool = sqlx::query_scalar("SELECT EXISTS (SELECT FROM projects)")
+            .fetch_one(&mut *db)
+            .await?;
+        if has_projects {
+            return Err(RestoreError::NotEmpty);
+        }
+        if migrations::current_version(db).await? > version {
+            drop_schema(db).await?;
+        }
+    }
+    migrations::run_to(db, version).await?;
+
+    // The backup has its own admin token, so the one that a first start made must go.
+    sqlx::raw_sql("DELETE FROM tokens").execute(db).await?;
+    Ok(())
+}
+
+/// Drops everything that the migrations create. It fails if anything else depends on that.
+async fn drop_schema(db: &mut Connection) -> Result<()> {
+    let tables = [TABLES.as_slice(), &TABLES_NOT_BACKED_UP]
+        .concat()
+        .join(", ");
+    let statements = format!(
+        "DROP VIEW onpar_results, onpar_runs;
+         DROP FUNCTION onpar_unpack;
+         DROP TABLE IF EXISTS {tables}"
+    );
+    execute(db, statements).await
+}
+
+/// Copies rows from the input into the table, up to the table's closing line.
+async fn restore_rows(
+    db: &mut Connection,
+    table: &str,
+    input: &mut dyn BufRead,
+) -> RestoreResult<()> {
     let mut copy = db.copy_in_raw(&format!("COPY {table} FROM STDIN")).await?;
     let mut batch = Vec::new();
     loop {
-        let start = batch.len();
-        if input.read_until(b'\n', &mut batch).unwrap_or_default() == 0 {
+        let line_start = batch.len();
+        if let Ok(0) | Err(_) = input.read_until(b'\n', &mut batch) {
             copy.abort("the backup breaks off").await?;
-            return Ok(false);
+            return Err(BREAKS_OFF);
         }
-        if &batch[start..] == END_OF_TABLE {
-            copy.send(&batch[..start]).await?;
-            break;
+
+        let (earlier_rows, line) = batch.split_at(line_start);
+        if line == END_OF_TABLE {
+            copy.send(earlier_rows).await?;
+            copy.finish().await?;
+            return Ok(());
         }
-        if batch.len() > 1 << 20 {
+        if batch.len() > BATCH_BYTES {
             copy.send(std::mem::take(&mut batch)).await?;
         }
     }
-    copy.finish().await?;
-    let has_sequence = "SELECT EXISTS (SELECT FROM pg_attribute WHERE attrelid = $1::regclass AND attidentity <> '')";
-    if sqlx::query_scalar(has_sequence)
-        .bind(table)
-        .fetch_one(&mut *db)
-        .await?
-    {
-        let go_on =
-            format!("SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}");
-        sqlx::raw_sql(AssertSqlSafe(go_on))
-            .execute(&mut *db)
-            .await?;
+}
+
+/// Makes the ids of new rows follow those that were restored, if the table generates its ids.
+async fn continue_id_sequence(db: &mut Connection, table: &str) -> Result<()> {
+    let generates_ids: bool = sqlx::query_scalar(
+        "SELECT EXISTS (
+             SELECT FROM pg_attribute
+             WHERE attrelid = $1::regclass AND attidentity <> ''
+         )",
+    )
+    .bind(table)
+    .fetch_one(&mut *db)
+    .await?;
+    if !generates_ids {
+        return Ok(());
     }
-    sqlx::raw_sql(AssertSqlSafe(format!("ANALYZE {table}")))
-        .execute(db)
-        .await?;
-    Ok(true)
+    let statement =
+        format!("SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}");
+    execute(db, statement).await
+}
+
+/// Runs SQL that is put together from this file's table names, and never from the input.
+async fn execute(db: &mut Connection, sql: String) -> Result<()> {
+    sqlx::raw_sql(AssertSqlSafe(sql)).execute(db).await?;
+    Ok(())
 }

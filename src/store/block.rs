@@ -1,109 +1,192 @@
 //! The packed form of results: one immutable block for each part and range of test ids.
 //!
-//! `statuses` is run-length coded, plainly enough for SQL to unpack: a byte's top three bits are a status code, and
-//! its other five the length less one. `rest` holds the message keys, then byte planes, each compressed by itself.
-//! In the planes the passes come first and the others after, since each kind resembles itself.
+//! - `statuses` is run-length coded, simply enough for SQL to unpack. Each byte is a [`Stretch`].
+//! - `rest` holds the message keys, and then the other fields of the outcomes as byte planes. A
+//!   plane has one byte of every result, and is compressed by itself. The passes come first and the
+//!   other results after them, since results of one kind compress well together.
+//!
+//! `docs/architecture.md` gives the exact format.
 
 use std::collections::BTreeMap;
 
-use sqlx::Row;
-use sqlx::postgres::PgRow;
+use sqlx::FromRow;
 use zstd::bulk::{Compressor, Decompressor};
 
 use super::{Error, Result, pack, unpack};
 use crate::parity::{Cause, MessageKey, Outcome, Status, StoredId, TestId};
 
+/// How many test ids a block covers.
 pub const TESTS: u32 = 4096;
+/// The version of the format.
 pub const VERSION: i16 = 1;
 
-const FLAKY_PASS: u8 = 6;
-/// Its length counts stretches of 32 absent tests.
-const LONG_ABSENCE: u8 = 7;
-const LONGEST: usize = 32;
-/// Four for the milliseconds, two for the message's index, one for the marks.
+/// Four planes hold the milliseconds, two the message's index, and one the marks.
 const PLANES: usize = 7;
+const PLANE_ZSTD_LEVEL: i32 = 1;
+const KEY_BYTES: usize = size_of::<u64>();
+
+// The bits of a result's marks.
+const CAUSE_MASK: u8 = 0x0f;
 const SAW_FAILURE: u8 = 0x10;
 const STAND_IN: u8 = 0x20;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, FromRow)]
 pub struct Block {
-    pub block: i32,
+    /// The block covers the test ids from `number * TESTS` on.
+    #[sqlx(rename = "block")]
+    pub number: i32,
     pub version: i16,
     pub statuses: Vec<u8>,
     pub rest: Vec<u8>,
+    /// The long texts of failures. None if there are none, or they were not read.
     pub details: Option<Vec<u8>>,
-    /// Written beside the blocks for the SQL view, which cannot unpack `rest`, and never read back.
+    /// The ids of Bazel targets' stand-ins. They are only written, for the SQL view, which cannot
+    /// unpack `rest`.
+    #[sqlx(skip)]
     pub stand_ins: Vec<i32>,
 }
 
-impl Block {
-    pub(super) fn read(row: &PgRow) -> Result<Self> {
-        Ok(Self {
-            block: row.try_get("block")?,
-            version: row.try_get("version")?,
-            statuses: row.try_get("statuses")?,
-            rest: row.try_get("rest")?,
-            details: None,
-            stand_ins: Vec::new(),
-        })
+/// Returns the number of the block that covers a test.
+pub fn number_of(test: StoredId) -> i32 {
+    (test.0 / TESTS) as i32
+}
+
+fn malformed() -> Error {
+    Error::damaged("a block of results is malformed")
+}
+
+/// A byte of `statuses`, which stands for consecutive test ids with the same status.
+///
+/// Its top three bits are a code, and the other five are its length less one. A code is the number
+/// of a [`Status`], or one of the two constants below.
+#[derive(Clone, Copy)]
+struct Stretch(u8);
+
+/// The code of tests that passed after a failed try.
+const FLAKY_PASS: u8 = 6;
+/// The code of absent tests whose length is counted in units of [`Stretch::MAX_LENGTH`].
+const LONG_ABSENCE: u8 = 7;
+
+impl Stretch {
+    const LENGTH_BITS: u32 = 5;
+    const MAX_LENGTH: usize = 1 << Self::LENGTH_BITS;
+    const CODES: usize = 8;
+
+    fn new(code: u8, length: usize) -> Self {
+        Self((code << Self::LENGTH_BITS) | (length - 1) as u8)
+    }
+
+    #[inline]
+    fn code(self) -> u8 {
+        self.0 >> Self::LENGTH_BITS
+    }
+
+    #[inline]
+    fn length(self) -> usize {
+        usize::from(self.0) % Self::MAX_LENGTH + 1
+    }
+
+    /// Returns how many test ids the stretch covers.
+    #[inline]
+    fn ids(self) -> usize {
+        if self.code() == LONG_ABSENCE {
+            self.length() * Self::MAX_LENGTH
+        } else {
+            self.length()
+        }
     }
 }
 
-/// `results` are sorted by id.
+fn code_of(outcome: &Outcome) -> u8 {
+    if outcome.is_flaky() {
+        FLAKY_PASS
+    } else {
+        outcome.status as u8
+    }
+}
+
+fn status_of(code: u8) -> Status {
+    match code {
+        FLAKY_PASS => Status::Passed,
+        LONG_ABSENCE => Status::Missed,
+        code => Status::from_repr(code).unwrap_or_default(),
+    }
+}
+
+/// Packs results, which must be sorted by id, into blocks.
 pub fn encode(
     results: &[(StoredId, Outcome)],
     details: &BTreeMap<StoredId, String>,
 ) -> Result<Vec<Block>> {
-    let mut compressor = Compressor::new(1)?;
-    let block = |results: &[(StoredId, Outcome)]| {
-        let first = results[0].0.0 / TESTS * TESTS;
-        let details: BTreeMap<_, _> = details
-            .range(StoredId(first)..=StoredId(first + (TESTS - 1)))
-            .collect();
-        Ok(Block {
-            block: (first / TESTS) as i32,
-            version: VERSION,
-            statuses: encode_statuses(results, first),
-            rest: encode_rest(results, &mut compressor)?,
-            details: (!details.is_empty()).then(|| pack(&details)).transpose()?,
-            stand_ins: results
-                .iter()
-                .filter(|(_, outcome)| outcome.stand_in)
-                .map(|(test, _)| test.0 as i32)
-                .collect(),
-        })
-    };
+    let mut compressor = Compressor::new(PLANE_ZSTD_LEVEL)?;
     results
-        .chunk_by(|a, b| a.0.0 / TESTS == b.0.0 / TESTS)
-        .map(block)
+        .chunk_by(|(left, _), (right, _)| number_of(*left) == number_of(*right))
+        .map(|results| encode_block(results, details, &mut compressor))
         .collect()
 }
 
-fn encode_statuses(results: &[(StoredId, Outcome)], first: u32) -> Vec<u8> {
-    let code = |outcome: &Outcome| {
-        if outcome.is_flaky() {
-            FLAKY_PASS
-        } else {
-            outcome.status as u8
-        }
+/// Packs results that all belong to one block. There must be at least one.
+fn encode_block(
+    results: &[(StoredId, Outcome)],
+    details: &BTreeMap<StoredId, String>,
+    compressor: &mut Compressor<'_>,
+) -> Result<Block> {
+    let (any_test, _) = results[0];
+    let number = number_of(any_test);
+    let first_id = StoredId(number as u32 * TESTS);
+    let last_id = StoredId(first_id.0 + (TESTS - 1));
+
+    let details: BTreeMap<_, _> = details.range(first_id..=last_id).collect();
+    let details = if details.is_empty() {
+        None
+    } else {
+        Some(pack(&details)?)
     };
+    let stand_ins = results
+        .iter()
+        .filter(|(_, outcome)| outcome.stand_in)
+        .map(|(test, _)| test.0 as i32)
+        .collect();
+
+    Ok(Block {
+        number,
+        version: VERSION,
+        statuses: encode_statuses(results, first_id),
+        rest: encode_rest(results, compressor)?,
+        details,
+        stand_ins,
+    })
+}
+
+fn encode_statuses(results: &[(StoredId, Outcome)], first_id: StoredId) -> Vec<u8> {
+    let same_statuses = results.chunk_by(|(test, outcome), (next_test, next_outcome)| {
+        test.0 + 1 == next_test.0 && code_of(outcome) == code_of(next_outcome)
+    });
+
     let mut bytes = Vec::new();
-    let mut push = |code: u8, length: usize| {
-        bytes.extend(
-            (0..length)
-                .step_by(LONGEST)
-                .map(|done| code << 5 | ((length - done).min(LONGEST) - 1) as u8),
+    let mut next_id = first_id.index();
+    for alike in same_statuses {
+        let (test, outcome) = &alike[0];
+        let absent = test.index() - next_id;
+        push_stretches(&mut bytes, LONG_ABSENCE, absent / Stretch::MAX_LENGTH);
+        push_stretches(
+            &mut bytes,
+            Status::Missed as u8,
+            absent % Stretch::MAX_LENGTH,
         );
-    };
-    let mut next = first;
-    for stretch in results.chunk_by(|a, b| a.0.0 + 1 == b.0.0 && code(&a.1) == code(&b.1)) {
-        let absent = (stretch[0].0.0 - next) as usize;
-        push(LONG_ABSENCE, absent / LONGEST);
-        push(Status::Missed as u8, absent % LONGEST);
-        push(code(&stretch[0].1), stretch.len());
-        next = stretch[0].0.0 + stretch.len() as u32;
+        push_stretches(&mut bytes, code_of(outcome), alike.len());
+        next_id = test.index() + alike.len();
     }
     bytes
+}
+
+/// Adds as many stretches as it takes to reach `length`, which may be none.
+fn push_stretches(bytes: &mut Vec<u8>, code: u8, mut length: usize) {
+    while length > 0 {
+        let taken = length.min(Stretch::MAX_LENGTH);
+        bytes.push(Stretch::new(code, taken).0);
+        length -= taken;
+    }
 }
 
 fn encode_rest(
@@ -112,35 +195,26 @@ fn encode_rest(
 ) -> Result<Vec<u8>> {
     let mut keys: Vec<_> = results
         .iter()
-        .map(|(_, o)| o.message)
+        .map(|(_, outcome)| outcome.message)
         .filter(|key| *key != MessageKey::NONE)
         .collect();
     keys.sort_unstable();
     keys.dedup();
-    let outcomes = || results.iter().map(|(_, outcome)| outcome);
+
     let count = results.len();
+    let passes = results.iter().filter(|(_, outcome)| outcome.passed());
+    let others = results.iter().filter(|(_, outcome)| !outcome.passed());
     let mut planes = vec![0; PLANES * count];
-    for (at, outcome) in outcomes()
-        .filter(|o| o.passed())
-        .chain(outcomes().filter(|o| !o.passed()))
-        .enumerate()
-    {
-        let [m0, m1, m2, m3] = outcome.millis.to_le_bytes();
-        let [k0, k1] = keys
-            .binary_search(&outcome.message)
-            .map_or(0, |index| index as u16 + 1)
-            .to_le_bytes();
-        let marks = outcome.cause.map_or(0, |cause| cause as u8)
-            | if outcome.saw_failure { SAW_FAILURE } else { 0 }
-            | if outcome.stand_in { STAND_IN } else { 0 };
-        for (plane, byte) in [m0, m1, m2, m3, k0, k1, marks].into_iter().enumerate() {
-            planes[plane * count + at] = byte;
+    for (position, (_, outcome)) in passes.chain(others).enumerate() {
+        for (plane, byte) in plane_bytes(outcome, &keys).into_iter().enumerate() {
+            planes[plane * count + position] = byte;
         }
     }
+
     let mut bytes = (keys.len() as u16).to_le_bytes().to_vec();
     bytes.extend(keys.iter().flat_map(|key| key.0.to_le_bytes()));
     for plane in planes.chunks(count) {
-        // An empty frame is a plane of zeros.
+        // An empty frame stands for a plane of zeros.
         let frame = if plane.iter().all(|&byte| byte == 0) {
             Vec::new()
         } else {
@@ -152,38 +226,69 @@ fn encode_rest(
     Ok(bytes)
 }
 
-/// Keeps its buffers from block to block.
+/// Returns an outcome's byte in each plane. `keys` are the block's message keys, sorted.
+#[inline]
+fn plane_bytes(outcome: &Outcome, keys: &[MessageKey]) -> [u8; PLANES] {
+    // Index 0 stands for no message.
+    let message_index = match keys.binary_search(&outcome.message) {
+        Ok(index) => index as u16 + 1,
+        Err(_) => 0,
+    };
+
+    let mut marks = outcome.cause.map_or(0, |cause| cause as u8);
+    if outcome.saw_failure {
+        marks |= SAW_FAILURE;
+    }
+    if outcome.stand_in {
+        marks |= STAND_IN;
+    }
+
+    let [millis0, millis1, millis2, millis3] = outcome.millis.to_le_bytes();
+    let [index0, index1] = message_index.to_le_bytes();
+    [millis0, millis1, millis2, millis3, index0, index1, marks]
+}
+
+/// Unpacks blocks. It keeps its buffers from one block to the next.
 pub struct Decoder {
     decompressor: Decompressor<'static>,
     planes: Box<[[u8; TESTS as usize]; PLANES]>,
-    /// Of each result that is present: its place in the block, and its status.
-    places: Vec<u16>,
+    /// For each result that is present, its test's id less the block's first id.
+    offsets: Vec<u16>,
+    /// For each result that is present, its status.
     statuses: Vec<Status>,
 }
 
-/// How many ids a block covers, how many of them have a result, and how many of those passed.
+/// The sizes that a block's statuses add up to.
+#[derive(Default)]
 struct Extent {
-    span: usize,
-    count: usize,
+    /// How many test ids they cover.
+    ids: usize,
+    /// How many of those tests have a result.
+    results: usize,
+    /// How many of those results are passes.
     passes: usize,
 }
 
 impl Decoder {
     pub fn new() -> Result<Self> {
+        // `read_statuses` writes up to one stretch past the last result.
+        let capacity = TESTS as usize + Stretch::MAX_LENGTH;
         Ok(Self {
             decompressor: Decompressor::new()?,
             planes: Box::new([[0; TESTS as usize]; PLANES]),
-            places: vec![0; TESTS as usize + LONGEST],
-            statuses: vec![Status::Missed; TESTS as usize + LONGEST],
+            offsets: vec![0; capacity],
+            statuses: vec![Status::Missed; capacity],
         })
     }
 
-    /// Gives the block's results in the order of ids, which are all below `tests`, and returns their number.
+    /// Passes the block's results to `on_result` in the order of ids, and returns their number.
+    ///
+    /// A block with an id of `catalog_size` or more is reported as damaged.
     pub fn decode(
         &mut self,
         block: &Block,
-        tests: usize,
-        mut take: impl FnMut(StoredId, Outcome),
+        catalog_size: usize,
+        mut on_result: impl FnMut(StoredId, Outcome),
     ) -> Result<usize> {
         if block.version != VERSION {
             return Err(Error::Damaged(format!(
@@ -191,145 +296,140 @@ impl Decoder {
                 block.version
             )));
         }
-        let damaged = || Error::damaged("a block of results is malformed");
-        let Extent {
-            span,
-            count,
-            passes,
-        } = self.read_statuses(&block.statuses).ok_or_else(damaged)?;
-        let first = usize::try_from(block.block).map_err(|_| damaged())? * TESTS as usize;
-        if first + span > tests {
-            return Err(damaged());
+        let extent = self.read_statuses(&block.statuses)?;
+        let first_id = usize::try_from(block.number).map_err(|_| malformed())? * TESTS as usize;
+        if first_id + extent.ids > catalog_size {
+            return Err(malformed());
         }
-        let keys = self.read_rest(&block.rest, count).ok_or_else(damaged)?;
-        let causes: [_; 16] = std::array::from_fn(|code| Cause::from_repr(code as u8));
-        let [m0, m1, m2, m3, k0, k1, marks] = &*self.planes;
+
+        let mut rest = block.rest.as_slice();
+        let mut keys = vec![MessageKey::NONE];
+        keys.extend(take_keys(&mut rest)?);
+        self.read_planes(rest, extent.results)?;
+
+        let causes: [_; CAUSE_MASK as usize + 1] =
+            std::array::from_fn(|code| Cause::from_repr(code as u8));
+        let [millis0, millis1, millis2, millis3, index0, index1, marks] = &*self.planes;
         let mut next_pass = 0;
-        let mut next_other = passes;
-        for (&place, &status) in self.places[..count].iter().zip(&self.statuses) {
+        let mut next_other = extent.passes;
+        for (&offset, &status) in self.offsets[..extent.results].iter().zip(&self.statuses) {
+            // Finds the result's row in the planes. A branch here would often be mispredicted.
             let passed = status == Status::Passed;
-            let at = std::hint::select_unpredictable(passed, next_pass, next_other);
+            let row = std::hint::select_unpredictable(passed, next_pass, next_other);
             next_pass += usize::from(passed);
             next_other += usize::from(!passed);
+
+            let message_index = u16::from_le_bytes([index0[row], index1[row]]);
             let outcome = Outcome {
                 status,
-                cause: causes[usize::from(marks[at] & 0x0f)],
-                saw_failure: marks[at] & SAW_FAILURE != 0,
-                stand_in: marks[at] & STAND_IN != 0,
-                millis: u32::from_le_bytes([m0[at], m1[at], m2[at], m3[at]]),
-                message: *keys
-                    .get(usize::from(u16::from_le_bytes([k0[at], k1[at]])))
-                    .ok_or_else(damaged)?,
+                cause: causes[usize::from(marks[row] & CAUSE_MASK)],
+                saw_failure: marks[row] & SAW_FAILURE != 0,
+                stand_in: marks[row] & STAND_IN != 0,
+                millis: u32::from_le_bytes([
+                    millis0[row],
+                    millis1[row],
+                    millis2[row],
+                    millis3[row],
+                ]),
+                message: *keys.get(usize::from(message_index)).ok_or_else(malformed)?,
             };
-            take(StoredId::at(first + usize::from(place)), outcome);
+            on_result(StoredId::at(first_id + usize::from(offset)), outcome);
         }
-        Ok(count)
+        Ok(extent.results)
     }
 
-    /// Fills the places and statuses. Stretches are short and their lengths unpredictable, so each is written at the
-    /// greatest length, and the next overwrites the excess.
-    fn read_statuses(&mut self, bytes: &[u8]) -> Option<Extent> {
-        let by_code: [Status; 8] = std::array::from_fn(|code| match code as u8 {
-            FLAKY_PASS => Status::Passed,
-            LONG_ABSENCE => Status::Missed,
-            code => Status::from_repr(code).unwrap_or_default(),
-        });
-        let mut span = 0;
-        let mut count = 0;
-        let mut passes = 0;
-        for byte in bytes {
-            let status = by_code[usize::from(byte >> 5)];
-            let length = usize::from(byte & 31) + 1;
-            self.statuses[count..][..LONGEST].fill(status);
-            for (step, place) in self.places[count..][..LONGEST].iter_mut().enumerate() {
-                *place = span as u16 + step as u16;
+    /// Fills `self.offsets` and `self.statuses`.
+    ///
+    /// Stretches are short and their lengths are unpredictable. So it is fastest to write each at
+    /// the greatest length, without a branch, and let the next one overwrite the excess.
+    fn read_statuses(&mut self, bytes: &[u8]) -> Result<Extent> {
+        let by_code: [Status; Stretch::CODES] = std::array::from_fn(|code| status_of(code as u8));
+        let mut extent = Extent::default();
+        for &byte in bytes {
+            let stretch = Stretch(byte);
+            let status = by_code[usize::from(stretch.code())];
+
+            let written = extent.results..extent.results + Stretch::MAX_LENGTH;
+            self.statuses[written.clone()].fill(status);
+            for (step, offset) in self.offsets[written].iter_mut().enumerate() {
+                *offset = extent.ids as u16 + step as u16;
             }
-            count += length * usize::from(status != Status::Missed);
-            passes += length * usize::from(status == Status::Passed);
-            span += if byte >> 5 == LONG_ABSENCE {
-                length * LONGEST
-            } else {
-                length
-            };
-            if span > TESTS as usize {
-                return None;
+
+            extent.results += stretch.length() * usize::from(status != Status::Missed);
+            extent.passes += stretch.length() * usize::from(status == Status::Passed);
+            extent.ids += stretch.ids();
+            if extent.ids > TESTS as usize {
+                return Err(malformed());
             }
         }
-        Some(Extent {
-            span,
-            count,
-            passes,
-        })
+        Ok(extent)
     }
 
-    /// Fills the planes, and gives the message keys by index.
-    fn read_rest(&mut self, mut bytes: &[u8], count: usize) -> Option<Vec<MessageKey>> {
-        let mut field = |width: usize| {
-            let (length, rest) = bytes.split_first_chunk()?;
-            let field;
-            (field, bytes) =
-                rest.split_at_checked(usize::from(u16::from_le_bytes(*length)) * width)?;
-            Some(field)
-        };
-        let stored = field(8)?
-            .as_chunks()
-            .0
-            .iter()
-            .map(|key| MessageKey(u64::from_le_bytes(*key)));
-        let keys = std::iter::once(MessageKey::NONE).chain(stored).collect();
-        for plane in self.planes.iter_mut().map(|plane| &mut plane[..count]) {
-            match field(1)? {
-                [] => plane.fill(0),
-                frame => (self.decompressor.decompress_to_buffer(frame, plane).ok()? == count)
-                    .then_some(())?,
+    /// Fills the first `results` bytes of each plane from its frame.
+    fn read_planes(&mut self, mut frames: &[u8], results: usize) -> Result<()> {
+        for plane in self.planes.iter_mut() {
+            let plane = &mut plane[..results];
+            let frame = take_field(&mut frames, 1)?;
+            if frame.is_empty() {
+                plane.fill(0);
+                continue;
+            }
+            let length = self.decompressor.decompress_to_buffer(frame, plane);
+            if length.ok() != Some(results) {
+                return Err(malformed());
             }
         }
-        Some(keys)
+        Ok(())
     }
 }
 
-/// The keys at the start of a block's `rest`.
-pub fn message_keys(rest: &[u8]) -> Result<impl Iterator<Item = MessageKey>> {
-    let keys = rest
-        .split_first_chunk()
-        .and_then(|(count, rest)| rest.get(..usize::from(u16::from_le_bytes(*count)) * 8));
-    let keys = keys.ok_or_else(|| Error::damaged("a block of results is malformed"))?;
-    Ok(keys
-        .as_chunks()
-        .0
-        .iter()
-        .map(|key| MessageKey(u64::from_le_bytes(*key))))
+/// Takes a field off the front of `bytes`: a two-byte count, and that many items of `item_size`.
+fn take_field<'a>(bytes: &mut &'a [u8], item_size: usize) -> Result<&'a [u8]> {
+    let (count, rest) = bytes.split_first_chunk().ok_or_else(malformed)?;
+    let length = usize::from(u16::from_le_bytes(*count)) * item_size;
+    let (field, rest) = rest.split_at_checked(length).ok_or_else(malformed)?;
+    *bytes = rest;
+    Ok(field)
 }
 
-/// Gives the status of each of the sorted `tests` that the block has, with its position. It needs no `rest`.
-pub fn statuses_of(block: &Block, tests: &[StoredId], mut take: impl FnMut(usize, Outcome)) {
-    let mut end = block.block as usize * TESTS as usize;
-    let mut next = tests.partition_point(|test| test.index() < end);
-    for byte in &block.statuses {
-        let code = byte >> 5;
-        end += (usize::from(byte & 31) + 1) * if code == LONG_ABSENCE { LONGEST } else { 1 };
-        while tests.get(next).is_some_and(|test| test.index() < end) {
-            match Status::from_repr(code).filter(|status| *status != Status::Missed) {
-                Some(status) => take(next, Outcome::new(status)),
-                None if code == FLAKY_PASS => take(
-                    next,
-                    Outcome {
-                        saw_failure: true,
-                        ..Outcome::new(Status::Passed)
-                    },
-                ),
-                None => {}
+/// Takes the message keys off the front of a block's `rest`.
+fn take_keys<'a>(rest: &mut &'a [u8]) -> Result<impl Iterator<Item = MessageKey> + use<'a>> {
+    let (keys, _) = take_field(rest, KEY_BYTES)?.as_chunks::<KEY_BYTES>();
+    Ok(keys.iter().map(|key| MessageKey(u64::from_le_bytes(*key))))
+}
+
+/// Returns the keys of the messages that a block refers to, from the start of its `rest`.
+pub fn message_keys(mut rest: &[u8]) -> Result<impl Iterator<Item = MessageKey>> {
+    take_keys(&mut rest)
+}
+
+/// Finds the statuses of some tests without reading the block's `rest`.
+///
+/// `tests` must be sorted. For each that the block has, `on_result` gets its position in `tests`.
+pub fn statuses_of(block: &Block, tests: &[StoredId], mut on_result: impl FnMut(usize, Outcome)) {
+    let mut stretch_end = block.number as usize * TESTS as usize;
+    let mut position = tests.partition_point(|test| test.index() < stretch_end);
+    for &byte in &block.statuses {
+        let stretch = Stretch(byte);
+        stretch_end += stretch.ids();
+        while position < tests.len() && tests[position].index() < stretch_end {
+            let mut outcome = Outcome::new(status_of(stretch.code()));
+            outcome.saw_failure |= stretch.code() == FLAKY_PASS;
+            if outcome.is_present() {
+                on_result(position, outcome);
             }
-            next += 1;
+            position += 1;
         }
     }
 }
 
+/// Returns the long text of a test's failure, if the block has one.
 pub fn detail(block: &Block, test: StoredId) -> Result<Option<String>> {
     let Some(packed) = &block.details else {
         return Ok(None);
     };
-    Ok(unpack::<BTreeMap<StoredId, String>>(packed)?.remove(&test))
+    let mut details: BTreeMap<StoredId, String> = unpack(packed)?;
+    Ok(details.remove(&test))
 }
 
 #[cfg(test)]
@@ -338,67 +438,79 @@ mod tests {
 
     use super::*;
 
-    fn outcome() -> impl Strategy<Value = Outcome> {
-        (
-            1..6_u8,
-            0..9_u8,
-            any::<[bool; 2]>(),
-            prop_oneof![0..50_u32, any::<u32>()],
-            0..400_u64,
-        )
-            .prop_map(
-                |(status, cause, [saw_failure, stand_in], millis, message)| Outcome {
-                    status: Status::from_repr(status).unwrap(),
-                    cause: Cause::from_repr(cause),
-                    saw_failure,
-                    stand_in,
-                    millis,
-                    message: MessageKey(message),
-                },
-            )
+    prop_compose! {
+        fn outcome()(
+            status in 1..6_u8,
+            cause in 0..9_u8,
+            saw_failure in any::<bool>(),
+            stand_in in any::<bool>(),
+            millis in prop_oneof![0..50_u32, any::<u32>()],
+            message in 0..400_u64,
+        ) -> Outcome {
+            Outcome {
+                status: Status::from_repr(status).unwrap(),
+                cause: Cause::from_repr(cause),
+                saw_failure,
+                stand_in,
+                millis,
+                message: MessageKey(message),
+            }
+        }
     }
 
-    /// Stretches of like results, near each other or far apart.
+    /// Generates stretches of equal results, near each other or far apart.
     fn results() -> impl Strategy<Value = Vec<(StoredId, Outcome)>> {
-        let stretch = (
-            prop_oneof![4 => 0..2_u32, 1 => 0..5000_u32],
-            1..100_u32,
-            outcome(),
-        );
+        let absent = prop_oneof![4 => 0..2_u32, 1 => 0..5000_u32];
+        let stretch = (absent, 1..100_u32, outcome());
         prop::collection::vec(stretch, 0..120).prop_map(|stretches| {
-            let mut next = 0;
-            let spread = |(absent, length, outcome): (u32, u32, Outcome)| {
-                next += absent + length;
-                (next - length..next).map(move |test| (StoredId(test), outcome))
-            };
-            stretches.into_iter().flat_map(spread).collect()
+            let mut results = Vec::new();
+            let mut end = 0;
+            for (absent, length, outcome) in stretches {
+                let start = end + absent;
+                end = start + length;
+                results.extend((start..end).map(|test| (StoredId(test), outcome)));
+            }
+            results
         })
     }
 
+    fn decode(block: &Block) -> Result<Vec<(StoredId, Outcome)>> {
+        let mut results = Vec::new();
+        Decoder::new()?.decode(block, usize::MAX, |test, outcome| {
+            results.push((test, outcome))
+        })?;
+        Ok(results)
+    }
+
     proptest! {
-            #![proptest_config(ProptestConfig {
-                cases: 64,
-                rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-                failure_persistence: None,
-                ..ProptestConfig::default()
-            })]
+        #![proptest_config(ProptestConfig {
+            cases: 64,
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
 
-            #[test]
-            fn results_survive_packing(results in results()) {
-                let mut decoder = Decoder::new().unwrap();
-    let mut read = Vec::new();
-                for block in encode(&results, &BTreeMap::new()).unwrap() {
-                    decoder.decode(&block, usize::MAX, |test, outcome| read.push((test, outcome))).unwrap();
-                }
-                prop_assert_eq!(read, results);
+        #[test]
+        fn results_survive_packing(results in results()) {
+            // One decoder reads all blocks, so that stale bytes in its buffers would show.
+            let mut decoder = Decoder::new().unwrap();
+            let mut decoded = Vec::new();
+            for block in encode(&results, &BTreeMap::new()).unwrap() {
+                let keep = |test, outcome| decoded.push((test, outcome));
+                decoder.decode(&block, usize::MAX, keep).unwrap();
             }
+            prop_assert_eq!(decoded, results);
+        }
 
-            #[test]
-            fn a_block_that_was_cut_is_refused(results in results(), cut in any::<prop::sample::Index>()) {
-                for mut block in encode(&results, &BTreeMap::new()).unwrap() {
-                    block.rest.truncate(cut.index(block.rest.len()));
-                    prop_assert!(Decoder::new().unwrap().decode(&block, usize::MAX, |_, _| ()).is_err());
-                }
+        #[test]
+        fn a_block_that_was_cut_is_refused(
+            results in results(),
+            cut in any::<prop::sample::Index>(),
+        ) {
+            for mut block in encode(&results, &BTreeMap::new()).unwrap() {
+                block.rest.truncate(cut.index(block.rest.len()));
+                prop_assert!(decode(&block).is_err());
             }
         }
+    }
 }

@@ -1,20 +1,26 @@
 //! The packed form of a comparison's breakdown: columns of small numbers, as compressed JSON.
 
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::shapes::{Shape, Stored};
 use super::{Error, Result};
 use crate::parity::{AreaTally, Breakdown, Cause, Gap, MessageKey, Status, StoredId, SuiteFact};
 
-/// The only copy once a run is pruned, so a new field needs a default.
-#[derive(Default, Serialize, Deserialize)]
+/// What a gap is, apart from its test. Many gaps share one. It is stored as an array.
+type GapKind = (Status, Option<Cause>, MessageKey);
+
+/// A breakdown as it is stored. It cannot be computed again once a run is pruned, so a new field
+/// needs a default.
+#[derive(Serialize, Deserialize)]
 struct Columns {
     areas: Shape<Vec<AreaTally>>,
-    /// The difference between each gap's id and the previous one.
+    /// The difference between each gap's test id and the previous one.
     steps: Vec<u32>,
     /// Each gap's index in `kinds`.
     kind_of: Vec<usize>,
-    kinds: Vec<(Status, Option<Cause>, MessageKey)>,
+    kinds: Vec<GapKind>,
     #[serde(rename = "dormant")]
     failing_on_baseline: Vec<StoredId>,
     facts: Shape<Vec<(String, SuiteFact)>>,
@@ -27,60 +33,59 @@ pub fn pack(breakdown: &Breakdown) -> Result<Vec<u8>> {
         failing_on_baseline,
         facts,
     } = breakdown.clone();
-    let mut columns = Columns {
+
+    let mut steps = Vec::new();
+    let mut kind_of = Vec::new();
+    let mut kinds = IndexSet::<GapKind, RandomState>::default();
+    let mut previous_id = 0;
+    for gap in gaps {
+        steps.push(gap.test.0 - previous_id);
+        previous_id = gap.test.0;
+        let (kind, _) = kinds.insert_full((gap.status, gap.cause, gap.message));
+        kind_of.push(kind);
+    }
+
+    super::pack(&Columns {
         areas: areas.into_shape(),
+        steps,
+        kind_of,
+        kinds: kinds.into_iter().collect(),
         failing_on_baseline,
         facts: facts.into_shape(),
-        ..Columns::default()
-    };
-    let mut previous = 0;
-    let mut indexes = foldhash::HashMap::default();
-    for gap in gaps {
-        let kind = (gap.status, gap.cause, gap.message);
-        columns
-            .steps
-            .push(gap.test.0 - std::mem::replace(&mut previous, gap.test.0));
-        columns
-            .kind_of
-            .push(*indexes.entry(kind).or_insert_with(|| {
-                columns.kinds.push(kind);
-                columns.kinds.len() - 1
-            }));
-    }
-    super::pack(&columns)
+    })
 }
 
 pub fn unpack(packed: &[u8]) -> Result<Breakdown> {
-    let Columns {
-        areas,
-        steps,
-        kind_of,
-        kinds,
-        failing_on_baseline,
-        facts,
-    } = super::unpack(packed)?;
-    let is_whole = steps.len() == kind_of.len();
-    let mut test = 0_u32;
-    let gap = |(step, kind): (u32, usize)| {
-        test = test.checked_add(step)?;
-        kinds.get(kind).map(|&(status, cause, message)| Gap {
-            test: StoredId(test),
-            status,
-            cause,
-            message,
-        })
+    let columns: Columns = super::unpack(packed)?;
+    let Some(gaps) = columns.gaps() else {
+        return Err(Error::damaged("a list of gaps is malformed"));
     };
-    let gaps = steps
-        .into_iter()
-        .zip(kind_of)
-        .map(gap)
-        .collect::<Option<_>>()
-        .filter(|_| is_whole);
-    let gaps = gaps.ok_or_else(|| Error::damaged("a list of gaps is malformed"))?;
     Ok(Breakdown {
-        areas: Stored::from_shape(areas),
+        areas: Stored::from_shape(columns.areas),
         gaps,
-        failing_on_baseline,
-        facts: Stored::from_shape(facts),
+        failing_on_baseline: columns.failing_on_baseline,
+        facts: Stored::from_shape(columns.facts),
     })
+}
+
+impl Columns {
+    /// Returns the gaps, or None if their columns do not fit together.
+    fn gaps(&self) -> Option<Vec<Gap>> {
+        if self.steps.len() != self.kind_of.len() {
+            return None;
+        }
+        let mut gaps = Vec::with_capacity(self.steps.len());
+        let mut id = 0_u32;
+        for (&step, &kind) in self.steps.iter().zip(&self.kind_of) {
+            id = id.checked_add(step)?;
+            let &(status, cause, message) = self.kinds.get(kind)?;
+            gaps.push(Gap {
+                test: StoredId(id),
+                status,
+                cause,
+                message,
+            });
+        }
+        Some(gaps)
+    }
 }

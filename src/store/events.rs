@@ -1,44 +1,34 @@
-//! Events, and how far each project has been looked through for them.
+//! Events, and how far each project has been searched for them.
 
-use sqlx::Row;
-use sqlx::postgres::PgRow;
+use sqlx::FromRow;
 
-use super::{Connection, Result, json, optional_json, to_json};
+use super::{Connection, Result, to_json};
 use crate::parity::events::Cursor;
-use crate::parity::{Platform, RunId};
-use crate::report::admin::ProjectId;
+use crate::parity::{Platform, ProjectId, RunId};
 use crate::report::events::{Event, EventType};
 
-#[derive(Clone, PartialEq)]
+/// Where the last search for events ended. The default is that of a new project.
+#[derive(Clone, Default, PartialEq, FromRow)]
 pub struct CursorRow {
-    /// None before the first look after an upgrade.
-    pub revision: Option<i64>,
+    /// The project's revision at the last search.
+    pub revision: i64,
+    /// None before the first search.
+    #[sqlx(rename = "state")]
     pub cursor: Option<Cursor>,
 }
 
-fn cursor_row(row: Option<PgRow>) -> Result<CursorRow> {
-    let Some(row) = row else {
-        return Ok(CursorRow {
-            revision: Some(0),
-            cursor: None,
-        });
-    };
-    Ok(CursorRow {
-        revision: row.try_get("revision")?,
-        cursor: optional_json(&row, "state")?,
-    })
-}
-
 pub async fn cursor(db: &mut Connection, project: ProjectId) -> Result<CursorRow> {
-    cursor_row(
-        sqlx::query("SELECT * FROM event_cursors WHERE project_id = $1")
+    let row: Option<CursorRow> =
+        sqlx::query_as("SELECT revision, state FROM event_cursors WHERE project_id = $1")
             .bind(project)
             .fetch_optional(db)
-            .await?,
-    )
+            .await?;
+    Ok(row.unwrap_or_default())
 }
 
-/// Holds the cursor's lock until the transaction ends. False if another look has moved it from `from`.
+/// Moves the cursor, and holds its lock until the transaction ends.
+///
+/// Returns false, and moves nothing, if another search has moved it away from `from`.
 pub async fn move_cursor(
     db: &mut Connection,
     project: ProjectId,
@@ -46,16 +36,21 @@ pub async fn move_cursor(
     revision: i64,
     to: &Cursor,
 ) -> Result<bool> {
-    let lock = sqlx::query(
-        "INSERT INTO event_cursors (project_id, revision) VALUES ($1, 0)
-         ON CONFLICT (project_id) DO UPDATE SET project_id = $1 RETURNING *",
-    );
-    if cursor_row(lock.bind(project).fetch_optional(&mut *db).await?)? != *from {
+    // The update changes nothing. It only locks and returns a row that exists already.
+    let current: CursorRow = sqlx::query_as(
+        "INSERT INTO event_cursors (project_id, revision)
+         VALUES ($1, 0)
+         ON CONFLICT (project_id) DO UPDATE SET project_id = $1
+         RETURNING revision, state",
+    )
+    .bind(project)
+    .fetch_one(&mut *db)
+    .await?;
+    if current != *from {
         return Ok(false);
     }
-    let update =
-        sqlx::query("UPDATE event_cursors SET revision = $2, state = $3 WHERE project_id = $1");
-    update
+
+    sqlx::query("UPDATE event_cursors SET revision = $2, state = $3 WHERE project_id = $1")
         .bind(project)
         .bind(revision)
         .bind(to_json(to))
@@ -64,82 +59,104 @@ pub async fn move_cursor(
     Ok(true)
 }
 
-/// The runs that have had an upload, a void or an acceptance.
+/// Returns the runs that have had an upload, a void or an acceptance after `revision`.
 pub async fn runs_changed_since(
     db: &mut Connection,
     project: ProjectId,
     revision: i64,
 ) -> Result<Vec<RunId>> {
-    let query = sqlx::query_scalar(
-        "SELECT run_id FROM run_changes WHERE project_id = $1 AND revision > $2",
-    );
-    Ok(query.bind(project).bind(revision).fetch_all(db).await?)
+    let runs = sqlx::query_scalar(
+        "SELECT run_id
+         FROM run_changes
+         WHERE project_id = $1 AND revision > $2",
+    )
+    .bind(project)
+    .bind(revision)
+    .fetch_all(db)
+    .await?;
+    Ok(runs)
 }
 
-/// Those of the keys that an event has.
+/// Returns those of the keys under which an event has been recorded.
 pub async fn recorded(
     db: &mut Connection,
     project: ProjectId,
     keys: &[String],
 ) -> Result<Vec<String>> {
-    let query =
-        sqlx::query_scalar("SELECT key FROM events WHERE project_id = $1 AND key = ANY($2)");
-    Ok(query.bind(project).bind(keys).fetch_all(db).await?)
+    let recorded =
+        sqlx::query_scalar("SELECT key FROM events WHERE project_id = $1 AND key = ANY($2)")
+            .bind(project)
+            .bind(keys)
+            .fetch_all(db)
+            .await?;
+    Ok(recorded)
 }
 
-/// None if the key has an event already.
+/// Records an event, and returns its id. Returns None if the key has an event already.
 pub async fn add(
     db: &mut Connection,
     project: ProjectId,
     key: &str,
     event: &Event,
 ) -> Result<Option<i64>> {
-    let query = sqlx::query_scalar(
-        "INSERT INTO events (project_id, key, type, platforms, content) VALUES ($1, $2, $3, $4, $5)
-         ON CONFLICT DO NOTHING RETURNING id",
-    );
     let platforms: Vec<_> = event.platforms.iter().map(Platform::as_str).collect();
-    let query = query
-        .bind(project)
-        .bind(key)
-        .bind(event.kind.to_string())
-        .bind(platforms)
-        .bind(to_json(event));
-    Ok(query.fetch_optional(db).await?)
+    let id = sqlx::query_scalar(
+        "INSERT INTO events (project_id, key, type, platforms, content)
+         VALUES ($1, $2, $3, $4, $5)
+         ON CONFLICT DO NOTHING
+         RETURNING id",
+    )
+    .bind(project)
+    .bind(key)
+    .bind(event.kind.to_string())
+    .bind(platforms)
+    .bind(to_json(event))
+    .fetch_optional(db)
+    .await?;
+    Ok(id)
 }
 
-/// Newest first, and how many there are in all. `names` are those that one platform has had.
+/// A row of a page of events. An empty page is one row that has only the total.
+#[derive(FromRow)]
+struct PageRow {
+    total: i64,
+    id: Option<i64>,
+    content: Option<Event>,
+}
+
+/// Returns a page of events with their ids, newest first, and the number of events on all pages.
+///
+/// `platform_names` are all the names that the wanted platform has had.
 pub async fn list(
     db: &mut Connection,
     project: ProjectId,
     kind: Option<EventType>,
-    names: Option<Vec<String>>,
-    (skipped, most): (usize, usize),
+    platform_names: Option<Vec<String>>,
+    (offset, limit): (usize, usize),
 ) -> Result<(Vec<(i64, Event)>, usize)> {
-    let query = sqlx::query(
+    let rows: Vec<PageRow> = sqlx::query_as(
         "WITH chosen AS NOT MATERIALIZED (
-             SELECT * FROM events WHERE project_id = $1 AND type <> 'test'
-                 AND ($2::text IS NULL OR type = $2) AND ($3::text[] IS NULL OR platforms && $3)
+             SELECT *
+             FROM events
+             WHERE project_id = $1
+                 AND type <> 'test'
+                 AND ($2::text IS NULL OR type = $2)
+                 AND ($3::text[] IS NULL OR platforms && $3)
          )
-         SELECT total, id, content FROM (SELECT count(*) AS total FROM chosen) AS counted
+         SELECT total, id, content
+         FROM (SELECT count(*) AS total FROM chosen) AS counted
          LEFT JOIN (SELECT * FROM chosen ORDER BY id DESC OFFSET $4 LIMIT $5) AS page ON true
          ORDER BY id DESC",
-    );
-    let query = query
-        .bind(project)
-        .bind(kind.map(|kind| kind.to_string()))
-        .bind(names);
-    let rows = query
-        .bind(skipped as i64)
-        .bind(most as i64)
-        .fetch_all(db)
-        .await?;
-    let total: i64 = rows.first().map_or(Ok(0), |row| row.try_get("total"))?;
-    let mut events = Vec::new();
-    for row in &rows {
-        if let Some(id) = row.try_get("id")? {
-            events.push((id, json(row, "content")?));
-        }
-    }
-    Ok((events, total as usize))
+    )
+    .bind(project)
+    .bind(kind.map(|kind| kind.to_string()))
+    .bind(platform_names)
+    .bind(offset as i64)
+    .bind(limit as i64)
+    .fetch_all(db)
+    .await?;
+
+    let total = rows.first().map_or(0, |row| row.total as usize);
+    let events = rows.into_iter().filter_map(|row| row.id.zip(row.content));
+    Ok((events.collect(), total))
 }

@@ -5,12 +5,15 @@ pub mod backup;
 pub mod block;
 mod breakdown;
 pub mod catalog;
+mod columns;
 pub mod comparisons;
 pub mod events;
 pub mod gap_ages;
 pub mod jobs;
 pub mod message_pack;
 pub mod messages;
+mod migrations;
+mod old_spellings;
 pub mod projects;
 pub mod releases;
 pub mod results;
@@ -21,47 +24,39 @@ mod shapes;
 pub mod subscriptions;
 pub mod tokens;
 pub mod unused_messages;
+mod upgrades;
 pub mod uploads;
 pub mod writes;
 
 use std::path::Path;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
+use sqlx::migrate::MigrateError;
 use sqlx::pool::PoolConnection;
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions, PgRow};
-use sqlx::types::Json;
-use sqlx::{ConnectOptions, Connection as _, PgPool, Postgres, Row, SqlSafeStr};
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions, PgSslMode};
+use sqlx::{ConnectOptions, Connection as _, PgPool, Postgres};
 
-use self::shapes::Stored;
+use self::columns::to_json;
 
 pub type Connection = sqlx::PgConnection;
 pub type Transaction = sqlx::Transaction<'static, Postgres>;
 
-/// Oldest first. A released migration is never edited.
-const SCHEMAS: [(&str, &str); 2] = [
-    ("schema", include_str!("../../migrations/0001_schema.sql")),
-    (
-        "merging and fleets",
-        include_str!("../../migrations/0002_merging_and_fleets.sql"),
-    ),
-];
+/// How long a request waits for a free connection.
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The level at which JSON and messages are compressed.
+const ZSTD_LEVEL: i32 = 3;
 
-static MIGRATIONS: LazyLock<Migrator> = LazyLock::new(|| {
-    let migration = |(version, (name, sql)): (i64, (&'static str, &'static str))| {
-        Migration::new(
-            version,
-            name.into(),
-            MigrationType::Simple,
-            sql.into_sql_str(),
-            false,
-        )
-    };
-    Migrator::with_migrations((1..).zip(SCHEMAS).map(migration).collect())
-});
+/// Postgres' error code for a full disk.
+const DISK_FULL: &str = "53100";
+/// The beginnings of Postgres' error codes for faults that may pass.
+const TRANSIENT_CODES: [&str; 4] = [
+    "08",  // The connection failed.
+    "40",  // The transaction was rolled back, as after a deadlock.
+    "533", // There are too many connections.
+    "57",  // Postgres is stopping or starting.
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -74,12 +69,14 @@ pub enum Error {
     )]
     Newer(i64),
     #[error(
-        "the database's encoding is {0}, which cannot hold every test's name; create it with ENCODING 'UTF8'"
+        "the database's encoding is {0}, which cannot hold every test's name; \
+         create it with ENCODING 'UTF8'"
     )]
     Encoding(String),
     #[error(
         "the database's user may not create onpar's tables; make it the owner with \
-         ALTER DATABASE name OWNER TO user, and in that database with ALTER SCHEMA public OWNER TO user"
+         ALTER DATABASE name OWNER TO user, and in that database with \
+         ALTER SCHEMA public OWNER TO user"
     )]
     NotOwner,
     #[error("cannot migrate the database: {0}")]
@@ -95,26 +92,37 @@ impl Error {
         Self::Damaged(cause.to_string())
     }
 
-    fn has_code(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
-        matches!(self, Self::Sql(sqlx::Error::Database(error)) if error.code().is_some_and(|code| is_wanted(&code)))
+    /// Returns Postgres' error code, if the error came from Postgres.
+    fn code(&self) -> Option<String> {
+        let Self::Sql(sqlx::Error::Database(error)) = self else {
+            return None;
+        };
+        error.code().map(String::from)
     }
 
     pub fn is_disk_full(&self) -> bool {
-        self.has_code(|code| code == "53100")
+        self.code().as_deref() == Some(DISK_FULL)
     }
 
-    /// True if the same request may succeed when it is tried again.
+    /// Returns true if the same request may succeed when it is tried again.
     pub fn is_transient(&self) -> bool {
         use sqlx::Error::{Io, PoolClosed, PoolTimedOut, Protocol, WorkerCrashed};
-        // Connection faults, deadlocks, too many connections, and a server that stops or starts.
+
+        match self.code() {
+            Some(code) => TRANSIENT_CODES.iter().any(|start| code.starts_with(start)),
+            None => matches!(
+                self,
+                Self::Sql(Io(_) | PoolTimedOut | PoolClosed | Protocol(_) | WorkerCrashed)
+            ),
+        }
+    }
+
+    /// Returns true if the database answered, but what it holds cannot be decoded.
+    fn is_damage(&self) -> bool {
         matches!(
             self,
-            Self::Sql(Io(_) | PoolTimedOut | PoolClosed | Protocol(_) | WorkerCrashed)
-        ) || self.has_code(|code| {
-            ["08", "40", "533", "57"]
-                .iter()
-                .any(|class| code.starts_with(class))
-        })
+            Self::Damaged(_) | Self::Sql(sqlx::Error::ColumnDecode { .. })
+        )
     }
 }
 
@@ -132,37 +140,40 @@ impl From<MigrateError> for Error {
 pub struct Address(PgConnectOptions);
 
 impl Address {
+    /// Returns None if `url` is not a valid `postgres://` URL.
     pub fn from_url(url: &str) -> Option<Self> {
-        let is_postgres = url.starts_with("postgres://") || url.starts_with("postgresql://");
-        if is_postgres {
-            url.parse().ok().map(Self)
-        } else {
-            None
+        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
+            return None;
         }
+        url.parse().ok().map(Self)
     }
 
+    /// Returns the address of a Postgres that listens on a Unix socket in `folder`.
     pub fn of_socket(folder: &Path, port: u16, user: &str, database: &str) -> Self {
         let options = PgConnectOptions::new_without_pgpass()
             .socket(folder)
             .port(port)
             .username(user)
-            .database(database);
-        Self(options.ssl_mode(sqlx::postgres::PgSslMode::Disable))
+            .database(database)
+            .ssl_mode(PgSslMode::Disable);
+        Self(options)
     }
 }
 
+/// A pool of connections to the database. It is cheap to clone.
 #[derive(Clone)]
 pub struct Db(PgPool);
 
 impl Db {
-    pub async fn connect(address: Address, connections: u32) -> Result<Self> {
+    pub async fn connect(address: Address, max_connections: u32) -> Result<Self> {
         // PgBouncer refuses `extra_float_digits`, and Postgres writes floats exactly without it.
         let options = address
             .0
             .application_name("onpar")
             .extra_float_digits(None)
             .disable_statement_logging();
-        // A pool hides the cause of a failure behind its time-out, so the first connection is made without one.
+
+        // A pool would report any failure as a time-out, so the first connection is made directly.
         let mut first = options.connect().await?;
         let encoding: String = sqlx::query_scalar("SHOW server_encoding")
             .fetch_one(&mut first)
@@ -171,31 +182,22 @@ impl Db {
         if encoding != "UTF8" {
             return Err(Error::Encoding(encoding));
         }
+
         let pool = PgPoolOptions::new()
-            .max_connections(connections)
-            .acquire_timeout(Duration::from_secs(10));
-        // A server that dies in a transaction must not hold its locks forever.
-        let guard =
-            "SET idle_in_transaction_session_timeout = '5min'; SET client_min_messages = warning";
-        let pool = pool.after_connect(move |connection, _| {
-            Box::pin(async move { sqlx::raw_sql(guard).execute(connection).await.map(drop) })
-        });
-        Ok(Self(pool.connect_lazy_with(options)))
+            .max_connections(max_connections)
+            .acquire_timeout(ACQUIRE_TIMEOUT)
+            .after_connect(|connection, _| Box::pin(configure_session(connection)))
+            .connect_lazy_with(options);
+        Ok(Self(pool))
     }
 
+    /// Brings the schema, and then the stored data, up to this version of onpar.
+    ///
+    /// It may be killed at any point, and several servers may call it at once.
     pub async fn migrate(&self) -> Result<()> {
-        // Asked first, so that an upgrade does not stop halfway.
-        let may_create = "SELECT coalesce(has_schema_privilege(current_schema(), 'CREATE'), false)
-            AND (to_regnamespace($1) IS NOT NULL OR has_database_privilege(current_database(), 'CREATE'))";
-        if !sqlx::query_scalar::<_, bool>(may_create)
-            .bind(jobs::SCHEMA)
-            .fetch_one(&self.0)
-            .await?
-        {
-            return Err(Error::NotOwner);
-        }
-        MIGRATIONS.run(&self.0).await?;
-        jobs::migrate(self).await
+        migrations::run(self).await?;
+        jobs::migrate(self).await?;
+        upgrades::run(self).await
     }
 
     pub async fn connection(&self) -> Result<PoolConnection<Postgres>> {
@@ -206,12 +208,10 @@ impl Db {
         Ok(self.0.begin().await?)
     }
 
-    /// All reads in it see the same state.
+    /// Begins a read-only transaction in which all reads see the same state.
     pub async fn snapshot(&self) -> Result<Transaction> {
-        Ok(self
-            .0
-            .begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            .await?)
+        let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+        Ok(self.0.begin_with(begin).await?)
     }
 
     pub async fn ping(&self) -> Result<()> {
@@ -223,34 +223,29 @@ impl Db {
     }
 }
 
+async fn configure_session(connection: &mut Connection) -> sqlx::Result<()> {
+    // A server that dies in a transaction must not hold its locks forever.
+    sqlx::raw_sql(
+        "SET idle_in_transaction_session_timeout = '5min';
+         SET client_min_messages = warning",
+    )
+    .execute(connection)
+    .await?;
+    Ok(())
+}
+
 pub async fn commit(transaction: Transaction) -> Result<()> {
     Ok(transaction.commit().await?)
 }
 
-/// JSON, compressed.
+/// Returns the value as compressed JSON.
 fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
-    Ok(zstd::bulk::compress(
-        &serde_json::to_vec(value).map_err(Error::damaged)?,
-        3,
-    )?)
+    let json = serde_json::to_vec(value).map_err(Error::damaged)?;
+    Ok(zstd::bulk::compress(&json, ZSTD_LEVEL)?)
 }
 
+/// Undoes [`pack`].
 fn unpack<T: DeserializeOwned>(packed: &[u8]) -> Result<T> {
-    serde_json::from_slice(&zstd::decode_all(packed).map_err(Error::damaged)?)
-        .map_err(Error::damaged)
-}
-
-/// A value as a query's parameter, for a column of JSON.
-fn to_json<T: Stored + Clone>(value: &T) -> Json<T::Shape> {
-    Json(value.clone().into_shape())
-}
-
-fn json<T: Stored>(row: &PgRow, column: &str) -> Result<T> {
-    Ok(T::from_shape(row.try_get::<Json<T::Shape>, _>(column)?.0))
-}
-
-fn optional_json<T: Stored>(row: &PgRow, column: &str) -> Result<Option<T>> {
-    Ok(row
-        .try_get::<Option<Json<T::Shape>>, _>(column)?
-        .map(|json| T::from_shape(json.0)))
+    let json = zstd::decode_all(packed).map_err(Error::damaged)?;
+    serde_json::from_slice(&json).map_err(Error::damaged)
 }

@@ -2,58 +2,67 @@
 
 use std::collections::BTreeMap;
 
-use sqlx::Row;
-use sqlx::postgres::PgRow;
+use sqlx::FromRow;
 
 use super::block::{self, Block, Decoder};
 use super::shapes::Stored;
-use super::{Connection, Result, json, optional_json, to_json};
-use crate::parity::{Attempt, Merger, PartInfo, PartKey, Results, RunId, Slot};
-use crate::report::admin::ProjectId;
+use super::{Connection, Result, to_json};
+use crate::parity::{
+    Attempt, Findings, Merger, PartInfo, PartKey, ProjectId, Results, RunId, Slot,
+};
 use crate::report::releases::{FrozenRelease, ReleaseHead, ReleaseSummary, Superseded};
 
-/// Oldest first, by their commits.
-pub async fn list(db: &mut Connection, project: ProjectId) -> Result<Vec<ReleaseSummary>> {
-    let query =
-        sqlx::query("SELECT id, name, head, superseded FROM releases WHERE project_id = $1");
-    let read = |row: &PgRow| {
-        let superseded = optional_json(row, "superseded")?;
-        Ok(ReleaseSummary {
-            id: row.try_get("id")?,
-            name: row.try_get("name")?,
-            head: json(row, "head")?,
-            superseded,
-        })
-    };
-    let mut rows = query
-        .bind(project)
-        .fetch_all(db)
-        .await?
-        .iter()
-        .map(read)
-        .collect::<Result<Vec<_>>>()?;
-    rows.sort_by_key(|row| (row.head.time, row.id));
-    Ok(rows)
+#[derive(FromRow)]
+struct ReleaseRow {
+    id: i32,
+    name: String,
+    head: ReleaseHead,
+    superseded: Option<Superseded>,
 }
 
-/// None if the name is taken.
+impl From<ReleaseRow> for ReleaseSummary {
+    fn from(row: ReleaseRow) -> Self {
+        Self {
+            id: row.id,
+            name: row.name,
+            head: row.head,
+            superseded: row.superseded,
+        }
+    }
+}
+
+/// Returns the project's releases, sorted by the times of their commits, oldest first.
+pub async fn list(db: &mut Connection, project: ProjectId) -> Result<Vec<ReleaseSummary>> {
+    let mut rows: Vec<ReleaseRow> =
+        sqlx::query_as("SELECT id, name, head, superseded FROM releases WHERE project_id = $1")
+            .bind(project)
+            .fetch_all(db)
+            .await?;
+    rows.sort_by_key(|row| (row.head.time, row.id));
+    Ok(rows.into_iter().map(ReleaseSummary::from).collect())
+}
+
+/// Stores a release, and returns its id. Returns None if the name is taken.
 pub async fn add(
     db: &mut Connection,
     project: ProjectId,
     name: &str,
     head: &ReleaseHead,
-    document: &[u8],
+    packed_document: &[u8],
 ) -> Result<Option<i32>> {
-    let query = sqlx::query_scalar(
-        "INSERT INTO releases (project_id, name, head, document) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING id",
-    );
-    Ok(query
-        .bind(project)
-        .bind(name)
-        .bind(to_json(head))
-        .bind(document)
-        .fetch_optional(db)
-        .await?)
+    let id = sqlx::query_scalar(
+        "INSERT INTO releases (project_id, name, head, document)
+         VALUES ($1, $2, $3, $4)
+         ON CONFLICT DO NOTHING
+         RETURNING id",
+    )
+    .bind(project)
+    .bind(name)
+    .bind(to_json(head))
+    .bind(packed_document)
+    .fetch_optional(db)
+    .await?;
+    Ok(id)
 }
 
 pub fn pack_document(document: FrozenRelease) -> Result<Vec<u8>> {
@@ -61,21 +70,21 @@ pub fn pack_document(document: FrozenRelease) -> Result<Vec<u8>> {
 }
 
 pub fn unpack_document(packed: &[u8]) -> Result<FrozenRelease> {
-    super::unpack(packed).map(Stored::from_shape)
+    super::unpack(packed).map(FrozenRelease::from_shape)
 }
 
+/// Returns a release's document, for [`unpack_document`].
 pub async fn document(db: &mut Connection, release: i32) -> Result<Vec<u8>> {
-    Ok(
-        sqlx::query_scalar("SELECT document FROM releases WHERE id = $1")
-            .bind(release)
-            .fetch_one(db)
-            .await?,
-    )
+    let packed = sqlx::query_scalar("SELECT document FROM releases WHERE id = $1")
+        .bind(release)
+        .fetch_one(db)
+        .await?;
+    Ok(packed)
 }
 
+/// Marks a release as superseded. None takes the mark back.
 pub async fn supersede(db: &mut Connection, release: i32, mark: Option<&Superseded>) -> Result<()> {
-    let query = sqlx::query("UPDATE releases SET superseded = $2 WHERE id = $1");
-    query
+    sqlx::query("UPDATE releases SET superseded = $2 WHERE id = $1")
         .bind(release)
         .bind(mark.map(to_json))
         .execute(db)
@@ -83,16 +92,16 @@ pub async fn supersede(db: &mut Connection, release: i32, mark: Option<&Supersed
     Ok(())
 }
 
+/// Packs a run's merged results for a release, without the long texts of failures.
 pub fn pack_results(results: &Results) -> Result<Vec<Block>> {
-    block::encode(
-        &results
-            .present()
-            .map(|(test, outcome)| (test, *outcome))
-            .collect::<Vec<_>>(),
-        &BTreeMap::new(),
-    )
+    let outcomes: Vec<_> = results
+        .present()
+        .map(|(test, outcome)| (test, *outcome))
+        .collect();
+    block::encode(&outcomes, &BTreeMap::new())
 }
 
+/// Stores a release's own copy of a run's results.
 pub async fn add_results(
     db: &mut Connection,
     release: i32,
@@ -100,55 +109,60 @@ pub async fn add_results(
     blocks: &[Block],
 ) -> Result<()> {
     for block in blocks {
-        let query = sqlx::query("INSERT INTO release_blocks VALUES ($1, $2, $3, $4, $5, $6)")
-            .bind(release)
-            .bind(run);
-        query
-            .bind(block.block)
-            .bind(block.version)
-            .bind(&block.statuses)
-            .bind(&block.rest)
-            .execute(&mut *db)
-            .await?;
+        sqlx::query(
+            "INSERT INTO release_blocks (release_id, run, block, version, statuses, rest)
+             VALUES ($1, $2, $3, $4, $5, $6)",
+        )
+        .bind(release)
+        .bind(run)
+        .bind(block.number)
+        .bind(block.version)
+        .bind(&block.statuses)
+        .bind(&block.rest)
+        .execute(&mut *db)
+        .await?;
     }
     Ok(())
 }
 
+/// Returns a release's copy of a run's results, for [`unpack_results`].
 pub async fn blocks(db: &mut Connection, release: i32, run: RunId) -> Result<Vec<Block>> {
-    let query = sqlx::query(
-        "SELECT block, version, statuses, rest FROM release_blocks WHERE release_id = $1 AND run = $2",
-    );
-    query
-        .bind(release)
-        .bind(run)
-        .fetch_all(db)
-        .await?
-        .iter()
-        .map(Block::read)
-        .collect()
+    let blocks = sqlx::query_as(
+        "SELECT block, version, statuses, rest, NULL::bytea AS details
+         FROM release_blocks
+         WHERE release_id = $1 AND run = $2",
+    )
+    .bind(release)
+    .bind(run)
+    .fetch_all(db)
+    .await?;
+    Ok(blocks)
 }
 
-/// A release's copy of a run was merged before it was packed, so it is one nameless part.
-pub fn unpack_results(blocks: &[Block], tests: usize) -> Result<Results> {
+/// Undoes [`pack_results`]. The run was merged before it was packed, so it has one nameless part.
+pub fn unpack_results(blocks: &[Block], catalog_size: usize) -> Result<Results> {
+    let mut merger = Merger::new(vec![nameless_part()]);
+    let mut decoder = Decoder::new()?;
+    for block in blocks {
+        decoder.decode(block, catalog_size, |test, outcome| {
+            merger.add(0, test, outcome)
+        })?;
+    }
+    Ok(merger.finish())
+}
+
+fn nameless_part() -> PartInfo {
     let slot = Slot {
         config: String::new(),
         job: String::new(),
         shard: None,
     };
-    let key = PartKey {
-        slot,
-        attempt: Attempt {
-            number: 1,
-            round: 0,
-        },
+    let attempt = Attempt {
+        number: 1,
+        round: 0,
     };
-    let mut results = Merger::new(vec![PartInfo {
-        key,
-        findings: Default::default(),
-    }]);
-    let mut decoder = Decoder::new()?;
-    for block in blocks {
-        decoder.decode(block, tests, |test, outcome| results.add(0, test, outcome))?;
+    PartInfo {
+        key: PartKey { slot, attempt },
+        findings: Findings::default(),
     }
-    Ok(results.finish())
 }

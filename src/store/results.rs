@@ -1,15 +1,14 @@
-//! Parts and their blocks.
+//! The parts of uploads, and their blocks of results.
 
 use foldhash::HashMap;
 use itertools::Itertools;
-use sqlx::Row;
-use sqlx::postgres::PgRow;
+use sqlx::FromRow;
 
 use super::block::{self, Block, Decoder};
-use super::{Connection, Error, Result, json, to_json};
+use super::{Connection, Error, Result, to_json};
 use crate::parity::{
-    Attempt, Catalog, Merger, PartInfo, PartKey, Position, Results, Slot, StoredId, TestId,
-    UploadId,
+    Attempt, Catalog, Findings, Merger, PartInfo, PartKey, Position, Results, Shard, Slot,
+    StoredId, TestId, UploadId,
 };
 
 /// A part as it is stored.
@@ -20,212 +19,263 @@ pub struct PackedPart {
     pub blocks: Vec<Block>,
 }
 
-pub async fn add(db: &mut Connection, upload: UploadId, parts: &[PackedPart]) -> Result<()> {
-    for part in parts {
-        let PartKey { slot, attempt } = &part.info.key;
-        let query = sqlx::query(
-            "WITH part AS (
-                 INSERT INTO parts (upload_id, config, job, shard, attempt, round, findings, stand_ins)
-                 VALUES ($1, $2, $3, $4, $5, $6, $7, $13) RETURNING id
-             )
-             INSERT INTO blocks (part_id, version, block, statuses, rest, details)
-             SELECT part.id, $8, new.* FROM part, unnest($9::integer[], $10::bytea[], $11::bytea[], $12::bytea[]) AS new",
-);
-        let blocks = || part.blocks.iter();
-        let query = query
-            .bind(upload)
-            .bind(&slot.config)
-            .bind(&slot.job)
-            .bind(slot.shard.map(String::from));
-        let query = query
-            .bind(attempt.number)
-            .bind(attempt.round)
-            .bind(to_json(&part.info.findings));
-        let query = query
-            .bind(block::VERSION)
-            .bind(blocks().map(|block| block.block).collect_vec());
-        let query = query.bind(
-            blocks()
-                .map(|block| block.statuses.as_slice())
-                .collect_vec(),
-        );
-        let query = query.bind(blocks().map(|block| block.rest.as_slice()).collect_vec());
-        let query = query.bind(blocks().map(|block| block.details.as_deref()).collect_vec());
-        let query = query.bind(
-            blocks()
-                .flat_map(|block| block.stand_ins.iter().copied())
-                .collect_vec(),
-        );
-        query.execute(&mut *db).await?;
+#[derive(FromRow)]
+struct PartRow {
+    id: i64,
+    upload_id: UploadId,
+    config: String,
+    job: String,
+    shard: Option<Shard>,
+    attempt: i64,
+    round: i32,
+    findings: Findings,
+}
+
+impl PartRow {
+    fn with_blocks(self, blocks: Vec<Block>) -> PackedPart {
+        let slot = Slot {
+            config: self.config,
+            job: self.job,
+            shard: self.shard,
+        };
+        let attempt = Attempt {
+            number: self.attempt,
+            round: self.round,
+        };
+        let info = PartInfo {
+            key: PartKey { slot, attempt },
+            findings: self.findings,
+        };
+        PackedPart {
+            upload: self.upload_id,
+            info,
+            blocks,
+        }
     }
+}
+
+#[derive(FromRow)]
+struct BlockRow {
+    part_id: i64,
+    #[sqlx(flatten)]
+    block: Block,
+}
+
+#[derive(FromRow)]
+struct PartAndBlockRow {
+    #[sqlx(flatten)]
+    part: PartRow,
+    #[sqlx(flatten)]
+    block: Block,
+}
+
+/// Stores one part of an upload, with its blocks.
+pub async fn add_part(
+    db: &mut Connection,
+    upload: UploadId,
+    info: &PartInfo,
+    blocks: &[Block],
+) -> Result<()> {
+    let mut numbers = Vec::new();
+    let mut statuses = Vec::new();
+    let mut rests = Vec::new();
+    let mut details = Vec::new();
+    let mut stand_ins = Vec::new();
+    for block in blocks {
+        numbers.push(block.number);
+        statuses.push(block.statuses.as_slice());
+        rests.push(block.rest.as_slice());
+        details.push(block.details.as_deref());
+        stand_ins.extend_from_slice(&block.stand_ins);
+    }
+
+    let PartKey { slot, attempt } = &info.key;
+    sqlx::query(
+        "WITH part AS (
+             INSERT INTO parts (upload_id, config, job, shard, attempt, round, findings, stand_ins)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+             RETURNING id
+         )
+         INSERT INTO blocks (part_id, version, block, statuses, rest, details)
+         SELECT part.id, $9, new.*
+         FROM part, unnest($10::integer[], $11::bytea[], $12::bytea[], $13::bytea[]) AS new",
+    )
+    .bind(upload)
+    .bind(&slot.config)
+    .bind(&slot.job)
+    .bind(slot.shard.map(String::from))
+    .bind(attempt.number)
+    .bind(attempt.round)
+    .bind(to_json(&info.findings))
+    .bind(stand_ins)
+    .bind(block::VERSION)
+    .bind(numbers)
+    .bind(statuses)
+    .bind(rests)
+    .bind(details)
+    .execute(db)
+    .await?;
     Ok(())
 }
 
-fn read_part(row: &PgRow, blocks: Vec<Block>) -> Result<PackedPart> {
-    let shard = row
-        .try_get::<Option<&str>, _>("shard")?
-        .map(str::parse)
-        .transpose()
-        .map_err(Error::damaged)?;
-    let slot = Slot {
-        config: row.try_get("config")?,
-        job: row.try_get("job")?,
-        shard,
-    };
-    let key = PartKey {
-        slot,
-        attempt: Attempt {
-            number: row.try_get("attempt")?,
-            round: row.try_get("round")?,
-        },
-    };
-    let info = PartInfo {
-        key,
-        findings: json(row, "findings")?,
-    };
-    Ok(PackedPart {
-        upload: row.try_get("upload_id")?,
-        info,
-        blocks,
-    })
-}
-
-async fn part_rows(db: &mut Connection, uploads: &[UploadId]) -> Result<Vec<PgRow>> {
-    Ok(
-        sqlx::query("SELECT * FROM parts WHERE upload_id = ANY($1) ORDER BY id")
-            .bind(uploads)
-            .fetch_all(db)
-            .await?,
+async fn part_rows(db: &mut Connection, uploads: &[UploadId]) -> Result<Vec<PartRow>> {
+    let rows = sqlx::query_as(
+        "SELECT id, upload_id, config, job, shard, attempt, round, findings
+         FROM parts
+         WHERE upload_id = ANY($1)
+         ORDER BY id",
     )
+    .bind(uploads)
+    .fetch_all(db)
+    .await?;
+    Ok(rows)
 }
 
-/// Without their blocks.
+/// Returns the uploads' parts without their blocks.
 pub async fn parts(db: &mut Connection, uploads: &[UploadId]) -> Result<Vec<PackedPart>> {
-    part_rows(db, uploads)
-        .await?
-        .iter()
-        .map(|row| read_part(row, Vec::new()))
-        .collect()
+    let rows = part_rows(db, uploads).await?;
+    let parts = rows.into_iter().map(|row| row.with_blocks(Vec::new()));
+    Ok(parts.collect())
 }
 
-/// With every block, but no detail text.
+/// Returns the uploads' parts with all their blocks, but without the long texts of failures.
 pub async fn load(db: &mut Connection, uploads: &[UploadId]) -> Result<Vec<PackedPart>> {
     if uploads.is_empty() {
         return Ok(Vec::new());
     }
-    let parts = part_rows(db, uploads).await?;
-    let ids = parts
-        .iter()
-        .map(|row| row.try_get("id"))
-        .collect::<sqlx::Result<Vec<i64>>>()?;
-    let query = sqlx::query(
-        "SELECT part_id, block, version, statuses, rest FROM blocks WHERE part_id = ANY($1)",
-    );
-    let mut blocks = HashMap::<i64, Vec<_>>::default();
-    for row in query.bind(&ids).fetch_all(db).await? {
-        blocks
-            .entry(row.try_get("part_id")?)
+    let part_rows = part_rows(db, uploads).await?;
+
+    let block_rows: Vec<BlockRow> = sqlx::query_as(
+        "SELECT part_id, block, version, statuses, rest, NULL::bytea AS details
+         FROM blocks
+         WHERE part_id = ANY($1)",
+    )
+    .bind(part_rows.iter().map(|row| row.id).collect_vec())
+    .fetch_all(db)
+    .await?;
+    let mut blocks_by_part = HashMap::<i64, Vec<Block>>::default();
+    for row in block_rows {
+        blocks_by_part
+            .entry(row.part_id)
             .or_default()
-            .push(Block::read(&row)?);
+            .push(row.block);
     }
-    parts
-        .iter()
-        .zip(ids)
-        .map(|(row, id)| read_part(row, blocks.remove(&id).unwrap_or_default()))
-        .collect()
+
+    let mut parts = Vec::new();
+    for row in part_rows {
+        let blocks = blocks_by_part.remove(&row.id).unwrap_or_default();
+        parts.push(row.with_blocks(blocks));
+    }
+    Ok(parts)
 }
 
 /// How much of each result is read.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Depth {
+    /// Only the status, and whether a pass was flaky.
     Statuses,
+    /// Also the time, the cause and the message.
     Outcomes,
+    /// Also the long text of a failure, and the link to its CI job.
     Details,
 }
 
-/// Only the blocks that hold these tests, each as a part of its own. Of the findings, only the job's link is read.
+/// Returns only the blocks that cover these tests, which must be sorted.
+///
+/// Each block comes as a part of its own. A part's findings are empty, apart from the job's link.
 pub async fn load_for_tests(
     db: &mut Connection,
     uploads: &[UploadId],
     tests: &[StoredId],
     depth: Depth,
 ) -> Result<Vec<PackedPart>> {
-    // `OFFSET 0` keeps the planner from reading the whole table.
-    let query = sqlx::query(
+    let block_numbers = tests.iter().copied().map(block::number_of).dedup();
+    let reads_rest = depth >= Depth::Outcomes;
+    let reads_details = depth >= Depth::Details;
+
+    // `OFFSET 0` makes Postgres look each part's blocks up by index, and not read the whole table.
+    let rows: Vec<PartAndBlockRow> = sqlx::query_as(
         "SELECT id, upload_id, config, job, shard, attempt, round, block, version, statuses,
-             CASE WHEN $4 THEN rest ELSE '' END AS rest, CASE WHEN $3 THEN details END AS details,
-             CASE WHEN $3 THEN jsonb_build_object('job_url', findings -> 'job_url', 'job_id', findings -> 'job_id') ELSE '{}' END AS findings
-         FROM parts, LATERAL (SELECT * FROM blocks WHERE part_id = id AND block = ANY($2) OFFSET 0) AS blocks
-         WHERE upload_id = ANY($1) ORDER BY id",
-    );
-    let numbers: Vec<_> = tests
-        .iter()
-        .map(|test| (test.0 / block::TESTS) as i32)
-        .dedup()
-        .collect();
-    let read = |row: &PgRow| {
-        read_part(
-            row,
-            vec![Block {
-                details: row.try_get("details")?,
-                ..Block::read(row)?
-            }],
-        )
-    };
-    let query = query
-        .bind(uploads)
-        .bind(numbers)
-        .bind(depth == Depth::Details)
-        .bind(depth > Depth::Statuses);
-    query.fetch_all(db).await?.iter().map(read).collect()
+             CASE WHEN $3 THEN rest ELSE '' END AS rest,
+             CASE WHEN $4 THEN details END AS details,
+             CASE WHEN $4
+                 THEN jsonb_build_object(
+                     'job_url', findings -> 'job_url',
+                     'job_id', findings -> 'job_id'
+                 )
+                 ELSE '{}'
+             END AS findings
+         FROM parts
+         CROSS JOIN LATERAL (
+             SELECT *
+             FROM blocks
+             WHERE part_id = id AND block = ANY($2)
+             OFFSET 0
+         ) AS blocks
+         WHERE upload_id = ANY($1)
+         ORDER BY id",
+    )
+    .bind(uploads)
+    .bind(block_numbers.collect_vec())
+    .bind(reads_rest)
+    .bind(reads_details)
+    .fetch_all(db)
+    .await?;
+
+    let parts = rows
+        .into_iter()
+        .map(|row| row.part.with_blocks(vec![row.block]));
+    Ok(parts.collect())
 }
 
-/// Merges whole parts into a run.
+/// Decodes the parts that [`load`] returned, and merges them into a run.
 pub fn merge(parts: &[PackedPart], catalog: &Catalog) -> Result<Results> {
-    let mut results = Merger::new(parts.iter().map(|part| part.info.clone()).collect());
+    let mut merger = Merger::new(parts.iter().map(|part| part.info.clone()).collect());
     let mut decoder = Decoder::new()?;
     for (index, part) in parts.iter().enumerate() {
-        let mut read = 0;
+        let mut decoded = 0;
         for block in &part.blocks {
-            read += decoder.decode(block, catalog.len(), |test, outcome| {
-                results.add(index, test, outcome)
+            decoded += decoder.decode(block, catalog.len(), |test, outcome| {
+                merger.add(index, test, outcome);
             })?;
         }
-        // Lost results would look like missed tests.
+
+        // Without this check, lost results would look like missed tests.
         let expected = part.info.findings.tests;
-        if read != expected as usize {
+        if decoded != expected as usize {
             return Err(Error::Damaged(format!(
-                "upload {} has {read} of a part's {expected} results",
+                "upload {} has {decoded} of a part's {expected} results",
                 part.upload
             )));
         }
     }
-    Ok(results.drop_stand_ins(catalog).finish())
+    Ok(merger.drop_stand_ins(catalog).finish())
 }
 
-/// Merges only these tests, which must be sorted.
+/// Decodes the parts that [`load_for_tests`] returned, and merges the results of only these tests.
+///
+/// `tests` must be sorted. The results are indexed by the tests' positions in it.
 pub fn merge_only(
     parts: &[&PackedPart],
     tests: &[StoredId],
     decoder: &mut Decoder,
 ) -> Result<Results<Position>> {
-    let mut results = Merger::new(parts.iter().map(|part| part.info.clone()).collect());
-    let blocks = parts
-        .iter()
-        .enumerate()
-        .flat_map(|(index, part)| part.blocks.iter().map(move |block| (index, block)));
-    for (index, block) in blocks {
-        if block.rest.is_empty() {
-            block::statuses_of(block, tests, |position, outcome| {
-                results.add(index, Position::at(position), outcome)
-            });
-            continue;
-        }
-        decoder.decode(block, usize::MAX, |test, outcome| {
-            if let Ok(position) = tests.binary_search(&test) {
-                results.add(index, Position::at(position), outcome);
+    let mut merger = Merger::new(parts.iter().map(|part| part.info.clone()).collect());
+    for (index, part) in parts.iter().enumerate() {
+        for block in &part.blocks {
+            let has_only_statuses = block.rest.is_empty();
+            if has_only_statuses {
+                block::statuses_of(block, tests, |position, outcome| {
+                    merger.add(index, Position::at(position), outcome);
+                });
+            } else {
+                decoder.decode(block, usize::MAX, |test, outcome| {
+                    if let Ok(position) = tests.binary_search(&test) {
+                        merger.add(index, Position::at(position), outcome);
+                    }
+                })?;
             }
-        })?;
+        }
     }
-    Ok(results.finish())
+    Ok(merger.finish())
 }

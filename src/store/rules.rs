@@ -1,56 +1,48 @@
 //! Every version of a project's rules file.
 
-use sqlx::Row;
-use sqlx::postgres::PgRow;
+use sqlx::FromRow;
 
-use super::{Connection, Result, json, to_json};
-use crate::parity::Stamp;
-use crate::report::admin::ProjectId;
+use super::{Connection, Result, to_json};
+use crate::parity::{ProjectId, Stamp};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, FromRow)]
 pub struct RulesRow {
     pub version: i32,
     pub text: String,
     pub stamp: Stamp,
 }
 
-/// Newest first, from version `newest` down.
+/// Returns up to `limit` versions, from version `newest` downwards.
 pub async fn versions(
     db: &mut Connection,
     project: ProjectId,
     newest: i32,
-    most: i64,
+    limit: i64,
 ) -> Result<Vec<RulesRow>> {
-    let query = sqlx::query(
-        "SELECT version, text, stamp FROM rules WHERE project_id = $1 AND version <= $2 ORDER BY version DESC LIMIT $3",
-    );
-    let read = |row: &PgRow| {
-        Ok(RulesRow {
-            version: row.try_get("version")?,
-            text: row.try_get("text")?,
-            stamp: json(row, "stamp")?,
-        })
-    };
-    query
-        .bind(project)
-        .bind(newest)
-        .bind(most)
-        .fetch_all(db)
-        .await?
-        .iter()
-        .map(read)
-        .collect()
+    let rows = sqlx::query_as(
+        "SELECT version, text, stamp
+         FROM rules
+         WHERE project_id = $1 AND version <= $2
+         ORDER BY version DESC
+         LIMIT $3",
+    )
+    .bind(project)
+    .bind(newest)
+    .bind(limit)
+    .fetch_all(db)
+    .await?;
+    Ok(rows)
 }
 
+/// Returns the rules that apply, or None if the project has never had any.
 pub async fn latest(db: &mut Connection, project: ProjectId) -> Result<Option<RulesRow>> {
-    Ok(versions(db, project, i32::MAX, 1).await?.pop())
+    let mut newest = versions(db, project, i32::MAX, 1).await?;
+    Ok(newest.pop())
 }
 
-/// Call it under the project's lock.
+/// Stores a new version. The caller must hold the project's lock, so that its number is unique.
 pub async fn add(db: &mut Connection, project: ProjectId, row: &RulesRow) -> Result<()> {
-    let query =
-        sqlx::query("INSERT INTO rules (project_id, version, text, stamp) VALUES ($1, $2, $3, $4)");
-    query
+    sqlx::query("INSERT INTO rules (project_id, version, text, stamp) VALUES ($1, $2, $3, $4)")
         .bind(project)
         .bind(row.version)
         .bind(&row.text)

@@ -1,11 +1,12 @@
 //! Browsers that have signed in. Only the hash of a session's secret is kept.
 
+use sqlx::FromRow;
 use time::OffsetDateTime;
 
 use super::{Connection, Result};
 
-/// It has one of a token, the admin's proof and an email address.
-#[derive(Default)]
+/// Who a session belongs to. Exactly one of `token_id`, `admin_proof` and `email` is set.
+#[derive(Default, FromRow)]
 pub struct SessionRow {
     pub token_id: Option<i32>,
     pub admin_proof: Option<Vec<u8>>,
@@ -19,38 +20,40 @@ pub async fn add(
     row: &SessionRow,
     expires: OffsetDateTime,
 ) -> Result<()> {
-    let query = sqlx::query("INSERT INTO _sessions VALUES ($1, $2, $3, $4, $5, $6)").bind(hash);
-    query
-        .bind(row.token_id)
-        .bind(&row.admin_proof)
-        .bind(&row.email)
-        .bind(&row.groups)
-        .bind(expires)
-        .execute(db)
-        .await?;
+    sqlx::query(
+        "INSERT INTO _sessions (hash, token_id, admin_proof, email, groups, expires_at)
+         VALUES ($1, $2, $3, $4, $5, $6)",
+    )
+    .bind(hash)
+    .bind(row.token_id)
+    .bind(&row.admin_proof)
+    .bind(&row.email)
+    .bind(&row.groups)
+    .bind(expires)
+    .execute(db)
+    .await?;
     Ok(())
 }
 
+/// Returns the session whose secret has this hash, unless it has expired.
 pub async fn find(
     db: &mut Connection,
     hash: &[u8],
     now: OffsetDateTime,
 ) -> Result<Option<SessionRow>> {
-    let query = sqlx::query_as(
-        "SELECT token_id, admin_proof, email, groups FROM _sessions WHERE hash = $1 AND expires_at > $2",
-    );
-    let row = query.bind(hash).bind(now).fetch_optional(db).await?;
-    Ok(
-        row.map(|(token_id, admin_proof, email, groups)| SessionRow {
-            token_id,
-            admin_proof,
-            email,
-            groups,
-        }),
+    let row = sqlx::query_as(
+        "SELECT token_id, admin_proof, email, groups
+         FROM _sessions
+         WHERE hash = $1 AND expires_at > $2",
     )
+    .bind(hash)
+    .bind(now)
+    .fetch_optional(db)
+    .await?;
+    Ok(row)
 }
 
-/// With those that have expired.
+/// Deletes the session, and also every session that has expired.
 pub async fn remove(db: &mut Connection, hash: &[u8], now: OffsetDateTime) -> Result<()> {
     sqlx::query("DELETE FROM _sessions WHERE hash = $1 OR expires_at <= $2")
         .bind(hash)

@@ -1,44 +1,39 @@
 //! Uploads: the requests that a run came from.
 
-use sqlx::Row;
-use sqlx::postgres::PgRow;
+use sqlx::FromRow;
 
-use super::{Connection, Result, json, optional_json, to_json};
-use crate::parity::{RunId, RunTags, Stamp, UploadId};
-use crate::report::admin::ProjectId;
+use super::{Connection, Result, to_json};
+use crate::parity::{ProjectId, RunId, RunTags, Stamp, UploadId};
 use crate::report::ingest::Receipt;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, FromRow)]
 pub struct UploadRow {
     pub id: UploadId,
+    /// A hash of its results, by which a repeat is recognized.
     pub digest: Vec<u8>,
     pub tags: RunTags,
     pub receipt: Receipt,
     pub voided: Option<Stamp>,
 }
 
-fn read(row: PgRow) -> Result<UploadRow> {
-    Ok(UploadRow {
-        id: row.try_get("id")?,
-        digest: row.try_get("digest")?,
-        tags: json(&row, "tags")?,
-        receipt: json(&row, "receipt")?,
-        voided: optional_json(&row, "voided")?,
-    })
+impl UploadRow {
+    pub fn is_void(&self) -> bool {
+        self.voided.is_some()
+    }
 }
 
-/// Oldest first.
+/// Returns a run's uploads, including void ones, oldest first.
 pub async fn of_run(db: &mut Connection, run: RunId) -> Result<Vec<UploadRow>> {
-    let query = sqlx::query(
-        "SELECT id, digest, tags, receipt, voided FROM uploads WHERE run_id = $1 ORDER BY id",
-    );
-    query
-        .bind(run)
-        .fetch_all(db)
-        .await?
-        .into_iter()
-        .map(read)
-        .collect()
+    let uploads = sqlx::query_as(
+        "SELECT id, digest, tags, receipt, voided
+         FROM uploads
+         WHERE run_id = $1
+         ORDER BY id",
+    )
+    .bind(run)
+    .fetch_all(db)
+    .await?;
+    Ok(uploads)
 }
 
 pub async fn add(
@@ -48,18 +43,18 @@ pub async fn add(
     tags: &RunTags,
     receipt: &Receipt,
 ) -> Result<UploadRow> {
-    let query = sqlx::query(
-        "INSERT INTO uploads (run_id, digest, tags, receipt) VALUES ($1, $2, $3, $4) RETURNING *",
-    );
-    read(
-        query
-            .bind(run)
-            .bind(digest)
-            .bind(to_json(tags))
-            .bind(to_json(receipt))
-            .fetch_one(db)
-            .await?,
+    let upload = sqlx::query_as(
+        "INSERT INTO uploads (run_id, digest, tags, receipt)
+         VALUES ($1, $2, $3, $4)
+         RETURNING id, digest, tags, receipt, voided",
     )
+    .bind(run)
+    .bind(digest)
+    .bind(to_json(tags))
+    .bind(to_json(receipt))
+    .fetch_one(db)
+    .await?;
+    Ok(upload)
 }
 
 pub async fn set_tags(db: &mut Connection, upload: UploadId, tags: &RunTags) -> Result<()> {
@@ -71,24 +66,32 @@ pub async fn set_tags(db: &mut Connection, upload: UploadId, tags: &RunTags) -> 
     Ok(())
 }
 
+/// Returns the run that an upload belongs to, or None if the project has no such upload.
 pub async fn run_of(
     db: &mut Connection,
     project: ProjectId,
     upload: UploadId,
 ) -> Result<Option<RunId>> {
-    let query = sqlx::query_scalar(
-        "SELECT run_id FROM uploads JOIN runs ON runs.id = run_id WHERE uploads.id = $2 AND project_id = $1",
-    );
-    Ok(query.bind(project).bind(upload).fetch_optional(db).await?)
+    let run = sqlx::query_scalar(
+        "SELECT run_id
+         FROM uploads
+         JOIN runs ON runs.id = run_id
+         WHERE project_id = $1 AND uploads.id = $2",
+    )
+    .bind(project)
+    .bind(upload)
+    .fetch_optional(db)
+    .await?;
+    Ok(run)
 }
 
+/// Marks an upload as void. None makes it count again.
 pub async fn set_voided(
     db: &mut Connection,
     upload: UploadId,
     stamp: Option<&Stamp>,
 ) -> Result<()> {
-    let query = sqlx::query("UPDATE uploads SET voided = $2 WHERE id = $1");
-    query
+    sqlx::query("UPDATE uploads SET voided = $2 WHERE id = $1")
         .bind(upload)
         .bind(stamp.map(to_json))
         .execute(db)

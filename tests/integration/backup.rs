@@ -1,28 +1,51 @@
 //! Backups, and databases of other versions.
 
+use std::collections::BTreeMap;
 use std::fs;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use crate::nights::each;
+use crate::queue::server_on;
 use crate::support::sql::{Sql, database_url};
 use crate::support::{Project, Ran, Server, fixture, junit, onpar, run, scratch};
 
-/// scripts/make-backup-fixture writes one for each version of the schema.
+/// The versions of the schema that have been released. Each must have a stored backup.
+const RELEASED_SCHEMAS: RangeInclusive<usize> = 1..=2;
+
+/// Returns the path of the backup that `scripts/make-backup-fixture` wrote for a released schema.
 pub fn stored_backup(version: usize) -> PathBuf {
     fixture(&format!("stored/schema-{version}.backup"))
 }
 
-fn newest_schema() -> usize {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("migrations")
-        .read_dir()
-        .unwrap()
-        .count()
+fn newest_stored_backup() -> PathBuf {
+    stored_backup(*RELEASED_SCHEMAS.end())
 }
 
-/// An empty database that onpar does not manage.
+/// Returns the text of a file that was stored beside a backup.
+fn stored_file(version: usize, extension: &str) -> String {
+    fs::read_to_string(stored_backup(version).with_extension(extension)).unwrap()
+}
+
+/// Returns the API paths that were requested when a backup was stored, each with its answer.
+pub fn stored_answers(version: usize) -> Vec<(String, Value)> {
+    stored_file(version, "answers.jsonl")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
+}
+
+/// Returns the project that every stored backup holds.
+pub fn stored_project(server: &Server) -> Project<'_> {
+    Project {
+        server,
+        name: "kept".into(),
+    }
+}
+
+/// Creates an empty database that onpar does not manage, and returns its URL.
 pub fn external_database(name: &str) -> String {
     let folder = &Server::shared().folder;
     Sql::of(folder).rows(&format!("CREATE DATABASE {name} TEMPLATE template0"));
@@ -36,19 +59,27 @@ pub fn restore(file: &Path, url: &str) -> Ran {
         .args(["--database-url", url]))
 }
 
-/// Each table's name and rows.
-fn contents(sql: &Sql) -> Vec<(String, Vec<String>)> {
-    let tables =
-        sql.rows("SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename !~ '^_' ORDER BY 1");
-    tables
-        .into_iter()
-        .map(|table| {
-            (
-                table.clone(),
-                sql.rows(&format!("SELECT t::text FROM {table} t ORDER BY 1")),
-            )
-        })
-        .collect()
+fn restore_into_folder(file: &Path, data_dir: &Path) -> Ran {
+    run(onpar()
+        .arg("restore")
+        .arg(file)
+        .arg("--data-dir")
+        .arg(data_dir))
+}
+
+/// Returns the rows of each table that a backup must hold.
+fn contents(sql: &Sql) -> BTreeMap<String, Vec<String>> {
+    let tables = sql.rows(
+        "SELECT tablename
+         FROM pg_tables
+         WHERE schemaname = 'public' AND tablename !~ '^_'",
+    );
+    let mut contents = BTreeMap::new();
+    for table in tables {
+        let rows = sql.rows(&format!("SELECT t::text FROM {table} t ORDER BY 1"));
+        contents.insert(table, rows);
+    }
+    contents
 }
 
 #[track_caller]
@@ -61,109 +92,133 @@ fn assert_refused(ran: &Ran, because: &str) {
     );
 }
 
-/// Later answers may have more keys, and may word their advice differently.
+/// Asserts that an answer has all that a stored one had. It may have more keys.
 #[track_caller]
-pub fn assert_holds(now: &Value, then: &Value, place: &str) {
-    match (now, then) {
-        (Value::Object(_), Value::Object(then)) => {
-            let kept = then.iter().filter(|(key, _)| {
-                !["warnings", "incomplete_because", "lacks"].contains(&key.as_str())
-            });
-            kept.for_each(|(key, then)| assert_holds(&now[key], then, &format!("{place} {key}")));
+pub fn assert_holds(answer: &Value, stored: &Value, place: &str) {
+    const MAY_BE_REWORDED: [&str; 3] = ["warnings", "incomplete_because", "lacks"];
+
+    match (answer, stored) {
+        (Value::Object(_), Value::Object(stored_fields)) => {
+            for (key, stored_value) in stored_fields {
+                if !MAY_BE_REWORDED.contains(&key.as_str()) {
+                    assert_holds(&answer[key], stored_value, &format!("{place} {key}"));
+                }
+            }
         }
-        (Value::Array(now), Value::Array(then)) if now.len() == then.len() => {
-            now.iter()
-                .zip(then)
-                .for_each(|(now, then)| assert_holds(now, then, place));
+        (Value::Array(items), Value::Array(stored_items)) if items.len() == stored_items.len() => {
+            for (item, stored_item) in items.iter().zip(stored_items) {
+                assert_holds(item, stored_item, place);
+            }
         }
-        _ => assert_eq!(now, then, "{place}"),
+        _ => assert_eq!(answer, stored, "{place}"),
+    }
+}
+
+#[track_caller]
+fn assert_gives_stored_answers(project: &Project<'_>, version: usize) {
+    for (path, stored) in stored_answers(version) {
+        let answer = project.get(&path);
+        assert_holds(&answer, &stored, &path);
+        if path.starts_with("/releases") {
+            assert_eq!(answer, stored, "a release may not even gain a key: {path}");
+        }
+    }
+}
+
+fn parities(project: &Project<'_>) -> Value {
+    let trend = project.get("/trend?platform=rocm/mi350");
+    each(&trend["points"], "/parity")
+}
+
+#[test]
+fn every_migration_but_the_unreleased_one_has_a_stored_backup() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("migrations");
+    let migrations = folder.read_dir().unwrap().count();
+    assert!(migrations <= RELEASED_SCHEMAS.end() + 1);
+    assert!(
+        !stored_backup(RELEASED_SCHEMAS.end() + 1).exists(),
+        "add the new backup's schema to RELEASED_SCHEMAS"
+    );
+}
+
+#[test]
+fn the_backup_of_every_released_schema_is_restored_read_and_written_to() {
+    for version in RELEASED_SCHEMAS {
+        let url = external_database(&format!("schema_{version}"));
+        restore(&stored_backup(version), &url).ok();
+        let server = server_on(&url);
+        let project = stored_project(&server);
+
+        assert_gives_stored_answers(&project, version);
+        assert_eq!(parities(&project), json!([25.0, 50.0, 75.0]));
+        let in_view = "SELECT count(*) FROM onpar_results WHERE platform = 'rocm/mi350'";
+        assert_eq!(Sql::at(&url).number(in_view), 15);
+
+        // A stored token still opens the project, and a void upload is still known as a repeat.
+        let path = "/api/v1/projects/kept/uploads\
+                    ?platform=rocm/mi350&commit=c3&time=2026-01-03T06:00:00Z&label=driver=7";
+        let token = stored_file(version, "token");
+        let void_upload = stored_file(version, "void.xml");
+        let reply = server.call("POST", path, Some(token.trim()), void_upload);
+        assert_eq!(reply.ok()["duplicate"], true);
+
+        // New rules make it decode the stored blocks, and new rows need the id sequences to go on.
+        project.call("PUT", "/rules", "").ok();
+        let passes = (1..=6).map(|number| (format!("test_{number}"), "pass"));
+        project.upload("rocm/mi350", 4, "", junit(passes));
+        assert_eq!(parities(&project), json!([20.0, 40.0, 60.0, 100.0]));
     }
 }
 
 #[test]
-fn the_backup_of_every_schema_is_restored_read_and_written_to() {
-    for version in 1..=newest_schema() {
-        let url = external_database(&format!("schema_{version}"));
-        restore(&stored_backup(version), &url).ok();
-        let project = Project {
-            server: &Server::start(&["--database-url", &url]),
-            name: "kept".into(),
-        };
-        let parities = || {
-            let trend = project.get("/trend?platform=rocm/mi350");
-            trend["points"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|point| point["parity"].as_f64().unwrap())
-                .collect::<Vec<_>>()
-        };
-        let beside =
-            |ending| fs::read_to_string(stored_backup(version).with_extension(ending)).unwrap();
-        for line in beside("answers.jsonl").lines() {
-            let (question, answer): (String, Value) = serde_json::from_str(line).unwrap();
-            assert_holds(&project.get(&question), &answer, &question);
-            if question.starts_with("/releases") {
-                assert_eq!(
-                    project.get(&question),
-                    answer,
-                    "a release may not even gain a key: {question}"
-                );
-            }
-        }
-        assert_eq!(parities(), [25.0, 50.0, 75.0]);
-        if version == 1 {
-            let notes = project.call("GET", "/releases/1.1/notes.md", []).text;
-            assert!(
-                !notes.contains("Fixed on") && !notes.contains("ike for like"),
-                "its notes changed: {notes}"
-            );
-            let functions = project.get("/releases/1.1/support?platform=rocm/mi350&sort=name");
-            assert_eq!(
-                each(&functions["items"], "/gaps"),
-                json!([0, 0, 0, 1]),
-                "an old release has a matrix too"
-            );
-        }
-        assert_eq!(
-            Sql::at(&url)
-                .number("SELECT count(*) FROM onpar_results WHERE platform = 'rocm/mi350'"),
-            15
-        );
+fn an_older_backup_is_restored_into_a_folder_that_has_been_started() {
+    for version in RELEASED_SCHEMAS {
+        let folder = scratch();
+        drop(Server::start_in(folder.path(), &[]));
+        restore_into_folder(&stored_backup(version), &folder.path().join("data")).ok();
 
-        // A stored token still opens the project, and a void upload is still known when it comes again.
-        let path = "/api/v1/projects/kept/uploads?platform=rocm/mi350&commit=c3&time=2026-01-03T06:00:00Z&label=driver=7";
-        let again = project
-            .server
-            .call(
-                "POST",
-                path,
-                Some(beside("token").trim()),
-                beside("void.xml"),
-            )
-            .ok();
-        assert_eq!(again["duplicate"], true);
-
-        // New rules make it decode the stored blocks, and new rows need the sequences to go on.
-        project.call("PUT", "/rules", "").ok();
-        project.upload(
-            "rocm/mi350",
-            4,
-            "",
-            junit((1..=6).map(|number| (format!("test_{number}"), "pass"))),
-        );
-        assert_eq!(parities(), [20.0, 40.0, 60.0, 100.0]);
+        let server = Server::start_in(folder.path(), &[]);
+        assert_gives_stored_answers(&stored_project(&server), version);
     }
+}
+
+#[test]
+fn a_failed_restore_leaves_a_started_database_as_it_was() {
+    let url = external_database("started");
+    drop(server_on(&url));
+    let sql = Sql::at(&url);
+    let before = contents(&sql);
+
+    let folder = scratch();
+    let cut_off = folder.path().join("cut");
+    let heading = zstd::encode_all("onpar backup, schema 1\n".as_bytes(), 1).unwrap();
+    fs::write(&cut_off, heading).unwrap();
+    assert_refused(&restore(&cut_off, &url), "breaks off");
+    assert_eq!(contents(&sql), before);
+}
+
+#[test]
+fn a_release_of_the_first_schema_keeps_its_notes_and_has_a_matrix() {
+    let url = external_database("first_release");
+    restore(&stored_backup(1), &url).ok();
+    let server = server_on(&url);
+    let project = stored_project(&server);
+
+    let notes = project.call("GET", "/releases/1.1/notes.md", []).text;
+    assert!(
+        !notes.contains("Fixed on") && !notes.contains("ike for like"),
+        "its notes changed: {notes}"
+    );
+    let functions = project.get("/releases/1.1/support?platform=rocm/mi350&sort=name");
+    assert_eq!(each(&functions["items"], "/gaps"), json!([0, 0, 0, 1]));
 }
 
 #[test]
 fn notes_of_the_first_schema_keep_their_reach() {
     let url = external_database("first_notes");
     restore(&stored_backup(1), &url).ok();
-    let project = Project {
-        server: &Server::start(&["--database-url", &url]),
-        name: "kept".into(),
-    };
+    let server = server_on(&url);
+    let project = stored_project(&server);
     let verdicts = [
         ("test_1", "pass"),
         ("test_2", "pass"),
@@ -184,20 +239,13 @@ fn a_backup_carries_every_row_from_the_private_postgres_to_an_external_one() {
     let data = folder.path().join("data");
     let live = folder.path().join("live");
     let cold = folder.path().join("cold");
-    run(onpar()
-        .arg("restore")
-        .arg(stored_backup(newest_schema()))
-        .arg("--data-dir")
-        .arg(&data))
-    .ok();
+    restore_into_folder(&newest_stored_backup(), &data).ok();
     let back_up =
         |file: &Path| run(onpar().arg("backup").arg(file).arg("--data-dir").arg(&data)).ok();
     let server = Server::start_in(folder.path(), &[]);
-    let project = Project {
-        server: &server,
-        name: "kept".into(),
-    };
-    // Past the size of one block of results, and of one batch of a restore.
+    let project = stored_project(&server);
+
+    // This is more than one block of results, and more than one batch of a restore.
     project.upload(
         "rocm/mi350",
         4,
@@ -206,11 +254,12 @@ fn a_backup_carries_every_row_from_the_private_postgres_to_an_external_one() {
     );
     project.get("/trend?platform=rocm/mi350");
     let original = contents(&Sql::of(folder.path()));
-    assert_eq!(
-        original.iter().find(|(_, rows)| rows.is_empty()),
-        None,
-        "the stored backup must fill every table"
-    );
+    for (table, rows) in &original {
+        // Upgrades are done before a server answers, so none can be pending.
+        let should_be_empty = table == "pending_upgrades";
+        assert_eq!(rows.is_empty(), should_be_empty, "{table}");
+    }
+
     back_up(&live);
     drop(server);
     back_up(&cold);
@@ -226,7 +275,7 @@ fn a_backup_carries_every_row_from_the_private_postgres_to_an_external_one() {
 fn a_restore_refuses_a_damaged_file_and_a_database_in_use() {
     let url = external_database("refusing");
     let folder = scratch();
-    let whole = stored_backup(newest_schema());
+    let whole = newest_stored_backup();
     let bytes = fs::read(&whole).unwrap();
     let text = String::from_utf8(zstd::decode_all(bytes.as_slice()).unwrap()).unwrap();
     let packed = |text: &str| zstd::encode_all(text.as_bytes(), 1).unwrap();

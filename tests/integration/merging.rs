@@ -147,31 +147,18 @@ fn one_report_gives_both_sides() {
 }
 
 #[test]
-fn a_history_continues_across_a_change_in_how_names_are_read() {
-    let run = |tests: [(&str, &str); 3], status| {
-        json_lines(tests.map(
-            |(class, name)| json!({ "suite": "m", "class": class, "name": name, "status": status }),
-        ))
+fn names_that_look_like_old_spellings_stay_apart() {
+    let run = |gpu_status| {
+        json_lines([
+            json!({ "suite": "m", "name": "test_load (unit_test)", "status": "passed" }),
+            json!({ "suite": "m", "name": "test_load (gpu_test)", "status": gpu_status }),
+        ])
     };
-    // JSON Lines stores a name as it is given, and so stands in for an earlier version.
-    let old = [
-        ("", "A/B.c/0x55d0c8a1e2b0 (run 1/2)"),
-        ("C", "test_a[1]@gpu0"),
-        ("C", "test_b (p.test_m)"),
-    ];
-    let new = [("", "A/B.c/0x…"), ("C", "test_a[1]"), ("C", "test_b")];
     let project = Project::new();
-    project.upload(CUDA, 1, "", run(new, "passed"));
-    project.upload(ROCM, 1, "", run(new, "failed"));
-    assert_eq!(project.trend_of("/gaps"), json!([3]));
-    project.upload(CUDA, 2, "", run(new, "passed"));
-    project.upload(ROCM, 2, "", run(old, "passed"));
-    assert_eq!(project.trend_of("/parity"), json!([0.0, 100.0]));
-    assert_eq!(
-        each(
-            &project.get(&format!("/movement?platform={ROCM}"))["tests"]["items"],
-            "/change"
-        ),
-        json!(["fixed", "fixed", "fixed"])
-    );
+    project.upload(CUDA, 1, "", run("passed"));
+    project.upload(ROCM, 1, "", run("failed"));
+
+    let total = &project.compared(1)["total"];
+    assert_eq!(total["passed_on_baseline"], 2);
+    assert_eq!(total["parity"], 50.0);
 }

@@ -10,7 +10,7 @@ use crate::parity::UploadId;
 use crate::parity::rules::Rule;
 
 /// Raise it whenever [`super::pair::Pair::score`] changes its results.
-const SCORER_VERSION: u32 = 2;
+const SCORER_VERSION: u32 = 3;
 
 /// A hash of the rules that affect scores. Rules with equal keys give equal scores.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

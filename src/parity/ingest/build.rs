@@ -4,38 +4,56 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-/// The given name, else the labels. A pull request's builds begin with `pr/N`, which keeps them off every trend.
+const PULL_REQUEST_PREFIX: &str = "pr/";
+
+/// Returns a build's name: the one that the uploader gave, or else the run's labels.
+///
+/// The builds of a pull request begin with `pr/N`, which keeps them off every trend.
 pub fn name(
     given: Option<&str>,
     labels: &BTreeMap<String, String>,
     pull_request: Option<u64>,
 ) -> String {
-    let of_labels = || {
-        labels
-            .iter()
-            .map(|(key, value)| format!("{key}={value}"))
-            .join(",")
+    let name = match given {
+        Some(given) => given.to_owned(),
+        None => name_from_labels(labels),
     };
-    let own = given.map_or_else(of_labels, str::to_owned);
-    match pull_request.filter(|_| pull_request_of(&own).is_none()) {
-        Some(number) if own.is_empty() => format!("pr/{number}"),
-        Some(number) => format!("pr/{number}/{own}"),
-        None => own,
+    let Some(number) = pull_request else {
+        return name;
+    };
+
+    if pull_request_of(&name).is_some() {
+        name
+    } else if name.is_empty() {
+        format!("{PULL_REQUEST_PREFIX}{number}")
+    } else {
+        format!("{PULL_REQUEST_PREFIX}{number}/{name}")
     }
 }
 
-/// The name that the uploader gave, if the build is not just named after its labels.
-pub fn given_name<'a>(build: &'a str, labels: &BTreeMap<String, String>) -> Option<&'a str> {
-    let own = pull_request_of(build).map_or(build, |request| {
-        build[request.len()..].trim_start_matches('/')
-    });
-    (!own.is_empty() && own != name(None, labels, None)).then_some(own)
+fn name_from_labels(labels: &BTreeMap<String, String>) -> String {
+    labels
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .join(",")
 }
 
-/// The `pr/N` that a build begins with.
+/// Returns the name that the uploader gave, or None if the build is named after its labels.
+pub fn given_name<'a>(build: &'a str, labels: &BTreeMap<String, String>) -> Option<&'a str> {
+    let name = match pull_request_of(build) {
+        Some(pull_request) => build[pull_request.len()..].trim_start_matches('/'),
+        None => build,
+    };
+    if name.is_empty() || name == name_from_labels(labels) {
+        return None;
+    }
+    Some(name)
+}
+
+/// Returns the `pr/N` that a build's name begins with.
 pub fn pull_request_of(build: &str) -> Option<&str> {
-    let number = build.strip_prefix("pr/")?.split('/').next()?;
-    Some(&build[.."pr/".len() + number.len()])
+    let number = build.strip_prefix(PULL_REQUEST_PREFIX)?.split('/').next()?;
+    Some(&build[..PULL_REQUEST_PREFIX.len() + number.len()])
 }
 
 #[cfg(test)]
@@ -45,19 +63,13 @@ mod tests {
     #[test]
     fn a_pull_requests_builds_differ_by_their_labels_too() {
         let labels = BTreeMap::from([("rocm".into(), "7.1".into())]);
-        let names = [
-            (None, None),
-            (None, Some(7)),
-            (Some("asan"), Some(7)),
-            (Some("pr/8"), Some(7)),
-        ];
-        assert_eq!(
-            names.map(|(given, number)| name(given, &labels, number)),
-            ["rocm=7.1", "pr/7/rocm=7.1", "pr/7/asan", "pr/8"]
-        );
-        assert_eq!(
-            ["pr/7/asan", "pr/7", "rocm=7.1"].map(pull_request_of),
-            [Some("pr/7"), Some("pr/7"), None]
-        );
+        assert_eq!(name(None, &labels, None), "rocm=7.1");
+        assert_eq!(name(None, &labels, Some(7)), "pr/7/rocm=7.1");
+        assert_eq!(name(Some("asan"), &labels, Some(7)), "pr/7/asan");
+        assert_eq!(name(Some("pr/8"), &labels, Some(7)), "pr/8");
+
+        assert_eq!(pull_request_of("pr/7/asan"), Some("pr/7"));
+        assert_eq!(pull_request_of("pr/7"), Some("pr/7"));
+        assert_eq!(pull_request_of("rocm=7.1"), None);
     }
 }

@@ -5,91 +5,95 @@ use std::fmt;
 use crate::parity::display::first_few;
 use crate::parity::{BrokenFile, Shard, Slot};
 
+/// How many absent shards a message lists.
+const MAX_SHARDS_NAMED: usize = 16;
+
+/// One reason why a run is incomplete.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Missing {
-    Shards {
-        config: String,
-        job: String,
-        /// The Bazel target, where the shards are its own.
-        target: Option<String>,
-        absent: Vec<Shard>,
-    },
+    Shards(AbsentShards),
+    /// A file that could not be read whole.
     File {
         file: BrokenFile,
         slot: Slot,
     },
-    /// Broken files beyond those that are named.
+    /// The number of broken files beyond those that are named.
     MoreFiles(usize),
     NoTests,
 }
 
+/// The shards of one job or Bazel target that were declared, and have not arrived.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AbsentShards {
+    pub config: String,
+    pub job: String,
+    /// The Bazel target, if these are its shards and not the job's.
+    pub target: Option<String>,
+    /// Sorted.
+    pub absent: Vec<Shard>,
+}
+
 impl Missing {
-    /// For absent shards: their config, job and Bazel target.
-    fn sharded(&self) -> Option<(&str, &str, Option<&str>)> {
-        let Self::Shards {
-            config,
-            job,
-            target,
-            ..
-        } = self
-        else {
-            return None;
-        };
-        Some((config, job, target.as_deref()))
+    /// Returns true if an editor who accepted a run that lacked `accepted` has accepted this too.
+    pub fn is_covered_by(&self, accepted: &[Self]) -> bool {
+        accepted.iter().any(|accepted| self.is_part_of(accepted))
     }
 
-    /// True if an acceptance of a run that was missing `accepted` already covers this.
-    pub fn is_covered_by(&self, accepted: &[Self]) -> bool {
-        accepted.iter().any(|other| match (self, other) {
-            (Self::Shards { absent, .. }, Self::Shards { absent: known, .. })
-                if self.sharded() == other.sharded() =>
-            {
-                absent
-                    .iter()
-                    .all(|shard| known.binary_search(shard).is_ok())
-            }
+    fn is_part_of(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Shards(shards), Self::Shards(other_shards)) => shards.is_part_of(other_shards),
             (
                 Self::File { file, slot },
                 Self::File {
-                    file: known,
-                    slot: its_slot,
+                    file: other_file,
+                    slot: other_slot,
                 },
-            ) => (&file.path, slot) == (&known.path, its_slot),
-            (Self::MoreFiles(files), Self::MoreFiles(known)) => files <= known,
-            _ => self == other,
-        })
+            ) => file.path == other_file.path && slot == other_slot,
+            (Self::MoreFiles(count), Self::MoreFiles(other_count)) => count <= other_count,
+            (Self::NoTests, Self::NoTests) => true,
+            _ => false,
+        }
+    }
+}
+
+impl AbsentShards {
+    fn is_part_of(&self, other: &Self) -> bool {
+        if self.config != other.config || self.job != other.job || self.target != other.target {
+            return false;
+        }
+        self.absent
+            .iter()
+            .all(|shard| other.absent.binary_search(shard).is_ok())
     }
 }
 
 impl fmt::Display for Missing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Shards {
-                config,
-                job,
-                target,
-                absent,
-            } => {
-                let slot = Slot {
-                    config: config.clone(),
-                    job: job.clone(),
-                    shard: None,
-                };
-                let of = target.as_ref().map_or(format!("config {slot}"), |target| {
-                    format!("{target} ({slot})")
-                });
-                match absent.as_slice() {
-                    [one] => write!(f, "shard {one} of {of} has not arrived"),
-                    _ => write!(
-                        f,
-                        "shards {} of {of} have not arrived",
-                        first_few(absent, 16)
-                    ),
-                }
-            }
+            Self::Shards(shards) => write!(f, "{shards}"),
             Self::File { file, slot } => write!(f, "{} ({slot}) {}", file.path, file.problem),
-            Self::MoreFiles(files) => write!(f, "{files} more files could not be read whole"),
+            Self::MoreFiles(count) => write!(f, "{count} more files could not be read whole"),
             Self::NoTests => f.write_str("it holds no tests"),
         }
+    }
+}
+
+impl fmt::Display for AbsentShards {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slot = Slot {
+            config: self.config.clone(),
+            job: self.job.clone(),
+            shard: None,
+        };
+        let owner = match &self.target {
+            Some(target) => format!("{target} ({slot})"),
+            None => format!("config {slot}"),
+        };
+
+        if let [shard] = self.absent.as_slice() {
+            return write!(f, "shard {shard} of {owner} has not arrived");
+        }
+        let shards = first_few(&self.absent, MAX_SHARDS_NAMED);
+        write!(f, "shards {shards} of {owner} have not arrived")
     }
 }

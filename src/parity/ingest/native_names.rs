@@ -1,79 +1,109 @@
-//! Names from CTest and googletest, without what differs between runs.
+//! Removes from CTest's and googletest's names what differs from run to run.
 //!
-//! Earlier versions stored these names as they were printed. Each function is idempotent, so it serves both kinds.
+//! Applying one of these functions twice gives the same name as applying it once.
 
 use std::borrow::Cow;
 
 use regex::{Captures, regex};
 
-/// The name of a test that has no class, as CTest's have none.
+/// What stands in a name in place of a memory address.
+const MASKED_ADDRESS: &str = "0x…";
+
+/// Returns the name of a CTest test without its run counter and without memory addresses.
 pub fn ctest_name(name: &str) -> Cow<'_, str> {
     without_pointers(without_run_counter(name))
 }
 
-/// Under `--repeat`, CTest prints `scan (run 1/2)`.
+/// Returns `scan` for `scan (run 1/2)`, which CTest prints under `--repeat`.
 pub fn without_run_counter(mut name: &str) -> &str {
+    // The test for the bracket spares most names the regex.
     while name.ends_with(')')
-        && let Some(counter) = regex!(r" \(run [0-9]+/[0-9]+\)$")
-            .find(name)
-            .filter(|counter| counter.start() > 0)
+        && let Some(counter) = regex!(r" \(run [0-9]+/[0-9]+\)$").find(name)
+        && counter.start() > 0
     {
         name = &name[..counter.start()];
     }
     name
 }
 
-/// `gtest_discover_tests` names a test `Prefix/Suite.Test/VALUE`, and prints a pointer's value as its address.
+/// Masks the addresses in a test's parameter, which is printed as an address if it is a pointer.
 fn without_pointers(name: &str) -> Cow<'_, str> {
-    let Some(dot) = name.find('.') else {
+    let Some((test, parameter)) = split_at_parameter(name) else {
         return name.into();
     };
-    let Some(slash) = name[dot..]
-        .find('/')
-        .filter(|slash| !name[..dot + slash].contains('['))
-    else {
-        return name.into();
-    };
-    let (test, value) = name.split_at(dot + slash);
-    // As glibc prints one, as Windows does, and among the bytes of a struct.
     let pointer = regex!(
-        r"(?x-u) \b(?: 0x(?<digits>[1-9a-f][0-9a-f]{5,13})\b(?<text>\ pointing\ to)?
-        | 0000(?<windows>[0-9A-F]{12})\b
-        | (?:[0-9A-F]{2}-[0-9A-F]{2}\ ){2}[0-9A-F]{2}-(?:5[5-9A-F]|6[0-5]|7[0-9A-F])\ 00-00\b )"
+        r"(?x-u) \b(?:
+            # As glibc prints it.
+            0x(?<digits>[1-9a-f][0-9a-f]{5,13})\b(?<text>\ pointing\ to)?
+            # As Windows prints it.
+            | 0000(?<windows>[0-9A-F]{12})\b
+            # Among the bytes of a struct.
+            | (?:[0-9A-F]{2}-[0-9A-F]{2}\ ){2}[0-9A-F]{2}-(?:5[5-9A-F]|6[0-5]|7[0-9A-F])\ 00-00\b
+        )"
     );
-    if !pointer.is_match(value) {
+    if !pointer.is_match(parameter) {
         return name.into();
     }
-    let masked = pointer.replace_all(value, |found: &Captures<'_>| {
-        let digits = found
-            .name("digits")
-            .or(found.name("windows"))
-            .map(|digits| digits.as_str());
-        match found.name("text") {
-            Some(text) => format!("0x…{}", text.as_str()),
-            None if digits.is_none_or(is_address) => "0x…".to_owned(),
-            None => found[0].to_owned(),
-        }
-    });
+    let masked = pointer.replace_all(parameter, mask_if_address);
     format!("{test}{masked}").into()
 }
 
-/// Sizes and masks end in a run of one digit. A 32-bit number counts only if it is aligned as the heap is.
-fn is_address(digits: &str) -> bool {
-    let digits = digits.trim_start_matches('0');
-    let is_round = ["00000", "fffff", "FFFFF"]
-        .iter()
-        .any(|end| digits.ends_with(end));
-    !is_round && (digits.len() > 8 || digits.len() > 6 && digits.ends_with('0'))
+/// Splits `Prefix/Suite.Test/VALUE`, as `gtest_discover_tests` names a test, before `/VALUE`.
+fn split_at_parameter(name: &str) -> Option<(&str, &str)> {
+    let dot = name.find('.')?;
+    let slash = dot + name[dot..].find('/')?;
+    let (test, parameter) = name.split_at(slash);
+    // In a name like `test_a[1.5/2]`, the dot and the slash are part of a pytest parameter.
+    if test.contains('[') {
+        return None;
+    }
+    Some((test, parameter))
 }
 
-/// Moves the start of a name to its class, where a log's `Suite/<1.5>.Test` was split at the dot in its type.
+/// Returns the replacement for something that looks like a pointer.
+fn mask_if_address(found: &Captures<'_>) -> String {
+    if let Some(pointing_to) = found.name("text") {
+        return format!("{MASKED_ADDRESS}{}", pointing_to.as_str());
+    }
+    match found.name("digits").or(found.name("windows")) {
+        Some(digits) if !is_address(digits.as_str()) => found[0].to_owned(),
+        _ => MASKED_ADDRESS.to_owned(),
+    }
+}
+
+/// Returns true if the hexadecimal digits look like an address, and not like a size or a mask.
+fn is_address(digits: &str) -> bool {
+    let digits = digits.trim_start_matches('0');
+    let is_size_or_mask = ["00000", "fffff", "FFFFF"]
+        .iter()
+        .any(|ending| digits.ends_with(ending));
+    if is_size_or_mask {
+        return false;
+    }
+    match digits.len() {
+        0..=6 => false,
+        // A 32-bit number counts only if it is aligned as the heap is.
+        7..=8 => digits.ends_with('0'),
+        _ => true,
+    }
+}
+
+/// Returns the right class and name for a typed test that was split at a dot within its type.
+///
+/// A log has `Suite/<1.5>.Test`, which a split at the first dot makes `Suite/<1` and `5>.Test`.
+/// Returns None if the split was right.
 pub fn googletest_class<'a>(class: &str, name: &'a str) -> Option<(String, &'a str)> {
-    memchr::memchr(b'/', class.as_bytes())?;
-    let (rest_of_class, rest) = name.rsplit_once('.')?;
-    let is_open = class.matches('<').count() > class.matches('>').count();
-    (is_open || name.starts_with(|letter: char| letter.is_ascii_digit()))
-        .then(|| (format!("{class}.{rest_of_class}"), rest))
+    if !class.contains('/') {
+        return None;
+    }
+    let (rest_of_class, real_name) = name.rsplit_once('.')?;
+
+    let ends_inside_type = class.matches('<').count() > class.matches('>').count();
+    let ends_inside_number = name.starts_with(|letter: char| letter.is_ascii_digit());
+    if !ends_inside_type && !ends_inside_number {
+        return None;
+    }
+    Some((format!("{class}.{rest_of_class}"), real_name))
 }
 
 #[cfg(test)]
@@ -103,7 +133,8 @@ mod tests {
             ),
         ];
         for (printed, want) in table {
-            assert_eq!([ctest_name(printed), ctest_name(want)], [want; 2]);
+            assert_eq!(ctest_name(printed), want);
+            assert_eq!(ctest_name(want), want);
         }
         let values = [
             "0x10",
@@ -132,12 +163,7 @@ mod tests {
             googletest_class("Gemm/v1", "5.Runs"),
             Some(("Gemm/v1.5".into(), "Runs"))
         );
-        assert_eq!(
-            [
-                googletest_class("Gemm/v1.5", "Runs"),
-                googletest_class("All/Files", "a.txt")
-            ],
-            [None, None]
-        );
+        assert_eq!(googletest_class("Gemm/v1.5", "Runs"), None);
+        assert_eq!(googletest_class("All/Files", "a.txt"), None);
     }
 }

@@ -4,12 +4,13 @@ use std::sync::LazyLock;
 
 use crate::parity::Outcome;
 
+/// The number of test ids on a page.
 pub const PAGE: usize = 512;
 
 #[derive(Debug)]
 struct Page {
     outcomes: [Outcome; PAGE],
-    /// The index of the part that decided.
+    /// For each outcome, the index of the part that it came from.
     origins: [u32; PAGE],
 }
 
@@ -22,29 +23,38 @@ impl Page {
     }
 }
 
+/// A sparse array of outcomes, indexed by test id. A page is allocated when it is first written.
 #[derive(Debug, Default)]
 pub struct Pages(Vec<Option<Box<Page>>>);
 
 impl Pages {
+    /// Returns a test's outcome, which is "missed" if the test has none.
     #[inline]
-    pub fn get(&self, at: usize) -> Outcome {
-        self.page(at / PAGE)
-            .map_or_else(Outcome::default, |page| page.outcomes[at % PAGE])
-    }
-
-    pub fn origin(&self, at: usize) -> u32 {
-        self.page(at / PAGE)
-            .map_or(0, |page| page.origins[at % PAGE])
-    }
-
-    /// An outcome and its origin.
-    #[inline]
-    pub fn slot(&mut self, at: usize) -> (&mut Outcome, &mut u32) {
-        if self.0.len() <= at / PAGE {
-            self.0.resize_with(at / PAGE + 1, || None);
+    pub fn get(&self, index: usize) -> Outcome {
+        match self.page(index / PAGE) {
+            Some(page) => page.outcomes[index % PAGE],
+            None => Outcome::default(),
         }
-        let page = self.0[at / PAGE].get_or_insert_with(Page::empty);
-        (&mut page.outcomes[at % PAGE], &mut page.origins[at % PAGE])
+    }
+
+    /// Returns the index of the part that a test's outcome came from, or 0 if it has none.
+    pub fn origin(&self, index: usize) -> u32 {
+        match self.page(index / PAGE) {
+            Some(page) => page.origins[index % PAGE],
+            None => 0,
+        }
+    }
+
+    /// Returns a test's outcome and origin for writing.
+    #[inline]
+    pub fn get_mut(&mut self, index: usize) -> (&mut Outcome, &mut u32) {
+        let number = index / PAGE;
+        if self.0.len() <= number {
+            self.0.resize_with(number + 1, || None);
+        }
+        let page = self.0[number].get_or_insert_with(Page::empty);
+        let offset = index % PAGE;
+        (&mut page.outcomes[offset], &mut page.origins[offset])
     }
 
     #[inline]
@@ -52,25 +62,29 @@ impl Pages {
         self.0.get(number)?.as_deref()
     }
 
-    /// The numbers of the pages in use, in order.
+    /// Returns the numbers of the pages in use, in order.
     pub fn numbers(&self) -> impl Iterator<Item = usize> {
         (0..self.0.len()).filter(|&number| self.0[number].is_some())
     }
 
-    /// The outcomes of the ids from `number * PAGE` on, absent ones too.
+    /// Returns the outcomes of the ids from `number * PAGE` on, including those of absent tests.
     pub fn outcomes(&self, number: usize) -> &[Outcome; PAGE] {
         static EMPTY: LazyLock<Box<Page>> = LazyLock::new(Page::empty);
-        &self.page(number).unwrap_or_else(|| &EMPTY).outcomes
+        match self.page(number) {
+            Some(page) => &page.outcomes,
+            None => &EMPTY.outcomes,
+        }
     }
 
+    /// Returns the index and the outcome of each test that has one, in order.
     pub fn present(&self) -> impl Iterator<Item = (usize, &Outcome)> {
-        let all = self
-            .numbers()
-            .flat_map(|number| (number * PAGE..).zip(self.outcomes(number)));
-        all.filter(|(_, outcome)| outcome.is_present())
+        self.numbers()
+            .flat_map(|number| (number * PAGE..).zip(self.outcomes(number)))
+            .filter(|(_, outcome)| outcome.is_present())
     }
 
+    /// Returns how much memory the pages take.
     pub fn bytes(&self) -> usize {
-        self.numbers().count() * size_of::<Page>() + size_of_val(&self.0[..])
+        self.numbers().count() * size_of::<Page>() + size_of_val(self.0.as_slice())
     }
 }

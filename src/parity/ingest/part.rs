@@ -7,11 +7,12 @@ use std::str::FromStr;
 
 use regex::regex;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use crate::parity::{Cause, Group, Merge, Outcome, Span, StoredId, stable_hash};
 
-/// `3/8`, counted from 1.
+/// One of the pieces that a job's tests are split into, written `3/8` and counted from 1.
 #[derive(
     Clone,
     Copy,
@@ -33,27 +34,34 @@ pub struct Shard {
 }
 
 impl Shard {
-    const MOST: u16 = 10_000;
+    const MAX_TOTAL: u16 = 10_000;
 
+    /// Returns None if the index is not within the total, or the total is too large.
     pub fn new(index: u16, total: u16) -> Option<Self> {
-        (total <= Self::MOST && (1..=total).contains(&index)).then_some(Self { index, total })
+        if total > Self::MAX_TOTAL || !(1..=total).contains(&index) {
+            return None;
+        }
+        Some(Self { index, total })
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (index, total) = text.split_once('/')?;
+        Self::new(index.trim().parse().ok()?, total.trim().parse().ok()?)
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a shard; write i/n, counted from 1, such as 3/8 (at most {most} shards)", most = Shard::MOST)]
+#[error(
+    "{0:?} is not a shard; write i/n, counted from 1, such as 3/8 (at most {max} shards)",
+    max = Shard::MAX_TOTAL
+)]
 pub struct BadShard(String);
 
 impl FromStr for Shard {
     type Err = BadShard;
 
     fn from_str(text: &str) -> Result<Self, BadShard> {
-        let parse = |(index, total): (&str, &str)| {
-            Self::new(index.trim().parse().ok()?, total.trim().parse().ok()?)
-        };
-        text.split_once('/')
-            .and_then(parse)
-            .ok_or_else(|| BadShard(text.into()))
+        Self::parse(text).ok_or_else(|| BadShard(text.into()))
     }
 }
 
@@ -87,19 +95,22 @@ impl fmt::Display for Slot {
         if !self.job.is_empty() {
             write!(f, ", job {}", self.job)?;
         }
-        self.shard
-            .map_or(Ok(()), |shard| write!(f, ", shard {shard}"))
+        if let Some(shard) = self.shard {
+            write!(f, ", shard {shard}")?;
+        }
+        Ok(())
     }
 }
 
-/// For each test, the highest attempt that reports it decides.
+/// One try of a slot. For each test, the highest attempt that reports it decides.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Attempt {
     pub number: i64,
-    /// Orders the retries that files show within one upload's attempt. Bazel's earlier tries are negative.
+    /// Orders the retries that the files of one upload show. Bazel's earlier tries are negative.
     pub round: i32,
 }
 
+/// Which work a part holds the results of.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PartKey {
     pub slot: Slot,
@@ -116,35 +127,39 @@ pub struct SuiteFact {
 }
 
 impl SuiteFact {
+    /// Returns true if the fact is about the tests of this group.
     pub fn covers(&self, group: &Group) -> bool {
-        // A package that fails to import takes its modules with it.
-        let nests = matches!(self.cause, Cause::Collection | Cause::Disabled);
-        let in_suite = group
-            .suite
-            .strip_prefix(&self.suite)
-            .is_some_and(|rest| rest.is_empty() || nests && rest.starts_with('.'));
-        in_suite
-            && self
-                .class
-                .as_ref()
-                .is_none_or(|class| *class == group.class)
+        match &self.class {
+            Some(class) if *class != group.class => false,
+            _ => self.covers_suite(&group.suite),
+        }
     }
 
+    fn covers_suite(&self, suite: &str) -> bool {
+        let Some(rest) = suite.strip_prefix(&self.suite) else {
+            return false;
+        };
+        // A package that is skipped, or fails to import, takes its modules with it.
+        let covers_modules = matches!(self.cause, Cause::Collection | Cause::Disabled);
+        rest.is_empty() || (covers_modules && rest.starts_with('.'))
+    }
+
+    /// Returns the sentence that tells a user why the tests are absent.
     pub fn explanation(&self) -> String {
-        let what = match self.cause {
+        let summary = match self.cause {
             Cause::Disabled => "The whole module was skipped".to_owned(),
             Cause::OutOfMemory => "Lost to running out of memory".to_owned(),
             cause => format!("Lost to a {cause}"),
         };
         if self.message.is_empty() {
-            what
+            summary
         } else {
-            format!("{what}: {}", self.message)
+            format!("{summary}: {}", self.message)
         }
     }
 }
 
-/// The path of a request's body that has no name.
+/// Stands for the path of a file that was uploaded without a name.
 pub const UNNAMED_FILE: &str = "the uploaded file";
 
 /// A file whose results are missing in whole or in part.
@@ -159,16 +174,17 @@ pub struct BrokenFile {
 pub struct TargetShards {
     pub target: String,
     pub total: u16,
-    /// None for all of them.
+    /// The indexes of the shards that are present, or None if all are.
     pub only: Option<BTreeSet<u16>>,
 }
 
 impl TargetShards {
     pub fn new(target: String, total: u16, present: BTreeSet<u16>) -> Self {
+        let has_all = present.len() >= total.into();
         Self {
             target,
             total,
-            only: Some(present).filter(|present| present.len() < total.into()),
+            only: if has_all { None } else { Some(present) },
         }
     }
 
@@ -183,7 +199,8 @@ impl TargetShards {
 pub enum Elapsed {
     #[default]
     NothingRan,
-    /// One invocation of a runner, identified by the tests it ran. Its log and its XML are one session.
+    /// One invocation of a runner. The fingerprint is of the tests that it ran, so its log and its
+    /// XML report are the same session.
     Session {
         fingerprint: u32,
         millis: Option<u64>,
@@ -195,23 +212,26 @@ pub enum Elapsed {
 }
 
 impl Elapsed {
+    /// Combines what two files or parts of the same slot say about its time.
     pub fn merge(self, other: Self) -> Self {
         match (self, other) {
-            (Self::Stated(a), Self::Stated(b)) => Self::Stated(a.max(b)),
-            (stated @ Self::Stated(_), _) | (_, stated @ Self::Stated(_)) => stated,
-            (Self::NothingRan, other) | (other, Self::NothingRan) => other,
+            (Self::Stated(left), Self::Stated(right)) => Self::Stated(left.max(right)),
+            (Self::Stated(_), _) => self,
+            (_, Self::Stated(_)) => other,
+            (Self::NothingRan, _) => other,
+            (_, Self::NothingRan) => self,
             (
                 Self::Session {
                     fingerprint,
-                    millis: a,
+                    millis,
                 },
                 Self::Session {
-                    fingerprint: other,
-                    millis: b,
+                    fingerprint: other_fingerprint,
+                    millis: other_millis,
                 },
-            ) if fingerprint == other => Self::Session {
+            ) if fingerprint == other_fingerprint => Self::Session {
                 fingerprint,
-                millis: a.max(b),
+                millis: millis.max(other_millis),
             },
             _ => Self::Unknown,
         }
@@ -239,14 +259,16 @@ pub struct Findings {
     pub facts: BTreeSet<SuiteFact>,
     pub broken: BTreeSet<BrokenFile>,
     pub bazel_shards: Vec<TargetShards>,
-    /// Hashes of the readable files' names, by which one of them can replace a broken file. A numbered shard has none.
+    /// Hashes of the readable files' names, which show whether a broken file has arrived again.
+    /// Empty for a numbered shard, since its number shows that.
     pub files: BTreeSet<u32>,
-    /// Its files in words, for a warning.
+    /// The names of its files, as a warning shows them.
     pub file_names: String,
     pub span: Option<Span>,
     pub is_pytorch: bool,
     pub merge: Option<Merge>,
-    /// It holds one backend's tests from a report of several, under names without that backend.
+    /// The uploader selected one backend's tests from a report of several. The tests' names are
+    /// stored without that backend.
     pub is_selection: bool,
 }
 
@@ -257,44 +279,20 @@ pub struct Part {
     pub findings: Findings,
     /// Sorted by id, each id once.
     pub results: Vec<(StoredId, Outcome)>,
-    /// Failures' and errors' long text.
+    /// The long text of failures and errors, such as a stack trace.
     pub details: BTreeMap<StoredId, String>,
 }
 
 impl Part {
-    /// Equal for parts with the same content, however they were packed and whichever job sent them. Stored, so it must not change.
+    /// Returns a hash that is equal for parts with the same content, however their files were
+    /// packed and whichever job sent them.
+    ///
+    /// Digests are stored to recognize repeated uploads, so the hashed bytes must never change.
     pub fn digest(&self) -> blake3::Hash {
-        let PartKey { slot, attempt } = &self.key;
-        let findings = &self.findings;
-        let facts: Vec<_> = findings
-            .facts
-            .iter()
-            .map(|fact| (&fact.suite, &fact.class, fact.cause as u8, &fact.message))
-            .collect();
-        let broken: Vec<_> = findings.broken.iter().map(|file| &file.path).collect();
-        let shards: Vec<_> = findings
-            .bazel_shards
-            .iter()
-            .map(|one| (&one.target, one.total, &one.only))
-            .collect();
-        let place = (
-            &slot.config,
-            &slot.job,
-            slot.shard,
-            attempt.number,
-            attempt.round,
-            findings.job_id,
-        );
-        let head = serde_json::json!([
-            place,
-            findings.elapsed.millis(),
-            facts,
-            broken,
-            shards,
-            Vec::from_iter(&self.details)
-        ]);
-        let mut bytes = head.to_string().into_bytes();
-        bytes.reserve(self.results.len() * 20);
+        const BYTES_PER_RESULT: usize = 20;
+
+        let mut bytes = self.digest_header().to_string().into_bytes();
+        bytes.reserve(self.results.len() * BYTES_PER_RESULT);
         for (test, outcome) in &self.results {
             let cause = outcome.cause.map_or(0, |cause| cause as u8);
             bytes.extend([
@@ -309,39 +307,83 @@ impl Part {
         }
         blake3::hash(&bytes)
     }
+
+    /// Returns all that the digest covers besides the results. It is made of arrays, so that it
+    /// depends on no field's name.
+    fn digest_header(&self) -> Value {
+        let PartKey { slot, attempt } = &self.key;
+        let findings = &self.findings;
+
+        let key = json!([
+            slot.config,
+            slot.job,
+            slot.shard,
+            attempt.number,
+            attempt.round,
+            findings.job_id,
+        ]);
+        let facts: Vec<_> = findings
+            .facts
+            .iter()
+            .map(|fact| json!([fact.suite, fact.class, fact.cause as u8, fact.message]))
+            .collect();
+        let broken_paths: Vec<_> = findings.broken.iter().map(|file| &file.path).collect();
+        let bazel_shards: Vec<_> = findings
+            .bazel_shards
+            .iter()
+            .map(|shards| json!([shards.target, shards.total, shards.only]))
+            .collect();
+        let details: Vec<_> = self.details.iter().collect();
+
+        json!([
+            key,
+            findings.elapsed.millis(),
+            facts,
+            broken_paths,
+            bazel_shards,
+            details,
+        ])
+    }
 }
 
-/// A file's name, and the folders that tell it from files of the same name. Folders further up depend on where it was packed.
+/// Hashed in place of a file's folders, so that the file can be found by its name alone.
+const ANY_FOLDER: &str = "*";
+
+/// Returns a file's name, and the nearest folders, which tell it from files of the same name.
+///
+/// Folders further up are left out, since they depend on where the files were packed.
 fn name_and_folders(path: &str) -> (&str, String) {
     let mut segments = path.rsplit('/');
     let name = segments.next().unwrap_or_default();
-    // Bazel calls every file test.xml.
-    (
-        name,
-        segments
-            .take(if name == "test.xml" { 2 } else { 1 })
-            .collect(),
-    )
+    // Bazel calls every file test.xml, so one folder is not enough.
+    let depth = if name == "test.xml" { 2 } else { 1 };
+    (name, segments.take(depth).collect())
 }
 
 fn file_hash(folders: &str, name: &str) -> u32 {
     stable_hash(format!("{folders}/{name}").as_bytes()) as u32
 }
 
-/// The name that a file has in every attempt, without any time or random number in it.
+/// Returns the path without any time or random number, so that it is the same in every attempt.
 pub fn in_any_attempt(path: &str) -> Cow<'_, str> {
     regex!(r"(?-u)[0-9a-f]{8,}").replace_all(path, "#")
 }
 
-/// The hashes that [`has_file`] looks for.
+/// Returns the hashes to keep for a file, so that [`has_file`] finds it.
 pub fn file_hashes(path: &str) -> [u32; 2] {
     let (name, folders) = name_and_folders(path);
-    [file_hash(&folders, name), file_hash("*", name)]
+    [file_hash(&folders, name), file_hash(ANY_FOLDER, name)]
 }
 
+/// Returns true if `hashes` are of a set of files that includes this one.
+///
 /// A file that was sent without its folder matches every file of that name.
 pub fn has_file(path: &str, hashes: &BTreeSet<u32>) -> bool {
     let (name, folders) = name_and_folders(path);
-    let wanted = if folders.is_empty() { "*" } else { &folders };
-    hashes.contains(&file_hash(wanted, name)) || hashes.contains(&file_hash("", name))
+    let folders = if folders.is_empty() {
+        ANY_FOLDER
+    } else {
+        &folders
+    };
+    hashes.contains(&file_hash(folders, name)) || hashes.contains(&file_hash("", name))
 }

@@ -7,12 +7,14 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use itertools::Itertools;
 
-use super::merging::{Disagreements, Merging, Report, Source, Usually, Work, twin_jobs_warning};
+use super::merging::{
+    Decision, Disagreements, Merging, Report, Source, Usually, Work, twin_jobs_warning,
+};
 use super::pages::Pages;
 use super::part::UNNAMED_FILE;
 use crate::parity::{
-    Catalog, Findings, MessageKey, Outcome, Part, PartKey, Position, RenamedId, Status, StoredId,
-    SuiteFact, TestId,
+    Catalog, Findings, Group, MessageKey, Outcome, Part, PartKey, Position, RenamedId, Status,
+    StoredId, SuiteFact, TestId,
 };
 
 /// A part without its results.
@@ -33,25 +35,32 @@ impl From<&Part> for PartInfo {
 
 impl PartInfo {
     fn as_source(&self) -> Source {
-        let Findings {
-            tests,
-            span,
-            job_id,
-            merge,
-            ..
-        } = self.findings;
-        // The first release kept no such mark, but only PyTorch's layout gave it job ids and times of suites.
-        let is_pytorch =
-            self.findings.is_pytorch || job_id.is_some() || !self.findings.suite_millis.is_empty();
         Source {
             attempt: self.key.attempt,
-            tests,
-            span,
+            tests: self.findings.tests,
+            span: self.findings.span,
             shard: self.key.slot.shard,
-            is_pytorch,
-            job_id,
-            merge,
+            is_pytorch: self.findings.is_pytorch,
+            job_id: self.findings.job_id,
+            merge: self.findings.merge,
         }
+    }
+
+    /// Returns how a warning refers to the part.
+    fn description(&self) -> String {
+        let files = match self.findings.file_names.as_str() {
+            "" | UNNAMED_FILE => "an upload",
+            names => names,
+        };
+        format!("{files} ({})", self.key.slot)
+    }
+
+    /// Returns a rough estimate of the memory that the part takes.
+    fn bytes(&self) -> usize {
+        const FIXED: usize = 200;
+        const PER_SUITE: usize = 100;
+        const PER_FACT: usize = 300;
+        FIXED + self.findings.suite_millis.len() * PER_SUITE + self.findings.facts.len() * PER_FACT
     }
 }
 
@@ -60,7 +69,7 @@ impl PartInfo {
 pub struct Merger {
     parts: Vec<PartInfo>,
     pages: Pages,
-    /// The results of tests that had one already, until they are merged.
+    /// Further results of tests that have one in `pages`. They wait here until they are merged.
     repeats: Vec<Report>,
     /// The tests on which parts of one attempt disagree, or whose last attempt was overruled.
     contested: Vec<usize>,
@@ -69,9 +78,12 @@ pub struct Merger {
     failed_after_pass: HashSet<usize>,
 }
 
-/// Cheap to clone.
+/// The merged results of a run, indexed by `Id`. It is cheap to clone.
 #[derive(Clone, Debug, Default)]
-pub struct Results<Id = StoredId>(Arc<Merger>, PhantomData<Id>);
+pub struct Results<Id = StoredId> {
+    merged: Arc<Merger>,
+    id: PhantomData<Id>,
+}
 
 impl Merger {
     pub fn new(parts: Vec<PartInfo>) -> Self {
@@ -81,13 +93,14 @@ impl Merger {
         }
     }
 
+    /// Adds a result of the part that has the index `part`.
     #[inline]
     pub fn add(&mut self, part: usize, test: impl TestId, outcome: Outcome) {
-        let at = test.index();
-        let (kept, origin) = self.pages.slot(at);
+        let index = test.index();
+        let (kept, origin) = self.pages.get_mut(index);
         if kept.is_present() {
             self.repeats.push(Report {
-                test: StoredId::at(at),
+                test: StoredId::at(index),
                 source: part as u32,
                 work: Work::default(),
                 outcome,
@@ -98,72 +111,95 @@ impl Merger {
         }
     }
 
+    /// Decides each test that has more than one result.
     fn merge_repeats(&mut self) {
-        let mut reports = std::mem::take(&mut self.repeats);
-        if reports.is_empty() {
+        if self.repeats.is_empty() {
             return;
         }
-        let first = |test: StoredId| Report {
-            test,
-            source: self.pages.origin(test.index()),
-            work: Work::default(),
-            outcome: self.pages.get(test.index()),
-        };
-        reports.extend(
-            reports
-                .iter()
-                .map(|one| one.test)
-                .sorted()
-                .dedup()
-                .map(first)
-                .collect_vec(),
-        );
-        reports.sort_by_key(|one| (one.test, &self.parts[one.source as usize].key));
+        let reports = self.take_reports_of_repeated_tests();
+        let reports_by_test = reports.chunk_by(|left, right| left.test == right.test);
         let sources = self.parts.iter().map(PartInfo::as_source).collect_vec();
-        let by_test = || reports.chunk_by(|one, next| one.test == next.test);
-        let merging = Merging::new(&sources, by_test());
-        for reports in by_test() {
+
+        let merging = Merging::new(&sources, reports_by_test.clone());
+        for reports in reports_by_test {
             let decision = merging.decide(reports, Usually::Best);
-            let Report { test, source, .. } = reports[decision.by];
-            let at = test.index();
-            let (outcome, origin) = self.pages.slot(at);
-            *outcome = decision.outcome;
-            *origin = source;
-            let is_later = |other: &Report| {
-                sources[other.source as usize].attempt > sources[source as usize].attempt
-            };
-            self.contested
-                .extend((decision.was_contested || reports.iter().any(is_later)).then_some(at));
-            self.failed_after_pass.extend(decision.varied.then_some(at));
-            if let Some(sources) = decision.unexplained {
-                self.disagreements.add(sources, test);
-            }
+            self.record(reports, &decision);
         }
     }
 
-    /// Drops the stand-ins of Bazel targets that have cases of their own.
+    /// Returns all results of the tests that have several, sorted by test and then by part.
+    fn take_reports_of_repeated_tests(&mut self) -> Vec<Report> {
+        let mut reports = std::mem::take(&mut self.repeats);
+
+        // Each test's first result is in the pages.
+        let tests = reports.iter().map(|report| report.test).sorted().dedup();
+        for test in tests {
+            reports.push(Report {
+                test,
+                source: self.pages.origin(test.index()),
+                work: Work::default(),
+                outcome: self.pages.get(test.index()),
+            });
+        }
+
+        reports.sort_by_key(|report| (report.test, self.key_of(report)));
+        reports
+    }
+
+    fn key_of(&self, report: &Report) -> &PartKey {
+        &self.parts[report.source as usize].key
+    }
+
+    /// Keeps the decision on the test that `reports` are about.
+    fn record(&mut self, reports: &[Report], decision: &Decision) {
+        let deciding = &reports[decision.by];
+        let index = deciding.test.index();
+
+        let (outcome, origin) = self.pages.get_mut(index);
+        *outcome = decision.outcome;
+        *origin = deciding.source;
+
+        let deciding_attempt = self.key_of(deciding).attempt;
+        let overrules_later_attempt = reports
+            .iter()
+            .any(|report| self.key_of(report).attempt > deciding_attempt);
+        if decision.was_contested || overrules_later_attempt {
+            self.contested.push(index);
+        }
+        if decision.failed_after_pass {
+            self.failed_after_pass.insert(index);
+        }
+        if let Some(sources) = decision.unexplained {
+            self.disagreements.add(sources, deciding.test);
+        }
+    }
+
+    /// Drops the stand-ins of Bazel targets that have test cases of their own.
     pub fn drop_stand_ins(mut self, catalog: &Catalog) -> Self {
         self.merge_repeats();
         let stand_ins = self
             .pages
             .present()
             .filter(|(_, outcome)| outcome.stand_in)
-            .map(|(at, _)| at)
+            .map(|(index, _)| StoredId::at(index))
             .collect_vec();
-        if !stand_ins.is_empty() {
-            let group = |at| catalog.group_of(StoredId::at(at));
-            let suite = |group| (&catalog.group(group).config, &catalog.group(group).suite);
-            let cases = self
-                .pages
-                .present()
-                .filter(|(_, outcome)| !outcome.stand_in);
-            let with_cases: HashSet<_> =
-                cases.map(|(at, _)| group(at)).dedup().map(suite).collect();
-            for at in stand_ins
-                .into_iter()
-                .filter(|&at| with_cases.contains(&suite(group(at))))
-            {
-                *self.pages.slot(at).0 = Outcome::default();
+        if stand_ins.is_empty() {
+            return self;
+        }
+
+        let targets_with_cases: HashSet<_> = self
+            .pages
+            .present()
+            .filter(|(_, outcome)| !outcome.stand_in)
+            .map(|(index, _)| catalog.group_of(StoredId::at(index)))
+            .dedup()
+            .map(|group| config_and_suite(catalog.group(group)))
+            .collect();
+        for stand_in in stand_ins {
+            let target = config_and_suite(catalog.test(stand_in).group);
+            if targets_with_cases.contains(&target) {
+                let (outcome, _) = self.pages.get_mut(stand_in.index());
+                *outcome = Outcome::default();
             }
         }
         self
@@ -171,168 +207,166 @@ impl Merger {
 
     pub fn finish<Id>(mut self) -> Results<Id> {
         self.merge_repeats();
-        Results(Arc::new(self), PhantomData)
+        Results::new(Arc::new(self))
+    }
+}
+
+fn config_and_suite(group: &Group) -> (&str, &str) {
+    (&group.config, &group.suite)
+}
+
+impl<Id> Results<Id> {
+    fn new(merged: Arc<Merger>) -> Self {
+        Self {
+            merged,
+            id: PhantomData,
+        }
     }
 }
 
 impl Results {
+    /// Merges the parts into a run.
     pub fn from_parts(parts: &[Part], catalog: &Catalog) -> Self {
         let mut merger = Merger::new(parts.iter().map(PartInfo::from).collect());
         for (index, part) in parts.iter().enumerate() {
-            part.results
-                .iter()
-                .for_each(|&(test, outcome)| merger.add(index, test, outcome));
+            for &(test, outcome) in &part.results {
+                merger.add(index, test, outcome);
+            }
         }
         merger.drop_stand_ins(catalog).finish()
     }
 
-    /// Names the parts that disagree for no known reason.
+    /// Returns warnings about parts that disagree for no known reason, or come from twin jobs.
     pub fn warnings(&self, catalog: &Catalog) -> Vec<String> {
-        let mut warnings = self.0.disagreements.warnings(catalog, |index| {
-            let PartInfo { key, findings } = &self.0.parts[index];
-            let files = Some(&*findings.file_names)
-                .filter(|names| !["", UNNAMED_FILE].contains(names))
-                .unwrap_or("an upload");
-            format!("{files} ({})", key.slot)
-        });
-        let parts = self
-            .0
-            .parts
-            .iter()
-            .sorted_by_key(|part| &part.key)
-            .collect_vec();
-        for same in parts.chunk_by(|one, next| one.key == next.key) {
-            warnings.extend(twin_jobs_warning(
-                &same[0].key.slot,
-                same.iter().filter_map(|part| part.findings.job_id),
-            ));
+        let parts = self.parts();
+        let disagreements = &self.merged.disagreements;
+        let mut warnings = disagreements.warnings(catalog, |index| parts[index].description());
+
+        let sorted_parts = parts.iter().sorted_by_key(|part| &part.key).collect_vec();
+        for same_key in sorted_parts.chunk_by(|left, right| left.key == right.key) {
+            let job_ids = same_key.iter().filter_map(|part| part.findings.job_id);
+            warnings.extend(twin_jobs_warning(&same_key[0].key.slot, job_ids));
         }
         warnings
     }
 
-    /// Only these tests, by their positions.
+    /// Returns the results of only these tests, indexed by their positions in `tests`.
     pub fn only(&self, tests: &[StoredId]) -> Results<Position> {
-        let mut chosen = Merger::new(self.0.parts.clone());
-        for (at, &test) in tests.iter().enumerate() {
-            chosen.add(
-                self.origin_index(test).unwrap_or_default(),
-                Position::at(at),
-                self.get(test),
-            );
-            chosen
-                .failed_after_pass
-                .extend(self.failed_after_pass(test).then_some(at));
+        let mut chosen = Merger::new(self.parts().to_vec());
+        for (position, &test) in tests.iter().enumerate() {
+            let part = self.origin_index(test).unwrap_or_default();
+            chosen.add(part, Position::at(position), self.get(test));
+            if self.failed_after_pass(test) {
+                chosen.failed_after_pass.insert(position);
+            }
         }
         chosen.finish()
     }
 
-    /// With each fact's config; the latest attempt's come first.
+    /// Returns each suite fact with its config. Those of the latest attempt come first.
     pub fn facts(&self) -> Vec<(&str, &SuiteFact)> {
-        let parts = self
-            .0
-            .parts
+        let latest_first = self
+            .parts()
             .iter()
             .sorted_by_key(|&part| (Reverse(part.key.attempt), &part.key));
-        parts
-            .flat_map(|part| {
-                part.findings
-                    .facts
-                    .iter()
-                    .map(|fact| (&*part.key.slot.config, fact))
-            })
-            .collect()
+        let mut facts = Vec::new();
+        for part in latest_first {
+            let config = part.key.slot.config.as_str();
+            facts.extend(part.findings.facts.iter().map(|fact| (config, fact)));
+        }
+        facts
     }
 
-    /// The same results for a project without renames.
+    /// Returns the same results for a project without renames, where both kinds of id are equal.
     pub fn without_renames(self) -> Results<RenamedId> {
-        Results(self.0, PhantomData)
+        Results::new(self.merged)
     }
 
-    /// The same results under `new_ids`, keeping the worst where two get one id. Also returns those ids.
+    /// Returns the results under `new_ids`, which is indexed by stored id.
+    ///
+    /// Where two tests get the same id, the worst result counts. Those ids are returned too.
     pub fn renamed(&self, new_ids: &[RenamedId]) -> (Results<RenamedId>, Vec<RenamedId>) {
-        let mut moved = Merger::new(self.0.parts.clone());
+        let mut renamed = Merger::new(self.parts().to_vec());
         let mut collisions = Vec::new();
-        for (old, &outcome) in self.0.pages.present() {
-            let (kept, origin) = moved.pages.slot(new_ids[old].index());
-            let before = *kept;
-            if before.is_present() {
-                collisions.push(new_ids[old]);
-            }
-            *kept = if before.is_present() {
-                before.worst(outcome)
+        for (old_index, &outcome) in self.pages().present() {
+            let new_id = new_ids[old_index];
+            let (kept, origin) = renamed.pages.get_mut(new_id.index());
+            let status_before = kept.status;
+            if kept.is_present() {
+                collisions.push(new_id);
+                *kept = kept.worst(outcome);
             } else {
-                outcome
-            };
-            if kept.status != before.status {
-                *origin = self.0.pages.origin(old);
+                *kept = outcome;
+            }
+            if kept.status != status_before {
+                *origin = self.pages().origin(old_index);
             }
         }
-        moved.failed_after_pass = self
-            .0
-            .failed_after_pass
-            .iter()
-            .map(|&at| new_ids[at].index())
-            .collect();
-        (moved.finish(), collisions)
+        for &old_index in &self.merged.failed_after_pass {
+            renamed.failed_after_pass.insert(new_ids[old_index].index());
+        }
+        (renamed.finish(), collisions)
     }
 }
 
 impl Results<RenamedId> {
     /// Undoes [`Results::without_renames`].
     pub(in crate::parity) fn as_stored(&self) -> Results {
-        Results(Arc::clone(&self.0), PhantomData)
+        Results::new(Arc::clone(&self.merged))
     }
 }
 
 impl<Id: TestId> Results<Id> {
     pub fn parts(&self) -> &[PartInfo] {
-        &self.0.parts
+        &self.merged.parts
     }
 
-    /// True if its runner knows the tests by other names, and has more of them.
+    /// Returns true if the tests were selected from a larger report, which names them differently.
     pub fn is_selection(&self) -> bool {
         self.parts().iter().any(|part| part.findings.is_selection)
     }
 
+    /// Returns a test's outcome, which is "missed" if the run does not have the test.
     pub fn get(&self, test: Id) -> Outcome {
-        self.0.pages.get(test.index())
+        self.pages().get(test.index())
     }
 
-    /// True if the test failed in the end, though it passed in an earlier attempt.
+    /// Returns true if the test failed in the end, though it passed in an earlier attempt.
     pub fn failed_after_pass(&self, test: Id) -> bool {
-        self.get(test).status.is_failure() && self.0.failed_after_pass.contains(&test.index())
+        self.get(test).status.is_failure() && self.merged.failed_after_pass.contains(&test.index())
     }
 
-    /// The tests whose status follows from more than their parts' attempts and statuses.
+    /// Returns the tests whose status cannot be told from their parts' attempts and statuses alone.
     pub fn contested(&self) -> impl Iterator<Item = (Id, Status)> {
-        self.0
-            .contested
-            .iter()
-            .map(|&at| (Id::at(at), self.0.pages.get(at).status))
+        let indexes = self.merged.contested.iter();
+        indexes.map(|&index| (Id::at(index), self.pages().get(index).status))
     }
 
-    /// The part whose result decided.
+    /// Returns the part that the test's result came from.
     pub fn origin(&self, test: Id) -> Option<&PartInfo> {
-        self.origin_index(test).map(|index| &self.0.parts[index])
+        self.origin_index(test).map(|index| &self.parts()[index])
     }
 
+    /// Returns the index in [`Self::parts`] of the part that the test's result came from.
     pub fn origin_index(&self, test: Id) -> Option<usize> {
-        self.get(test)
-            .is_present()
-            .then(|| self.0.pages.origin(test.index()) as usize)
+        if !self.get(test).is_present() {
+            return None;
+        }
+        Some(self.pages().origin(test.index()) as usize)
     }
 
     pub fn pages(&self) -> &Pages {
-        &self.0.pages
+        &self.merged.pages
     }
 
+    /// Returns each test that has a result, in the order of ids.
     pub fn present(&self) -> impl Iterator<Item = (Id, &Outcome)> {
-        self.0
-            .pages
+        self.pages()
             .present()
-            .map(|(at, outcome)| (Id::at(at), outcome))
+            .map(|(index, outcome)| (Id::at(index), outcome))
     }
 
+    /// Returns the keys of all messages that the results refer to.
     pub fn message_keys(&self) -> HashSet<MessageKey> {
         self.present()
             .map(|(_, outcome)| outcome.message)
@@ -340,10 +374,9 @@ impl<Id: TestId> Results<Id> {
             .collect()
     }
 
+    /// Returns an estimate of the memory that the results take.
     pub fn bytes(&self) -> usize {
-        let findings = |part: &PartInfo| {
-            200 + part.findings.suite_millis.len() * 100 + part.findings.facts.len() * 300
-        };
-        self.0.pages.bytes() + self.0.parts.iter().map(findings).sum::<usize>()
+        let part_bytes: usize = self.parts().iter().map(PartInfo::bytes).sum();
+        self.pages().bytes() + part_bytes
     }
 }

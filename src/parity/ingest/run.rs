@@ -1,6 +1,6 @@
 //! One platform's results of one commit and build.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -10,35 +10,55 @@ use utoipa::ToSchema;
 use super::build;
 use crate::parity::{Platform, RunId, RunSummary, UploadId};
 
-pub type Order<'a> = (OffsetDateTime, &'a str, usize, &'a str);
+/// The label under which a named build counts.
+const BUILD_LABEL: &str = "build";
+/// The shortest prefix that may stand for a commit's hash.
+const MIN_HASH_PREFIX: usize = 7;
+const FULL_HASH_LENGTH: usize = 40;
 
-/// Such as `python=3.12`. Empty on a platform that is not split.
+/// A run's place in history. It does not depend on when the run's uploads arrived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Order<'a> {
+    time: OffsetDateTime,
+    commit: &'a str,
+    /// Compared before the name, so that `rocm=7.10` follows `rocm=7.9`.
+    build_length: usize,
+    build: &'a str,
+}
+
+/// The labels that set some of a platform's runs apart from its others, such as `python=3.12`.
+///
+/// It is empty on a platform that is not split into series.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
 pub struct Series(String);
 
 impl Series {
+    /// Returns the series of a run on a platform that is split by these label keys.
     pub(in crate::parity) fn of(run: &Run, keys: &[String]) -> Self {
-        Self(
-            keys.iter()
-                .map(|key| format!("{key}={}", run.label(key).unwrap_or_default()))
-                .join(","),
-        )
+        let mut labels = keys.iter().map(|key| {
+            let value = run.label(key).unwrap_or_default();
+            format!("{key}={value}")
+        });
+        Self(labels.join(","))
     }
 
+    /// Returns None on a platform that is not split.
     pub fn name(&self) -> Option<String> {
-        Some(self.0.clone()).filter(|name| !name.is_empty())
+        if self.0.is_empty() {
+            return None;
+        }
+        Some(self.0.clone())
     }
 
-    /// A user may write its labels in any order.
+    /// Returns true if `text` has this series' labels, in any order.
     pub fn is_named(&self, text: &str) -> bool {
-        text.split(',')
-            .map(str::trim)
-            .sorted()
-            .eq(self.0.split(',').map(str::trim).sorted())
+        sorted_labels(text) == sorted_labels(&self.0)
     }
 }
 
-const BUILD_LABEL: &str = "build";
+fn sorted_labels(series: &str) -> Vec<&str> {
+    series.split(',').map(str::trim).sorted().collect()
+}
 
 /// Who did something, and when.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -60,45 +80,58 @@ pub struct RunTags {
     pub partial: bool,
     /// The earliest time that an upload gave for the commit.
     pub time: Option<OffsetDateTime>,
-    /// The uploads that count. They never change, so this list says exactly what the results are.
+    /// The uploads that count. An upload never changes, so this list determines the results.
     pub uploads: Vec<UploadId>,
 }
 
 impl RunTags {
-    /// True if `other` would add nothing to these.
+    /// Returns true if `other` has the same time, base commit and `partial`, and no new branch.
     pub fn include(&self, other: &Self) -> bool {
-        (self.time, self.partial, &self.base_commit)
-            == (other.time, other.partial, &other.base_commit)
-            && other
-                .branches
-                .iter()
-                .all(|branch| self.branches.contains(branch))
+        let has_all_branches = other
+            .branches
+            .iter()
+            .all(|branch| self.branches.contains(branch));
+        has_all_branches
+            && self.time == other.time
+            && self.partial == other.partial
+            && self.base_commit == other.base_commit
     }
 
-    /// The order does not matter. A run is partial only if all its uploads are.
-    pub fn merged<'a>(all: impl IntoIterator<Item = &'a Self>) -> Self {
-        let all = all.into_iter().collect_vec();
-        let labels = all
+    /// Combines the tags of several uploads. The result has an empty list of uploads.
+    ///
+    /// Where they conflict, the greater value counts, so that their order plays no role. A run is
+    /// partial only if all its uploads are.
+    pub fn merged<'a>(of_uploads: impl IntoIterator<Item = &'a Self>) -> Self {
+        let of_uploads = of_uploads.into_iter().collect_vec();
+
+        let mut labels = BTreeMap::<String, String>::new();
+        let mut branches = BTreeSet::new();
+        for tags in &of_uploads {
+            for (key, value) in &tags.labels {
+                let kept = labels.entry(key.clone()).or_default();
+                if value > kept {
+                    kept.clone_from(value);
+                }
+            }
+            branches.extend(tags.branches.iter().cloned());
+        }
+        let base_commits = of_uploads
             .iter()
-            .flat_map(|tags| tags.labels.clone())
-            .into_grouping_map()
-            .max();
+            .filter_map(|tags| tags.base_commit.clone());
+        let times = of_uploads.iter().filter_map(|tags| tags.time);
+
         Self {
-            labels: labels.into_iter().collect(),
-            branches: all
-                .iter()
-                .flat_map(|tags| tags.branches.clone())
-                .sorted()
-                .dedup()
-                .collect(),
-            base_commit: all.iter().filter_map(|tags| tags.base_commit.clone()).max(),
-            partial: !all.is_empty() && all.iter().all(|tags| tags.partial),
-            time: all.iter().filter_map(|tags| tags.time).min(),
+            labels,
+            branches: branches.into_iter().collect(),
+            base_commit: base_commits.max(),
+            partial: !of_uploads.is_empty() && of_uploads.iter().all(|tags| tags.partial),
+            time: times.min(),
             uploads: Vec::new(),
         }
     }
 }
 
+/// Everything about a run but its results.
 #[derive(Clone, Debug)]
 pub struct Run {
     pub id: RunId,
@@ -118,6 +151,7 @@ pub struct Run {
 }
 
 impl Run {
+    /// Returns `pr/N` for a run of a pull request.
     pub fn pull_request(&self) -> Option<&str> {
         build::pull_request_of(&self.build)
     }
@@ -126,31 +160,37 @@ impl Run {
         self.pull_request().is_some()
     }
 
-    /// Whether every upload was voided.
+    /// Returns true if every upload was voided.
     pub fn is_void(&self) -> bool {
         self.tags.uploads.is_empty()
     }
 
-    /// Whether it belongs on the branch's trend.
+    /// Returns true if the run belongs on the branch's trend.
     pub fn is_on(&self, branch: &str) -> bool {
         !self.is_pull_request()
             && !self.tags.partial
             && self.tags.branches.iter().any(|name| name == branch)
     }
 
-    /// Arrival plays no role. The length comes before the name so that `rocm=7.10` follows `rocm=7.9`.
     pub fn order(&self) -> Order<'_> {
-        (self.time, &self.commit, self.build.len(), &self.build)
+        Order {
+            time: self.time,
+            commit: &self.commit,
+            build_length: self.build.len(),
+            build: &self.build,
+        }
     }
 
-    /// A named build counts as the label `build`.
+    /// Returns a label's value. A named build counts as the label `build`.
     pub fn label(&self, key: &str) -> Option<&str> {
-        let named =
-            || build::given_name(&self.build, &self.tags.labels).filter(|_| key == BUILD_LABEL);
-        self.tags.labels.get(key).map(String::as_str).or_else(named)
+        match self.tags.labels.get(key) {
+            Some(value) => Some(value),
+            None if key == BUILD_LABEL => build::given_name(&self.build, &self.tags.labels),
+            None => None,
+        }
     }
 
-    /// The keys for which [`Self::label`] may have a value.
+    /// Returns the keys for which [`Self::label`] may have a value.
     pub fn label_keys(&self) -> impl Iterator<Item = &str> {
         self.tags
             .labels
@@ -160,24 +200,37 @@ impl Run {
             .chain([BUILD_LABEL])
     }
 
+    /// Returns how many labels have the same value in both runs.
     pub fn labels_shared_with(&self, other: &Self) -> usize {
-        self.label_keys()
-            .filter(|key| {
-                self.label(key)
-                    .is_some_and(|value| other.label(key) == Some(value))
-            })
-            .count()
+        let mut shared = 0;
+        for key in self.label_keys() {
+            let value = self.label(key);
+            if value.is_some() && value == other.label(key) {
+                shared += 1;
+            }
+        }
+        shared
     }
 
-    /// Commits may be named by a prefix.
+    /// Returns true if the run is of this commit. Either hash may be shortened.
     pub fn is_at(&self, commit: &str) -> bool {
-        let is_prefix = |short: &str, long: &str| {
-            short.len() >= 7
-                && long.get(..short.len()).is_some_and(|start| start.eq_ignore_ascii_case(short))
-                && long.bytes().all(|byte| byte.is_ascii_hexdigit())
-                // Dates and build numbers are no hashes.
-                && (long.len() >= 40 || long.bytes().any(|byte| byte.is_ascii_alphabetic()))
-        };
-        self.commit == commit || is_prefix(commit, &self.commit) || is_prefix(&self.commit, commit)
+        self.commit == commit
+            || is_shortened_hash(commit, &self.commit)
+            || is_shortened_hash(&self.commit, commit)
     }
+}
+
+/// Returns true if `long` is a commit's hash, and `short` is enough of its start to stand for it.
+fn is_shortened_hash(short: &str, long: &str) -> bool {
+    let Some(start) = long.get(..short.len()) else {
+        return false;
+    };
+    short.len() >= MIN_HASH_PREFIX && start.eq_ignore_ascii_case(short) && looks_like_hash(long)
+}
+
+fn looks_like_hash(commit: &str) -> bool {
+    let is_hexadecimal = commit.bytes().all(|byte| byte.is_ascii_hexdigit());
+    // Dates and build numbers are used as commits too, and have only decimal digits.
+    let has_letter = commit.bytes().any(|byte| byte.is_ascii_alphabetic());
+    is_hexadecimal && (has_letter || commit.len() >= FULL_HASH_LENGTH)
 }

@@ -16,11 +16,24 @@ pub fn corrected(Test { group, name }: Test<'_>) -> Option<(Cow<'_, Group>, Stri
             name.to_owned(),
         ));
     }
-    let shorter = python_names::without_xdist_group(python_names::without_module(name));
+    let shorter = python_names::without_xdist_group(without_module(name));
     let new = if group.class.is_empty() {
         native_names::ctest_name(shorter)
     } else {
         shorter.into()
     };
     (new != name).then(|| (Cow::Borrowed(group), new.into_owned()))
+}
+
+/// Returns `test_a` for `test_a (pkg.test_b)`.
+///
+/// onpar 0.1 added the module if two modules of one suite had a test of the same name.
+fn without_module(name: &str) -> &str {
+    if !name.starts_with("test") || !name.ends_with(')') {
+        return name;
+    }
+    match regex::regex!(r"(?-u) \((?:\w+\.)*(?:test_\w+|\w+_test)\)$").find(name) {
+        Some(module) => &name[..module.start()],
+        None => name,
+    }
 }

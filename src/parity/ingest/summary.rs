@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::missing::Missing;
+use super::missing::{AbsentShards, Missing};
 use super::part::{UNNAMED_FILE, file_hashes, has_file, in_any_attempt};
 use crate::parity::display::thousands;
 use crate::parity::{
@@ -13,10 +13,12 @@ use crate::parity::{
 };
 
 /// How many broken files, or Bazel targets, a summary names.
-const NAMED: usize = 20;
-/// A small suite may really be all skipped.
-const MOST_SKIPPED_ALONE: u32 = 50;
+const MAX_NAMED: usize = 20;
+/// A run that skips all its tests is incomplete if it has more than this many. A small suite may
+/// really be all skipped.
+const MAX_ALL_SKIPPED: u32 = 50;
 
+/// What is known about a run without decoding its results.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RunSummary {
     pub configs: BTreeMap<String, Counts>,
@@ -27,41 +29,48 @@ pub struct RunSummary {
     pub missing: Vec<Missing>,
 }
 
+#[derive(Clone, Default)]
+struct GroupTotals {
+    counts: Counts,
+    millis: u64,
+}
+
 impl RunSummary {
     pub fn of(results: &Results, catalog: &Catalog) -> Self {
-        let mut by_group = vec![(Counts::default(), 0); catalog.groups().len()];
+        // Adding up by group first spares a look-up of the config for each test.
+        let mut by_group = vec![GroupTotals::default(); catalog.groups().len()];
         results.present().for_each(|(test, outcome)| {
-            let (counts, millis) = &mut by_group[catalog.group_of(test) as usize];
-            counts.add(outcome);
-            *millis += u64::from(outcome.millis);
+            let totals = &mut by_group[catalog.group_of(test) as usize];
+            totals.counts.add(outcome);
+            totals.millis += u64::from(outcome.millis);
         });
+
+        let mut configs = BTreeMap::<String, Counts>::new();
+        let mut millis = BTreeMap::<String, u64>::new();
+        for (group, totals) in catalog.groups().iter().zip(by_group) {
+            if totals.counts.tests() > 0 {
+                *configs.entry(group.config.clone()).or_default() += totals.counts;
+                *millis.entry(group.config.clone()).or_default() += totals.millis;
+            }
+        }
+
         let parts = results.parts();
-        let mut summary = Self {
+        let mut missing = absent_shards(parts);
+        missing.extend(absent_bazel_shards(parts));
+        missing.extend(broken_files(parts));
+        if configs.is_empty() {
+            missing.push(Missing::NoTests);
+        }
+
+        Self {
+            configs,
+            millis,
             wall_millis: wall_millis(results),
-            ..Self::default()
-        };
-        for (group, (counts, millis)) in catalog
-            .groups()
-            .iter()
-            .zip(by_group)
-            .filter(|(_, (n, _))| n.tests() > 0)
-        {
-            *summary.configs.entry(group.config.clone()).or_default() += counts;
-            *summary.millis.entry(group.config.clone()).or_default() += millis;
+            missing,
         }
-        summary.missing = [
-            absent_shards(parts),
-            absent_bazel_shards(parts),
-            broken_files(parts),
-        ]
-        .concat();
-        if summary.configs.is_empty() {
-            summary.missing.push(Missing::NoTests);
-        }
-        summary
     }
 
-    /// An acceptance ends if a later upload shows something else missing.
+    /// Returns true if nothing is missing that was not already missing when the run was accepted.
     pub fn keeps_acceptance_of(&self, accepted: &Self) -> bool {
         self.missing
             .iter()
@@ -72,27 +81,29 @@ impl RunSummary {
         self.missing.iter().map(Missing::to_string).collect()
     }
 
-    /// Why the run is incomplete, whatever came before it.
+    /// Returns the reasons why the run is incomplete that do not depend on earlier runs.
     pub fn incomplete_because(&self, role: Role, is_partial: bool) -> Vec<String> {
-        let counts = self.counts();
         if !self.missing.is_empty() || is_partial {
-            self.missing_as_text()
-        } else if counts.skipped == counts.tests() && counts.skipped > MOST_SKIPPED_ALONE {
-            vec![format!(
-                "nothing ran: all {} tests were skipped",
-                thousands(counts.skipped)
-            )]
-        } else if role == Role::Baseline && counts.passed == 0 {
-            vec!["no test passes, so it cannot be a baseline".into()]
-        } else {
-            Vec::new()
+            return self.missing_as_text();
         }
+
+        let counts = self.counts();
+        if counts.skipped == counts.tests() && counts.skipped > MAX_ALL_SKIPPED {
+            let skipped = thousands(counts.skipped);
+            return vec![format!("nothing ran: all {skipped} tests were skipped")];
+        }
+        if role == Role::Baseline && counts.passed == 0 {
+            return vec!["no test passes, so it cannot be a baseline".into()];
+        }
+        Vec::new()
     }
 
+    /// Returns the counts of all configs together.
     pub fn counts(&self) -> Counts {
         self.configs.values().copied().sum()
     }
 
+    /// Returns the summed time of all tests.
     pub fn seconds(&self) -> f64 {
         self.millis.values().sum::<u64>() as f64 / 1000.0
     }
@@ -102,167 +113,216 @@ impl RunSummary {
     }
 }
 
-/// For each config and job, the numbers of shards that its newest attempt declares.
-fn declared_totals(parts: &[PartInfo]) -> BTreeMap<(&str, &str), BTreeSet<u16>> {
-    let sharded = parts.iter().filter_map(|part| {
-        let slot = &part.key.slot;
-        Some((
-            (slot.config.as_str(), slot.job.as_str()),
-            (part.key.attempt.number, slot.shard?.total),
-        ))
-    });
-    let by_job = sharded.into_group_map().into_iter();
-    by_job
-        .map(|(job, totals)| (job, of_latest_attempt(totals).collect()))
-        .collect()
+/// A slot without its shard.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Job<'a> {
+    config: &'a str,
+    name: &'a str,
 }
 
-fn of_latest_attempt<A: Ord + Copy, T>(values: Vec<(A, T)>) -> impl Iterator<Item = T> {
-    values
-        .into_iter()
-        .max_set_by_key(|(attempt, _)| *attempt)
-        .into_iter()
-        .map(|(_, value)| value)
+impl<'a> Job<'a> {
+    fn of(part: &'a PartInfo) -> Self {
+        Self {
+            config: &part.key.slot.config,
+            name: &part.key.slot.job,
+        }
+    }
+}
+
+/// Returns, for each sharded job, the numbers of shards that its newest attempt declares.
+fn declared_totals(parts: &[PartInfo]) -> BTreeMap<Job<'_>, BTreeSet<u16>> {
+    let parts_by_job = parts
+        .iter()
+        .filter(|part| part.key.slot.shard.is_some())
+        .into_group_map_by(|&part| Job::of(part));
+
+    let mut totals = BTreeMap::new();
+    for (job, parts) in parts_by_job {
+        let newest = parts.iter().max_set_by_key(|part| part.key.attempt.number);
+        let shards = newest.iter().filter_map(|part| part.key.slot.shard);
+        totals.insert(job, shards.map(|shard| shard.total).collect());
+    }
+    totals
 }
 
 fn all_shards(total: u16) -> impl Iterator<Item = Shard> {
     (1..=total).map(move |index| Shard { index, total })
 }
 
-/// Leaves out parts from before a change in the number of shards.
+/// Returns the parts, without those from before a change in their job's number of shards.
 fn current_parts(parts: &[PartInfo]) -> impl Iterator<Item = &PartInfo> {
     let totals = declared_totals(parts);
-    parts.iter().filter(move |part| {
-        let Slot { config, job, shard } = &part.key.slot;
-        shard.is_none_or(|shard| totals[&(config.as_str(), job.as_str())].contains(&shard.total))
+    parts.iter().filter(move |&part| match part.key.slot.shard {
+        Some(shard) => totals[&Job::of(part)].contains(&shard.total),
+        None => true,
     })
 }
 
+/// Returns, for each job, the shards that were declared and have not arrived in any attempt.
 fn absent_shards(parts: &[PartInfo]) -> Vec<Missing> {
-    let slots = parts.iter().map(|part| &part.key.slot);
-    let arrived: BTreeSet<_> = slots
-        .map(|slot| (slot.config.as_str(), slot.job.as_str(), slot.shard))
+    let arrived: BTreeSet<_> = parts
+        .iter()
+        .map(|part| (Job::of(part), part.key.slot.shard))
         .collect();
+
     let mut missing = Vec::new();
-    for ((config, job), totals) in declared_totals(parts) {
-        let declared = totals.into_iter().flat_map(all_shards);
-        let absent = declared
-            .filter(|&shard| !arrived.contains(&(config, job, Some(shard))))
+    for (job, totals) in declared_totals(parts) {
+        let absent = totals
+            .into_iter()
+            .flat_map(all_shards)
+            .filter(|&shard| !arrived.contains(&(job, Some(shard))))
             .collect_vec();
         if !absent.is_empty() {
-            missing.push(Missing::Shards {
-                config: config.into(),
-                job: job.into(),
+            missing.push(Missing::Shards(AbsentShards {
+                config: job.config.into(),
+                job: job.name.into(),
                 target: None,
                 absent,
-            });
+            }));
         }
     }
     missing
 }
 
-/// A target's shards may be split across jobs, and an output tree may keep folders from an older shard count.
+/// Returns, for each Bazel target, the shards that no part has. They may be split across jobs.
 fn absent_bazel_shards(parts: &[PartInfo]) -> Vec<Missing> {
-    let mut targets = BTreeMap::<_, BTreeMap<u16, Vec<_>>>::new();
-    for (part, shards) in parts.iter().flat_map(|part| {
-        part.findings
-            .bazel_shards
-            .iter()
-            .map(move |one| (part, one))
-    }) {
-        let by_total = targets
-            .entry((&part.key.slot.config, &shards.target))
-            .or_default();
-        by_total.entry(shards.total).or_default().push(shards);
+    let mut by_target = BTreeMap::<_, Vec<&TargetShards>>::new();
+    for part in parts {
+        for shards in &part.findings.bazel_shards {
+            let key = (&part.key.slot.config, &shards.target);
+            by_target.entry(key).or_default().push(shards);
+        }
     }
-    let missing =
-        |((config, target), by_total): ((&String, &String), BTreeMap<u16, Vec<&TargetShards>>)| {
-            let absent = |(total, arrived): (u16, Vec<&TargetShards>)| -> Vec<_> {
-                all_shards(total)
-                    .filter(|shard| !arrived.iter().any(|one| one.has(shard.index)))
-                    .collect()
-            };
-            let absent = by_total
-                .into_iter()
-                .map(absent)
-                .min_by_key(Vec::len)
-                .filter(|absent| !absent.is_empty())?;
-            Some(Missing::Shards {
+
+    let mut missing = Vec::new();
+    for ((config, target), arrived) in by_target {
+        let absent = absent_shards_of_target(&arrived);
+        if !absent.is_empty() {
+            missing.push(Missing::Shards(AbsentShards {
                 config: config.clone(),
                 job: String::new(),
                 target: Some(target.clone()),
                 absent,
-            })
-        };
-    targets
-        .into_iter()
-        .filter_map(missing)
-        .take(NAMED)
-        .collect()
-}
-
-fn broken_files(parts: &[PartInfo]) -> Vec<Missing> {
-    let mut missing = BTreeSet::new();
-    for part in current_parts(parts) {
-        for file in part
-            .findings
-            .broken
-            .iter()
-            .filter(|file| !parts.iter().any(|other| replaces(other, part, file)))
-        {
-            missing.insert(Missing::File {
-                file: file.clone(),
-                slot: part.key.slot.clone(),
-            });
+            }));
+        }
+        if missing.len() == MAX_NAMED {
+            break;
         }
     }
-    let more = missing.len().saturating_sub(NAMED);
-    let more = (more > 0).then_some(Missing::MoreFiles(more));
-    missing.into_iter().take(NAMED).chain(more).collect()
+    missing
 }
 
-/// True if `other` makes up for the broken `file` of `part`. The order of arrival plays no role.
-fn replaces(other: &PartInfo, part: &PartInfo, file: &BrokenFile) -> bool {
-    if other.key.slot != part.key.slot
-        || other.key.attempt < part.key.attempt
-        || std::ptr::eq(other, part)
+/// Returns the absent shards of one Bazel target.
+///
+/// An output tree may keep folders from an older number of shards. So where there are several
+/// totals, the one with the fewest absent shards counts.
+fn absent_shards_of_target(arrived: &[&TargetShards]) -> Vec<Shard> {
+    let has_arrived = |shard: &Shard| {
+        arrived
+            .iter()
+            .any(|shards| shards.total == shard.total && shards.has(shard.index))
+    };
+    let totals: BTreeSet<u16> = arrived.iter().map(|shards| shards.total).collect();
+    totals
+        .into_iter()
+        .map(|total| {
+            all_shards(total)
+                .filter(|shard| !has_arrived(shard))
+                .collect_vec()
+        })
+        .min_by_key(Vec::len)
+        .unwrap_or_default()
+}
+
+/// Returns the broken files that no other part makes up for.
+fn broken_files(parts: &[PartInfo]) -> Vec<Missing> {
+    let mut files = BTreeSet::new();
+    for part in current_parts(parts) {
+        for file in &part.findings.broken {
+            let is_replaced = parts.iter().any(|other| replaces(other, part, file));
+            if !is_replaced {
+                files.insert(Missing::File {
+                    file: file.clone(),
+                    slot: part.key.slot.clone(),
+                });
+            }
+        }
+    }
+
+    let not_named = files.len().saturating_sub(MAX_NAMED);
+    let mut missing = files.into_iter().take(MAX_NAMED).collect_vec();
+    if not_named > 0 {
+        missing.push(Missing::MoreFiles(not_named));
+    }
+    missing
+}
+
+/// Returns true if `candidate` makes up for the broken `file` of `part`, whichever arrived first.
+fn replaces(candidate: &PartInfo, part: &PartInfo, file: &BrokenFile) -> bool {
+    if std::ptr::eq(candidate, part)
+        || candidate.key.slot != part.key.slot
+        || candidate.key.attempt < part.key.attempt
     {
         return false;
     }
-    let is_clean = other.findings.broken.is_empty() && other.findings.tests > 0;
-    let ran_again = other.key.attempt > part.key.attempt;
-    // The legs of a matrix share a job's name, and a rerun may hold only the failures, so named files must match.
-    let is_named_work = ran_again || !part.key.slot.job.is_empty();
-    let is_same_work =
-        part.key.slot.shard.is_some() || is_named_work && other.findings.files.is_empty();
-    let was_sent_again = is_clean && is_same_work && other.findings.tests >= part.findings.tests;
-    let broken_again = other
-        .findings
-        .broken
-        .iter()
-        .flat_map(|broken| file_hashes(&broken.path))
-        .collect();
-    let has_the_file =
-        has_file(&file.path, &other.findings.files) && !has_file(&file.path, &broken_again);
-    let has_its_successor =
-        is_clean && ran_again && has_file(&in_any_attempt(&file.path), &other.findings.files);
-    // Without the file's name, only a later attempt can tell that it is meant.
-    let is_nameless = is_clean
-        && ran_again
-        && file.path == UNNAMED_FILE
-        && other.findings.tests >= part.findings.tests;
-    has_the_file || has_its_successor || was_sent_again || is_nameless
+    if has_readable_file(candidate, &file.path) {
+        return true;
+    }
+
+    // Without the file itself, only a part that has tests and no broken files can replace it.
+    let findings = &candidate.findings;
+    if !findings.broken.is_empty() || findings.tests == 0 {
+        return false;
+    }
+    let is_later_attempt = candidate.key.attempt > part.key.attempt;
+    if is_later_attempt && has_file(&in_any_attempt(&file.path), &findings.files) {
+        return true;
+    }
+
+    // A rerun may hold only the failures.
+    let has_as_many_tests = findings.tests >= part.findings.tests;
+    has_as_many_tests && is_same_work(candidate, part, file)
 }
 
-/// Each slot's parts in the attempt that times it: the latest of those with the most tests. An attempt that reran only
-/// the failures says nothing about how long the slot takes.
+fn has_readable_file(part: &PartInfo, path: &str) -> bool {
+    let broken_files = part.findings.broken.iter();
+    let broken_hashes = broken_files
+        .flat_map(|broken| file_hashes(&broken.path))
+        .collect();
+    has_file(path, &part.findings.files) && !has_file(path, &broken_hashes)
+}
+
+/// Returns true if `candidate`, a part of the same slot, surely repeats the work that wrote `file`.
+fn is_same_work(candidate: &PartInfo, part: &PartInfo, file: &BrokenFile) -> bool {
+    let slot = &part.key.slot;
+    if slot.shard.is_some() {
+        return true;
+    }
+    let is_later_attempt = candidate.key.attempt > part.key.attempt;
+    if is_later_attempt && file.path == UNNAMED_FILE {
+        return true;
+    }
+    // The legs of a CI matrix share a job's name, so files with other names may be other work.
+    let has_named_files = !candidate.findings.files.is_empty();
+    !has_named_files && (is_later_attempt || !slot.job.is_empty())
+}
+
+/// Returns each slot's parts in the attempt that gives the slot's time.
+///
+/// That is the latest of the attempts with the most tests. An attempt that reran only the failures
+/// says nothing about how long the slot takes.
 pub fn timed_parts(parts: &[PartInfo]) -> BTreeMap<&Slot, Vec<&PartInfo>> {
-    let attempts =
-        current_parts(parts).into_group_map_by(|&part| (&part.key.slot, part.key.attempt.number));
-    let attempts = attempts
+    let attempts = current_parts(parts)
+        .into_group_map_by(|&part| (&part.key.slot, part.key.attempt.number))
         .into_iter()
         .sorted_by_key(|((_, number), parts)| (tests_in(parts), *number));
-    attempts.map(|((slot, _), parts)| (slot, parts)).collect()
+
+    // The attempts are sorted so that a slot's best comes last, and overwrites its others.
+    let mut timed = BTreeMap::new();
+    for ((slot, _), parts) in attempts {
+        timed.insert(slot, parts);
+    }
+    timed
 }
 
 fn tests_in(parts: &[&PartInfo]) -> u64 {
@@ -272,44 +332,48 @@ fn tests_in(parts: &[&PartInfo]) -> u64 {
         .sum()
 }
 
-/// Unknown for a slot whose tests no single attempt ran.
+/// Returns how long each slot took. That is unknown if no single attempt ran all its tests.
 pub fn elapsed_by_slot<Id: TestId>(results: &Results<Id>) -> BTreeMap<&Slot, Elapsed> {
     let parts = results.parts();
-    let mut tests = BTreeMap::<&Slot, u64>::new();
-    if !parts.iter().map(|part| part.key.attempt.number).all_equal() {
-        for part in results
-            .present()
-            .filter_map(|(test, _)| results.origin(test))
-        {
-            *tests.entry(&part.key.slot).or_default() += 1;
+
+    // A single attempt has run every test, so counting is needed only if there are several.
+    let mut tests_by_slot = BTreeMap::<&Slot, u64>::new();
+    let has_one_attempt = parts.iter().map(|part| part.key.attempt.number).all_equal();
+    if !has_one_attempt {
+        for (test, _) in results.present() {
+            if let Some(part) = results.origin(test) {
+                *tests_by_slot.entry(&part.key.slot).or_default() += 1;
+            }
         }
     }
-    let elapsed = |slot: &Slot, parts: &[&PartInfo]| match tests.get(slot) {
-        Some(&tests) if tests > tests_in(parts) => Elapsed::Unknown,
-        _ => parts
-            .iter()
-            .map(|part| part.findings.elapsed)
-            .fold(Elapsed::NothingRan, Elapsed::merge),
-    };
-    timed_parts(parts)
-        .into_iter()
-        .map(|(slot, parts)| (slot, elapsed(slot, &parts)))
-        .collect()
+
+    let mut elapsed_by_slot = BTreeMap::new();
+    for (slot, parts) in timed_parts(parts) {
+        let tests_of_all_attempts = tests_by_slot.get(slot).copied().unwrap_or_default();
+        let elapsed = if tests_of_all_attempts > tests_in(&parts) {
+            Elapsed::Unknown
+        } else {
+            let times = parts.iter().map(|part| part.findings.elapsed);
+            times.fold(Elapsed::NothingRan, Elapsed::merge)
+        };
+        elapsed_by_slot.insert(slot, elapsed);
+    }
+    elapsed_by_slot
 }
 
-/// Shards run side by side, so the longest counts. Unnumbered jobs may or may not have overlapped.
+/// Returns how long the whole run took, if that is known.
 fn wall_millis(results: &Results) -> Option<u64> {
     let mut slots = elapsed_by_slot(results);
     slots.retain(|_, elapsed| *elapsed != Elapsed::NothingRan);
+
+    // Jobs without a shard number may or may not have overlapped.
     if slots.len() > 1 && slots.keys().any(|slot| slot.shard.is_none()) {
         return None;
     }
-    slots
-        .values()
-        .map(|elapsed| elapsed.millis())
-        .collect::<Option<Vec<_>>>()?
-        .into_iter()
-        .max()
+
+    // Shards run side by side, so the longest counts.
+    let times: Option<Vec<u64>> = slots.into_values().map(Elapsed::millis).collect();
+    times?.into_iter().max()
 }
 
 #[cfg(test)]
@@ -339,7 +403,7 @@ mod tests {
         }
     }
 
-    fn words(missing: Vec<Missing>) -> Vec<String> {
+    fn as_text(missing: Vec<Missing>) -> Vec<String> {
         RunSummary {
             missing,
             ..RunSummary::default()
@@ -363,7 +427,7 @@ mod tests {
             part("4gpu", Some("2/3"), 1),
         ];
         assert_eq!(
-            words(absent_shards(&parts)),
+            as_text(absent_shards(&parts)),
             ["shards 1/3, 3/3 of config default, job 4gpu have not arrived"]
         );
     }
@@ -372,7 +436,7 @@ mod tests {
     fn after_resharding_the_newest_total_counts() {
         let mut parts = vec![broken(part("", Some("1/8"), 1)), part("", Some("1/2"), 2)];
         assert_eq!(
-            words(absent_shards(&parts)),
+            as_text(absent_shards(&parts)),
             ["shard 2/2 of config default has not arrived"]
         );
         parts.push(part("", Some("2/2"), 2));
@@ -383,7 +447,7 @@ mod tests {
     fn only_the_same_work_replaces_a_broken_file() {
         let unnamed = broken(part("", None, 1));
         assert_eq!(
-            words(broken_files(&[unnamed.clone(), part("", None, 1)])),
+            as_text(broken_files(&[unnamed.clone(), part("", None, 1)])),
             ["out/b.xml (default) is cut off"]
         );
         assert!(broken_files(&[unnamed.clone(), part("", None, 2)]).is_empty());

@@ -79,11 +79,7 @@ async fn try_to_record(access: &Access) -> Result<Attempt> {
         Some(cursor) => cursor.day < project.today,
         None => true,
     };
-    // A project from before events existed has no revision, and its events begin today.
-    let (seen_revision, since) = match stored.revision {
-        Some(revision) => (revision, OffsetDateTime::UNIX_EPOCH),
-        None => (project.revision, project.now()),
-    };
+    let seen_revision = stored.revision;
     let is_ahead = seen_revision > project.revision;
     let is_up_to_date = seen_revision == project.revision && !is_new_day;
     if is_ahead || is_up_to_date {
@@ -91,7 +87,7 @@ async fn try_to_record(access: &Access) -> Result<Attempt> {
     }
 
     let mut cursor = stored.cursor.clone().unwrap_or(Cursor {
-        since,
+        since: OffsetDateTime::UNIX_EPOCH,
         day: project.today,
         series: BTreeMap::new(),
     });

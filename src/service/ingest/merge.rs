@@ -1,9 +1,9 @@
 //! Keeps what is stored about a run in step with its uploads.
 
 use super::catalog;
-use crate::parity::{Catalog, Results, RunId, RunSummary, RunTags, Status, StoredId};
+use crate::parity::{Catalog, Results, RunId, RunSummary, RunTags, Status, StoredId, UploadId};
 use crate::service::shared::blocking;
-use crate::service::{Error, ProjectState, Result, Service};
+use crate::service::{ProjectState, Result};
 use crate::store::uploads::UploadRow;
 use crate::store::{self, Connection};
 
@@ -16,16 +16,18 @@ pub(super) struct Merged {
 
 impl Merged {
     pub fn of(results: &Results, catalog: &Catalog) -> Self {
-        let summary = RunSummary::of(results, catalog);
         Self {
-            summary,
+            summary: RunSummary::of(results, catalog),
             contested: results.contested().collect(),
             warnings: results.warnings(catalog),
         }
     }
 }
 
-/// Updates a locked run's tags and summary from its uploads, and publishes it. Returns any warnings about the merge.
+/// Updates a locked run's tags and summary from its uploads, and publishes it.
+///
+/// A caller that has merged the uploads already passes that as `merged`. Returns any warnings about
+/// the merge.
 pub(super) async fn refresh_summary(
     db: &mut Connection,
     project: &ProjectState,
@@ -33,57 +35,34 @@ pub(super) async fn refresh_summary(
     uploads: &[UploadRow],
     merged: Option<Merged>,
 ) -> Result<Vec<String>> {
-    let live = || uploads.iter().filter(|upload| upload.voided.is_none());
-    let tags = RunTags::merged(live().map(|upload| &upload.tags));
-    let tags = RunTags {
-        uploads: live().map(|upload| upload.id).collect(),
-        ..tags
-    };
-    let Merged {
-        summary,
-        contested,
-        warnings,
-    } = match merged {
+    let tags = tags_of_run(uploads);
+    let merged = match merged {
         Some(merged) => merged,
-        None => {
-            let parts = store::results::load(db, &tags.uploads).await?;
-            let catalog = catalog::newest(db, project).await?;
-            blocking(move || {
-                store::results::merge(&parts, &catalog)
-                    .map(|results| Merged::of(&results, &catalog))
-            })
-            .await??
-        }
+        None => load_and_merge(db, project, &tags.uploads).await?,
     };
-    if store::runs::accepted_summary(db, run)
-        .await?
-        .is_some_and(|accepted| !summary.keeps_acceptance_of(&accepted))
-    {
-        store::runs::set_accepted(db, run, None).await?;
-    }
-    store::runs::set_state(db, run, &tags, &summary, &contested).await?;
+
+    store::runs::set_merged(db, run, &tags, &merged.summary, &merged.contested).await?;
     store::runs::publish(db, project.id, run).await?;
-    Ok(warnings)
+    Ok(merged.warnings)
 }
 
-/// Merges again the runs whose shards an older onpar took for retries.
-pub async fn refresh_old_runs(service: &Service, project: &ProjectState) -> Result<()> {
-    let runs = store::runs::to_merge_again(&mut *service.connection().await?, project.id).await?;
-    for run in runs {
-        match merge_again(service, project, run).await {
-            // One damaged run must not keep the others from being scored.
-            Err(Error::Internal(cause)) => tracing::error!("cannot merge run {run} again: {cause}"),
-            outcome => outcome?,
-        }
-    }
-    Ok(())
+fn tags_of_run(uploads: &[UploadRow]) -> RunTags {
+    let counting: Vec<_> = uploads.iter().filter(|upload| !upload.is_void()).collect();
+    let mut tags = RunTags::merged(counting.iter().map(|upload| &upload.tags));
+    tags.uploads = counting.iter().map(|upload| upload.id).collect();
+    tags
 }
 
-async fn merge_again(service: &Service, project: &ProjectState, run: RunId) -> Result<()> {
-    let mut transaction = service.begin().await?;
-    if store::runs::lock_to_merge_again(&mut transaction, run).await? {
-        let uploads = store::uploads::of_run(&mut transaction, run).await?;
-        refresh_summary(&mut transaction, project, run, &uploads, None).await?;
-    }
-    Ok(store::commit(transaction).await?)
+async fn load_and_merge(
+    db: &mut Connection,
+    project: &ProjectState,
+    uploads: &[UploadId],
+) -> Result<Merged> {
+    let parts = store::results::load(db, uploads).await?;
+    let catalog = catalog::newest(db, project).await?;
+    blocking(move || {
+        let results = store::results::merge(&parts, &catalog)?;
+        Ok(Merged::of(&results, &catalog))
+    })
+    .await?
 }

@@ -1,8 +1,10 @@
 //! Storing uploads, and reading their results back.
 
 pub mod catalog;
-pub mod merge;
+mod merge;
 mod messages;
+mod pack;
 pub mod results;
 pub mod runs;
 pub mod upload;
+mod write;

@@ -12,14 +12,16 @@ use crate::parity::{
 };
 use crate::service::cache::{ExcludedOf, MessagesOf, ResultsOf};
 use crate::service::{Access, Error, ProjectState, Result, Service};
-use crate::store::results::Depth;
+use crate::store::results::{Depth, PackedPart};
 use crate::store::{self, block};
 
+/// Reads the results of one project, at one revision.
 #[derive(Clone)]
 pub struct StoredResults {
     pub project: Arc<ProjectState>,
     pub(in crate::service) service: Service,
-    /// False on a walk through history, which would push today's runs out of the cache.
+    /// Whether decoded runs are added to the cache. A walk through history turns this off, since
+    /// it would push out the recent runs.
     pub(in crate::service) is_cached: bool,
 }
 
@@ -32,80 +34,91 @@ impl StoredResults {
         }
     }
 
-    /// Under today's renames.
+    /// Returns the catalog under today's renames.
     pub async fn catalog(&self) -> Result<Arc<RenamedCatalog>> {
-        let Self {
-            project, service, ..
-        } = self;
-        let make = || async {
-            let stored = catalog::current(service, project).await?;
-            let kept = project.cache.renamed_catalog.lock().clone();
-            let kept = kept
-                .filter(|(renames, _)| *renames == project.renames_key)
-                .map(|(_, kept)| kept);
-            if let Some(kept) = kept
-                .as_ref()
-                .filter(|kept| kept.stored.len() >= stored.len())
-            {
-                return Ok(Arc::clone(kept));
-            }
-            let older = kept.map(Arc::unwrap_or_clone).unwrap_or_default();
-            let rules = Arc::clone(&project.timeline.rules);
-            let grown = Arc::new(
-                service
-                    .compute(move || older.grown(stored, &rules.renames))
-                    .await?,
-            );
-            *project.cache.renamed_catalog.lock() =
-                Some((Arc::clone(&project.renames_key), Arc::clone(&grown)));
-            Ok(grown)
-        };
-        project.catalog.get_or_try_init(make).await.cloned()
+        let once_per_revision = &self.project.catalog;
+        let catalog = once_per_revision
+            .get_or_try_init(|| self.update_renamed_catalog())
+            .await?;
+        Ok(Arc::clone(catalog))
     }
 
-    /// Under the renames of a preview's or a release's rules.
+    /// Applies today's renames to those tests that the cached renamed catalog lacks.
+    async fn update_renamed_catalog(&self) -> Result<Arc<RenamedCatalog>> {
+        let project = &self.project;
+        let stored = catalog::current(&self.service, project).await?;
+        let older = match self.cached_renamed_catalog() {
+            Some(cached) if cached.stored.len() >= stored.len() => return Ok(cached),
+            Some(cached) => Arc::unwrap_or_clone(cached),
+            None => RenamedCatalog::default(),
+        };
+
+        let rules = Arc::clone(&project.timeline.rules);
+        let grow = move || Arc::new(older.grown(stored, &rules.renames));
+        let grown = self.service.compute(grow).await?;
+
+        let renames_key = Arc::clone(&project.renames_key);
+        *project.cache.renamed_catalog.lock() = Some((renames_key, Arc::clone(&grown)));
+        Ok(grown)
+    }
+
+    /// Returns the renamed catalog of an earlier revision, unless the renames have changed since.
+    fn cached_renamed_catalog(&self) -> Option<Arc<RenamedCatalog>> {
+        let (renames_key, catalog) = self.project.cache.renamed_catalog.lock().clone()?;
+        if renames_key != self.project.renames_key {
+            return None;
+        }
+        Some(catalog)
+    }
+
+    /// Returns the catalog under the renames of other rules, such as a preview's or a release's.
     pub async fn catalog_under(&self, rules: &Rules) -> Result<Arc<RenamedCatalog>> {
         if *rules.renames_key() == *self.project.renames_key {
             return self.catalog().await;
         }
         let stored = catalog::current(&self.service, &self.project).await?;
         let renames = rules.renames.clone();
-        self.service
-            .compute(move || Arc::new(RenamedCatalog::new(&stored, &renames)))
-            .await
+        let rename = move || Arc::new(RenamedCatalog::new(&stored, &renames));
+        self.service.compute(rename).await
     }
 
-    /// Under today's rules.
+    /// Returns the tests' tags under today's rules.
     pub async fn tags(&self) -> Result<Arc<Tags>> {
-        let (catalog, rules) = (self.catalog().await?, &self.project.timeline.rules);
-        let mut kept = self.project.cache.tags.lock();
-        kept.take_if(|tags| {
-            !Arc::ptr_eq(&tags.catalog, &catalog) || !Arc::ptr_eq(&tags.rules, rules)
-        });
-        Ok(Arc::clone(kept.get_or_insert_with(|| {
-            Arc::new(Tags::new(catalog, Arc::clone(rules)))
-        })))
+        let catalog = self.catalog().await?;
+        let rules = &self.project.timeline.rules;
+
+        let mut cached = self.project.cache.tags.lock();
+        if let Some(tags) = &*cached
+            && Arc::ptr_eq(&tags.catalog, &catalog)
+            && Arc::ptr_eq(&tags.rules, rules)
+        {
+            return Ok(Arc::clone(tags));
+        }
+        let tags = Arc::new(Tags::new(catalog, Arc::clone(rules)));
+        *cached = Some(Arc::clone(&tags));
+        Ok(tags)
     }
 
-    /// The tests as this run's own files name them.
+    /// Returns the names that the run's own files give these tests.
     pub async fn as_written(
         &self,
         run: &Run,
         tests: impl IntoIterator<Item = RenamedId>,
     ) -> Result<Vec<TestName>> {
         let catalog = self.catalog().await?;
-        let stored = self.unrenamed(run).await?;
-        Ok(tests
+        let results = self.unrenamed(run).await?;
+        let names = tests
             .into_iter()
-            .flat_map(|test| catalog.as_written(test, &stored))
-            .collect())
+            .flat_map(|test| catalog.as_written(test, &results));
+        Ok(names.collect())
     }
 
-    /// For telling how a run spells its tests. Empty if it was pruned.
+    /// Returns a run's results under their stored ids, or no results if the run was pruned.
     pub async fn unrenamed(&self, run: &Run) -> Result<Results> {
         if run.pruned {
             return Ok(Results::default());
         }
+        // The cached results serve if no rename has changed them.
         let cached = self.of_run(run).await?;
         match self.catalog().await?.stored_results(&cached) {
             Some(results) => Ok(results),
@@ -113,19 +126,20 @@ impl StoredResults {
         }
     }
 
+    /// Returns the tests that these rules exclude.
     pub async fn excluded(&self, rules: Arc<ScoringRules>) -> Result<Arc<ExcludedTests>> {
         let catalog = self.catalog().await?;
         let key = ExcludedOf {
             rules: rules.key.clone(),
             tests: catalog.names.len(),
         };
-        let make = self
+        let compute = self
             .service
             .compute(move || ExcludedTests::new(&rules, &catalog.names));
-        self.service.cache.get(self.project.id, key, make).await
+        self.service.cache.get(self.project.id, key, compute).await
     }
 
-    /// Not cached, and not renamed.
+    /// Reads a run's results from the database, without the cache and without renames.
     pub async fn load(&self, run: &Run) -> Result<Results> {
         if run.pruned {
             let id = run.id;
@@ -134,32 +148,35 @@ impl StoredResults {
             )));
         }
         let catalog = catalog::current(&self.service, &self.project).await?;
-        let parts =
-            store::results::load(&mut *self.service.connection().await?, &run.tags.uploads).await?;
-        Ok(self
-            .service
-            .compute(move || store::results::merge(&parts, &catalog))
-            .await??)
+        let parts = {
+            let mut db = self.service.connection().await?;
+            store::results::load(&mut db, &run.tags.uploads).await?
+        };
+        let merge = move || store::results::merge(&parts, &catalog);
+        Ok(self.service.compute(merge).await??)
     }
 
+    /// Returns a run's results under today's renames, from the cache if it has them.
     pub async fn of_run(&self, run: &Run) -> Result<RenamedResults> {
-        let make = async {
-            let (catalog, results) = (self.catalog().await?, self.load(run).await?);
-            self.service
-                .compute(move || catalog.rename_results(results))
-                .await
-        };
         let key = ResultsOf {
             run: self.project.run_key(run),
         };
-        self.service
-            .cache
-            .get_or_pass(self.is_cached, self.project.id, key, make)
-            .await
-            .map(Arc::unwrap_or_clone)
+        let load = self.load_renamed(run);
+        let cache = &self.service.cache;
+        let results = cache
+            .get_or_pass(self.is_cached, self.project.id, key, load)
+            .await?;
+        Ok(Arc::unwrap_or_clone(results))
     }
 
-    /// For each run, the results of only these tests, which must be sorted.
+    async fn load_renamed(&self, run: &Run) -> Result<RenamedResults> {
+        let catalog = self.catalog().await?;
+        let results = self.load(run).await?;
+        let rename = move || catalog.rename_results(results);
+        self.service.compute(rename).await
+    }
+
+    /// Returns, for each run, the results of only these tests, which must be sorted.
     pub async fn of_tests(
         &self,
         runs: &[Arc<Run>],
@@ -169,114 +186,117 @@ impl StoredResults {
         if tests.is_empty() {
             return Ok(vec![Results::default(); runs.len()]);
         }
-        let uploads: Vec<_> = runs
-            .iter()
-            .flat_map(|run| run.tags.uploads.iter().copied())
-            .collect();
-        let parts = store::results::load_for_tests(
-            &mut *self.service.connection().await?,
-            &uploads,
-            &tests,
-            depth,
-        )
-        .await?;
-        let all_runs = runs;
-        let runs = runs.to_vec();
-        let chosen = tests.clone();
-        let merge = move || {
-            let mut decoder = block::Decoder::new()?;
-            let by_upload = parts.iter().into_group_map_by(|part| part.upload);
-            let of_run = |run: &Arc<Run>| {
-                let parts = run
-                    .tags
-                    .uploads
-                    .iter()
-                    .filter_map(|upload| by_upload.get(upload))
-                    .flatten();
-                store::results::merge_only(&parts.copied().collect_vec(), &tests, &mut decoder)
-            };
-            runs.iter().map(of_run).collect::<store::Result<Vec<_>>>()
+
+        let uploads = runs.iter().flat_map(|run| &run.tags.uploads);
+        let uploads = uploads.copied().collect_vec();
+        let parts = {
+            let mut db = self.service.connection().await?;
+            store::results::load_for_tests(&mut db, &uploads, &tests, depth).await?
         };
-        let mut all = Vec::new();
-        for (run, results) in all_runs.iter().zip(self.service.compute(merge).await??) {
-            all.push(self.settled(run, &chosen, results).await?);
+        let merged = {
+            let runs = runs.to_vec();
+            let tests = tests.clone();
+            let merge = move || merge_each_run(&runs, &parts, &tests);
+            self.service.compute(merge).await??
+        };
+
+        let mut by_run = Vec::new();
+        for (run, results) in runs.iter().zip(merged) {
+            by_run.push(self.settled(run, &tests, results).await?);
         }
-        Ok(all)
+        Ok(by_run)
     }
 
-    /// For each run and test: its status, and what that says about flakiness. Where renames merge tests, the worst.
+    /// Returns, for each run and then each test, its status and what that says about flakiness.
+    ///
+    /// Where renames make one test of several, the worst result counts.
     pub async fn statuses(
         &self,
         runs: &[Arc<Run>],
         tests: &[RenamedId],
     ) -> Result<Vec<Vec<(Status, Option<RunResult>)>>> {
         let catalog = self.catalog().await?;
-        let stored = tests
-            .iter()
-            .enumerate()
-            .flat_map(|(at, &test)| catalog.stored_ids(test).into_iter().map(move |id| (id, at)));
-        let (ids, owners): (Vec<_>, Vec<_>) = stored.sorted_unstable().unzip();
-        let of_run = |run: Results<Position>| {
-            let mut statuses = vec![(Status::Missed, None); tests.len()];
-            for (at, outcome) in run
+
+        // Each stored id, with the index in `tests` of the test that it was renamed to.
+        let mut stored = Vec::new();
+        for (index, &test) in tests.iter().enumerate() {
+            stored.extend(catalog.stored_ids(test).into_iter().map(|id| (id, index)));
+        }
+        stored.sort_unstable();
+        let (stored_ids, test_indexes): (Vec<_>, Vec<_>) = stored.into_iter().unzip();
+
+        let mut by_run = Vec::new();
+        for results in self.of_tests(runs, stored_ids, Depth::Statuses).await? {
+            // The worst result comes last, so it overwrites any others of the same test.
+            let best_first = results
                 .present()
-                .sorted_by_key(|(_, one)| (one.status.severity(), one.saw_failure))
-            {
-                statuses[owners[at.index()]] = (outcome.status, RunResult::of(&run, at));
+                .sorted_by_key(|(_, outcome)| (outcome.status.severity(), outcome.saw_failure));
+            let mut statuses = vec![(Status::Missed, None); tests.len()];
+            for (position, outcome) in best_first {
+                let index = test_indexes[position.index()];
+                statuses[index] = (outcome.status, RunResult::of(&results, position));
             }
-            statuses
-        };
-        Ok(self
-            .of_tests(runs, ids, Depth::Statuses)
-            .await?
-            .into_iter()
-            .map(of_run)
-            .collect())
+            by_run.push(statuses);
+        }
+        Ok(by_run)
     }
 
-    /// Where parts disagree on one of the tests, it takes the whole run to tell a retry from different work.
+    /// Corrects results that were merged from only the blocks that hold `tests`.
+    ///
+    /// If parts disagree on a test, it takes the whole run to tell a retry from different work.
     pub async fn settled(
         &self,
         run: &Run,
         tests: &[StoredId],
-        some: Results<Position>,
+        results: Results<Position>,
     ) -> Result<Results<Position>> {
-        let is_contested = some.contested().next().is_some();
-        Ok(if is_contested {
-            self.load(run).await?.only(tests)
-        } else {
-            some
-        })
+        let parts_agree = results.contested().next().is_none();
+        if parts_agree {
+            return Ok(results);
+        }
+        Ok(self.load(run).await?.only(tests))
     }
 
+    /// Reads the messages with these keys from the database.
     pub async fn messages(&self, keys: Vec<MessageKey>) -> Result<Messages> {
-        Ok(store::messages::get(
-            &mut *self.service.connection().await?,
-            self.project.id,
-            keys,
-        )
-        .await?)
+        let mut db = self.service.connection().await?;
+        Ok(store::messages::get(&mut db, self.project.id, keys).await?)
     }
 
+    /// Returns all messages of a run, from the cache if it has them.
     pub async fn messages_of(&self, run: &Run) -> Result<Arc<Messages>> {
-        let make = async {
-            let results = self.of_run(run).await?.results;
-            self.messages(
-                self.service
-                    .compute(move || Vec::from_iter(results.message_keys()))
-                    .await?,
-            )
-            .await
+        let key = MessagesOf {
+            run: self.project.run_key(run),
         };
-        self.service
-            .cache
-            .get(
-                self.project.id,
-                MessagesOf {
-                    run: self.project.run_key(run),
-                },
-                make,
-            )
-            .await
+        let load = self.load_messages_of(run);
+        self.service.cache.get(self.project.id, key, load).await
     }
+
+    async fn load_messages_of(&self, run: &Run) -> Result<Messages> {
+        let results = self.of_run(run).await?.results;
+        let find_keys = move || Vec::from_iter(results.message_keys());
+        let keys = self.service.compute(find_keys).await?;
+        self.messages(keys).await
+    }
+}
+
+/// Merges the results of `tests` for each run, from those of `parts` that belong to it.
+fn merge_each_run(
+    runs: &[Arc<Run>],
+    parts: &[PackedPart],
+    tests: &[StoredId],
+) -> store::Result<Vec<Results<Position>>> {
+    let parts_by_upload = parts.iter().into_group_map_by(|part| part.upload);
+    let mut decoder = block::Decoder::new()?;
+    let mut by_run = Vec::new();
+    for run in runs {
+        let mut run_parts = Vec::new();
+        for upload in &run.tags.uploads {
+            if let Some(upload_parts) = parts_by_upload.get(upload) {
+                run_parts.extend_from_slice(upload_parts);
+            }
+        }
+        by_run.push(store::results::merge_only(&run_parts, tests, &mut decoder)?);
+    }
+    Ok(by_run)
 }

@@ -1,5 +1,6 @@
 //! Runs and their uploads: what arrived, and an editor's corrections.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -7,13 +8,14 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::merge::refresh_summary;
-use crate::parity::{Platform, Run, RunId, UploadId};
+use crate::parity::{PartInfo, Platform, Run, RunId, Timeline, UploadId};
 use crate::report::admin::Scope;
 use crate::report::ingest::{Because, PartEntry, RunDetail, RunEntry, UploadEntry};
-use crate::report::{Side, job_url};
+use crate::report::{RunRef, Side, job_url};
 use crate::service::{Access, Error, Page, Paging, ProjectState, Result, StoredResults};
-use crate::store;
+use crate::store::results::PackedPart;
 use crate::store::uploads::UploadRow;
+use crate::store::{self, Connection};
 
 #[derive(Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -28,12 +30,52 @@ pub struct RunsQuery {
     pub incomplete: Option<bool>,
 }
 
-fn entry(project: &ProjectState, run: &Arc<Run>) -> RunEntry {
+impl RunsQuery {
+    /// Returns true if the run passes every filter but that of the platform.
+    fn matches(&self, run: &Run, timeline: &Timeline) -> bool {
+        if let Some(series) = &self.series
+            && !run.series.is_named(series)
+        {
+            return false;
+        }
+        if let Some(branch) = &self.branch
+            && !run.tags.branches.contains(branch)
+        {
+            return false;
+        }
+        if let Some(commit) = &self.commit
+            && !run.is_at(commit.trim())
+        {
+            return false;
+        }
+        if self.incomplete == Some(true) {
+            return !timeline.is_complete(run, timeline.role(run));
+        }
+        true
+    }
+}
+
+/// Returns a page of the runs that match the query, newest first.
+pub fn list(project: &ProjectState, query: &RunsQuery, paging: Paging) -> Result<Page<RunEntry>> {
     let timeline = &project.timeline;
+    let mut runs = timeline.all_runs().collect_vec();
+    if let Some(name) = &query.platform {
+        let platform = project.platform(name)?;
+        runs.retain(|run| run.platform == platform);
+    }
+    runs.retain(|run| query.matches(run, timeline));
+    runs.sort_by_key(|run| Reverse((run.time, run.id)));
+    Ok(paging.of(runs.as_slice(), |run| run_entry(timeline, run)))
+}
+
+fn run_entry(timeline: &Timeline, run: &Arc<Run>) -> RunEntry {
     let role = timeline.role(run);
-    let held_against = timeline
-        .pair(run)
-        .map(|pairing| (&*pairing.baseline).into());
+    let pairing = timeline.pair(run);
+    let unpaired_because = if pairing.is_none() && !run.pruned {
+        timeline.why_unpaired(run)
+    } else {
+        None
+    };
     RunEntry {
         side: Side::of_run(run, timeline.incomplete_because(run, role)),
         series: run.series.name(),
@@ -41,104 +83,82 @@ fn entry(project: &ProjectState, run: &Arc<Run>) -> RunEntry {
         base_commit: run.tags.base_commit.clone(),
         accepted: run.accepted.clone(),
         pruned: run.pruned,
-        unpaired_because: timeline
-            .why_unpaired(run)
-            .filter(|_| Option::is_none(&held_against) && !run.pruned),
+        held_against: pairing.map(|pairing| RunRef::from(&*pairing.baseline)),
+        unpaired_because,
         what_to_do: timeline.what_to_do(run, role).map(str::to_owned),
-        held_against,
     }
 }
 
-/// Newest first.
-pub fn list(project: &ProjectState, query: &RunsQuery, paging: Paging) -> Result<Page<RunEntry>> {
-    let platform = query
-        .platform
-        .as_ref()
-        .map(|name| project.platform(name))
-        .transpose()?;
-    let is_wanted = |run: &&Arc<Run>| {
-        platform
-            .as_ref()
-            .is_none_or(|platform| run.platform == *platform)
-            && query
-                .series
-                .as_ref()
-                .is_none_or(|name| run.series.is_named(name))
-            && query
-                .branch
-                .as_ref()
-                .is_none_or(|branch| run.tags.branches.contains(branch))
-            && query
-                .commit
-                .as_ref()
-                .is_none_or(|commit| run.is_at(commit.trim()))
-            && (query.incomplete != Some(true)
-                || !project
-                    .timeline
-                    .is_complete(run, project.timeline.role(run)))
-    };
-    let runs = project
-        .timeline
-        .all_runs()
-        .filter(is_wanted)
-        .sorted_by_key(|run| std::cmp::Reverse((run.time, run.id)));
-    Ok(paging.of(runs.as_slice(), |run| entry(project, run)))
-}
-
+/// Returns a run with its uploads and their parts.
 pub async fn detail(results: &StoredResults, id: RunId) -> Result<RunDetail> {
-    let StoredResults {
-        project, service, ..
-    } = results;
+    let project = &results.project;
     let run = project.run(id)?;
-    let mut db = service.connection().await?;
+
+    let mut db = results.service.connection().await?;
     let uploads = store::uploads::of_run(&mut db, id).await?;
-    let parts = store::results::parts(
-        &mut db,
-        &uploads.iter().map(|upload| upload.id).collect::<Vec<_>>(),
-    )
-    .await?;
-    let upload_entry = |upload: UploadRow| {
-        let own = parts
-            .iter()
-            .filter(|part| part.upload == upload.id && part.info.key.attempt.round >= 0);
-        let parts = own.map(|part| PartEntry {
-            slot: part.info.key.slot.clone(),
-            attempt: part.info.key.attempt.number,
-            tests: part.info.findings.tests,
-            job_url: job_url(&part.info.findings, project.settings.repository.as_deref()),
-            facts: part.info.findings.facts.iter().cloned().collect(),
-        });
-        UploadEntry {
-            upload: upload.id,
-            parts: parts.collect(),
-            receipt: upload.receipt,
-            voided: upload.voided,
-        }
-    };
-    let uploads = uploads.into_iter().map(upload_entry).collect();
-    let lacks = run.summary.missing_as_text();
+    let upload_ids = uploads.iter().map(|upload| upload.id).collect_vec();
+    let parts = store::results::parts(&mut db, &upload_ids).await?;
+
+    let uploads = uploads
+        .into_iter()
+        .map(|upload| upload_entry(project, upload, &parts))
+        .collect();
     Ok(RunDetail {
-        entry: entry(project, run),
-        lacks,
+        entry: run_entry(&project.timeline, run),
+        lacks: run.summary.missing_as_text(),
         configs: run.summary.configs.clone(),
         uploads,
     })
 }
 
-/// Accepts an incomplete run. None withdraws the acceptance.
+fn upload_entry(
+    project: &ProjectState,
+    upload: UploadRow,
+    run_parts: &[PackedPart],
+) -> UploadEntry {
+    let repository = project.settings.repository.as_deref();
+    let mut parts = Vec::new();
+    for part in run_parts.iter().filter(|part| part.upload == upload.id) {
+        let PartInfo { key, findings } = &part.info;
+        let is_earlier_bazel_try = key.attempt.round < 0;
+        if is_earlier_bazel_try {
+            continue;
+        }
+        parts.push(PartEntry {
+            slot: key.slot.clone(),
+            attempt: key.attempt.number,
+            tests: findings.tests,
+            job_url: job_url(findings, repository),
+            facts: findings.facts.iter().cloned().collect(),
+        });
+    }
+    UploadEntry {
+        upload: upload.id,
+        receipt: upload.receipt,
+        voided: upload.voided,
+        parts,
+    }
+}
+
+/// Accepts an incomplete run as it is. Without `because`, it takes the acceptance back.
 pub async fn accept(access: &Access, id: RunId, because: Option<Because>) -> Result<RunDetail> {
     let writer = access.require(Scope::Edit)?;
     let project = &access.project;
-    let mark = because
-        .map(|because| writer.stamp(because.reason.as_deref()))
-        .transpose()?;
+    let stamp = match because {
+        Some(because) => Some(writer.stamp(because.reason.as_deref())?),
+        None => None,
+    };
+    let run = project.run(id)?;
+
     let mut transaction = writer.begin().await?;
-    store::runs::set_accepted(&mut transaction, project.run(id)?.id, mark.as_ref()).await?;
-    store::runs::publish(&mut transaction, project.id, id).await?;
-    detail(&StoredResults::new(&writer.commit(transaction).await?), id).await
+    store::runs::set_accepted(&mut transaction, run.id, stamp.as_ref()).await?;
+    store::runs::publish(&mut transaction, project.id, run.id).await?;
+    let updated = writer.commit(transaction).await?;
+
+    detail(&StoredResults::new(&updated), id).await
 }
 
-/// Leaves an upload out of its run. None makes it count again.
+/// Leaves an upload out of its run. Without `because`, it makes the upload count again.
 pub async fn void(
     access: &Access,
     upload: UploadId,
@@ -146,31 +166,43 @@ pub async fn void(
 ) -> Result<RunDetail> {
     let writer = access.require(Scope::Edit)?;
     let project = &access.project;
-    let mark = because
-        .map(|because| writer.stamp(because.reason.as_deref()))
-        .transpose()?;
+    let stamp = match because {
+        Some(because) => Some(writer.stamp(because.reason.as_deref())?),
+        None => None,
+    };
+
     let mut transaction = writer.begin().await?;
-    let run = store::uploads::run_of(&mut transaction, project.id, upload).await?;
-    let run =
-        run.ok_or_else(|| Error::NotFound(format!("{} has no upload {upload}", project.name)))?;
-    if store::runs::lock(&mut transaction, run).await? {
-        return Err(Error::Conflict(format!(
-            "run {run} was pruned, so its uploads cannot be changed"
-        )));
-    }
-    store::uploads::set_voided(&mut transaction, upload, mark.as_ref()).await?;
-    // The acceptance was for the run with this upload in it, so it ends.
-    if mark.is_some() {
+    let run = lock_run_of_upload(&mut transaction, project, upload).await?;
+    store::uploads::set_voided(&mut transaction, upload, stamp.as_ref()).await?;
+    if stamp.is_some() {
+        // Any acceptance was for the run with this upload in it, so it ends.
         store::runs::set_accepted(&mut transaction, run, None).await?;
     }
+
     let uploads = store::uploads::of_run(&mut transaction, run).await?;
     refresh_summary(&mut transaction, project, run, &uploads, None).await?;
-    store::runs::date_commit(
-        &mut transaction,
-        project.id,
-        &project.run(run)?.commit,
-        project.now(),
-    )
-    .await?;
-    detail(&StoredResults::new(&writer.commit(transaction).await?), run).await
+    // The commit's time may have come from this upload.
+    let commit = &project.run(run)?.commit;
+    store::runs::date_commit(&mut transaction, project.id, commit, project.now()).await?;
+    let updated = writer.commit(transaction).await?;
+
+    detail(&StoredResults::new(&updated), run).await
+}
+
+/// Locks and returns the run that an upload belongs to. Fails if that run has been pruned.
+async fn lock_run_of_upload(
+    db: &mut Connection,
+    project: &ProjectState,
+    upload: UploadId,
+) -> Result<RunId> {
+    let Some(run) = store::uploads::run_of(db, project.id, upload).await? else {
+        let message = format!("{} has no upload {upload}", project.name);
+        return Err(Error::NotFound(message));
+    };
+    let is_pruned = store::runs::lock(db, run).await?;
+    if is_pruned {
+        let message = format!("run {run} was pruned, so its uploads cannot be changed");
+        return Err(Error::Conflict(message));
+    }
+    Ok(run)
 }

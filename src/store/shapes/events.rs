@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use time::{Date, OffsetDateTime};
 
 use crate::parity::events::{Cursor, Watch};
-use crate::parity::{Platform, Stamp};
+use crate::parity::{Platform, RunId, Stamp};
 use crate::report::events::{Channel, Event, EventType, SubscriptionSettings};
 
 shapes! {
@@ -19,18 +19,21 @@ shapes! {
         path: String,
         data: serde_json::Value,
     }
+
     struct StoredCursor for Cursor {
         #[serde(with = "time::serde::rfc3339")]
         since: OffsetDateTime,
         day: Date,
         series: BTreeMap<String, Watch>,
     }
+
     struct StoredWatch for Watch {
-        told: Option<crate::parity::RunId>,
-        before: Option<crate::parity::RunId>,
+        told: Option<RunId>,
+        before: Option<RunId>,
         #[serde(with = "time::serde::rfc3339::option")]
         last_upload: Option<OffsetDateTime>,
     }
+
     struct StoredSubscription for SubscriptionSettings {
         kind: Channel,
         to: String,

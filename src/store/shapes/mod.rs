@@ -1,7 +1,8 @@
 //! What values look like when they are stored as JSON.
 //!
-//! The types that the code and the API use can change freely. A new field in one of them is a compile error here,
-//! until it is listed as stored, with a default for older rows, or as not stored.
+//! Stored JSON has its own types, called shapes, so the types that the code and the API use can
+//! change freely. A new field in one of those is a compile error here, until it is listed either as
+//! stored, with a default for older rows, or as not stored.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,6 +18,7 @@ use crate::parity::{
 use crate::report::admin::Scope;
 use crate::report::events::{Channel, EventType};
 
+/// A value that can be stored as JSON, by way of its shape.
 pub trait Stored: Sized {
     type Shape: Serialize + DeserializeOwned;
 
@@ -26,26 +28,45 @@ pub trait Stored: Sized {
 
 pub type Shape<T> = <T as Stored>::Shape;
 
-/// Declares each shape with the fields that it takes from its value, and converts between the two field by field.
+/// Declares shapes, and implements [`Stored`] by converting each field.
+///
+/// `struct StoredSpan for Span { start: i64 }` declares `StoredSpan` as the shape of `Span`.
+/// A field is written with the type that it has in the value, and may have serde's attributes.
+/// The fields in a `not_stored { … }` after the struct are left out, and read as their defaults.
 macro_rules! shapes {
     ($(
-        $(#[$attribute:meta])*
-        struct $shape:ident for $value:ident { $($(#[$serde:meta])* $field:ident: $type:ty),* $(,)? }
-        $(not_stored { $($other:ident),* })?
+        $(#[$struct_attribute:meta])*
+        struct $shape:ident for $value:ident {
+            $(
+                $(#[$field_attribute:meta])*
+                $field:ident: $type:ty,
+            )*
+        }
+        $(not_stored { $($not_stored:ident),* })?
     )*) => {$(
         #[derive(serde::Serialize, serde::Deserialize)]
-        $(#[$attribute])*
-        pub struct $shape { $($(#[$serde])* $field: super::Shape<$type>),* }
+        $(#[$struct_attribute])*
+        pub struct $shape {
+            $(
+                $(#[$field_attribute])*
+                $field: super::Shape<$type>,
+            )*
+        }
 
         impl super::Stored for $value {
             type Shape = $shape;
 
             fn into_shape(self) -> $shape {
-                $shape { $($field: super::Stored::into_shape(self.$field)),* }
+                $shape {
+                    $($field: super::Stored::into_shape(self.$field),)*
+                }
             }
 
             fn from_shape(shape: $shape) -> Self {
-                Self { $($field: super::Stored::from_shape(shape.$field),)* $($($other: Default::default()),*)? }
+                Self {
+                    $($field: super::Stored::from_shape(shape.$field),)*
+                    $($($not_stored: Default::default(),)*)?
+                }
             }
         }
     )*};
@@ -56,65 +77,104 @@ mod project;
 mod releases;
 mod runs;
 
-/// Implements [`Stored`] with the two conversions.
-macro_rules! stored_as {
-    ([$($generics:tt)*] $value:ty => $shape:ty, |$it:ident| $into:expr, $from:expr) => {
-        impl<$($generics)*> Stored for $value {
-            type Shape = $shape;
+/// Implements [`Stored`] for types that are their own shape.
+macro_rules! stored_unchanged {
+    ($($value:ty,)*) => {$(
+        impl Stored for $value {
+            type Shape = Self;
 
-            fn into_shape(self) -> $shape {
-                let $it = self;
-                $into
+            fn into_shape(self) -> Self {
+                self
             }
 
-            fn from_shape($it: $shape) -> Self {
-                $from
+            fn from_shape(shape: Self) -> Self {
+                shape
             }
         }
-    };
-    ($($value:ty),*) => { $(stored_as!([] $value => $value, |it| it, it);)* };
+    )*};
 }
 
-stored_as!(
-    bool,
-    u16,
-    u32,
-    u64,
-    usize,
-    i32,
-    i64,
-    f64,
-    String,
-    time::Date,
-    time::OffsetDateTime
-);
-// These are stored as the API writes them, so their JSON must never change.
-stored_as!(Channel, EventType, Scope, serde_json::Value);
-stored_as!(
-    Cause,
-    Change,
-    Elapsed,
-    Matrix,
-    Merge,
-    Platform,
-    Shard,
-    SkipMatcher,
-    Source,
-    Status,
-    StoredId,
-    RunId,
-    UploadId
-);
-stored_as!([T: Stored] Option<T> => Option<T::Shape>, |it| it.map(T::into_shape), it.map(T::from_shape));
-stored_as!([T: Stored] Box<T> => T::Shape, |it| T::into_shape(*it), Box::new(T::from_shape(it)));
-stored_as!([T: Stored] Vec<T> => Vec<T::Shape>, |it| each(it, T::into_shape), each(it, T::from_shape));
-stored_as!([T: Stored + Ord] BTreeSet<T> => Vec<T::Shape>, |it| each(it, T::into_shape), each(it, T::from_shape));
-stored_as!([K: Serialize + DeserializeOwned, T: Stored] (K, T) => (K, T::Shape), |it| (it.0, it.1.into_shape()), (it.0, T::from_shape(it.1)));
-stored_as!(
-    [K: Ord + Serialize + DeserializeOwned, T: Stored] BTreeMap<K, T> => BTreeMap<K, T::Shape>,
-    |it| each(it, Stored::into_shape), each(it, <(K, T)>::from_shape)
-);
+stored_unchanged! {
+    bool, u16, u32, u64, usize, i32, i64, f64, String,
+    serde_json::Value, time::Date, time::OffsetDateTime,
+}
 
-fn each<T, U, C: FromIterator<U>>(items: impl IntoIterator<Item = T>, convert: fn(T) -> U) -> C {
-    items.into_iter().map(convert).collect()
+// These are stored as the API writes them, so their JSON must never change.
+stored_unchanged! {
+    Cause, Change, Channel, Elapsed, EventType, Matrix, Merge, Platform, RunId, Scope, Shard,
+    SkipMatcher, Source, Status, StoredId, UploadId,
+}
+
+impl<T: Stored> Stored for Option<T> {
+    type Shape = Option<T::Shape>;
+
+    fn into_shape(self) -> Self::Shape {
+        self.map(T::into_shape)
+    }
+
+    fn from_shape(shape: Self::Shape) -> Self {
+        shape.map(T::from_shape)
+    }
+}
+
+impl<T: Stored> Stored for Box<T> {
+    type Shape = T::Shape;
+
+    fn into_shape(self) -> Self::Shape {
+        T::into_shape(*self)
+    }
+
+    fn from_shape(shape: Self::Shape) -> Self {
+        Box::new(T::from_shape(shape))
+    }
+}
+
+impl<T: Stored> Stored for Vec<T> {
+    type Shape = Vec<T::Shape>;
+
+    fn into_shape(self) -> Self::Shape {
+        self.into_iter().map(T::into_shape).collect()
+    }
+
+    fn from_shape(shape: Self::Shape) -> Self {
+        shape.into_iter().map(T::from_shape).collect()
+    }
+}
+
+impl<T: Stored + Ord> Stored for BTreeSet<T> {
+    type Shape = Vec<T::Shape>;
+
+    fn into_shape(self) -> Self::Shape {
+        self.into_iter().map(T::into_shape).collect()
+    }
+
+    fn from_shape(shape: Self::Shape) -> Self {
+        shape.into_iter().map(T::from_shape).collect()
+    }
+}
+
+/// A key with its value. The key is stored unchanged.
+impl<K: Serialize + DeserializeOwned, T: Stored> Stored for (K, T) {
+    type Shape = (K, T::Shape);
+
+    fn into_shape(self) -> Self::Shape {
+        let (key, value) = self;
+        (key, value.into_shape())
+    }
+
+    fn from_shape((key, value): Self::Shape) -> Self {
+        (key, T::from_shape(value))
+    }
+}
+
+impl<K: Ord + Serialize + DeserializeOwned, T: Stored> Stored for BTreeMap<K, T> {
+    type Shape = BTreeMap<K, T::Shape>;
+
+    fn into_shape(self) -> Self::Shape {
+        self.into_iter().map(<(K, T)>::into_shape).collect()
+    }
+
+    fn from_shape(shape: Self::Shape) -> Self {
+        shape.into_iter().map(<(K, T)>::from_shape).collect()
+    }
 }

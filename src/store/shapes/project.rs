@@ -1,9 +1,7 @@
 //! The stored shapes of a project's settings, notes and skip lists.
 
-use serde::{Deserialize, Serialize};
 use time::{Date, OffsetDateTime};
 
-use super::Stored;
 use crate::parity::ledger::annotations::{Cover, NoteBody, PushedList};
 use crate::parity::ledger::message_pattern::{MessagePattern, Source};
 use crate::parity::ledger::skip_lists::{Listing, SkipEntry, SkipMatcher};
@@ -12,86 +10,95 @@ use crate::report::admin::{PersonRole, Scope, Settings};
 
 shapes! {
     struct StoredStamp for Stamp {
-        by: String, #[serde(with = "time::serde::rfc3339")] at: OffsetDateTime, #[serde(default)] reason: String,
+        by: String,
+        #[serde(with = "time::serde::rfc3339")]
+        at: OffsetDateTime,
+        #[serde(default)]
+        reason: String,
     }
+
     struct StoredSettings for Settings {
-        private: bool, default_branch: String, baselines: Vec<BaselineChange>, description: String,
-        repository: Option<String>, github_repositories: Vec<String>, #[serde(default)] roles: Vec<PersonRole>,
+        private: bool,
+        default_branch: String,
+        baselines: Vec<BaselineChange>,
+        description: String,
+        repository: Option<String>,
+        github_repositories: Vec<String>,
+        #[serde(default)]
+        roles: Vec<PersonRole>,
     }
-    struct StoredRole for PersonRole { who: String, scope: Scope }
+
+    struct StoredRole for PersonRole {
+        who: String,
+        scope: Scope,
+    }
+
     struct StoredBaseline for BaselineChange {
-        platform: Platform, #[serde(with = "time::serde::rfc3339::option")] from: Option<OffsetDateTime>,
+        platform: Platform,
+        #[serde(with = "time::serde::rfc3339::option")]
+        from: Option<OffsetDateTime>,
     }
+
+    struct StoredNote for NoteBody {
+        covers: Vec<Cover>,
+        edits: Option<i64>,
+        reason: Reason,
+    }
+
     struct StoredCover for Cover {
-        platforms: Vec<String>, tests: Vec<StoredId>, #[serde(rename = "like")] pattern: Option<MessagePattern>,
-        #[serde(default)] status: Option<Status>,
+        platforms: Vec<String>,
+        tests: Vec<StoredId>,
+        #[serde(rename = "like")]
+        pattern: Option<MessagePattern>,
+        #[serde(default)]
+        status: Option<Status>,
     }
+
     struct StoredPattern for MessagePattern {
-        status: Status, source: Source, text: String, #[serde(default)] is_whole: bool,
+        status: Status,
+        source: Source,
+        text: String,
+        #[serde(default)]
+        is_whole: bool,
     }
+
     struct StoredReason for Reason {
-        reason: String, category: Option<String>, ticket: Option<String>, owner: Option<String>, expires: Option<Date>,
+        reason: String,
+        category: Option<String>,
+        ticket: Option<String>,
+        owner: Option<String>,
+        expires: Option<Date>,
     }
+
     struct StoredList for PushedList {
-        name: String, platforms: Vec<String>, entries: Vec<SkipEntry>, first_seen: Vec<Date>, warnings: Vec<String>,
+        name: String,
+        platforms: Vec<String>,
+        entries: Vec<SkipEntry>,
+        first_seen: Vec<Date>,
+        warnings: Vec<String>,
         pushed: Stamp,
     }
-    struct StoredEntry for SkipEntry { #[serde(flatten)] listing: Listing, #[serde(default)] matcher: SkipMatcher }
+
+    struct StoredEntry for SkipEntry {
+        #[serde(flatten)]
+        listing: Listing,
+        #[serde(default)]
+        matcher: SkipMatcher,
+    }
+
     #[derive(Default)]
     #[serde(default)]
     struct StoredListing for Listing {
-        test: String, on: Vec<String>, reason: String, tickets: Vec<String>, file: String, line: usize,
-        owner: Option<String>, category: Option<String>, permanent: bool, tags: Vec<String>, level: Option<String>,
-    }
-}
-
-/// The first cover has no key of its own, since older notes have only one, for any status.
-#[derive(Serialize, Deserialize)]
-pub struct StoredNote {
-    #[serde(flatten)]
-    first: StoredCover,
-    #[serde(default)]
-    more: Vec<StoredCover>,
-    #[serde(default)]
-    edits: Option<i64>,
-    reason: StoredReason,
-}
-
-impl Stored for NoteBody {
-    type Shape = StoredNote;
-
-    fn into_shape(self) -> StoredNote {
-        let Self {
-            covers,
-            edits,
-            reason,
-        } = self;
-        let mut covers = covers.into_iter();
-        let first = covers.next().unwrap_or_default().into_shape();
-        StoredNote {
-            first,
-            more: covers.map(Cover::into_shape).collect(),
-            edits,
-            reason: reason.into_shape(),
-        }
-    }
-
-    fn from_shape(
-        StoredNote {
-            first,
-            more,
-            edits,
-            reason,
-        }: StoredNote,
-    ) -> Self {
-        let covers = std::iter::once(first)
-            .chain(more)
-            .map(Cover::from_shape)
-            .collect();
-        Self {
-            covers,
-            edits,
-            reason: Reason::from_shape(reason),
-        }
+        test: String,
+        on: Vec<String>,
+        reason: String,
+        tickets: Vec<String>,
+        file: String,
+        line: usize,
+        owner: Option<String>,
+        category: Option<String>,
+        permanent: bool,
+        tags: Vec<String>,
+        level: Option<String>,
     }
 }

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use time::OffsetDateTime;
 
 use super::Stored;
-use crate::parity::ingest::missing::Missing;
+use crate::parity::ingest::missing::{AbsentShards, Missing};
 use crate::parity::{
     AreaTally, BrokenFile, Cause, Counts, Elapsed, Findings, Matrix, Merge, RunSummary, RunTags,
-    Scores, Shard, Slot, Span, Stamp, SuiteFact, Tally, TargetShards,
+    Scores, Shard, Slot, Span, Stamp, SuiteFact, Tally, TargetShards, UploadId,
 };
 use crate::report::ingest::Receipt;
 
@@ -16,50 +16,125 @@ shapes! {
     #[derive(Default)]
     #[serde(default)]
     struct StoredTags for RunTags {
-        labels: BTreeMap<String, String>, branches: Vec<String>, base_commit: Option<String>, partial: bool,
-        #[serde(with = "time::serde::rfc3339::option")] time: Option<OffsetDateTime>, uploads: Vec<crate::parity::UploadId>,
+        labels: BTreeMap<String, String>,
+        branches: Vec<String>,
+        base_commit: Option<String>,
+        partial: bool,
+        #[serde(with = "time::serde::rfc3339::option")]
+        time: Option<OffsetDateTime>,
+        uploads: Vec<UploadId>,
     }
+
     #[derive(Default)]
     #[serde(default)]
     struct StoredSummary for RunSummary {
-        configs: BTreeMap<String, Counts>, millis: BTreeMap<String, u64>, wall_millis: Option<u64>,
-        #[serde(rename = "lacks")] missing: Vec<Missing>,
+        configs: BTreeMap<String, Counts>,
+        millis: BTreeMap<String, u64>,
+        wall_millis: Option<u64>,
+        #[serde(rename = "lacks")]
+        missing: Vec<Missing>,
     }
+
     #[derive(Default)]
     #[serde(default)]
     struct StoredFindings for Findings {
-        tests: u32, job_url: Option<String>, job_id: Option<u64>, elapsed: Elapsed,
-        suite_millis: BTreeMap<String, u64>, facts: BTreeSet<SuiteFact>, broken: BTreeSet<BrokenFile>,
-        #[serde(skip_serializing_if = "Vec::is_empty")] bazel_shards: Vec<TargetShards>, files: BTreeSet<u32>,
-        file_names: String, span: Option<Span>, is_pytorch: bool, merge: Option<Merge>, is_selection: bool,
+        tests: u32,
+        job_url: Option<String>,
+        job_id: Option<u64>,
+        elapsed: Elapsed,
+        suite_millis: BTreeMap<String, u64>,
+        facts: BTreeSet<SuiteFact>,
+        broken: BTreeSet<BrokenFile>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        bazel_shards: Vec<TargetShards>,
+        files: BTreeSet<u32>,
+        file_names: String,
+        span: Option<Span>,
+        is_pytorch: bool,
+        merge: Option<Merge>,
+        is_selection: bool,
     }
-    struct StoredSpan for Span { start: i64, end: i64 }
+
+    struct StoredAbsentShards for AbsentShards {
+        config: String,
+        job: String,
+        target: Option<String>,
+        absent: Vec<Shard>,
+    }
+
+    struct StoredSpan for Span {
+        start: i64,
+        end: i64,
+    }
+
     struct StoredTargetShards for TargetShards {
-        target: String, total: u16, #[serde(default, skip_serializing_if = "Option::is_none")] only: Option<BTreeSet<u16>>,
+        target: String,
+        total: u16,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        only: Option<BTreeSet<u16>>,
     }
+
     struct StoredReceipt for Receipt {
-        uploaded: Stamp, counts: Counts, file_count: u64, passed_over: u64, warnings: Vec<String>,
+        uploaded: Stamp,
+        counts: Counts,
+        file_count: u64,
+        passed_over: u64,
+        warnings: Vec<String>,
     }
-    struct StoredCounts for Counts { passed: u32, failed: u32, error: u32, skipped: u32, xfailed: u32, flaky: u32 }
-    struct StoredFact for SuiteFact { suite: String, class: Option<String>, cause: Cause, message: String }
-    struct StoredBrokenFile for BrokenFile { path: String, problem: String }
-    struct StoredSlot for Slot { config: String, job: String, shard: Option<Shard> }
+
+    struct StoredCounts for Counts {
+        passed: u32,
+        failed: u32,
+        error: u32,
+        skipped: u32,
+        xfailed: u32,
+        flaky: u32,
+    }
+
+    struct StoredFact for SuiteFact {
+        suite: String,
+        class: Option<String>,
+        cause: Cause,
+        message: String,
+    }
+
+    struct StoredBrokenFile for BrokenFile {
+        path: String,
+        problem: String,
+    }
+
+    struct StoredSlot for Slot {
+        config: String,
+        job: String,
+        shard: Option<Shard>,
+    }
+
     #[derive(Default)]
     #[serde(default)]
-    struct StoredScores for Scores { configs: BTreeMap<String, Box<Tally>>, not_compared: Vec<String>, collisions: u32 }
-    struct StoredTally for Tally { counted: Matrix, excluded: Matrix }
-    struct StoredArea for AreaTally { config: String, area: String, matrix: Matrix, #[serde(default)] excluded: Matrix }
+    struct StoredScores for Scores {
+        configs: BTreeMap<String, Box<Tally>>,
+        not_compared: Vec<String>,
+        collisions: u32,
+    }
+
+    struct StoredTally for Tally {
+        counted: Matrix,
+        excluded: Matrix,
+    }
+
+    struct StoredArea for AreaTally {
+        config: String,
+        area: String,
+        matrix: Matrix,
+        #[serde(default)]
+        excluded: Matrix,
+    }
 }
 
 #[derive(serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StoredMissing {
-    Shards {
-        config: String,
-        job: String,
-        target: Option<String>,
-        absent: Vec<Shard>,
-    },
+    Shards(StoredAbsentShards),
     File {
         file: StoredBrokenFile,
         slot: StoredSlot,
@@ -73,17 +148,7 @@ impl Stored for Missing {
 
     fn into_shape(self) -> StoredMissing {
         match self {
-            Self::Shards {
-                config,
-                job,
-                target,
-                absent,
-            } => StoredMissing::Shards {
-                config,
-                job,
-                target,
-                absent,
-            },
+            Self::Shards(shards) => StoredMissing::Shards(shards.into_shape()),
             Self::File { file, slot } => StoredMissing::File {
                 file: file.into_shape(),
                 slot: slot.into_shape(),
@@ -95,17 +160,7 @@ impl Stored for Missing {
 
     fn from_shape(shape: StoredMissing) -> Self {
         match shape {
-            StoredMissing::Shards {
-                config,
-                job,
-                target,
-                absent,
-            } => Self::Shards {
-                config,
-                job,
-                target,
-                absent,
-            },
+            StoredMissing::Shards(shards) => Self::Shards(Stored::from_shape(shards)),
             StoredMissing::File { file, slot } => Self::File {
                 file: Stored::from_shape(file),
                 slot: Stored::from_shape(slot),
