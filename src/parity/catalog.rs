@@ -269,13 +269,11 @@ impl Catalog {
     }
 
     /// Returns true if [`Self::current_spelling`] differs from [`Self::test`] for some test.
-    #[allow(dead_code)]
     pub fn has_old_spellings(&self) -> bool {
         !self.current_spellings.is_empty()
     }
 
     /// Returns the test as today's readers name it.
-    #[allow(dead_code)]
     pub fn current_spelling(&self, id: StoredId) -> Test<'_> {
         match self.current_spellings.get(&id) {
             Some((group, name)) => Test { group, name },

@@ -10,5 +10,4 @@ pub mod part;
 pub mod python_names;
 pub mod results;
 pub mod run;
-pub mod spelling;
 pub mod summary;

@@ -1,4 +1,4 @@
-//! Applies `[[rename]]` rules, and corrects old spellings.
+//! Applies `[[rename]]` rules, and joins tests that were stored under an old spelling.
 //!
 //! Stored results keep their ids, and are renamed whenever they are read.
 
@@ -9,7 +9,6 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::{Field, Rename};
-use crate::parity::ingest::spelling;
 use crate::parity::{
     Catalog, Counts, Group, RenamedId, Results, RunSummary, StoredId, SuiteFact, Test, TestId,
     TestName,
@@ -69,7 +68,7 @@ impl Mapping {
         for batch in new_ids.chunks(BATCH_SIZE) {
             let renamed_tests: Vec<_> = batch
                 .par_iter()
-                .map(|&id| rename(stored.test(id), renames))
+                .map(|&id| rename(stored.current_spelling(id), renames))
                 .collect();
             for (&id, renamed) in batch.iter().zip(renamed_tests) {
                 let group = names.intern_group(&renamed.group);
@@ -126,10 +125,7 @@ impl RenamedCatalog {
 
     /// Adds the tests that `stored` has gained. The renames must be the same as before.
     pub fn grown(self, stored: Catalog, renames: &[Rename]) -> Self {
-        let needs_mapping = !renames.is_empty()
-            || self.mapping.is_some()
-            || has_old_spellings(&stored, self.stored.len());
-        if !needs_mapping {
+        if renames.is_empty() && !stored.has_old_spellings() {
             return Self {
                 names: stored.without_renames(),
                 stored,
@@ -300,21 +296,10 @@ impl RenamedCatalog {
     }
 }
 
-/// Returns true if some test, from the index `first` on, has a spelling that must be corrected.
-fn has_old_spellings(stored: &Catalog, first: usize) -> bool {
-    (first..stored.len())
-        .into_par_iter()
-        .map(StoredId::at)
-        .any(|id| spelling::corrected(stored.test(id)).is_some())
-}
-
-/// Corrects a test's spelling, and then applies each rename in turn.
+/// Applies each rename to a test in turn.
 pub fn rename<'a>(test: Test<'a>, renames: &[Rename]) -> RenamedTest<'a> {
-    let (mut group, mut name) = match spelling::corrected(test) {
-        Some((group, name)) => (group, Cow::Owned(name)),
-        None => (Cow::Borrowed(test.group), Cow::Borrowed(test.name)),
-    };
-
+    let mut group = Cow::Borrowed(test.group);
+    let mut name = Cow::Borrowed(test.name);
     let mut changed_by = Vec::new();
     for (index, rule) in renames.iter().enumerate() {
         let current = Test {
