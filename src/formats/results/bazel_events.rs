@@ -1,22 +1,18 @@
-//! `--build_event_json_file`. Only verdicts are read: the caller's environment in it is never looked at.
+//! Bazel's `--build_event_json_file`.
+//!
+//! Only verdicts are read. The file also holds the caller's environment, which may have secrets.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use regex::regex;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Cases, FAILED_TO_BUILD, FileError, Parent, Result, Verdict, bazel, json};
+use super::json::{self, JsonStream};
+use super::{Cases, FAILED_TO_BUILD, FileError, Parent, Result, Verdict, bazel};
 use crate::formats::source::Source;
-use crate::formats::{layout, text};
-use crate::parity::{Cause, Status};
-
-pub fn recognises(head: &str, _path: &str) -> bool {
-    let id = regex!(
-        r#""id"\s*:\s*\{\s*"(started|progress|pattern|target[CS]\w+|testResult|testSummary|buildFinished)""#
-    );
-    head.starts_with('{') && id.is_match(head)
-}
+use crate::formats::text;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -75,131 +71,187 @@ struct Summary {
     total_num_cached: u32,
 }
 
+/// What the events have shown so far. Targets are known by their labels.
 #[derive(Default)]
 struct Build {
-    /// Libraries are built and reported too, and are no tests.
-    other_targets: BTreeSet<String>,
+    /// Targets such as libraries, which are built and reported too.
+    non_test_targets: BTreeSet<String>,
     skipped: BTreeSet<String>,
     verdicts: BTreeMap<String, Verdict>,
-    /// From the first test's start to the last one's end.
-    span: Option<(u64, u64)>,
-    is_open: bool,
+    /// From the first test's start to the last one's end, in milliseconds.
+    span: Option<Range<u64>>,
+    /// The build has started, and has not finished.
+    is_running: bool,
     stopped_early: bool,
+}
+
+pub fn recognises(head: &str, _path: &str) -> bool {
+    let event_id = regex!(
+        r#"(?x) "id"\s*:\s*\{\s*
+        "(started|progress|pattern|target[CS]\w+|testResult|testSummary|buildFinished)""#
+    );
+    head.starts_with('{') && event_id.is_match(head)
 }
 
 pub fn read(source: Source<'_>, mut cases: Cases) -> Result<Cases> {
     let mut build = Build::default();
-    for event in json::records(source) {
-        // The parser's message may quote a value, which could be a secret.
-        let redacted = |error: serde_json::Error| match error.is_data() {
-            true => FileError::Invalid(format!(
-                "has an event of an unknown shape at line {}",
-                error.line()
-            )),
-            false => error.into(),
-        };
-        build.add(event.map_err(redacted)?, &mut cases)?;
-    }
-    cases.skipped_targets = build
-        .skipped
-        .into_iter()
-        .filter(|label| !build.verdicts.contains_key(label))
-        .collect();
-    for (label, verdict) in build
-        .verdicts
-        .into_iter()
-        .filter(|(label, _)| !build.other_targets.contains(label))
-    {
-        let parent = cases.parent(Parent::fixed(&label, ""));
-        bazel::add_target(&mut cases, parent, verdict)?;
-    }
-    cases.elapsed_millis = build.span.map(|(start, stop)| stop.saturating_sub(start));
-    if build.is_open {
-        cases.incomplete = Some("is truncated: the build never finished".into());
-    } else if build.stopped_early {
-        cases.incomplete = Some("shows that Bazel stopped before every test had run".into());
-    }
+    let result = JsonStream::new(source).records(|text| {
+        let (event, length) = json::parse(text)?;
+        build.add_event(event, &mut cases)?;
+        Ok(length)
+    });
+    result.map_err(without_quoted_value)?;
+    build.add_to(&mut cases)?;
     Ok(cases)
 }
 
+/// Replaces a message of the parser that may quote a value, which could be a secret.
+fn without_quoted_value(error: FileError) -> FileError {
+    match error {
+        FileError::Json {
+            is_wrong_shape: true,
+            line,
+            ..
+        } => FileError::Invalid(format!("has an event of an unknown shape at line {line}")),
+        error => error,
+    }
+}
+
 impl Build {
-    fn add(&mut self, event: Event, cases: &mut Cases) -> Result {
-        self.is_open = (self.is_open || event.started.is_some()) && event.finished.is_none();
-        let is_summary = event.id.test_summary.is_some();
-        let target = event
-            .id
-            .test_summary
-            .or(event.id.target_completed)
-            .or(event.id.target_configured);
-        let Some(target) = target.filter(|target| target.aspect.is_empty()) else {
+    fn add_event(&mut self, event: Event, cases: &mut Cases) -> Result {
+        if event.finished.is_some() {
+            self.is_running = false;
+        } else if event.started.is_some() {
+            self.is_running = true;
+        }
+
+        let Some(target) = event.id.target() else {
             return Ok(());
         };
-        let label = layout::canonical_label(&text::name(&target.label));
+        if !target.aspect.is_empty() {
+            return Ok(());
+        }
+        let label = bazel::clean_label(&target.label);
         cases.charge_text(label.len())?;
-        let failed_build = || Verdict::new(Status::Error, Some(Cause::Build), FAILED_TO_BUILD);
-        if let Some(summary) = event.test_summary {
-            self.add_summary(label, &summary, cases);
-        } else if let Some(Configured {
-            target_kind,
-            test_size: None,
-        }) = event.configured
+
+        if let Some(summary) = &event.test_summary {
+            self.add_summary(label, summary, cases);
+        } else if let Some(configured) = &event.configured
+            && configured.test_size.is_none()
         {
-            if !target_kind.is_empty() && !target_kind.ends_with("_test rule") {
-                self.other_targets.insert(label);
+            let kind = &configured.target_kind;
+            if !kind.is_empty() && !kind.ends_with("_test rule") {
+                self.non_test_targets.insert(label);
             }
         } else if event.completed.is_some_and(|completed| !completed.success) {
-            self.verdicts.insert(label, failed_build());
-        } else if let Some(Aborted { reason }) = event.aborted {
-            match reason.as_str() {
-                "ANALYSIS_FAILURE" | "LOADING_FAILURE" if !is_summary => {
-                    _ = self.verdicts.insert(label, failed_build())
-                }
-                "SKIPPED" if !self.other_targets.contains(&label) => _ = self.skipped.insert(label),
-                // These were left out on purpose, or are reported by another event.
-                "SKIPPED" | "NO_BUILD" | "NO_ANALYZE" | "ANALYSIS_FAILURE" | "LOADING_FAILURE" => {}
-                _ => self.stopped_early |= !self.verdicts.contains_key(&label),
-            }
+            self.add_build_failure(label);
+        } else if let Some(aborted) = &event.aborted {
+            self.add_abort(label, &aborted.reason, &event.id);
         }
         Ok(())
+    }
+
+    fn add_build_failure(&mut self, label: String) {
+        let verdict = Verdict::build_error(FAILED_TO_BUILD);
+        self.verdicts.insert(label, verdict);
+    }
+
+    fn add_abort(&mut self, label: String, reason: &str, id: &Id) {
+        match reason {
+            "ANALYSIS_FAILURE" | "LOADING_FAILURE" => {
+                // An aborted summary only repeats what another event reports.
+                if id.test_summary.is_none() {
+                    self.add_build_failure(label);
+                }
+            }
+            "SKIPPED" => {
+                if !self.non_test_targets.contains(&label) {
+                    self.skipped.insert(label);
+                }
+            }
+            // The caller asked for these.
+            "NO_BUILD" | "NO_ANALYZE" => {}
+            _ => self.stopped_early |= !self.verdicts.contains_key(&label),
+        }
     }
 
     fn add_summary(&mut self, label: String, summary: &Summary, cases: &mut Cases) {
         let verdict = match summary.overall_status.as_str() {
             "" | "NO_STATUS" if self.verdicts.contains_key(&label) => return,
             "" | "NO_STATUS" | "INCOMPLETE" | "TOOL_HALTED_BEFORE_TESTING" => {
-                return self.stopped_early = true;
+                self.stopped_early = true;
+                return;
             }
-            word => bazel::verdict(&word.replace('_', " "))
-                .unwrap_or_else(|| cases.unknown_status(word)),
+            status => match bazel::verdict(&status.replace('_', " ")) {
+                Some(verdict) => verdict,
+                None => cases.unknown_status(status),
+            },
         };
-        let times = summary
-            .first_start_time_millis
-            .parse::<u64>()
-            .ok()
-            .zip(summary.last_stop_time_millis.parse().ok());
-        // A cached result carries the times of the build that ran it.
-        if let Some((start, stop)) = times.filter(|_| summary.total_num_cached == 0) {
-            self.span = Some(
-                self.span
-                    .map_or((start, stop), |span| (span.0.min(start), span.1.max(stop))),
-            );
+
+        if let Some(test_span) = summary.span() {
+            let span = self.span.get_or_insert(test_span.clone());
+            span.start = span.start.min(test_span.start);
+            span.end = span.end.max(test_span.end);
         }
-        let millis = summary
-            .total_run_duration_millis
-            .parse()
-            .ok()
-            .or_else(|| text::millis(&summary.total_run_duration));
-        let verdict = Verdict {
-            millis: millis.unwrap_or_default(),
-            ..verdict
-        };
+
         // A target built in two configurations has two summaries, and must pass in both.
-        if !self
-            .verdicts
-            .get(&label)
-            .is_some_and(|kept| kept.status.is_failure())
-        {
+        let earlier = self.verdicts.get(&label);
+        let has_failed = earlier.is_some_and(|earlier| earlier.status.is_failure());
+        if !has_failed {
+            let verdict = verdict.with_millis(summary.millis());
             self.verdicts.insert(label, verdict);
+        }
+    }
+
+    fn add_to(self, cases: &mut Cases) -> Result {
+        cases.skipped_targets = self
+            .skipped
+            .into_iter()
+            .filter(|label| !self.verdicts.contains_key(label))
+            .collect();
+        for (label, verdict) in self.verdicts {
+            if !self.non_test_targets.contains(&label) {
+                let parent = cases.parent(Parent::fixed(&label, ""));
+                bazel::add_target(cases, parent, verdict)?;
+            }
+        }
+
+        cases.elapsed_millis = self.span.map(|span| span.end.saturating_sub(span.start));
+        if self.is_running {
+            cases.incomplete = Some("is truncated: the build never finished".into());
+        } else if self.stopped_early {
+            cases.incomplete = Some("shows that Bazel stopped before every test had run".into());
+        }
+        Ok(())
+    }
+}
+
+impl Id {
+    /// Returns the target that the event is about, if any.
+    fn target(&self) -> Option<&Target> {
+        self.test_summary
+            .as_ref()
+            .or(self.target_completed.as_ref())
+            .or(self.target_configured.as_ref())
+    }
+}
+
+impl Summary {
+    /// Returns when the target ran. Returns None for a cached result, which carries the times of
+    /// an earlier build.
+    fn span(&self) -> Option<Range<u64>> {
+        if self.total_num_cached > 0 {
+            return None;
+        }
+        let start = self.first_start_time_millis.parse().ok()?;
+        let end = self.last_stop_time_millis.parse().ok()?;
+        Some(start..end)
+    }
+
+    fn millis(&self) -> u64 {
+        match self.total_run_duration_millis.parse() {
+            Ok(millis) => millis,
+            Err(_) => text::millis(&self.total_run_duration).unwrap_or_default(),
         }
     }
 }

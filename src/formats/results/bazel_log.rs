@@ -1,13 +1,14 @@
-//! The console output of `bazel test`: a line for each target, and the tests' own output if it was asked for.
+//! The console output of `bazel test`: a line for each target, and the tests' own output if that
+//! was asked for.
 
 use std::mem::take;
 
 use foldhash::HashSet;
-use regex::regex;
+use regex::{Captures, regex};
 
 use super::googletest_output::GoogletestOutput;
-use super::{Cases, Format, FullReport, LogReader, Parent, Result, Verdict, bazel};
-use crate::formats::{layout, text};
+use super::{Cases, Format, FullReport, LogReader, Parent, Result, bazel};
+use crate::formats::text;
 use crate::parity::display::thousands;
 use crate::parity::{Cause, Status, stable_hash};
 
@@ -30,23 +31,36 @@ struct BazelLog {
     cases: Cases,
     is_recognised: bool,
     invocation: Invocation,
+    /// The log is between the heading of a target's output and the rule below it.
     is_inside_output: bool,
     googletest: GoogletestOutput,
-    /// The targets whose output is shown.
-    shown: HashSet<String>,
-    /// Whether a target passed with its output shown, and whether one passed without.
-    shows_passes: bool,
-    hides_passes: bool,
+    targets_with_output: HashSet<String>,
+    has_pass_with_output: bool,
+    has_pass_without_output: bool,
 }
 
+/// One run of `bazel test`.
 #[derive(Default)]
 struct Invocation {
+    /// It has begun, and has not printed its totals.
     is_open: bool,
+    /// How many test targets it said that it found.
     announced: u64,
-    /// Targets with a verdict, and the skipped ones among them.
+    /// How many targets it gave a verdict for.
     named: u64,
-    skipped: u64,
+    /// How many of those it skipped.
+    named_skips: u64,
     has_failed_build: bool,
+}
+
+/// `//a:b (k8-opt)   (2/3 cached) FAILED in 1 out of 3 in 0.4s`. Only the label and the status
+/// are always there.
+struct TargetLine<'a> {
+    label: &'a str,
+    /// Empty unless the target was built in several configurations.
+    configuration: &'a str,
+    status: &'static str,
+    millis: u64,
 }
 
 pub fn reader(cases: Cases) -> Box<dyn LogReader> {
@@ -62,16 +76,18 @@ impl LogReader for BazelLog {
     }
 
     fn owns_output(&self) -> bool {
-        !self.googletest.target.is_empty() || self.invocation.named > 0
+        self.is_following_a_target() || self.invocation.named > 0
     }
 
     fn line(&mut self, line: &str) -> Result {
-        if !self.is_inside_output && (line.starts_with("//") || line.starts_with('@')) {
-            return self.summary_line(line);
-        }
-        if let Some(target) = bazel::target_of_output(line) {
+        let starts_with_label = line.starts_with("//") || line.starts_with('@');
+        if starts_with_label && !self.is_inside_output {
+            if let Some(target_line) = TargetLine::parse(line) {
+                self.add_target(&target_line)?;
+            }
+        } else if let Some(target) = bazel::target_of_output(line) {
             self.start_output(target)?;
-            // Each shard and each of `--runs_per_test` must pass. Only a repeat of the same one is a retry.
+            // Each shard and each of `--runs_per_test` has its own heading, and must pass.
             self.cases.origin = stable_hash(line.as_bytes()) as u32;
         } else if self.invocation.is_open
             && let Some(target) = bazel::target_in(line)
@@ -79,17 +95,13 @@ impl LogReader for BazelLog {
             // `--test_output=streamed` prints no headings.
             self.start_output(target)?;
         } else if line == END_OF_OUTPUT {
-            // A test may print the same line, so its run is not ended yet.
+            // A test may print the same line, so its output is still followed.
             self.is_inside_output = false;
         } else if line.starts_with("INFO: Elapsed time: ") {
             self.end_output()?;
-        } else if !self.is_inside_output
-            && ["Executed ", "INFO: ", "ERROR: "]
-                .iter()
-                .any(|start| line.starts_with(start))
-        {
-            self.status_line(line)?;
-        } else if !self.googletest.target.is_empty() {
+        } else if !self.is_inside_output && is_status_line(line) {
+            self.read_status_line(line)?;
+        } else if self.is_following_a_target() {
             self.googletest.line(line, &mut self.cases)?;
         }
         Ok(())
@@ -97,9 +109,10 @@ impl LogReader for BazelLog {
 
     fn finish(mut self: Box<Self>, unread: &[Format]) -> Result<Cases> {
         self.end_output()?;
-        self.break_off()?;
-        // `--test_output=errors` shows the cases of failed targets alone, which no passing run would match.
-        if self.hides_passes && !self.shows_passes {
+        self.end_invocation_without_totals()?;
+        // `--test_output=errors` shows only the cases of failed targets. A run in which those
+        // targets pass would have no cases to match them.
+        if self.has_pass_without_output && !self.has_pass_with_output {
             self.cases.discard_googletest();
         }
         if let Some(format) = unread.first() {
@@ -113,160 +126,184 @@ impl LogReader for BazelLog {
 }
 
 impl BazelLog {
+    fn is_following_a_target(&self) -> bool {
+        !self.googletest.target.is_empty()
+    }
+
     fn start_output(&mut self, target: String) -> Result {
         self.end_output()?;
         self.cases.charge_text(target.len())?;
-        self.shown.insert(target.clone());
+        self.targets_with_output.insert(target.clone());
         self.googletest.target = target;
-        (
-            self.is_recognised,
-            self.invocation.is_open,
-            self.is_inside_output,
-        ) = (true, true, true);
+        self.is_recognised = true;
+        self.is_inside_output = true;
+        self.invocation.is_open = true;
         Ok(())
     }
 
     fn end_output(&mut self) -> Result {
         self.is_inside_output = false;
-        self.googletest.end(false, &mut self.cases)?;
+        self.googletest.end(&mut self.cases)?;
         self.googletest.target.clear();
         Ok(())
     }
 
-    /// `//a:b (k8-opt)   (2/3 cached) FAILED in 1 out of 3 in 0.4s`, where only label and status are always there.
-    fn summary_line(&mut self, line: &str) -> Result {
-        let (label, rest) =
-            line.split_at(memchr::memchr(b' ', line.as_bytes()).unwrap_or_default());
-        if !text::has(label, b':') || !label.contains("//") {
-            return Ok(());
-        }
-        let mut rest = rest.trim_ascii_start();
-        let mut config = "";
-        while let Some((remark, after)) =
-            rest.strip_prefix('(').and_then(|rest| rest.split_once(')'))
-        {
-            config = if remark.ends_with("cached") {
-                config
-            } else {
-                remark
-            };
-            rest = after.trim_ascii_start();
-        }
-        let is_whole = |tail: &&str| {
-            tail.is_empty() || tail.starts_with(" in ") || tail.starts_with(", failed in ")
-        };
-        let Some((word, tail)) = STATUSES
-            .iter()
-            .find_map(|word| Some((*word, rest.strip_prefix(word).filter(is_whole)?)))
-        else {
-            return Ok(());
-        };
-        if !self.googletest.target.is_empty() {
+    fn add_target(&mut self, line: &TargetLine<'_>) -> Result {
+        if self.is_following_a_target() {
             self.end_output()?;
         }
-        (self.is_recognised, self.invocation.is_open) = (true, true);
-        let label = layout::canonical_label(&text::name(label));
-        let Some(verdict) = bazel::verdict(word) else {
+        self.is_recognised = true;
+        self.invocation.is_open = true;
+
+        let label = bazel::clean_label(line.label);
+        let Some(verdict) = bazel::verdict(line.status) else {
             self.invocation.has_failed_build = true;
             self.cases.charge_text(label.len())?;
-            self.cases
-                .skipped_targets
-                .extend((word == "NO STATUS").then_some(label));
+            if line.status == "NO STATUS" {
+                self.cases.skipped_targets.push(label);
+            }
             return Ok(());
         };
+
         self.invocation.named += 1;
-        self.invocation.skipped += u64::from(verdict.status == Status::Skipped);
+        self.invocation.named_skips += u64::from(verdict.status == Status::Skipped);
         self.invocation.has_failed_build |= verdict.cause == Some(Cause::Build);
-        if word == "PASSED" {
-            *if self.shown.contains(&label) {
-                &mut self.shows_passes
+        if line.status == "PASSED" {
+            if self.targets_with_output.contains(&label) {
+                self.has_pass_with_output = true;
             } else {
-                &mut self.hides_passes
-            } = true;
+                self.has_pass_without_output = true;
+            }
         }
-        let seconds = tail
-            .strip_suffix('s')
-            .and_then(|tail| tail.rsplit(' ').next());
-        let millis = seconds.and_then(text::millis).unwrap_or_default();
+
         // A target built in two configurations has two lines, and must pass in both.
-        self.cases.origin = if config.is_empty() {
-            0
-        } else {
-            stable_hash(config.as_bytes()) as u32
+        self.cases.origin = match line.configuration {
+            "" => 0,
+            configuration => stable_hash(configuration.as_bytes()) as u32,
         };
         let parent = self.cases.new_parent(Parent {
             module: label,
             is_fixed: true,
             ..Parent::default()
         });
-        bazel::add_target(&mut self.cases, parent, Verdict { millis, ..verdict })
+        bazel::add_target(&mut self.cases, parent, verdict.with_millis(line.millis))
     }
 
-    fn status_line(&mut self, line: &str) -> Result {
-        let number = |found: &regex::Captures<'_>, group| {
-            found
-                .get(group)
-                .and_then(|n| n.as_str().parse::<u64>().ok())
-        };
-        if let Some(found) =
-            regex!(r"^INFO: Found (?:\d+ targets? and )?([1-9]\d*) test targets?\.\.\.")
-                .captures(line)
-        {
-            self.break_off()?;
+    fn read_status_line(&mut self, line: &str) -> Result {
+        let start =
+            regex!(r"^INFO: Found (?:\d+ targets? and )?(?<tests>[1-9]\d*) test targets?\.\.\.");
+        let totals = regex!(
+            r"^Executed \d+ out of (?<tests>\d+) tests?: (?:.*?(?<skips>\d+) w\w+ skipped)?"
+        );
+        if let Some(found) = start.captures(line) {
+            self.end_invocation_without_totals()?;
             self.is_recognised = true;
             self.invocation.is_open = true;
-            self.invocation.announced = number(&found, 1).unwrap_or_default();
-        } else if let Some(found) =
-            regex!(r"^Executed \d+ out of (\d+) tests?: (?:.*?(\d+) w\w+ skipped)?").captures(line)
-        {
+            self.invocation.announced = count(&found, "tests");
+        } else if let Some(found) = totals.captures(line) {
             self.is_recognised = true;
-            let Invocation {
-                named,
-                skipped,
-                has_failed_build,
-                ..
-            } = take(&mut self.invocation);
-            let targets = number(&found, 1).unwrap_or_default();
-            // Bazel leaves out the targets that it skips. After a failed build, those include what it never got to.
-            let unnamed_skips = number(&found, 2)
-                .filter(|_| !has_failed_build)
-                .unwrap_or_default()
-                .saturating_sub(skipped);
-            if named.saturating_add(unnamed_skips) < targets {
-                let problem = format!(
-                    "names only {} of Bazel's {} test targets; use --keep_going and --test_summary=short, \
-                     or upload the events of --build_event_json_file",
-                    thousands(named),
-                    thousands(targets)
-                );
-                let may_have_stopped = has_failed_build && number(&found, 2) > Some(skipped);
-                let report = if may_have_stopped {
-                    FullReport::BazelEvents { targets }
-                } else {
-                    FullReport::Bazel { targets }
-                };
-                self.cases.needs(report, &problem)?;
-            }
+            self.end_invocation(count(&found, "tests"), count(&found, "skips"))?;
         } else if regex!(r"^ERROR: (?:Build did NOT complete|.*[Ii]nterrupted)").is_match(line) {
             self.invocation.has_failed_build = true;
         }
         Ok(())
     }
 
-    fn break_off(&mut self) -> Result {
-        let Invocation {
-            is_open,
-            announced,
-            named,
-            ..
-        } = take(&mut self.invocation);
-        if is_open && (named < announced || announced == 0) {
-            let report = FullReport::Bazel {
-                targets: announced.max(named).max(1),
-            };
-            self.cases
-                .needs(report, "is truncated: it ends before Bazel's summary does")?;
+    /// Checks the targets that were named against Bazel's totals.
+    fn end_invocation(&mut self, targets: u64, skips: u64) -> Result {
+        let invocation = take(&mut self.invocation);
+        // Bazel does not name every target that it skips. That is harmless, except after a failed
+        // build, when it also calls the targets that it never got to skipped.
+        let unnamed_skips = skips.saturating_sub(invocation.named_skips);
+        let may_have_stopped = invocation.has_failed_build && unnamed_skips > 0;
+        let (accounted_for, report) = if may_have_stopped {
+            (invocation.named, FullReport::BazelEvents { targets })
+        } else {
+            let named_or_skipped = invocation.named.saturating_add(unnamed_skips);
+            (named_or_skipped, FullReport::Bazel { targets })
+        };
+        if accounted_for >= targets {
+            return Ok(());
         }
-        Ok(())
+
+        let problem = format!(
+            "names only {} of Bazel's {} test targets; use --keep_going and --test_summary=short, \
+             or upload the events of --build_event_json_file",
+            thousands(invocation.named),
+            thousands(targets)
+        );
+        self.cases.needs(report, &problem)
+    }
+
+    fn end_invocation_without_totals(&mut self) -> Result {
+        let invocation = take(&mut self.invocation);
+        let named_all = invocation.announced > 0 && invocation.named >= invocation.announced;
+        if !invocation.is_open || named_all {
+            return Ok(());
+        }
+        let targets = invocation.announced.max(invocation.named).max(1);
+        let problem = "is truncated: it ends before Bazel's summary does";
+        self.cases.needs(FullReport::Bazel { targets }, problem)
+    }
+}
+
+impl<'a> TargetLine<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
+        let (label, rest) = line.split_at(memchr::memchr(b' ', line.as_bytes())?);
+        if !text::has(label, b':') || !label.contains("//") {
+            return None;
+        }
+
+        let mut rest = rest.trim_ascii_start();
+        let mut configuration = "";
+        while let Some((remark, after)) = leading_remark(rest) {
+            if !remark.ends_with("cached") {
+                configuration = remark;
+            }
+            rest = after.trim_ascii_start();
+        }
+
+        let (status, ending) = leading_status(rest)?;
+        Some(Self {
+            label,
+            configuration,
+            status,
+            millis: closing_millis(ending).unwrap_or_default(),
+        })
+    }
+}
+
+/// Splits `(remark) rest`.
+fn leading_remark(text: &str) -> Option<(&str, &str)> {
+    text.strip_prefix('(')?.split_once(')')
+}
+
+/// Splits `FAILED in 0.4s` into its status and the rest.
+fn leading_status(text: &str) -> Option<(&'static str, &str)> {
+    for status in STATUSES {
+        if let Some(rest) = text.strip_prefix(status)
+            && (rest.is_empty() || rest.starts_with(" in ") || rest.starts_with(", failed in "))
+        {
+            return Some((status, rest));
+        }
+    }
+    None
+}
+
+/// Returns the time in a text that ends as `in 0.4s` does.
+fn closing_millis(text: &str) -> Option<u64> {
+    let seconds = text.strip_suffix('s')?.rsplit(' ').next()?;
+    text::millis(seconds)
+}
+
+fn is_status_line(line: &str) -> bool {
+    line.starts_with("Executed ") || line.starts_with("INFO: ") || line.starts_with("ERROR: ")
+}
+
+/// Returns the number in a group of the match, or zero.
+fn count(found: &Captures<'_>, group: &str) -> u64 {
+    match found.name(group) {
+        Some(number) => number.as_str().parse().unwrap_or(0),
+        None => 0,
     }
 }

@@ -4,96 +4,113 @@ use super::{Cases, Parent, Result, Verdict};
 use crate::formats::IndexMap;
 use crate::parity::{Cause, Outcome, Status};
 
-/// `classname` is `binary.global` or `binary.Fixture`. The suite's name is the binary's, unless a crash lost it.
-pub fn parent(binary: &str, classname: &str) -> Parent {
-    let fixture = classname
-        .strip_prefix(binary)
-        .and_then(|rest| rest.strip_prefix('.'));
-    let split = || {
-        classname
-            .split_once(".exe.")
-            .or(classname.rsplit_once(".global"))
-            .or(classname.split_once('.'))
+/// How many lines of a failure's text make its message.
+const MESSAGE_LINES: usize = 4;
+
+/// Returns the parent for a `classname` of `binary.global` or `binary.Fixture`.
+pub fn parent(suite_name: &str, classname: &str) -> Parent {
+    let (binary, fixture) = split_classname(suite_name, classname);
+    let class = match fixture {
+        "global" => String::new(),
+        // Version 2 keeps a fixture's `::`, which version 3 writes as a dot.
+        _ => fixture.replace("::", "."),
     };
-    let (binary, fixture) = fixture
-        .map(|fixture| (binary, fixture))
-        .or_else(split)
-        .unwrap_or((binary, classname));
-    // Version 2 keeps a fixture's `::`, which version 3 writes as a dot.
-    Parent::new(
-        binary.trim_end_matches(".exe"),
-        &if fixture == "global" {
-            String::new()
-        } else {
-            fixture.replace("::", ".")
-        },
-    )
+    Parent::new(binary.trim_end_matches(".exe"), &class)
 }
 
-pub fn refine(mut verdict: Verdict, is_mayfail: bool) -> Verdict {
-    let is_boilerplate =
-        |line: &&str| matches!(*line, "" | "FAILED:" | "SKIPPED") || line.starts_with("at ");
-    let lines: Vec<_> = verdict
+/// Returns the binary and the fixture. The suite is named after the binary, unless a crash lost
+/// its name.
+fn split_classname<'a>(suite_name: &'a str, classname: &'a str) -> (&'a str, &'a str) {
+    if let Some(rest) = classname.strip_prefix(suite_name)
+        && let Some(fixture) = rest.strip_prefix('.')
+    {
+        return (suite_name, fixture);
+    }
+    classname
+        .split_once(".exe.")
+        .or_else(|| classname.rsplit_once(".global"))
+        .or_else(|| classname.split_once('.'))
+        .unwrap_or((suite_name, classname))
+}
+
+/// Takes the message from the entry's text, and recognises crashes and expected failures.
+/// `may_fail` is true for a test with the tag `[!mayfail]`.
+pub fn refine(mut verdict: Verdict, may_fail: bool) -> Verdict {
+    let message_lines: Vec<&str> = verdict
         .detail
         .lines()
         .map(str::trim)
         .filter(|line| !is_boilerplate(line))
-        .take(4)
+        .take(MESSAGE_LINES)
         .collect();
-    if !lines.is_empty() || verdict.message == "SKIPPED" {
-        verdict.message = lines.join(" ");
+    if !message_lines.is_empty() || verdict.message == "SKIPPED" {
+        verdict.message = message_lines.join(" ");
     }
-    if verdict.status.is_failure()
-        && verdict
-            .detail
-            .lines()
-            .any(|line| line.trim().starts_with("SIG") && line.contains(" - "))
-    {
-        verdict.cause = Some(Cause::Crash);
-    } else if is_mayfail && verdict.status.is_failure() {
-        verdict.status = Status::Xfailed;
+
+    if verdict.status.is_failure() {
+        if verdict.detail.lines().any(reports_a_signal) {
+            verdict.cause = Some(Cause::Crash);
+        } else if may_fail {
+            verdict.status = Status::Xfailed;
+        }
     }
     verdict
 }
 
-/// Sections roll up into their test case, since a failed `REQUIRE` scrambles their paths.
+fn is_boilerplate(line: &str) -> bool {
+    matches!(line, "" | "FAILED:" | "SKIPPED") || line.starts_with("at ")
+}
+
+/// Returns true for a line such as `SIGSEGV - Segmentation violation signal`.
+fn reports_a_signal(line: &str) -> bool {
+    line.trim().starts_with("SIG") && line.contains(" - ")
+}
+
+/// Rolls sections up into their test case, since a failed `REQUIRE` scrambles their paths.
 #[derive(Default)]
 pub struct Sections {
-    /// By parent and name: each case's verdict, and the summed time of its outermost sections.
-    cases: IndexMap<(usize, String), (Verdict, u64)>,
+    /// By parent and name.
+    test_cases: IndexMap<(usize, String), TestCase>,
+}
+
+struct TestCase {
+    /// The worst verdict of its entries.
+    verdict: Verdict,
+    /// The total time of its outermost sections.
+    section_millis: u64,
 }
 
 impl Sections {
+    /// Adds an entry whose name is a path such as `test case/section/inner section`.
     pub fn add(&mut self, parent: usize, path: &str, verdict: Verdict) {
-        let (name, sections) = split(path);
-        let (kept, section_millis) = self
-            .cases
-            .entry((parent, name.to_owned()))
-            .or_insert_with(|| (verdict.clone(), 0));
-        if !sections.is_empty() && !sections.contains('/') {
-            *section_millis += verdict.millis;
+        let (name, sections) = split_path(path);
+        let key = (parent, name.to_owned());
+        let test_case = self.test_cases.entry(key).or_insert_with(|| TestCase {
+            verdict: verdict.clone(),
+            section_millis: 0,
+        });
+
+        let is_outermost_section = !sections.is_empty() && !sections.contains('/');
+        if is_outermost_section {
+            test_case.section_millis += verdict.millis;
         }
-        let millis = kept.millis.max(verdict.millis).max(*section_millis);
-        let cause = kept.cause.max(verdict.cause);
-        if Outcome::new(kept.status)
-            .worst(Outcome::new(verdict.status))
-            .status
-            != kept.status
-        {
+
+        let kept = &mut test_case.verdict;
+        let longest_entry = kept.millis.max(verdict.millis);
+        let gravest_cause = kept.cause.max(verdict.cause);
+        let worst = Outcome::new(kept.status).worst(Outcome::new(verdict.status));
+        if worst.status != kept.status {
             *kept = verdict;
         }
-        (kept.millis, kept.cause) = (millis, cause);
+        kept.millis = longest_entry.max(test_case.section_millis);
+        kept.cause = gravest_cause;
     }
 
     pub fn add_to(self, cases: &mut Cases) -> Result {
-        for ((parent, name), (verdict, _)) in self.cases {
+        for ((parent, name), TestCase { verdict, .. }) in self.test_cases {
             if verdict.cause == Some(Cause::Crash) {
-                cases.add_fact(
-                    parent,
-                    false,
-                    Cause::Crash,
-                    &format!("{} in {name}", verdict.message),
-                );
+                let message = format!("{} in {name}", verdict.message);
+                cases.add_suite_fact(parent, Cause::Crash, &message);
             }
             cases.add(parent, &name, verdict)?;
         }
@@ -101,19 +118,22 @@ impl Sections {
     }
 }
 
-/// Catch2 trims the names that it joins, so a slash beside a space or inside brackets belongs to the case's own name.
-fn split(path: &str) -> (&str, &str) {
-    let mut open = 0_usize;
-    for (at, letter) in path.char_indices() {
+/// Splits a path into the name of its test case and its sections.
+///
+/// Catch2 trims the names that it joins, so a slash beside a space is part of the test case's
+/// name. So is a slash inside brackets.
+fn split_path(path: &str) -> (&str, &str) {
+    let mut open_brackets = 0_usize;
+    for (position, letter) in path.char_indices() {
         match letter {
-            '(' | '[' | '{' => open += 1,
-            ')' | ']' | '}' => open = open.saturating_sub(1),
-            '/' if at > 0
-                && open == 0
-                && !path[..at].ends_with(' ')
-                && !path[at + 1..].starts_with(' ') =>
-            {
-                return (&path[..at], &path[at + 1..]);
+            '(' | '[' | '{' => open_brackets += 1,
+            ')' | ']' | '}' => open_brackets = open_brackets.saturating_sub(1),
+            '/' if open_brackets == 0 => {
+                let name = &path[..position];
+                let sections = &path[position + 1..];
+                if !name.is_empty() && !name.ends_with(' ') && !sections.starts_with(' ') {
+                    return (name, sections);
+                }
             }
             _ => {}
         }

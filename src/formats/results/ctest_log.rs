@@ -1,11 +1,13 @@
-//! CTest's console output, plain, with `--output-on-failure` or with `-V`, which also shows googletest's cases.
+//! CTest's console output: plain, with `--output-on-failure`, or with `-V`, which also shows the
+//! cases of googletest programs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 
-use regex::regex;
+use regex::{Captures, Regex, regex};
 
-use super::googletest_output::{self, GoogletestOutput};
-use super::{Cases, Format, LogReader, Parent, Result, Verdict, ctest};
+use super::googletest_output::{GoogletestOutput, ProgramEnd};
+use super::{Cases, Format, LogReader, Parent, Result, Verdict, ctest, googletest_line};
 use crate::formats::text::{self, ClippedText};
 use crate::parity::display::{first_few, thousands};
 use crate::parity::ingest::merging::Work;
@@ -18,36 +20,51 @@ const MAX_RUNNING: usize = 1024;
 #[derive(Default)]
 struct CtestLog {
     cases: Cases,
-    /// Between `Test project` and the summary.
-    is_inside_a_run: bool,
-    /// Inside the output of a failed test that ran CTest itself.
-    is_nested: bool,
-    /// Set when a nested run begins. If that was killed, it swallows the outer summary and later runs are lost.
-    needs_outer_summary: bool,
     is_recognised: bool,
-    /// By number: tests without a verdict yet, and what `-V` showed of them.
-    started: BTreeMap<u32, Running>,
-    /// On Windows a crash's verdict is broken over two lines. This is the first.
-    half_verdict: Option<String>,
-    /// A hash of the build folder. Each numbers its tests from one.
+    invocation: Invocation,
+    /// A hash of the build folder. Each folder numbers its tests from one.
     project: u32,
-    /// By number: the shards that this invocation's tests have named. A try that passes may show no output.
-    shards: BTreeMap<u32, u32>,
-    /// A verdict waits for the output that `--output-on-failure` prints below it.
-    last: Option<(u32, String, Verdict)>,
+    /// The log is in the output of a failed test that ran CTest itself.
+    is_in_nested_run: bool,
+    /// A nested run has begun, and the run around it has not ended. If the nested run was killed,
+    /// it swallows the outer summary, and later runs are lost.
+    awaits_outer_summary: bool,
+    /// On Windows the result line of a crash is broken in two. This is its first half.
+    half_result_line: Option<String>,
+    /// The last test with a verdict. It waits for what `--output-on-failure` prints below it.
+    pending: Option<FinishedTest>,
+    /// The lines since the last start or result that are not CTest's own.
     loose_output: ClippedText,
-    /// Of this invocation: the numbers of the tests with a verdict, and how many tests it announced.
-    finished: BTreeSet<u32>,
+}
+
+/// One run of `ctest`. Its tests are known by their numbers.
+#[derive(Default)]
+struct Invocation {
+    /// It has printed `Test project`, and no summary yet.
+    is_open: bool,
+    /// How many tests it said that it has.
     announced: usize,
+    running: BTreeMap<u32, RunningTest>,
+    finished: BTreeSet<u32>,
+    /// The googletest shard of each test. It is remembered, since a retry may show no output.
+    shards: BTreeMap<u32, u32>,
 }
 
 #[derive(Default)]
-struct Running {
+struct RunningTest {
     name: String,
+    /// What `-V` has shown of it.
     output: ClippedText,
-    /// CMake made a CTest test of each googletest case, and the test keeps its CTest name as in a plain log.
+    /// It runs one googletest case, and so keeps its CTest name, as it would in a plain log.
     is_one_case: bool,
     googletest: Option<Box<GoogletestOutput>>,
+}
+
+struct FinishedTest {
+    number: u32,
+    name: String,
+    verdict: Verdict,
+    output: String,
 }
 
 pub fn reader(cases: Cases) -> Box<dyn LogReader> {
@@ -63,294 +80,366 @@ impl LogReader for CtestLog {
     }
 
     fn owns_output(&self) -> bool {
-        self.is_recognised && (self.is_inside_a_run || self.announced > 0)
+        self.is_recognised && (self.invocation.is_open || self.invocation.announced > 0)
     }
 
     fn line(&mut self, line: &str) -> Result {
-        let start_pattern = regex!(r"(?:^|\s)Start\s+(\d{1,9}): (.+)$");
-        let summary_pattern =
-            regex!(r"\d+% tests passed(?:.* out of (\d{1,9}))?|No tests were found!!!");
-        let elapsed_pattern = regex!(r"Total Test time \(real\) =\s*([\d.,]+) sec");
         if !line.is_empty()
-            && let Some(first_half) = self.half_verdict.take()
+            && let Some(first_half) = self.half_result_line.take()
             && line.starts_with("***")
         {
-            self.result(&(first_half + line))?;
-        } else if self.is_nested {
-            self.is_nested = !summary_pattern.is_match(line);
+            self.try_result_line(&(first_half + line))?;
+            return Ok(());
+        }
+        if self.is_in_nested_run {
+            self.is_in_nested_run = !summary_pattern().is_match(line);
             self.loose_output.push_line(line);
-        } else if self.verbose_output(line)? || line.contains('#') && self.result(line)? {
-        } else if let Some(found) = start_pattern
-            .captures(line)
-            .filter(|_| self.is_inside_a_run || line.trim_start().starts_with("Start"))
+            return Ok(());
+        }
+        if self.try_verbose_line(line)? || self.try_result_line(line)? {
+            return Ok(());
+        }
+
+        let start = regex!(r"(?:^|\s)Start\s+(?<number>\d{1,9}): (?<name>.+)$");
+        let project = regex!(r"(?:^|\s)Test project (?:/|[A-Za-z]:|\\\\).*");
+        let total_time = regex!(r"Total Test time \(real\) =\s*([\d.,]+) sec");
+        if let Some(found) = start.captures(line)
+            && (self.invocation.is_open || line.trim_start().starts_with("Start"))
         {
-            self.flush()?;
-            self.is_recognised |= self.is_inside_a_run;
-            self.cases.charge_text(found[2].len())?;
-            self.started.insert(
-                found[1].parse().unwrap_or_default(),
-                Running {
-                    name: found[2].to_owned(),
-                    ..Running::default()
-                },
-            );
-        } else if let Some(folder) =
-            regex!(r"(?:^|\s)Test project (?:/|[A-Za-z]:|\\\\).*").find(line)
+            self.start_test(found["number"].parse().unwrap_or_default(), &found["name"])?;
+        } else if let Some(found) = project.find(line) {
+            self.start_invocation(found.as_str().trim_start())?;
+        } else if let Some(found) = summary_pattern().captures(line) {
+            self.read_summary(total_in(&found))?;
+        } else if let Some(found) = total_time.captures(line)
+            && !self.owns_output()
         {
-            self.is_nested = self
-                .last
-                .as_ref()
-                .is_some_and(|(_, _, last)| last.status.is_failure());
-            self.needs_outer_summary |= self.is_nested;
-            if !self.is_nested {
-                self.end_invocation()?;
-                self.is_inside_a_run = true;
-                self.project = stable_hash(folder.as_str().trim_start().as_bytes()) as u32;
-            }
-        } else if let Some(found) = summary_pattern.captures(line) {
-            self.is_recognised |= self.is_inside_a_run;
-            self.needs_outer_summary = false;
-            // With `--progress` on a terminal, only the summary tells of the tests that passed.
-            let counted = found
-                .get(1)
-                .and_then(|count| count.as_str().parse().ok())
-                .unwrap_or_default();
-            self.announced = self.announced.max(counted);
-            self.end_invocation()?;
-        } else if let Some(found) = elapsed_pattern
-            .captures(line)
-            .filter(|_| !self.owns_output())
-        {
-            // Invocations in one log came one after the other.
-            *self.cases.elapsed_millis.get_or_insert(0) +=
-                text::millis(&found[1]).unwrap_or_default();
-        } else if self.is_recognised
-            && line
-                .trim()
-                .strip_prefix("test ")
-                .is_none_or(|rest| rest.parse::<u64>().is_err())
-        {
+            let millis = text::millis(&found[1]).unwrap_or_default();
+            self.cases.add_elapsed(millis);
+        } else if self.is_recognised && !is_test_number_line(line) {
             self.loose_output.push_line(line);
         }
         Ok(())
     }
 
     fn finish(mut self: Box<Self>, unread: &[Format]) -> Result<Cases> {
-        if self.needs_outer_summary {
+        if self.awaits_outer_summary {
             self.cases.incomplete = Some(
                 "is truncated: a run inside a failed test, or the one around it, never ends".into(),
             );
         }
         self.end_invocation()?;
         if unread.contains(&Format::GoogletestLog) {
-            self.cases.warn("googletest also ran outside CTest, and those results were not read; upload its XML too");
+            self.cases.warn(
+                "googletest also ran outside CTest, and those results were not read; \
+                 upload its XML too",
+            );
         }
         Ok(self.cases)
     }
 }
 
-/// By the arguments that `gtest_discover_tests` gives, or by a name that holds the filter, as `gtest_add_tests` makes.
-fn runs_one_case(command: &str, name: &str) -> bool {
-    let Some((_, rest)) = command.split_once("\"--gtest_filter=") else {
-        return false;
-    };
-    let (filter, rest) = rest.split_once('"').unwrap_or((rest, ""));
-    let is_discovered =
-        rest.starts_with(" \"--gtest_also_run_disabled_tests\"") && !filter.contains(['*', '?']);
-    filter.contains('.') && !filter.ends_with(".*") && (is_discovered || name.contains(filter))
-}
-
 impl CtestLog {
-    /// Whether this is a line of a running test's output, as `-V` numbers them.
-    fn verbose_output(&mut self, line: &str) -> Result<bool> {
-        const OWN: [&str; 2] = ["Working Directory: ", "Test timeout computed"];
-        let line = line.trim_ascii_start();
-        let (number, text) = line.split_at(line.bytes().take_while(u8::is_ascii_digit).count());
-        let text = text.strip_prefix(": ").or((text == ":").then_some(""));
-        let Some((number, text)) = number.parse().ok().zip(text) else {
+    fn start_invocation(&mut self, project_line: &str) -> Result {
+        let last_test = self.pending.as_ref();
+        if last_test.is_some_and(|test| test.verdict.status.is_failure()) {
+            // This line is part of the failed test's output.
+            self.is_in_nested_run = true;
+            self.awaits_outer_summary = true;
+            return Ok(());
+        }
+        self.end_invocation()?;
+        self.invocation.is_open = true;
+        self.project = stable_hash(project_line.as_bytes()) as u32;
+        Ok(())
+    }
+
+    fn start_test(&mut self, number: u32, name: &str) -> Result {
+        self.add_pending_test()?;
+        self.is_recognised |= self.invocation.is_open;
+        let test = RunningTest {
+            name: name.to_owned(),
+            ..RunningTest::default()
+        };
+        self.invocation.running.insert(number, test);
+        self.cases.charge_text(name.len())
+    }
+
+    fn read_summary(&mut self, total: Option<usize>) -> Result {
+        self.is_recognised |= self.invocation.is_open;
+        self.awaits_outer_summary = false;
+        // With `--progress` on a terminal, only the summary counts the tests that passed.
+        if let Some(total) = total {
+            self.invocation.announced = self.invocation.announced.max(total);
+        }
+        self.end_invocation()
+    }
+
+    /// Reads a line that a running test printed under `-V`. Returns false for any other line.
+    fn try_verbose_line(&mut self, line: &str) -> Result<bool> {
+        let Some((number, text)) = split_verbose_line(line) else {
             return Ok(false);
         };
-        let has_room = self.started.len() <= MAX_RUNNING;
-        self.work_on(number);
-        let Some(test) = self.started.get_mut(&number) else {
+        self.select_test(number);
+        let has_room = self.invocation.running.len() <= MAX_RUNNING;
+        let Some(test) = self.invocation.running.get_mut(&number) else {
             return Ok(false);
         };
+
         if let Some(googletest) = &mut test.googletest {
             googletest.line(text, &mut self.cases)?;
         } else if let Some(command) = text.strip_prefix("Test command: ") {
             test.is_one_case = runs_one_case(command, &test.name);
             return Ok(true);
-        } else if !has_room || OWN.iter().any(|own| text.starts_with(own)) {
+        } else if !has_room || describes_test_setup(text) {
             return Ok(true);
-        } else if let shard @ 1.. = ctest::shard(text) {
-            self.shards.insert(number, shard);
-        } else if !test.is_one_case && googletest_output::is_sure_sign(text) {
-            test.googletest
-                .insert(Box::default())
-                .line(text, &mut self.cases)?;
+        } else if let Some(shard) = ctest::shard(text) {
+            self.invocation.shards.insert(number, shard);
+        } else if !test.is_one_case && googletest_line::is_sure_sign(text) {
+            let googletest = test.googletest.insert(Box::default());
+            googletest.line(text, &mut self.cases)?;
         }
         test.output.push_line(text);
         Ok(true)
     }
 
-    /// The entries added next are this test's. A retry keeps its folder, number and shard.
-    fn work_on(&mut self, number: u32) {
-        let piece = self.shards.get(&number).copied().unwrap_or_default();
+    /// Makes the next entries belong to this test. A retry has the same folder, number and shard.
+    fn select_test(&mut self, number: u32) {
+        let shard = self.invocation.shards.get(&number).copied().unwrap_or(0);
         self.cases.work = Work {
             number,
-            piece,
+            piece: shard,
             file: 0,
         };
-        self.cases.origin = self.project ^ number ^ piece.reverse_bits();
+        // Both numbers are small, so reversing one keeps their bits apart.
+        self.cases.origin = self.project ^ number ^ shard.reverse_bits();
     }
 
-    /// Reads a result line. False for others, including those of `ctest -N` and a truncated one.
-    fn result(&mut self, line: &str) -> Result<bool> {
+    /// Reads a line such as `1/3 Test #1: name .... Passed 0.01 sec`. Returns false for any other
+    /// line, including those of `ctest -N` and one that is truncated.
+    fn try_result_line(&mut self, line: &str) -> Result<bool> {
+        if !line.contains('#') {
+            return Ok(false);
+        }
         let result_pattern = regex!(
             r"(?:\d+/(?<total>\d{1,9}) )?\s*(?:Test|MemCheck)\s+#(?<number>\d{1,9}): (?<rest>.+)"
         );
-        // Where the name ends, in a result that had no `Start` line.
-        let name_end = regex!(r" \.{3,}| \.*(?:\s+Passed\s+[\d.,]+ sec|\*\*\*)");
         let Some(found) = result_pattern.captures(line) else {
             return Ok(false);
         };
         let number = found["number"].parse().unwrap_or_default();
-        let rest = &found["rest"];
-        // The Start line has the name whole, which may itself hold dots, stars or a verdict's words.
-        let is_whole = |name: &str| {
-            rest.strip_prefix(name)
-                .is_some_and(|text| text.starts_with(' '))
-        };
-        let started = self.started.get(&number).map(|test| test.name.as_str());
-        let started = started.map(|name| {
-            if is_whole(name) {
-                name
-            } else {
-                without_run_counter(name)
-            }
-        });
-        let (name, text) = match (started, name_end.find(rest)) {
-            (Some(name), _) if is_whole(name) => (name, &rest[name.len()..]),
-            // `--test-output-width` cuts a name short.
-            (Some(name), Some(end)) => (name, &rest[end.start()..]),
-            (None, Some(end)) if end.start() > 0 => (&rest[..end.start()], &rest[end.start()..]),
-            _ => return Ok(false),
+        let running = self.invocation.running.get(&number);
+        let started_name = running.map(|test| test.name.as_str());
+        let Some((name, result)) = split_name_and_result(&found["rest"], started_name) else {
+            return Ok(false);
         };
         let name = without_run_counter(name).to_owned();
-        let seconds = regex!(r"\s*(\d[\d.,]*)\ssec\b").captures_iter(text).last();
-        // A pattern that was not found is printed with a line break, which pushes the time to the next line.
-        if seconds.is_none() && !text.contains("Regex=[") {
-            self.half_verdict = text.contains("Exit code ").then(|| line.to_owned());
+
+        let Some((status_text, millis)) = split_status_and_millis(result) else {
+            self.half_result_line = result.contains("Exit code ").then(|| line.to_owned());
             return Ok(false);
-        }
+        };
+        let verdict = parse_status(status_text, &mut self.cases).with_millis(millis);
+
         self.is_recognised = true;
-        let end = seconds
-            .as_ref()
-            .map_or(text.len(), |seconds| seconds.get_match().start());
-        let text = text[..end].trim_start_matches([' ', '.']);
-        let (before, after) = text.split_once("***").unwrap_or(("", text));
-        let verdict = match after.trim() {
-            passed if passed.starts_with("Passed") => Verdict::passed(),
-            "Skipped" => Verdict::new(Status::Skipped, None, "Skipped"),
-            "Not Run (Disabled)" => Verdict::new(Status::Skipped, None, "Disabled"),
-            "Not Run" => Verdict::new(Status::Skipped, None, "Not Run"),
-            timeout if timeout.starts_with("Timeout") => {
-                Verdict::new(Status::Failed, None, "Timeout")
-            }
-            failed if failed.starts_with("Failed") => Verdict::new(Status::Failed, None, failed),
-            crash if crash.starts_with("Exception") => Verdict::new(
-                Status::Failed,
-                None,
-                format!("{crash} {}", before.trim()).trim_end(),
-            ),
-            unknown => self.cases.unknown_status(unknown),
-        };
-        let millis = seconds
-            .and_then(|seconds| text::millis(&seconds[1]))
-            .unwrap_or_default();
-        // CTest says why a test cannot start before its verdict, and what a failed one printed after it.
-        let preface = if verdict.message == "Not Run" {
-            self.loose_output.take()
-        } else {
-            String::new()
-        };
-        self.flush()?;
-        let Running {
-            mut output,
-            googletest,
-            ..
-        } = self.started.remove(&number).unwrap_or_default();
-        self.work_on(number);
-        if let Some(googletest) = googletest
-            && let Some(is_explained) = googletest.end_with(&verdict, &mut self.cases)?
-        {
-            self.cases.programs.insert(self.cases.origin, is_explained);
+        if let Some(total) = total_in(&found) {
+            self.invocation.announced = total;
         }
-        self.finished.insert(number);
-        self.announced = found
-            .name("total")
-            .and_then(|total| total.as_str().parse().ok())
-            .unwrap_or(self.announced);
-        self.last = Some((
-            number,
-            name,
-            Verdict {
-                millis,
-                detail: preface + &output.take(),
-                ..verdict
-            },
-        ));
+        self.finish_test(number, name, verdict)?;
         Ok(true)
     }
 
-    fn flush(&mut self) -> Result {
-        let printed = self.loose_output.take();
-        let Some((number, name, mut verdict)) = self.last.take() else {
+    fn finish_test(&mut self, number: u32, name: String, verdict: Verdict) -> Result {
+        // CTest says why a test cannot start before it prints the verdict.
+        let mut output = String::new();
+        if verdict.message == "Not Run" {
+            output = self.loose_output.take();
+        }
+        self.add_pending_test()?;
+
+        let mut test = self.invocation.running.remove(&number).unwrap_or_default();
+        self.invocation.finished.insert(number);
+        output += &test.output.take();
+
+        self.select_test(number);
+        if let Some(googletest) = test.googletest {
+            let end = googletest.end_with(&verdict, &mut self.cases)?;
+            if end != ProgramEnd::NoCaseRan {
+                let is_explained = end == ProgramEnd::ExplainedByCases;
+                self.cases.programs.insert(self.cases.origin, is_explained);
+            }
+        }
+
+        self.pending = Some(FinishedTest {
+            number,
+            name,
+            verdict,
+            output,
+        });
+        Ok(())
+    }
+
+    /// Adds the last finished test, whose output has now ended.
+    fn add_pending_test(&mut self) -> Result {
+        let output_below = self.loose_output.take();
+        let Some(mut test) = self.pending.take() else {
             return Ok(());
         };
-        let mut output = std::mem::take(&mut verdict.detail);
-        if verdict.status == Status::Failed && output.trim().is_empty() {
-            output = printed;
+        if test.verdict.status == Status::Failed && test.output.trim().is_empty() {
+            test.output = output_below;
         }
-        if let shard @ 1.. = ctest::shard(&output) {
-            self.shards.insert(number, shard);
+        if let Some(shard) = ctest::shard(&test.output) {
+            self.invocation.shards.insert(test.number, shard);
         }
-        self.work_on(number);
+
+        self.select_test(test.number);
         let parent = self.cases.parent(Parent::default());
-        self.cases
-            .add(parent, &name, ctest::refine(verdict, &output))
+        let verdict = ctest::refine(test.verdict, &test.output);
+        self.cases.add(parent, &test.name, verdict)
     }
 
     fn end_invocation(&mut self) -> Result {
-        self.flush()?;
-        let seen = std::mem::take(&mut self.finished).len();
-        let announced = std::mem::take(&mut self.announced);
-        let mut started = std::mem::take(&mut self.started);
-        for googletest in started
-            .values_mut()
-            .filter_map(|test| test.googletest.as_mut())
-        {
-            googletest.abandon(&mut self.cases)?;
+        self.add_pending_test()?;
+        let mut invocation = take(&mut self.invocation);
+        for test in invocation.running.values_mut() {
+            if let Some(googletest) = &mut test.googletest {
+                googletest.abandon(&mut self.cases)?;
+            }
         }
-        self.shards.clear();
-        self.is_inside_a_run = false;
-        if self.is_recognised && (seen < announced || !started.is_empty()) {
-            let of = if announced > 0 {
-                format!(" of {}", thousands(announced))
-            } else {
-                String::new()
-            };
-            let running = first_few(started.values().map(|test| text::name(&test.name)), 3);
-            let running = if running.is_empty() {
-                running
-            } else {
-                format!(", while {running} ran")
-            };
-            self.cases.incomplete = Some(format!(
-                "is truncated: CTest stopped after {}{of} tests{running}",
-                thousands(seen)
-            ));
+        if self.is_recognised && invocation.stopped_early() {
+            self.cases.incomplete = Some(invocation.describe_early_stop());
         }
         Ok(())
+    }
+}
+
+impl Invocation {
+    fn stopped_early(&self) -> bool {
+        self.finished.len() < self.announced || !self.running.is_empty()
+    }
+
+    fn describe_early_stop(&self) -> String {
+        let finished = thousands(self.finished.len());
+        let mut problem = format!("is truncated: CTest stopped after {finished}");
+        if self.announced > 0 {
+            problem += &format!(" of {}", thousands(self.announced));
+        }
+        problem += " tests";
+        if !self.running.is_empty() {
+            let names = self.running.values().map(|test| text::name(&test.name));
+            problem += &format!(", while {} ran", first_few(names, 3));
+        }
+        problem
+    }
+}
+
+fn summary_pattern() -> &'static Regex {
+    regex!(r"\d+% tests passed(?:.* out of (?<total>\d{1,9}))?|No tests were found!!!")
+}
+
+/// Returns the number of tests that a summary or a result line gives.
+fn total_in(found: &Captures<'_>) -> Option<usize> {
+    found.name("total")?.as_str().parse().ok()
+}
+
+/// Returns true for the `test 3` that `-V` prints before a test starts.
+fn is_test_number_line(line: &str) -> bool {
+    let number = line.trim().strip_prefix("test ");
+    number.is_some_and(|number| number.parse::<u64>().is_ok())
+}
+
+/// Splits `3: text` into the test's number and what the test printed.
+fn split_verbose_line(line: &str) -> Option<(u32, &str)> {
+    let line = line.trim_ascii_start();
+    let digits = line.bytes().take_while(u8::is_ascii_digit).count();
+    let (number, rest) = line.split_at(digits);
+    let text = if rest == ":" {
+        ""
+    } else {
+        rest.strip_prefix(": ")?
+    };
+    Some((number.parse().ok()?, text))
+}
+
+/// Returns true for the lines that `-V` itself puts before a test's output.
+fn describes_test_setup(text: &str) -> bool {
+    text.starts_with("Working Directory: ") || text.starts_with("Test timeout computed")
+}
+
+/// Returns true if CMake made this CTest test for a single googletest case.
+fn runs_one_case(command: &str, test_name: &str) -> bool {
+    let Some((_, rest)) = command.split_once("\"--gtest_filter=") else {
+        return false;
+    };
+    let (filter, later_arguments) = rest.split_once('"').unwrap_or((rest, ""));
+    if !filter.contains('.') || filter.ends_with(".*") {
+        return false;
+    }
+    let is_from_gtest_discover_tests = !filter.contains(['*', '?'])
+        && later_arguments.starts_with(" \"--gtest_also_run_disabled_tests\"");
+    let is_from_gtest_add_tests = test_name.contains(filter);
+    is_from_gtest_discover_tests || is_from_gtest_add_tests
+}
+
+/// Splits `name .... Passed 0.01 sec` into the test's name and the rest.
+///
+/// A name may itself hold dots, stars or a verdict's words, so that of the `Start` line is best.
+fn split_name_and_result<'a>(
+    text: &'a str,
+    started_name: Option<&'a str>,
+) -> Option<(&'a str, &'a str)> {
+    let end_of_name = regex!(r" \.{3,}| \.*(?:\s+Passed\s+[\d.,]+ sec|\*\*\*)");
+    let Some(started_name) = started_name else {
+        let name_length = end_of_name.find(text)?.start();
+        if name_length == 0 {
+            return None;
+        }
+        return Some(text.split_at(name_length));
+    };
+
+    let bare_name = without_run_counter(started_name);
+    for name in [started_name, bare_name] {
+        if let Some(result) = text.strip_prefix(name)
+            && result.starts_with(' ')
+        {
+            return Some((name, result));
+        }
+    }
+    // `--test-output-width` has cut the name short.
+    let result_start = end_of_name.find(text)?.start();
+    Some((bare_name, &text[result_start..]))
+}
+
+/// Splits ` .... Passed 0.01 sec` at its time. Returns None if the line ends too early.
+fn split_status_and_millis(result: &str) -> Option<(&str, u64)> {
+    let time = regex!(r"\s*(\d[\d.,]*)\ssec\b")
+        .captures_iter(result)
+        .last();
+    if let Some(time) = time {
+        let millis = text::millis(&time[1]).unwrap_or_default();
+        return Some((&result[..time.get_match().start()], millis));
+    }
+    // CTest prints a pattern with a line break, which pushes the time to the next line.
+    if result.contains("Regex=[") {
+        return Some((result, 0));
+    }
+    None
+}
+
+/// Returns a verdict whose message is CTest's status text, for [`ctest::refine`] to interpret.
+fn parse_status(text: &str, cases: &mut Cases) -> Verdict {
+    let text = text.trim_start_matches([' ', '.']);
+    let (exit_code, status) = text.split_once("***").unwrap_or(("", text));
+    let status = status.trim();
+    match status {
+        "Skipped" | "Not Run" => Verdict::skipped(status),
+        "Not Run (Disabled)" => Verdict::skipped("Disabled"),
+        _ if status.starts_with("Passed") => Verdict::passed(),
+        _ if status.starts_with("Timeout") => Verdict::failed("Timeout"),
+        _ if status.starts_with("Failed") => Verdict::failed(status),
+        _ if status.starts_with("Exception") => {
+            Verdict::failed(format!("{status} {}", exit_code.trim()).trim_end())
+        }
+        _ => cases.unknown_status(status),
     }
 }

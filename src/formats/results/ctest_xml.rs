@@ -3,84 +3,78 @@
 use std::io::Read;
 
 use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use flate2::read::ZlibDecoder;
 
 use super::{Cases, FileError, Node, Parent, Result, Tag, Verdict, Xml, ctest};
 use crate::formats::text::{self, ClippedText};
-use crate::parity::Status;
 
-const PACKED_OUTPUT_BYTES: usize = 1 << 20;
+/// The most that is read of a test's compressed output, before and after it is unpacked.
+const MAX_PACKED_OUTPUT_BYTES: usize = 1024 * 1024;
 
 pub fn read(mut xml: Xml<'_>, _root: &Tag<'_>, mut cases: Cases) -> Result<Cases> {
     let parent = cases.parent(Parent::default());
     let mut clip = ClippedText::default();
     let mut sessions = 0;
-    let mut start = None;
+    let mut start_seconds = None;
     loop {
         let tag = match xml.next()? {
             Node::Open(tag) => tag,
+            Node::Close | Node::Other => continue,
             Node::End => break,
-            _ => continue,
         };
         match tag.name() {
             "Site" => {}
             "Testing" => sessions += 1,
-            "StartTestTime" => start = xml.text(&mut clip)?.trim().parse::<f64>().ok(),
+            "StartTestTime" => start_seconds = read_seconds(&mut xml, &mut clip)?,
             "EndTestTime" => {
-                let end = xml.text(&mut clip)?.trim().parse::<f64>().ok();
-                cases.elapsed_millis = start
-                    .zip(end)
-                    .and_then(|(start, end)| text::millis_of(end - start));
+                let end_seconds = read_seconds(&mut xml, &mut clip)?;
+                cases.elapsed_millis = match (start_seconds, end_seconds) {
+                    (Some(start), Some(end)) => text::millis_of(end - start),
+                    _ => None,
+                };
             }
             "Test" => {
                 let [status] = tag.values(["Status"])?;
-                let test = Test::read(&mut xml)?;
-                let verdict = match status.as_str() {
-                    "passed" => Verdict::passed(),
-                    "failed" => Verdict::new(Status::Failed, None, test.exit_code),
-                    "notrun" => Verdict::new(Status::Skipped, None, test.completion),
-                    unknown => cases.unknown_status(unknown),
-                };
-                if test.name.is_empty() {
-                    return Err(FileError::Invalid("has a <Test> without a <Name>".into()));
-                }
-                cases.origin += 1;
-                cases.work.piece = ctest::shard(&test.output);
-                cases.add(
-                    parent,
-                    &test.name,
-                    Verdict {
-                        millis: test.millis,
-                        ..ctest::refine(verdict, &test.output)
-                    },
-                )?;
+                Test::read(&mut xml)?.add_to(&mut cases, parent, &status)?;
             }
             _ => xml.skip()?,
         }
     }
-    cases.elapsed_millis = cases.elapsed_millis.filter(|_| sessions == 1);
-    if sessions > 0 {
-        Ok(cases)
-    } else {
-        Err(FileError::unrelated("is a CDash file without test results"))
+
+    if sessions == 0 {
+        return Err(FileError::unrelated("is a CDash file without test results"));
     }
+    if sessions > 1 {
+        cases.elapsed_millis = None;
+    }
+    Ok(cases)
+}
+
+fn read_seconds(xml: &mut Xml<'_>, clip: &mut ClippedText) -> Result<Option<f64>> {
+    Ok(xml.text(clip)?.trim().parse().ok())
 }
 
 #[derive(Default)]
 struct Test {
     name: String,
+    /// CTest's words for how a failed test ended, such as `SEGFAULT`.
     exit_code: String,
-    completion: String,
+    /// CTest's words for why a test did not run.
+    completion_status: String,
     output: String,
     millis: u64,
 }
 
 impl Test {
+    /// Reads the rest of the `<Test>` element that was just opened.
     fn read(xml: &mut Xml<'_>) -> Result<Self> {
         let mut test = Self::default();
         let mut clip = ClippedText::default();
-        let depth = xml.depth();
-        // The name of the open measurement; the nameless one is the output.
+        // The name of the open measurement. The one without a name holds the test's output.
         let mut measurement = String::new();
+
+        let depth = xml.depth();
         while xml.depth() >= depth {
             let Node::Open(tag) = xml.next()? else {
                 continue;
@@ -91,17 +85,17 @@ impl Test {
                 ("Name", _) => test.name = xml.text(&mut clip)?.trim().to_owned(),
                 ("Value", "Exit Code") => test.exit_code = xml.text(&mut clip)?.trim().to_owned(),
                 ("Value", "Completion Status") => {
-                    test.completion = xml.text(&mut clip)?.trim().to_owned()
+                    test.completion_status = xml.text(&mut clip)?.trim().to_owned();
                 }
                 ("Value", "Execution Time") => {
-                    test.millis = text::millis(&xml.text(&mut clip)?).unwrap_or_default()
+                    test.millis = text::millis(&xml.text(&mut clip)?).unwrap_or_default();
                 }
                 ("Value", "") => {
-                    test.output = match tag.values(["encoding"])? {
-                        [encoding] if encoding == "base64" => {
-                            unpack(&xml.text(&mut ClippedText::new(PACKED_OUTPUT_BYTES))?)
-                        }
-                        _ => xml.text(&mut clip)?,
+                    let [encoding] = tag.values(["encoding"])?;
+                    test.output = if encoding == "base64" {
+                        read_packed_output(xml)?
+                    } else {
+                        xml.text(&mut clip)?
                     };
                 }
                 _ => xml.skip()?,
@@ -109,17 +103,34 @@ impl Test {
         }
         Ok(test)
     }
+
+    fn add_to(self, cases: &mut Cases, parent: usize, status: &str) -> Result {
+        if self.name.is_empty() {
+            return Err(FileError::Invalid("has a <Test> without a <Name>".into()));
+        }
+        let verdict = match status {
+            "passed" => Verdict::passed(),
+            "failed" => Verdict::failed(self.exit_code),
+            "notrun" => Verdict::skipped(self.completion_status),
+            unknown => cases.unknown_status(unknown),
+        };
+        let verdict = ctest::refine(verdict, &self.output).with_millis(self.millis);
+
+        cases.begin_new_origin();
+        cases.work.piece = ctest::shard(&self.output).unwrap_or_default();
+        cases.add(parent, &self.name, verdict)
+    }
 }
 
-/// Output marked as gzip is a zlib stream. Whatever can be decoded of it is kept.
-fn unpack(encoded: &str) -> String {
+/// Reads output that CTest marks as gzip, and that is really a zlib stream in base64.
+fn read_packed_output(xml: &mut Xml<'_>) -> Result<String> {
+    let encoded = xml.text(&mut ClippedText::new(MAX_PACKED_OUTPUT_BYTES))?;
     let encoded: String = encoded.split_whitespace().collect();
-    let packed = base64::engine::general_purpose::STANDARD
-        .decode(encoded)
-        .unwrap_or_default();
+    let packed = BASE64.decode(encoded).unwrap_or_default();
+
+    let mut decoder = ZlibDecoder::new(packed.as_slice()).take(MAX_PACKED_OUTPUT_BYTES as u64);
     let mut output = Vec::new();
-    let _partly = flate2::read::ZlibDecoder::new(packed.as_slice())
-        .take(PACKED_OUTPUT_BYTES as u64)
-        .read_to_end(&mut output);
-    text::detail(&String::from_utf8_lossy(&output))
+    // If the stream is damaged, what was decoded before the damage is still worth keeping.
+    _ = decoder.read_to_end(&mut output);
+    Ok(text::detail(&String::from_utf8_lossy(&output)))
 }

@@ -1,139 +1,153 @@
-//! Finds a file's row in the table of formats, by content, and runs its reader.
+//! Finds a file's format by its content, and runs the reader of that format.
 
 use std::io::{self, BufRead, Read};
 
 use encoding_rs::UTF_8;
 use regex::regex;
 
-use super::{Cases, FORMATS, FileError, Node, Reader, Result, Tag, Xml, console, json_lines};
+use super::{Cases, FileError, Node, READERS, Reader, Result, Tag, Xml, console, json_lines};
 use crate::formats::limits::Budget;
 use crate::formats::source::{HEAD_BYTES, Source};
 use crate::formats::text;
 
-/// A file with such a name that cannot be read is a lost result, not an unrelated file.
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// Returns true for the name of a report or an archive. If such a file cannot be read, results
+/// were lost, so it must not be ignored as unrelated.
 pub fn is_named_like_results(path: &str) -> bool {
     regex!(r"(?i-u)\.(?:xml|zip|tar|tgz|txz|tbz2)(?:\.(?:zst|gz|bz2|xz))*$").is_match(path)
 }
 
+/// Reads one file of any format.
 pub fn read(reader: &mut dyn Read, path: &str, budget: &Budget) -> Result<Cases> {
-    let mut found = read_by_content(Source::new(reader), path, budget);
-    match &mut found {
-        Ok(cases) => {
+    match read_by_content(Source::new(reader), path, budget) {
+        Ok(mut cases) => {
             cases.compact();
             cases.charge_budget()?;
+            Ok(cases)
         }
-        // Damage can make a report look like something else, and an archive's checksum comes at the end.
-        Err(FileError::Unrelated { .. }) if is_named_like_results(path) => {
-            _ = io::copy(reader, &mut io::sink())?
+        Err(error @ FileError::Unrelated { .. }) if is_named_like_results(path) => {
+            // Damage can make a report look like something else. Reading on to the end lets the
+            // archive around it check its checksum.
+            io::copy(reader, &mut io::sink())?;
+            Err(error)
         }
-        Err(_) => {}
+        Err(error) => Err(error),
     }
-    found
 }
 
 fn read_by_content(mut source: Source<'_>, path: &str, budget: &Budget) -> Result<Cases> {
     let bytes = source.peek(HEAD_BYTES)?;
-    let is_whole = bytes.len() < HEAD_BYTES;
-    let untrimmed = UTF_8
-        .decode_without_bom_handling(&bytes[..bytes.len().min(HEAD_BYTES)])
-        .0
-        .into_owned();
-    let head =
-        untrimmed.trim_start_matches(|letter: char| letter.is_whitespace() || letter == '\u{feff}');
+    let is_whole_file = bytes.len() < HEAD_BYTES;
+    let head_bytes = &bytes[..bytes.len().min(HEAD_BYTES)];
+    let untrimmed = UTF_8.decode_without_bom_handling(head_bytes).0.into_owned();
+    let head = untrimmed
+        .trim_start_matches(|letter: char| letter.is_whitespace() || letter == BYTE_ORDER_MARK);
     source.consume(untrimmed.len() - head.len());
-    let is_empty = head.is_empty() && is_whole;
-    // Other JSON Lines files are unrelated, but an empty one may be a lost report.
-    let is_expected = is_named_like_results(path) || is_empty && json_lines::has_extension(path);
+
+    let is_empty = head.is_empty() && is_whole_file;
+    // JSON Lines of another kind are unrelated, but an empty such file may be a lost report.
+    let must_hold_results =
+        is_named_like_results(path) || (is_empty && json_lines::has_extension(path));
 
     if !is_empty && let Some(start) = start_of_xml(head, path) {
         source.consume(start);
-        return read_xml(Xml::new(source), is_expected, budget);
+        return read_xml(Xml::new(source), must_hold_results, budget);
     }
-    for (format, _, reader) in FORMATS {
-        if let Reader::Text(recognises, read) = reader
+    for (format, reader) in READERS {
+        if let Reader::Text { recognises, read } = reader
             && recognises(head, path)
         {
             return read(source, Cases::new(*format, budget));
         }
     }
-    let found = if is_empty {
+
+    let result = if is_empty {
         Err(FileError::unrelated("is empty"))
     } else if is_binary(head) {
         Err(FileError::unrelated("is binary data, not test results"))
     } else {
         console::read(source, budget)
     };
-    match found {
-        Err(FileError::Unrelated { why, .. }) if is_expected => Err(FileError::Invalid(why)),
-        found => found,
+    match result {
+        Err(FileError::Unrelated { why, .. }) if must_hold_results => Err(FileError::Invalid(why)),
+        result => result,
     }
 }
 
-/// A runner that writes its report to standard output may print a few lines first, and a log may open with `<`.
+/// Returns where the XML begins, or None if the file is not XML.
 fn start_of_xml(head: &str, path: &str) -> Option<usize> {
     let markup = regex!(r"^<(\?|!|[A-Za-z_][\w.:-]*([\s/]|>($|[^:])|$)|$)");
-    if markup.is_match(head)
-        && (head.contains("<test") || head.contains("<Site") || !console::has_results(head))
-    {
-        return Some(0);
+    if markup.is_match(head) {
+        // A log may open with `<` too.
+        let has_report_tag = head.contains("<test") || head.contains("<Site");
+        if has_report_tag || !console::has_results(head) {
+            return Some(0);
+        }
     }
-    if !(is_named_like_results(path) || path.is_empty()) {
+
+    // A runner that writes its report to standard output may print a few lines first.
+    if !is_named_like_results(path) && !path.is_empty() {
         return None;
     }
-    let start = if head.is_empty() {
-        0
-    } else {
-        regex!(r"(?m)^[ \t]*(<\?xml |<testsuites?[\s>])")
-            .find(head)?
-            .start()
-    };
-    (!console::has_results(&head[..start])).then_some(start)
+    if head.is_empty() {
+        return Some(0);
+    }
+    let report = regex!(r"(?m)^[ \t]*(<\?xml |<testsuites?[\s>])").find(head)?;
+    if console::has_results(&head[..report.start()]) {
+        return None;
+    }
+    Some(report.start())
 }
 
+/// Returns true if over a quarter of the characters do not belong in text.
 fn is_binary(head: &str) -> bool {
-    let is_odd = |letter: &char| {
-        *letter == '\u{fffd}' || letter.is_control() && !"\n\r\t\x1b\x08".contains(*letter)
-    };
-    head.chars().filter(is_odd).count() * 4 > head.chars().count()
+    let odd_letters = head.chars().filter(|&letter| !is_text(letter)).count();
+    odd_letters * 4 > head.chars().count()
 }
 
-fn read_xml(mut xml: Xml<'_>, is_expected: bool, budget: &Budget) -> Result<Cases> {
-    let root = loop {
+fn is_text(letter: char) -> bool {
+    match letter {
+        char::REPLACEMENT_CHARACTER => false,
+        '\n' | '\r' | '\t' | '\x1b' | '\x08' => true,
+        _ => !letter.is_control(),
+    }
+}
+
+/// Chooses the reader by the root element.
+fn read_xml(mut xml: Xml<'_>, must_hold_results: bool, budget: &Budget) -> Result<Cases> {
+    let root_text = loop {
         match xml.next() {
             Ok(Node::Open(tag)) => break tag.content().to_owned(),
             Ok(Node::End) => {
-                return Err(FileError::Invalid(
-                    "is truncated: the XML ends before its first element".into(),
-                ));
+                let why = "is truncated: the XML ends before its first element";
+                return Err(FileError::Invalid(why.into()));
             }
-            Ok(_) => {}
-            Err(error) => {
-                return Err(if is_expected {
-                    error
-                } else {
-                    FileError::unrelated(error.to_string())
-                });
-            }
+            Ok(Node::Close | Node::Other) => {}
+            Err(error) if must_hold_results => return Err(error),
+            Err(error) => return Err(FileError::unrelated(error.to_string())),
         }
     };
-    let root = Tag::new(&root);
-    for (format, _, reader) in FORMATS {
-        if let Reader::Xml(roots, read) = reader
+    let root = Tag::new(&root_text);
+
+    for (format, reader) in READERS {
+        if let Reader::Xml { roots, read } = reader
             && roots.contains(&root.name())
         {
             return read(xml, &root, Cases::new(*format, budget));
         }
     }
+
     Err(match root.name() {
         "Catch" | "Catch2TestRun" => {
             FileError::unrelated("is Catch2's own XML; run it with --reporter junit")
         }
-        "html" | "HTML" | "Error" if is_expected => {
+        "html" | "HTML" | "Error" if must_hold_results => {
             FileError::Invalid("is a web page, as a failed download leaves".into())
         }
-        other => FileError::unrelated(format!(
+        name => FileError::unrelated(format!(
             "is XML of another kind: its root is <{}>",
-            text::name(other)
+            text::name(name)
         )),
     })
 }

@@ -7,10 +7,11 @@ pub type Result<T = (), E = FileError> = std::result::Result<T, E>;
 /// Each message completes a sentence that begins with the file's name.
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
-    /// Not a result file, so it is ignored. It may still name the Bazel target that it came from.
+    /// The file holds no results, so it is ignored. It may still name its Bazel target.
     #[error("{why}")]
     Unrelated { why: String, target: Option<String> },
-    /// Ignored too, with a warning.
+    /// The file is from a PyTorch job that reruns tests in a special mode. It is ignored with a
+    /// warning.
     #[error("is from a rerun_disabled_tests or mem_leak_check job")]
     SideJob,
     #[error("cannot be read: {0}")]
@@ -21,9 +22,14 @@ pub enum FileError {
     Truncated { syntax: &'static str, line: u64 },
     #[error("is not well-formed XML at line {line}: {why}")]
     Xml { line: u64, why: String },
-    #[error("is not valid: {0}")]
-    Json(serde_json::Error),
-    /// Breaks a rule of its own format, or is not the report that its name promises.
+    #[error("is not valid: {why} at line {line}")]
+    Json {
+        why: String,
+        line: u64,
+        /// The JSON is well-formed, but is not what the reader expected. `why` may quote a value.
+        is_wrong_shape: bool,
+    },
+    /// The file breaks a rule of its format, or is not the report that its name promises.
     #[error("{0}")]
     Invalid(String),
 }
@@ -39,13 +45,24 @@ impl FileError {
 
 impl From<serde_json::Error> for FileError {
     fn from(error: serde_json::Error) -> Self {
+        let line = error.line() as u64;
         if error.is_eof() {
-            Self::Truncated {
+            return Self::Truncated {
                 syntax: "JSON",
-                line: error.line() as u64,
-            }
-        } else {
-            Self::Json(error)
+                line,
+            };
+        }
+
+        // serde counts lines from the start of a record, so the place is kept apart and corrected.
+        let message = error.to_string();
+        let why = match message.rsplit_once(" at line ") {
+            Some((why, _place)) => why.to_owned(),
+            None => message,
+        };
+        Self::Json {
+            why,
+            line,
+            is_wrong_shape: error.is_data(),
         }
     }
 }

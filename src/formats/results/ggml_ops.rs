@@ -1,151 +1,210 @@
-//! llama.cpp's `test-backend-ops --output csv`. A test is an operation with its parameters, whatever the backend.
+//! llama.cpp's `test-backend-ops --output csv`. A test is an operation with its parameters,
+//! whatever the backend.
 
 use csv::StringRecord;
+use indexmap::IndexSet;
+use regex::regex;
 
+use super::parents::LastParent;
 use super::{Cases, Parent, Result, Verdict, table};
-use crate::formats::IndexMap;
 use crate::formats::source::Source;
-use crate::parity::Status;
 
-const MODES: [&str; 4] = ["support", "test", "grad", "perf"];
+/// The program's modes. Each is a piece of work of its own, so that a supported operation does
+/// not make up for its failed test. The numbers are stored.
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Support = 1,
+    Test = 2,
+    Grad = 3,
+    Perf = 4,
+}
 
+/// The position of each column.
 struct Header {
     width: usize,
     backend: Option<usize>,
-    /// Of the operation, its parameters, the mode, `supported` and the message.
-    columns: [usize; 5],
+    operation: usize,
+    parameters: usize,
+    mode: usize,
+    supported: usize,
+    message: usize,
 }
 
-impl Header {
-    fn new(cells: &StringRecord) -> Option<Self> {
-        let find = |name: &str| {
-            cells
-                .iter()
-                .position(|cell| cell.trim().replace(' ', "_").eq_ignore_ascii_case(name))
-        };
-        let columns = [
-            find("op_name")?,
-            find("op_params")?,
-            find("test_mode")?,
-            find("supported")?,
-            find("error_message")?,
-        ];
-        let width = (0..cells.len()).rfind(|&at| !cells[at].is_empty())? + 1;
-        Some(Self {
-            width,
-            backend: find("backend_name"),
-            columns,
-        })
-    }
-}
-
-fn fit(rows: &[StringRecord]) -> bool {
-    rows.iter().any(|cells| Header::new(cells).is_some())
-}
-
-pub fn recognises(head: &str, _path: &str) -> bool {
-    regex::regex!("(?i-u)op[_ ]params").is_match(head) && table::separator(head, fit).is_some()
+struct Row<'a> {
+    /// What the program printed before the row, on the same line.
+    remark: &'a str,
+    backend: &'a str,
+    operation: &'a str,
+    parameters: &'a str,
+    mode: Mode,
+    supported: &'a str,
+    message: &'a str,
 }
 
 #[derive(Default)]
-struct Rows {
+struct Results {
     cases: Cases,
     header: Option<Header>,
-    backends: IndexMap<String, ()>,
-    last_parent: Option<usize>,
-    name: String,
+    backends: IndexSet<String, foldhash::fast::RandomState>,
+    last_parent: LastParent,
+    /// Reused from row to row.
+    test_name: String,
+}
+
+pub fn recognises(head: &str, _path: &str) -> bool {
+    regex!("(?i-u)op[_ ]params").is_match(head) && table::separator(head, rows_fit).is_some()
+}
+
+fn rows_fit(rows: &[StringRecord]) -> bool {
+    rows.iter().any(|cells| Header::parse(cells).is_some())
 }
 
 pub fn read(source: Source<'_>, cases: Cases) -> Result<Cases> {
-    let mut rows = Rows {
+    let mut results = Results {
         cases,
-        ..Rows::default()
+        ..Results::default()
     };
-    table::read(source, fit, |cells, line| rows.add(cells, line))?;
-    let Rows {
-        mut cases,
-        backends,
-        ..
-    } = rows;
-    // The list of cases has some twice.
+    table::read(source, rows_fit, |cells, line| results.add_row(cells, line))?;
+
+    let mut cases = results.cases;
+    // The program's own list of tests has some twice.
     cases.keep_worst(0..cases.cases.len());
-    if backends.len() > 1 {
+    if results.backends.len() > 1 {
         cases.warn("it holds several backends, and the worst result counts; choose one with -b");
     }
     Ok(cases)
 }
 
-impl Rows {
-    fn add(&mut self, cells: &StringRecord, line: u64) -> Result {
-        let cases = &mut self.cases;
+impl Results {
+    fn add_row(&mut self, cells: &StringRecord, line: u64) -> Result {
         let Some(header) = &self.header else {
-            self.header = Header::new(cells);
+            self.header = Header::parse(cells);
             return Ok(());
         };
-        // A remark may precede the row on its line. Any commas in it push the cells to the right.
-        let cell = |at: usize| cells.get(at).unwrap_or_default().trim();
-        let mode_at = |shift: usize| {
-            MODES
-                .iter()
-                .position(|mode| *mode == cell(header.columns[2] + shift))
-        };
-        let found = (0..=cells.len().saturating_sub(header.width))
-            .find_map(|shift| Some((shift, mode_at(shift)?)));
-        if cell(0).starts_with("failed to allocate") {
-            cases.incomplete.get_or_insert_with(|| {
-                format!("lacks a test that failed to allocate, at line {line}")
-            });
+        if self.cases.incomplete.is_none() && cell(cells, 0).starts_with("failed to allocate") {
+            let problem = format!("lacks a test that failed to allocate, at line {line}");
+            self.cases.incomplete = Some(problem);
         }
-        let Some((shift, mode)) = found.filter(|_| cells.len() >= header.width) else {
-            // Files may have been joined, and a backend logs between the rows.
-            let is_cut = found.is_some()
-                || self
-                    .backends
-                    .contains_key(cell(header.backend.unwrap_or_default()));
-            if let Some(header) = Header::new(cells) {
-                self.header = Some(header);
-            } else if is_cut || flag(cell(header.columns[3])).is_some() {
-                cases
-                    .incomplete
-                    .get_or_insert_with(|| table::damaged_row(line));
-            }
-            return Ok(());
+        if let Some(row) = Row::parse(cells, header) {
+            return self.add_result(&row);
+        }
+
+        // Files may have been joined, and a backend logs between the rows.
+        if let Some(next_header) = Header::parse(cells) {
+            self.header = Some(next_header);
+        } else if self.cases.incomplete.is_none() && self.is_part_of_a_result(cells, header) {
+            self.cases.incomplete = Some(table::damaged_row(line));
+        }
+        Ok(())
+    }
+
+    fn is_part_of_a_result(&self, cells: &StringRecord, header: &Header) -> bool {
+        let backend = cell(cells, header.backend.unwrap_or(0));
+        self.backends.contains(backend)
+            || Mode::parse(cell(cells, header.mode)).is_some()
+            || parse_flag(cell(cells, header.supported)).is_some()
+    }
+
+    fn add_result(&mut self, row: &Row<'_>) -> Result {
+        let verdict = match parse_flag(row.supported) {
+            Some(false) => Verdict::skipped("Not supported"),
+            Some(true) if row.mode == Mode::Support || row.message.is_empty() => Verdict::passed(),
+            Some(true) => Verdict::failed(format!("{} {}", row.message, row.remark)),
+            None => self.cases.unknown_status(row.supported),
         };
-        let [operation, parameters, _, supported, message] =
-            header.columns.map(|at| cell(at + shift));
-        let backend = header.backend.map_or("", |at| cell(at + shift));
-        let (remark, backend) = backend
-            .strip_suffix('"')
-            .and_then(|rest| rest.rsplit_once('"'))
-            .unwrap_or(("", backend));
-        let verdict = match flag(supported) {
-            Some(false) => Verdict::new(Status::Skipped, None, "Not supported"),
-            Some(true) if MODES[mode] == "support" || message.is_empty() => Verdict::passed(),
-            Some(true) => Verdict::new(Status::Failed, None, format!("{message} {remark}")),
-            None => cases.unknown_status(supported),
-        };
-        cases.origin = match self.backends.get_index_of(backend) {
-            Some(index) => index,
-            None => cases
-                .charge_text(backend.len())
-                .map(|()| self.backends.insert_full(backend.to_owned(), ()).0)?,
-        } as u32;
-        // That an operation is supported does not make up for its failed test.
-        cases.work.piece = mode as u32 + 1;
+        self.cases.origin = self.backend_index(row.backend)? as u32;
+        self.cases.work.piece = row.mode as u32;
+
+        let operation = row.operation;
         let parent = self
             .last_parent
-            .filter(|&last| cases.parents[last].module == operation);
-        let parent = *self
-            .last_parent
-            .insert(parent.unwrap_or_else(|| cases.parent(Parent::new(operation, ""))));
-        // As the program's `-o` takes it.
-        self.name.clear();
-        self.name.extend([operation, "(", parameters, ")"]);
-        cases.add(parent, &self.name, verdict)
+            .find(&mut self.cases, operation, || Parent::new(operation, ""));
+        // The test is named as the program's `-o` takes it.
+        self.test_name.clear();
+        self.test_name.extend([operation, "(", row.parameters, ")"]);
+        self.cases.add(parent, &self.test_name, verdict)
+    }
+
+    fn backend_index(&mut self, backend: &str) -> Result<usize> {
+        if let Some(index) = self.backends.get_index_of(backend) {
+            return Ok(index);
+        }
+        self.cases.charge_text(backend.len())?;
+        let (index, _) = self.backends.insert_full(backend.to_owned());
+        Ok(index)
     }
 }
 
-fn flag(cell: &str) -> Option<bool> {
+impl Mode {
+    fn parse(cell: &str) -> Option<Self> {
+        match cell {
+            "support" => Some(Self::Support),
+            "test" => Some(Self::Test),
+            "grad" => Some(Self::Grad),
+            "perf" => Some(Self::Perf),
+            _ => None,
+        }
+    }
+}
+
+impl Header {
+    fn parse(cells: &StringRecord) -> Option<Self> {
+        let last_column = (0..cells.len()).rfind(|&column| !cells[column].is_empty())?;
+        Some(Self {
+            operation: find_column(cells, "op_name")?,
+            parameters: find_column(cells, "op_params")?,
+            mode: find_column(cells, "test_mode")?,
+            supported: find_column(cells, "supported")?,
+            message: find_column(cells, "error_message")?,
+            backend: find_column(cells, "backend_name"),
+            width: last_column + 1,
+        })
+    }
+}
+
+fn find_column(header: &StringRecord, name: &str) -> Option<usize> {
+    header
+        .iter()
+        .position(|cell| cell.trim().replace(' ', "_").eq_ignore_ascii_case(name))
+}
+
+impl<'a> Row<'a> {
+    fn parse(cells: &'a StringRecord, header: &Header) -> Option<Self> {
+        // A remark may precede the row on its line, and each comma in it shifts the cells.
+        let extra_cells = cells.len().checked_sub(header.width)?;
+        (0..=extra_cells).find_map(|shift| Self::parse_shifted(cells, header, shift))
+    }
+
+    fn parse_shifted(cells: &'a StringRecord, header: &Header, shift: usize) -> Option<Self> {
+        let mode = Mode::parse(cell(cells, header.mode + shift))?;
+        let (remark, backend) = match header.backend {
+            Some(column) => split_remark(cell(cells, column + shift)),
+            None => ("", ""),
+        };
+        Some(Self {
+            remark,
+            backend,
+            operation: cell(cells, header.operation + shift),
+            parameters: cell(cells, header.parameters + shift),
+            mode,
+            supported: cell(cells, header.supported + shift),
+            message: cell(cells, header.message + shift),
+        })
+    }
+}
+
+/// Splits a first cell such as `remark "CUDA0"` into the remark and the backend.
+fn split_remark(cell: &str) -> (&str, &str) {
+    cell.strip_suffix('"')
+        .and_then(|rest| rest.rsplit_once('"'))
+        .unwrap_or(("", cell))
+}
+
+fn cell(cells: &StringRecord, column: usize) -> &str {
+    cells.get(column).unwrap_or_default().trim()
+}
+
+fn parse_flag(cell: &str) -> Option<bool> {
     match cell {
         "1" | "1.0" | "TRUE" | "True" | "true" => Some(true),
         "0" | "0.0" | "FALSE" | "False" | "false" => Some(false),

@@ -1,26 +1,15 @@
 //! `--gtest_output=json`, read one test at a time.
 
+use itertools::Itertools;
 use regex::regex;
 use serde::Deserialize;
-use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Cases, FileError, Result, Verdict, googletest, json};
+use super::json::{self, JsonStream};
+use super::{Cases, FileError, Result, Verdict, googletest};
 use crate::formats::source::Source;
 use crate::formats::text;
-use crate::parity::{Cause, Status};
-
-pub fn recognises(head: &str, _path: &str) -> bool {
-    let has = |key: &str| {
-        head.split(&format!("\"{key}\""))
-            .skip(1)
-            .any(|after| after.trim_start().starts_with(':'))
-    };
-    let ends_before_other_keys = || regex!(r#"^\{+\s*"tests"[^}\[]*$"#).is_match(head);
-    head.starts_with('{')
-        && (has("tests") && (has("testsuites") || has("failures") && has("disabled"))
-            || ends_before_other_keys())
-}
+use crate::parity::Cause;
 
 #[derive(Deserialize)]
 struct Test {
@@ -34,177 +23,142 @@ struct Test {
     #[serde(default)]
     timestamp: String,
     #[serde(default)]
-    failures: Vec<Text>,
+    failures: Vec<Message>,
     #[serde(default)]
-    skipped: Vec<Text>,
+    skipped: Vec<Message>,
 }
 
 #[derive(Deserialize)]
-struct Text {
+struct Message {
     #[serde(alias = "failure")]
     message: String,
 }
 
-struct Progress<'a> {
+#[derive(Default)]
+struct Report {
     cases: Cases,
-    end_record: &'a dyn Fn(),
+    /// The name of the suite that is being read.
     suite: String,
+    /// When the program started.
     timestamp: String,
     has_suites: bool,
-    is_a_list: bool,
+    /// Some tests have only a name, as `--gtest_list_tests` writes them.
+    has_listed_tests: bool,
+}
+
+pub fn recognises(head: &str, _path: &str) -> bool {
+    if !head.starts_with('{') {
+        return false;
+    }
+    if has_key(head, "tests") {
+        let has_totals = has_key(head, "failures") && has_key(head, "disabled");
+        if has_totals || has_key(head, "testsuites") {
+            return true;
+        }
+    }
+    // A report may break off just after its first key.
+    regex!(r#"^\{+\s*"tests"[^}\[]*$"#).is_match(head)
+}
+
+fn has_key(head: &str, key: &str) -> bool {
+    let quoted = format!("\"{key}\"");
+    let mut after_each_match = head.split(&quoted).skip(1);
+    after_each_match.any(|after| after.trim_start().starts_with(':'))
 }
 
 pub fn read(source: Source<'_>, cases: Cases) -> Result<Cases> {
-    let (reader, end_record) = json::input(source);
-    let mut json = serde_json::Deserializer::from_reader(reader);
-    let end_record = &end_record;
-    let mut progress = Progress {
+    let mut report = Report {
         cases,
-        end_record,
-        suite: String::new(),
-        timestamp: String::new(),
-        has_suites: false,
-        is_a_list: false,
+        ..Report::default()
     };
-    let mut documents = 0;
-    // Reports may have been joined end to end.
-    while json.end().is_err() {
-        Walk(Level::Root, &mut progress).deserialize(&mut json)?;
-        documents += 1;
+    let documents =
+        JsonStream::new(source).documents(|stream, key| report.read_root_member(stream, key))?;
+
+    let mut cases = report.cases;
+    if report.has_listed_tests && cases.cases.is_empty() {
+        return Err(googletest::only_a_list());
     }
-    progress.cases.elapsed_millis = progress.cases.elapsed_millis.filter(|_| documents == 1);
-    progress.cases.sessions[0].span = progress
-        .cases
-        .elapsed_millis
-        .and_then(|millis| text::span(&progress.timestamp, millis, false));
-    match progress {
-        Progress {
-            is_a_list: true,
-            cases,
-            ..
-        } if cases.cases.is_empty() => Err(googletest::only_a_list()),
-        Progress {
-            has_suites: false, ..
-        } => Err(FileError::unrelated("is JSON of another kind")),
-        Progress { cases, .. } => Ok(cases),
+    if !report.has_suites {
+        return Err(FileError::unrelated("is JSON of another kind"));
     }
+
+    // Reports that were joined end to end have no one time.
+    if documents != 1 {
+        cases.elapsed_millis = None;
+    }
+    if let Some(millis) = cases.elapsed_millis {
+        cases.sessions[0].span = text::span(&report.timestamp, millis, false);
+    }
+    Ok(cases)
 }
 
-impl Progress<'_> {
-    fn add(&mut self, test: Test) -> Result {
-        (self.end_record)();
+impl Report {
+    fn read_root_member(&mut self, stream: &mut JsonStream<'_>, key: &str) -> Result {
+        match key {
+            "time" => {
+                let seconds: Box<RawValue> = stream.value()?;
+                self.cases.elapsed_millis = json::millis(&seconds);
+            }
+            "timestamp" => self.timestamp = stream.value()?,
+            "testsuites" => {
+                self.has_suites = true;
+                stream.list(|stream| self.read_suite(stream))?;
+            }
+            _ => stream.skip()?,
+        }
+        Ok(())
+    }
+
+    fn read_suite(&mut self, stream: &mut JsonStream<'_>) -> Result {
+        stream.object(|stream, key| {
+            match key {
+                "name" => self.suite = stream.value()?,
+                "testsuite" => stream.list(|stream| self.add_test(stream.value()?))?,
+                _ => stream.skip()?,
+            }
+            Ok(())
+        })
+    }
+
+    fn add_test(&mut self, test: Test) -> Result {
         if test.status.is_none() && test.classname.is_empty() && test.failures.is_empty() {
-            self.is_a_list = true;
+            self.has_listed_tests = true;
             return Ok(());
         }
-        let status = test.status.unwrap_or_default();
-        let first = |texts: &[Text]| {
-            texts
-                .first()
-                .map(|text| text.message.clone())
-                .unwrap_or_default()
-        };
-        let verdict = match (status.as_str(), test.result.as_str()) {
-            _ if !test.failures.is_empty() => {
-                let detail = test
-                    .failures
-                    .iter()
-                    .map(|text| &*text.message)
-                    .collect::<Vec<_>>()
-                    .join("\n\n");
-                Verdict {
-                    detail,
-                    ..Verdict::new(Status::Failed, None, first(&test.failures))
-                }
-            }
-            ("NOTRUN", _) | (_, "SUPPRESSED") => {
-                Verdict::new(Status::Skipped, Some(Cause::Disabled), "")
-            }
-            ("SKIPPED", _) | (_, "SKIPPED") => {
-                Verdict::new(Status::Skipped, None, first(&test.skipped))
-            }
-            ("RUN", "COMPLETED") if googletest::is_epoch(&test.timestamp) => {
-                googletest::never_started()
-            }
-            ("RUN", "COMPLETED" | "") => Verdict::passed(),
-            ("RUN", unknown) | (unknown, _) => self.cases.unknown_status(unknown),
-        };
+
         let class = if test.classname.is_empty() {
             &self.suite
         } else {
             &test.classname
         };
-        let millis = test
-            .time
-            .as_deref()
-            .and_then(json::millis)
-            .unwrap_or_default();
-        googletest::add(
-            &mut self.cases,
-            googletest::parent(class),
-            &test.name,
-            Verdict { millis, ..verdict },
-        )
+        let parent = googletest::parent(class);
+        let millis = test.time.as_deref().and_then(json::millis);
+        let verdict = test
+            .verdict(&mut self.cases)
+            .with_millis(millis.unwrap_or_default());
+        googletest::add(&mut self.cases, parent, &test.name, verdict)
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Level {
-    Root,
-    Suites,
-    Tests,
-}
-
-struct Walk<'p, 'a>(Level, &'p mut Progress<'a>);
-
-impl<'de> DeserializeSeed<'de> for Walk<'_, '_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
-        json.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Walk<'_, '_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("googletest's suites and tests")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        if self.0 == Level::Tests {
-            while let Some(test) = items.next_element()? {
-                self.1.add(test).map_err(A::Error::custom)?;
-            }
-        } else {
-            while items
-                .next_element_seed(Walk(Level::Suites, self.1))?
-                .is_some()
-            {}
+impl Test {
+    fn verdict(&self, cases: &mut Cases) -> Verdict {
+        if let Some(first) = self.failures.first() {
+            let mut messages = self.failures.iter().map(|failure| &failure.message);
+            return Verdict::failed(&first.message).with_detail(messages.join("\n\n"));
         }
-        Ok(())
-    }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
-        while let Some(key) = fields.next_key::<String>()? {
-            match (self.0, key.as_str()) {
-                (Level::Root, "time") => {
-                    self.1.cases.elapsed_millis =
-                        json::millis(&fields.next_value::<Box<RawValue>>()?)
-                }
-                (Level::Root, "timestamp") => self.1.timestamp = fields.next_value()?,
-                (Level::Root, "testsuites") => {
-                    self.1.has_suites = true;
-                    fields.next_value_seed(Walk(Level::Suites, self.1))?;
-                }
-                (Level::Suites, "name") => self.1.suite = fields.next_value()?,
-                (Level::Suites, "testsuite") => {
-                    fields.next_value_seed(Walk(Level::Tests, self.1))?
-                }
-                _ => drop(fields.next_value::<IgnoredAny>()?),
+        let status = self.status.as_deref().unwrap_or_default();
+        match (status, self.result.as_str()) {
+            ("NOTRUN", _) | (_, "SUPPRESSED") => Verdict::skipped("").with_cause(Cause::Disabled),
+            ("SKIPPED", _) | (_, "SKIPPED") => match self.skipped.first() {
+                Some(reason) => Verdict::skipped(&reason.message),
+                None => Verdict::skipped(""),
+            },
+            ("RUN", "COMPLETED") if googletest::is_epoch(&self.timestamp) => {
+                googletest::never_started()
             }
+            ("RUN", "COMPLETED" | "") => Verdict::passed(),
+            ("RUN", unknown) | (unknown, _) => cases.unknown_status(unknown),
         }
-        Ok(())
     }
 }

@@ -24,14 +24,18 @@ impl LogReader for GoogletestLog {
         let Some(target) = bazel::target_in(line) else {
             return self.output.line(line, &mut self.cases);
         };
-        self.output.end(false, &mut self.cases)?;
+        // The `test.log` of a Bazel target begins here.
+        self.output.end(&mut self.cases)?;
         self.output.target = target;
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>, _: &[Format]) -> Result<Cases> {
-        self.output.end(false, &mut self.cases)?;
-        self.cases.elapsed_millis = self.output.millis.filter(|_| self.output.target.is_empty());
+    fn finish(mut self: Box<Self>, _unread: &[Format]) -> Result<Cases> {
+        self.output.end(&mut self.cases)?;
+        // Bazel runs its targets side by side, so their times do not add up.
+        if self.output.target.is_empty() {
+            self.cases.elapsed_millis = self.output.millis;
+        }
         Ok(self.cases)
     }
 }

@@ -1,339 +1,260 @@
 //! Follows what googletest prints, wherever that is: in a log of its own, or in CTest's or Bazel's.
+//!
+//! Under MPI several processes, called ranks, run the same program and print into one log. Each
+//! test then starts and ends several times, and the lines of the ranks are mixed.
 
 use std::mem::take;
 
 use foldhash::HashMap;
 use regex::regex;
 
+use super::googletest_line::{self, Banner, MarkedLine, Marker, name_and_millis};
+use super::parents::LastParent;
 use super::{Cases, FullReport, PROCESS_DIED, Parent, Result, Verdict, bazel, ctest, googletest};
-use crate::formats::text::{ClippedText, has};
+use crate::formats::text::{self, ClippedText};
 use crate::parity::display::plural;
 use crate::parity::ingest::native_names;
 use crate::parity::{Cause, Status};
 
-const BANNER: &str = "==========";
-const FAILED: &str = "  FAILED  ";
+const MAX_QUIET_RUNS: usize = 1000;
 
 #[derive(Default)]
 pub struct GoogletestOutput {
-    /// The Bazel target whose output this is.
+    /// The Bazel target whose output this is. Empty outside Bazel.
     pub target: String,
     pub is_recognised: bool,
+    /// The total time of the programs that have ended.
+    pub millis: Option<u64>,
     has_cases: bool,
     has_failure: bool,
-    pub millis: Option<u64>,
     program: Program,
-    /// The last test to start, and how many processes still owe its verdict.
-    test: String,
-    running: u32,
-    was_skipped: bool,
-    /// Why the running test said that it skips, if it has no `GTEST_SKIP` to call.
-    printed_skip: Option<String>,
-    output: ClippedText,
-    /// Neighbours share a class, which is looked up once.
-    last_parent: Option<(String, usize)>,
+    current: CurrentTest,
+    last_parent: LastParent,
 }
 
-/// One run of a program. Under MPI each rank prints it, into the same log.
+/// The test that started last.
+#[derive(Default)]
+struct CurrentTest {
+    name: String,
+    /// How many processes have started it and not given its verdict.
+    running: u32,
+    was_skipped: bool,
+    /// The reason, if it said itself that it skips. Old versions have no `GTEST_SKIP` to call.
+    printed_skip: Option<String>,
+    output: ClippedText,
+}
+
+/// One program, with all its ranks, or with its tries after a crash.
 #[derive(Default)]
 struct Program {
+    /// How many opening and closing banners it has printed.
     starts: u32,
     ends: u32,
     has_ranks: bool,
+    /// How many tests its opening banner announced.
     announced: u64,
     verdicts: u64,
-    verdicts_before_start: u64,
+    verdicts_before_last_start: u64,
     millis: Option<u64>,
-    /// A test suite that it ran, by which its XML is known.
+    /// A test suite that it ran, by which its XML is recognised.
     class: Option<String>,
-    /// Indices in the cases.
+    /// The indices of its entries in the [`Cases`].
     entries: Vec<usize>,
-    /// Tests that got no verdict before the next began, and so count as crashed until another rank gives one.
-    unfinished: HashMap<String, Unfinished>,
-    /// How many tests ran, if fewer got a verdict.
-    ran_quietly: Option<u64>,
-    /// The same for each run with passes among those.
-    unnamed: Vec<u64>,
+    /// The tests that got no verdict before the next one began. Each counts as a crash, unless
+    /// its ranks give their verdicts later.
+    unfinished: HashMap<String, UnfinishedTest>,
+    /// Its last run counted more tests than it gave verdicts for, as with `--gtest_brief`.
+    was_quiet: bool,
+    /// How many tests each quiet run counted, unless none of them passed.
+    quiet_runs: Vec<u64>,
+    /// It failed, and listed no failed test.
     failed_without_tests: bool,
     has_failed_suite: bool,
 }
 
-struct Unfinished {
+struct UnfinishedTest {
+    /// The index of the entry that blames it.
     entry: usize,
+    /// How many processes have not given its verdict.
     running: u32,
     cause: Cause,
+    /// How many tests were to run after it.
     tests_left: Option<u64>,
 }
 
-/// The text before `[ RUN      ] ` or its like, the word inside, and the text after it.
-fn marker(line: &str) -> Option<(&str, &str, &str)> {
-    // A test that prints no newline pushes the marker along its line.
-    memchr::memchr_iter(b'[', line.as_bytes()).find_map(|at| {
-        let (word, rest) = line[at + 1..].split_at_checked(BANNER.len())?;
-        let rest = rest.strip_prefix("] ")?;
-        matches!(
-            word,
-            " RUN      "
-                | "       OK "
-                | FAILED
-                | "  SKIPPED "
-                | " DISABLED "
-                | "  PASSED  "
-                | BANNER
-                | "----------"
-        )
-        .then(|| (&line[..at], word, rest))
-    })
-}
-
-/// True for a line that no run of googletest lacks, or that tells of a failure before it.
-pub fn is_sure_sign(line: &str) -> bool {
-    marker(line).is_some_and(|(_, word, rest)| match word {
-        BANNER => regex!(r"^(?:Running )?\d+ tests? from \d+ test").is_match(rest),
-        _ => word == FAILED && name_and_millis(rest).1.is_some(),
-    })
-}
-
-/// From `Suite.Test, where GetParam() = 3 (12 ms)`. Another thread's output may follow the time.
-fn name_and_millis(rest: &str) -> (&str, Option<u64>) {
-    let time = |text| -> Option<(usize, u64)> {
-        let (before, millis) = str::rsplit_once(text, '(')?;
-        Some((before.strip_suffix(' ')?.len(), millis.parse().ok()?))
-    };
-    let closing_time = rest.strip_suffix(" ms)").and_then(time);
-    if let Some((name, _)) = has(rest, b',')
-        .then(|| rest.split_once(", where "))
-        .flatten()
-    {
-        return (name, closing_time.map(|(_, millis)| millis));
-    }
-    let found = closing_time.or_else(|| time(rest.split_once(" ms)")?.0));
-    found.map_or((rest, None), |(end, millis)| (&rest[..end], Some(millis)))
-}
-
-/// The lines below the first `file.cpp:12: Failure` or `Skipped`.
-fn first_message(output: &str) -> String {
-    let Some(place) =
-        regex!(r"(?m-u)(?:\d\)?|unknown file): (?:Failure$|Skipped$|error: )\n?").find(output)
-    else {
-        return String::new();
-    };
-    let text = &output[place.end()..];
-    text[..text
-        .split_inclusive('\n')
-        .take(6)
-        .take_while(|line| *line != "\n")
-        .map(str::len)
-        .sum()]
-        .to_owned()
+/// How the cases of a program relate to the verdict that CTest gave the program.
+#[derive(PartialEq)]
+pub enum ProgramEnd {
+    NoCaseRan,
+    ExplainedByCases,
+    /// The program failed outside its cases.
+    Unexplained,
 }
 
 impl GoogletestOutput {
     pub fn line(&mut self, line: &str, cases: &mut Cases) -> Result {
-        let Some((before, word, rest)) = marker(line) else {
-            self.printed(line);
+        let Some(marked) = MarkedLine::parse(line) else {
+            self.current.read_output(line);
             return Ok(());
         };
-        match word {
-            " RUN      " => self.start_test(rest, cases)?,
-            BANNER => self.banner(before, rest, cases)?,
-            "----------" if self.program.class.is_none() => {
-                let class = rest
-                    .split_once(" from ")
-                    .map(|(_, class)| name_and_millis(class).0);
-                self.program.class = class.map(str::to_owned);
+        let text = marked.after;
+        match marked.marker {
+            Marker::Run => self.start_test(text, cases)?,
+            Marker::Ok => self.read_verdict(Status::Passed, text, cases)?,
+            Marker::Skipped => self.read_verdict(Status::Skipped, text, cases)?,
+            Marker::Failed => self.read_failure(text, cases)?,
+            Marker::Disabled => {
+                let verdict = Verdict::skipped("").with_cause(Cause::Disabled);
+                self.add(text, verdict, cases)?;
             }
-            "----------" => {}
-            "  PASSED  " if rest.starts_with("0 tests") && self.program.ran_quietly.is_some() => {
-                self.program.unnamed.pop();
+            Marker::Banner => self.read_banner(&marked, cases)?,
+            Marker::Suite => self.program.read_suite_heading(text),
+            Marker::Passed => {
+                // A quiet run lists its failures and skips, so only its passes are unnamed.
+                if self.program.was_quiet && text.starts_with("0 tests") {
+                    self.program.quiet_runs.pop();
+                }
             }
-            "  PASSED  " => {}
-            " DISABLED " => {
-                _ = self.add(
-                    rest,
-                    Verdict::new(Status::Skipped, Some(Cause::Disabled), ""),
-                    cases,
-                )?
-            }
-            FAILED if rest.starts_with("0 tests, listed") => {
-                self.program.failed_without_tests = true
-            }
-            FAILED
-                if let Some(class) = rest.strip_suffix(": SetUpTestSuite or TearDownTestSuite") =>
-            {
-                (self.program.has_failed_suite, self.has_failure) = (true, true);
-                googletest::add(
-                    cases,
-                    self.parent(class),
-                    "",
-                    Verdict::new(Status::Error, None, "Suite failed"),
-                )?;
-            }
-            FAILED => self.verdict(Status::Failed, rest, cases)?,
-            "       OK " => self.verdict(Status::Passed, rest, cases)?,
-            _ => self.verdict(Status::Skipped, rest, cases)?,
         }
         Ok(())
-    }
-
-    fn printed(&mut self, line: &str) {
-        if self.running == 0 {
-            return;
-        }
-        let own_marker = line
-            .trim_start()
-            .strip_prefix('[')
-            .and_then(|rest| rest.split_once(']'));
-        if let Some((_, reason)) =
-            own_marker.filter(|(word, _)| matches!(word.trim(), "SKIP" | "SKIPPED"))
-        {
-            self.printed_skip.get_or_insert_with(|| reason.to_owned());
-        } else if line.starts_with(ctest::HIP_SKIP) {
-            self.printed_skip = Some(ctest::skip_reason(&self.output.take()));
-        }
-        self.output.push_line(line);
     }
 
     fn start_test(&mut self, name: &str, cases: &mut Cases) -> Result {
-        // A script or a source line may quote the marker. Real names have spaces in a type, or if registered by hand.
-        let is_inside_a_run = self.program.starts > self.program.ends;
-        let fits = |space: usize| is_inside_a_run || name[..space].contains('/');
-        if !has(name, b'.')
-            || has(name, b'"')
-            || !memchr::memchr(b' ', name.as_bytes()).is_none_or(fits)
-        {
+        if !self.is_test_name(name) {
             return Ok(());
         }
-        if self.running > 0 && self.test == name {
+        if self.current.running > 0 && self.current.name == name {
             self.program.has_ranks = true;
         } else {
-            self.blame_running_test(false, cases)?;
-            name.clone_into(&mut self.test);
+            self.blame_running_test(Cause::Crash, cases)?;
+            name.clone_into(&mut self.current.name);
         }
-        (self.is_recognised, self.was_skipped) = (true, false);
-        self.running += 1;
+        self.is_recognised = true;
+        self.current.was_skipped = false;
+        self.current.running += 1;
         Ok(())
     }
 
-    fn verdict(&mut self, status: Status, rest: &str, cases: &mut Cases) -> Result {
-        let (name, millis) = name_and_millis(rest);
-        let program = &mut self.program;
-        let is_current = name == self.test;
-        // A rank that has ended lists its failures and skips, without times, while another still runs.
-        let is_listed =
-            millis.is_none() && program.ends > 0 && (program.has_ranks || self.running == 0);
-        if is_listed {
-            let is_a_count = name.starts_with(|letter: char| letter.is_ascii_digit());
-            if !is_a_count && (program.has_ranks || program.ran_quietly.is_some()) {
-                self.add(name, Verdict::new(status, None, ""), cases)?;
-            }
+    /// Tells a test's name from what follows the marker where a script or a source line quotes it.
+    fn is_test_name(&self, name: &str) -> bool {
+        if !text::has(name, b'.') || text::has(name, b'"') {
+            return false;
+        }
+        let Some(first_space) = memchr::memchr(b' ', name.as_bytes()) else {
+            return true;
+        };
+        // A real name has spaces only in the type of a typed test, or if it was registered by hand.
+        self.program.is_running() || name[..first_space].contains('/')
+    }
+
+    fn read_failure(&mut self, text: &str, cases: &mut Cases) -> Result {
+        if text.starts_with("0 tests, listed") {
+            self.program.failed_without_tests = true;
             return Ok(());
         }
-        if is_current && self.running > 0 {
-            self.running -= 1;
-            self.was_skipped = status == Status::Skipped;
-        } else if is_current && self.was_skipped && status == Status::Passed && !program.has_ranks {
-            // The test printed a verdict of its own, and returned.
+        if let Some(class) = text.strip_suffix(": SetUpTestSuite or TearDownTestSuite") {
+            self.program.has_failed_suite = true;
+            self.has_failure = true;
+            let verdict = Verdict::new(Status::Error, None, "Suite failed");
+            return googletest::add(cases, parent(&self.target, class), "", verdict);
+        }
+        self.read_verdict(Status::Failed, text, cases)
+    }
+
+    fn read_verdict(&mut self, status: Status, text: &str, cases: &mut Cases) -> Result {
+        let (name, millis) = name_and_millis(text);
+        // A rank that has ended lists its failures and skips while another may still be running.
+        let may_be_in_closing_list =
+            self.program.ends > 0 && (self.program.has_ranks || self.current.running == 0);
+        if millis.is_none() && may_be_in_closing_list {
+            return self.add_from_closing_list(status, name, cases);
+        }
+
+        let is_current = name == self.current.name;
+        let current = &mut self.current;
+        let program = &mut self.program;
+        if is_current && current.running > 0 {
+            current.running -= 1;
+            current.was_skipped = status == Status::Skipped;
+        } else if is_current
+            && current.was_skipped
+            && status == Status::Passed
+            && !program.has_ranks
+        {
+            // The test printed a skip line of its own and returned, which googletest calls a pass.
             return Ok(());
         } else if let Some(unfinished) = program.unfinished.get_mut(name) {
+            // A slower rank has finished an earlier test.
             program.has_ranks = true;
             unfinished.running = unfinished.running.saturating_sub(1);
         } else if millis.is_none() {
-            if status == Status::Skipped && self.running > 0 {
-                self.printed_skip.get_or_insert_with(|| rest.to_owned());
+            // This is no verdict of googletest's, but the running test may be saying that it skips.
+            if status == Status::Skipped && current.running > 0 {
+                current.printed_skip.get_or_insert_with(|| text.to_owned());
             }
             return Ok(());
         } else if is_current {
+            // A second verdict for one test comes from another rank.
             program.has_ranks = true;
-        } else if self.running > 0 && !program.has_ranks {
+        } else if current.running > 0 && !program.has_ranks {
             // The running test ran googletest itself.
             return Ok(());
         }
+
         program.verdicts += 1;
-        let mut verdict = Verdict {
-            millis: millis.unwrap_or_default(),
-            ..Verdict::new(status, None, "")
-        };
-        match self.printed_skip.take_if(|_| is_current) {
-            Some(reason) if status == Status::Passed => {
-                (verdict.status, verdict.message) = (Status::Skipped, reason)
-            }
-            _ if status == Status::Passed => {}
-            _ => {
-                verdict.detail = self.output.take();
-                verdict.message = first_message(&verdict.detail);
-            }
-        }
-        if self.running == 0 {
-            self.output.clear();
-        }
-        self.add(name, verdict, cases).map(drop)
+        let verdict = current.take_verdict(name, status);
+        self.add(name, verdict.with_millis(millis.unwrap_or(0)), cases)?;
+        Ok(())
     }
 
-    fn banner(&mut self, before: &str, rest: &str, cases: &mut Cases) -> Result {
-        let pattern = regex!(
-            r"^(?:Running (\d+) tests? from \d+ test|(\d+) tests? from \d+ test \w+ ran\.(?: \((\d+) ms)?)"
-        );
-        let Some(found) = pattern.captures(rest) else {
-            return Ok(());
-        };
-        let number = |group| {
-            found
-                .get(group)
-                .and_then(|number| number.as_str().parse::<u32>().ok())
-                .map(u64::from)
-        };
-        self.is_recognised = true;
-        if let Some(announced) = number(1) {
-            // As `mpirun --tag-output`, `mpiexec -l` and `srun -l` begin each line.
-            let is_tagged = regex!(r"^\s*(?:\[\d+(?:,\d+)?\]|\d+: )").is_match(before);
-            let is_open = self.program.starts > self.program.ends;
-            if announced != self.program.announced || !is_open && !is_tagged {
-                self.end(false, cases)?;
-            } else {
-                // Another rank, or a try after a crash. Unless no test has begun, later lines tell which.
-                self.program.has_ranks |=
-                    is_tagged || self.program.entries.is_empty() && self.running == 0;
-                self.blame_running_test(false, cases)?;
-            }
-            (self.program.announced, self.program.verdicts_before_start) =
-                (announced, self.program.verdicts);
-            self.program.starts += 1;
-            return Ok(());
-        }
-        if !self.program.has_ranks {
-            self.blame_running_test(false, cases)?;
-        }
-        let program = &mut self.program;
-        program.ends += 1;
-        // A run that began before the last one ended was no retry, if both came to an end.
-        program.has_ranks |= program.ends == program.starts && program.starts > 1;
-        program.ran_quietly = number(2).filter(|ran| *ran > program.verdicts);
-        if program.unnamed.len() < 1000 {
-            program.unnamed.extend(program.ran_quietly);
-        }
-        if !program.has_ranks && program.ends >= program.starts {
-            program.verdicts = 0;
-        }
-        if let Some(millis) = number(3) {
-            let earlier = program.millis.unwrap_or_default();
-            program.millis = Some(if program.has_ranks {
-                earlier.max(millis)
-            } else {
-                earlier + millis
-            });
+    /// The closing lists only repeat verdicts, unless those were never printed or were garbled
+    /// by other ranks.
+    fn add_from_closing_list(&mut self, status: Status, name: &str, cases: &mut Cases) -> Result {
+        let is_a_count = name.starts_with(|letter: char| letter.is_ascii_digit());
+        if !is_a_count && (self.program.has_ranks || self.program.was_quiet) {
+            self.add(name, Verdict::new(status, None, ""), cases)?;
         }
         Ok(())
     }
 
-    fn parent(&self, class: &str) -> Parent {
-        Parent {
-            module: self.target.clone(),
-            ..googletest::parent(class)
+    fn read_banner(&mut self, line: &MarkedLine<'_>, cases: &mut Cases) -> Result {
+        let Some(banner) = Banner::parse(line.after) else {
+            return Ok(());
+        };
+        self.is_recognised = true;
+        match banner {
+            Banner::Start { tests } => self.start_run(tests, line.before, cases)?,
+            Banner::End { tests, millis } => {
+                if !self.program.has_ranks {
+                    self.blame_running_test(Cause::Crash, cases)?;
+                }
+                self.program.end_run(tests, millis);
+            }
         }
+        Ok(())
     }
 
-    /// Gives the entry's index.
+    fn start_run(&mut self, announced: u64, line_prefix: &str, cases: &mut Cases) -> Result {
+        // `mpirun --tag-output`, `mpiexec -l` and `srun -l` begin each line with the rank.
+        let has_rank_prefix = regex!(r"^\s*(?:\[\d+(?:,\d+)?\]|\d+: )").is_match(line_prefix);
+        let is_same_program =
+            announced == self.program.announced && (self.program.is_running() || has_rank_prefix);
+        if is_same_program {
+            // This is another rank, or a try after a crash. If a test has begun, later lines tell.
+            let no_test_has_begun = self.program.entries.is_empty() && self.current.running == 0;
+            self.program.has_ranks |= has_rank_prefix || no_test_has_begun;
+            self.blame_running_test(Cause::Crash, cases)?;
+        } else {
+            self.end(cases)?;
+        }
+
+        self.program.announced = announced;
+        self.program.verdicts_before_last_start = self.program.verdicts;
+        self.program.starts += 1;
+        Ok(())
+    }
+
+    /// Adds the test `Suite.Test`, and returns its entry's index. Ignores any other name.
     fn add(
         &mut self,
         full_name: &str,
@@ -343,157 +264,256 @@ impl GoogletestOutput {
         let Some(dot) = memchr::memchr(b'.', full_name.as_bytes()) else {
             return Ok(None);
         };
-        let (class, name) = (&full_name[..dot], &full_name[dot + 1..]);
-        let longer = native_names::googletest_class(class, name);
-        let (class, name) = longer
-            .as_ref()
-            .map_or((class, name), |(class, name)| (class, name));
+        let mut class = &full_name[..dot];
+        let mut name = &full_name[dot + 1..];
+        // The class may itself hold dots.
+        let better_split = native_names::googletest_class(class, name);
+        if let Some((longer_class, shorter_name)) = &better_split {
+            class = longer_class;
+            name = shorter_name;
+        }
         if name.is_empty() {
             return Ok(None);
         }
-        let parent = match &self.last_parent {
-            Some((last, parent)) if last == class => *parent,
-            _ => {
-                self.last_parent
-                    .insert((class.to_owned(), cases.parent(self.parent(class))))
-                    .1
-            }
-        };
+
+        let parent = self
+            .last_parent
+            .find(cases, class, || parent(&self.target, class));
         let entry = cases.cases.len();
         self.program.entries.push(entry);
-        cases.add(parent, name, verdict).map(|()| Some(entry))
+        cases.add(parent, name, verdict)?;
+        Ok(Some(entry))
     }
 
-    fn blame_running_test(&mut self, timed_out: bool, cases: &mut Cases) -> Result {
-        self.printed_skip = None;
-        let running = take(&mut self.running);
+    /// Fails the running test, if there is one, with this cause or with a timeout that it shows.
+    fn blame_running_test(&mut self, mut cause: Cause, cases: &mut Cases) -> Result {
+        self.current.printed_skip = None;
+        let running = take(&mut self.current.running);
         if running == 0 {
             return Ok(());
         }
-        let name = take(&mut self.test);
-        if let Some(unfinished) = self
-            .program
-            .unfinished
-            .get_mut(&name)
-            .filter(|_| self.program.has_ranks)
+        let name = take(&mut self.current.name);
+        if self.program.has_ranks
+            && let Some(unfinished) = self.program.unfinished.get_mut(&name)
         {
             unfinished.running += running;
             return Ok(());
         }
-        let detail = self.output.take();
-        let (cause, message) = match timed_out || bazel::timed_out(&detail) {
-            true => (Cause::Timeout, "Timed out"),
-            false => (Cause::Crash, PROCESS_DIED),
-        };
-        if let Some(entry) = self.add(
-            &name,
-            Verdict {
-                detail,
-                ..Verdict::new(Status::Failed, Some(cause), message)
-            },
-            cases,
-        )? {
-            let tests_left = (self.program.announced + self.program.verdicts_before_start)
-                .checked_sub(self.program.verdicts + 1);
-            cases.charge_text(name.len())?;
-            self.program.unfinished.insert(
-                name,
-                Unfinished {
-                    entry,
-                    running,
-                    cause,
-                    tests_left,
-                },
-            );
+
+        let output = self.current.output.take();
+        if bazel::timed_out(&output) {
+            cause = Cause::Timeout;
         }
+        let message = match cause {
+            Cause::Timeout => "Timed out",
+            _ => PROCESS_DIED,
+        };
+        let verdict = Verdict::failed(message).with_cause(cause);
+        let Some(entry) = self.add(&name, verdict.with_detail(output), cases)? else {
+            return Ok(());
+        };
+
+        cases.charge_text(name.len())?;
+        let unfinished = UnfinishedTest {
+            entry,
+            running,
+            cause,
+            tests_left: self.program.tests_after_current(),
+        };
+        self.program.unfinished.insert(name, unfinished);
         Ok(())
     }
 
-    /// For a log that breaks off, whose running test may have ended well.
+    /// Ends the output of a log that breaks off. The running test is not blamed, since it may
+    /// have gone on to pass.
     pub fn abandon(&mut self, cases: &mut Cases) -> Result {
-        self.running = 0;
-        self.end(false, cases)
+        self.current.running = 0;
+        self.end(cases)
     }
 
-    /// Ends the output of a program that CTest has judged. Gives whether the cases explain that verdict,
-    /// or None if the program ran no case.
-    pub fn end_with(mut self, verdict: &Verdict, cases: &mut Cases) -> Result<Option<bool>> {
+    /// Ends the output of a program to which CTest has given this verdict.
+    pub fn end_with(mut self, verdict: &Verdict, cases: &mut Cases) -> Result<ProgramEnd> {
         let failed = verdict.status.is_failure();
-        // The log is whole all the same, and the program takes the blame.
-        let died_between_tests =
-            failed && self.running == 0 && self.program.starts > self.program.ends;
+        let died_between_tests = failed && self.current.running == 0 && self.program.is_running();
         if died_between_tests {
+            // The program takes the blame, and the log is not truncated.
             self.program.starts = self.program.ends;
         }
-        let needed = cases.needed.len();
-        self.end(verdict.message == "Timeout", cases)?;
-        let is_explained = !failed || self.has_failure && !died_between_tests;
-        Ok((self.has_cases || cases.needed.len() > needed).then_some(is_explained))
+        if verdict.message == "Timeout" {
+            self.blame_running_test(Cause::Timeout, cases)?;
+        }
+
+        let needed_before = cases.needed.len();
+        self.end(cases)?;
+        let has_unnamed_cases = cases.needed.len() > needed_before;
+
+        if !self.has_cases && !has_unnamed_cases {
+            Ok(ProgramEnd::NoCaseRan)
+        } else if died_between_tests || (failed && !self.has_failure) {
+            Ok(ProgramEnd::Unexplained)
+        } else {
+            Ok(ProgramEnd::ExplainedByCases)
+        }
     }
 
-    /// The program's output is over. A test without a verdict is the one that died.
-    pub fn end(&mut self, timed_out: bool, cases: &mut Cases) -> Result {
-        self.blame_running_test(timed_out, cases)?;
-        self.test.clear();
-        self.last_parent = None;
+    /// Ends the output of a program. A test without a verdict is the one that killed it.
+    pub fn end(&mut self, cases: &mut Cases) -> Result {
+        self.blame_running_test(Cause::Crash, cases)?;
+        self.current.name.clear();
+        self.last_parent = LastParent::default();
+
         let program = take(&mut self.program);
-        let all_ended = program.has_ranks && program.ends >= program.starts.max(1);
-        let mut has_crash = false;
-        for (
-            name,
-            Unfinished {
-                entry,
-                running,
-                cause,
-                tests_left,
-            },
-        ) in program.unfinished
-        {
-            if running == 0 {
-                cases.discard(entry);
-            } else if !all_ended {
-                has_crash = true;
-                let left = tests_left.filter(|_| !program.has_ranks);
-                let left = left
-                    .map(|tests| format!(", with {} to go", plural(tests, "test")))
-                    .unwrap_or_default();
-                cases.add_fact(
-                    cases.cases[entry].parent,
-                    false,
-                    cause,
-                    &format!("the process ended in {name}{left}"),
-                );
-            }
-        }
-        if program.has_ranks || program.ran_quietly.is_some() {
+        let has_crash = program.settle_unfinished_tests(cases);
+        if program.has_ranks || program.was_quiet {
             cases.keep_worst(program.entries.iter().copied());
         }
-        let has_failure = program
+
+        let has_failed_test = program
             .entries
             .iter()
             .any(|&entry| cases.cases[entry].outcome.status.is_failure());
-        self.has_failure |= has_failure;
+        self.has_failure |= has_failed_test;
         self.has_cases |= !program.entries.is_empty();
         if let Some(millis) = program.millis {
             *self.millis.get_or_insert(0) += millis;
         }
-        if program.failed_without_tests && !program.has_failed_suite && !has_failure {
-            cases
-                .warn("a program failed outside its tests, as when its global environment's set-up or tear-down fails");
+
+        if program.failed_without_tests && !program.has_failed_suite && !has_failed_test {
+            cases.warn(
+                "a program failed outside its tests, \
+                 as when its global environment's set-up or tear-down fails",
+            );
         }
-        let report = |tests| FullReport::Googletest {
-            tests,
-            class: program.class.clone(),
-        };
-        if program.starts > program.ends && !has_crash {
+        if program.is_running() && !has_crash {
             let problem = "is truncated: a run breaks off between two tests";
-            cases.needs(report(program.announced), problem)?;
+            cases.needs(program.full_report(program.announced), problem)?;
         }
-        for tests in program.unnamed {
+        for &tests in &program.quiet_runs {
             let problem = "does not name every test, as with --gtest_brief or a quiet listener; \
                            upload the report of --gtest_output=xml with it";
-            cases.needs(report(tests), problem)?;
+            cases.needs(program.full_report(tests), problem)?;
         }
         Ok(())
+    }
+}
+
+fn parent(target: &str, class: &str) -> Parent {
+    Parent {
+        module: target.to_owned(),
+        ..googletest::parent(class)
+    }
+}
+
+impl CurrentTest {
+    fn read_output(&mut self, line: &str) {
+        if self.running == 0 {
+            return;
+        }
+        if let Some(reason) = googletest_line::printed_skip_reason(line) {
+            self.printed_skip.get_or_insert_with(|| reason.to_owned());
+        } else if line.starts_with(ctest::HIP_SKIP) {
+            self.printed_skip = Some(ctest::skip_reason(&self.output.take()));
+        }
+        self.output.push_line(line);
+    }
+
+    /// Returns the verdict of the named test, explained by the output that was collected.
+    fn take_verdict(&mut self, name: &str, status: Status) -> Verdict {
+        let mut printed_skip = None;
+        if self.printed_skip.is_some() && name == self.name {
+            printed_skip = self.printed_skip.take();
+        }
+
+        let verdict = match (status, printed_skip) {
+            (Status::Passed, None) => Verdict::passed(),
+            (Status::Passed, Some(reason)) => Verdict::skipped(reason),
+            _ => {
+                let output = self.output.take();
+                let message = googletest_line::first_message(&output);
+                Verdict::new(status, None, message).with_detail(output)
+            }
+        };
+        if self.running == 0 {
+            self.output.clear();
+        }
+        verdict
+    }
+}
+
+impl Program {
+    fn is_running(&self) -> bool {
+        self.starts > self.ends
+    }
+
+    /// Returns how many tests of the current run come after the running one.
+    fn tests_after_current(&self) -> Option<u64> {
+        let verdicts_when_done = self.verdicts_before_last_start + self.announced;
+        verdicts_when_done.checked_sub(self.verdicts + 1)
+    }
+
+    /// Reads `3 tests from Suite`.
+    fn read_suite_heading(&mut self, text: &str) {
+        if self.class.is_none()
+            && let Some((_count, suite)) = text.split_once(" from ")
+        {
+            let (class, _millis) = name_and_millis(suite);
+            self.class = Some(class.to_owned());
+        }
+    }
+
+    /// Takes the count and the time of a closing banner.
+    fn end_run(&mut self, tests: Option<u64>, millis: Option<u64>) {
+        self.ends += 1;
+        // Two runs that overlapped and both came to an end were ranks, not a crash and its retry.
+        self.has_ranks |= self.starts > 1 && self.ends == self.starts;
+
+        let tests = tests.unwrap_or(0);
+        self.was_quiet = tests > self.verdicts;
+        if self.was_quiet && self.quiet_runs.len() < MAX_QUIET_RUNS {
+            self.quiet_runs.push(tests);
+        }
+        if !self.has_ranks && !self.is_running() {
+            self.verdicts = 0;
+        }
+
+        if let Some(millis) = millis {
+            let earlier = self.millis.unwrap_or(0);
+            // Ranks run side by side, and repeats one after the other.
+            self.millis = Some(if self.has_ranks {
+                earlier.max(millis)
+            } else {
+                earlier + millis
+            });
+        }
+    }
+
+    /// Takes the blame off the tests that did get their verdicts, and records where the process
+    /// ended for the others. Returns true if it ended in a test.
+    fn settle_unfinished_tests(&self, cases: &mut Cases) -> bool {
+        let all_ranks_ended = self.has_ranks && self.ends > 0 && !self.is_running();
+        let mut has_crash = false;
+        for (name, test) in &self.unfinished {
+            if test.running == 0 {
+                cases.discard(test.entry);
+            } else if !all_ranks_ended {
+                has_crash = true;
+                let mut message = format!("the process ended in {name}");
+                if !self.has_ranks
+                    && let Some(tests_left) = test.tests_left
+                {
+                    message += &format!(", with {} to go", plural(tests_left, "test"));
+                }
+                cases.add_suite_fact(cases.cases[test.entry].parent, test.cause, &message);
+            }
+        }
+        has_crash
+    }
+
+    /// Describes the XML report that would name this program's tests.
+    fn full_report(&self, tests: u64) -> FullReport {
+        FullReport::Googletest {
+            tests,
+            class: self.class.clone(),
+        }
     }
 }

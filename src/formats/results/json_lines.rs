@@ -2,15 +2,16 @@
 
 use regex::regex;
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Deserializer, Value};
 
-use super::json_stream::{self, Text};
+use super::json::{self, JsonStream, Text};
 use super::parents::Parents;
-use super::{Cases, FileError, Parent, Result, Verdict, json, python};
+use super::{Cases, FileError, Parent, Result, Verdict, python};
 use crate::formats::source::{HEAD_BYTES, Source};
 use crate::parity::{Cause, Status};
 
+/// The keys of a [`Record`].
 const KEYS: [&str; 10] = [
     "suite",
     "class",
@@ -24,53 +25,8 @@ const KEYS: [&str; 10] = [
     "flaky",
 ];
 
-pub fn has_extension(path: &str) -> bool {
-    path.contains(".jsonl") || path.contains(".ndjson")
-}
-
-fn unknown_keys(record: &Value) -> impl Iterator<Item = &String> {
-    record
-        .as_object()
-        .into_iter()
-        .flat_map(|record| record.keys())
-        .filter(|key| !KEYS.contains(&key.as_str()))
-}
-
-/// By its first records. A job's metadata has a name and a status too, so a file not named `.jsonl` needs more signs.
-pub fn recognises(head: &str, path: &str) -> bool {
-    if !head.starts_with('{') {
-        // So that `read` can say what is wrong with it.
-        return has_extension(path) && head.contains("\"name\"") && head.contains("\"status\"");
-    }
-    let is_expected = path.is_empty() || has_extension(path);
-    let mut records = serde_json::Deserializer::from_str(head).into_iter::<Value>();
-    match records.next() {
-        Some(Ok(first)) if is_expected => {
-            // A mistake in the first record must not make the others pass for an unrelated file.
-            let mut all = std::iter::once(first).chain(records.map_while(Result::ok));
-            all.any(|record| record.get("name").is_some() && record.get("status").is_some())
-        }
-        Some(Ok(first)) => first["name"]
-            .as_str()
-            .and(first["status"].as_str())
-            .is_some_and(|status| {
-                let signs = [
-                    status.parse::<Status>().is_ok(),
-                    unknown_keys(&first).next().is_none(),
-                    records.next().is_some(),
-                ];
-                signs.into_iter().filter(|sign| *sign).count() >= 2
-            }),
-        _ => {
-            let line = head.lines().next().unwrap_or_default();
-            line.contains("\"name\"")
-                && (is_expected || line.contains("\"status\"") && !line.contains("[{"))
-        }
-    }
-}
-
 #[derive(Deserialize)]
-struct Line<'a> {
+struct Record<'a> {
     #[serde(borrow)]
     suite: Option<Text<'a>>,
     class: Option<Text<'a>>,
@@ -85,64 +41,139 @@ struct Line<'a> {
     flaky: Option<bool>,
 }
 
+pub fn has_extension(path: &str) -> bool {
+    path.contains(".jsonl") || path.contains(".ndjson")
+}
+
+/// Recognises the format by the first records of the file.
+pub fn recognises(head: &str, path: &str) -> bool {
+    if !head.starts_with('{') {
+        // This is not valid, but `read` can say what is wrong with it.
+        return has_extension(path) && head.contains("\"name\"") && head.contains("\"status\"");
+    }
+
+    let is_expected = path.is_empty() || has_extension(path);
+    let mut records = Deserializer::from_str(head).into_iter::<Value>();
+    let Some(Ok(first)) = records.next() else {
+        // The first record is damaged, or is longer than the head.
+        let line = head.lines().next().unwrap_or_default();
+        let looks_like_one_test = line.contains("\"status\"") && !line.contains("[{");
+        return line.contains("\"name\"") && (is_expected || looks_like_one_test);
+    };
+
+    if is_expected {
+        // A mistake in the first record must not make the others pass for an unrelated file.
+        let mut later_records = records.map_while(Result::ok);
+        return has_name_and_status(&first)
+            || later_records.any(|record| has_name_and_status(&record));
+    }
+
+    // A job's metadata has a name and a status too, so a file with another name needs more signs.
+    let (Some(_), Some(status)) = (first["name"].as_str(), first["status"].as_str()) else {
+        return false;
+    };
+    let has_known_status = status.parse::<Status>().is_ok();
+    let has_only_known_keys = unknown_keys(&first).next().is_none();
+    let has_more_records = records.next().is_some();
+    let signs = [has_known_status, has_only_known_keys, has_more_records];
+    signs.into_iter().filter(|&sign| sign).count() >= 2
+}
+
+fn has_name_and_status(record: &Value) -> bool {
+    record.get("name").is_some() && record.get("status").is_some()
+}
+
+fn unknown_keys(record: &Value) -> impl Iterator<Item = &String> {
+    record
+        .as_object()
+        .into_iter()
+        .flat_map(|object| object.keys())
+        .filter(|key| !KEYS.contains(&key.as_str()))
+}
+
 pub fn read(mut source: Source<'_>, mut cases: Cases) -> Result<Cases> {
     if !source.peek(1)?.starts_with(b"{") {
         return Err(FileError::Invalid(
             "is not JSON Lines: write one object to a line, with nothing around them".into(),
         ));
     }
-    // The first records show how a file is written.
-    let (mut has_other_names, mut counts_tries) = (false, false);
-    for record in serde_json::Deserializer::from_slice(source.peek(HEAD_BYTES)?)
-        .into_iter()
-        .map_while(Result::ok)
-    {
+    let repeats_are_retries = check_keys(source.peek(HEAD_BYTES)?, &mut cases);
+
+    let mut tests = Tests {
+        cases,
+        repeats_are_retries,
+        ..Tests::default()
+    };
+    JsonStream::new(source).records(|text| {
+        let (record, length) = json::parse(text)?;
+        tests.add(record)?;
+        Ok(length)
+    })?;
+    Ok(tests.cases)
+}
+
+/// Warns of unknown keys in the first records. Returns whether records of one name are retries.
+///
+/// They are not if an unknown key, such as a misspelt `class`, may tell two tests apart.
+fn check_keys(head: &[u8], cases: &mut Cases) -> bool {
+    let mut may_identify_tests = false;
+    let mut counts_tries = false;
+    let records = Deserializer::from_slice(head).into_iter();
+    for record in records.map_while(Result::ok) {
         for key in unknown_keys(&record) {
             cases.warn(&format!("the key `{key}` is unknown, and was not read"));
-            has_other_names |= !regex!("(?i-u)time|date|duration|elapsed").is_match(key);
+            may_identify_tests |= !regex!("(?i-u)time|date|duration|elapsed").is_match(key);
             counts_tries |= regex!("(?i-u)attempt|retr[yi]|rerun|^try$").is_match(key);
         }
     }
-    let mut parents = Parents::default();
-    let mut key = String::new();
-    json_stream::records(&mut source, |text| {
-        let (line, length): (Line<'_>, _) = json_stream::value(text)?;
-        if line.name.is_empty() {
-            return Err(FileError::Invalid(format!(
-                "has an empty `name` in record {}",
-                cases.cases.len() + 1
-            )));
+    counts_tries || !may_identify_tests
+}
+
+#[derive(Default)]
+struct Tests {
+    cases: Cases,
+    repeats_are_retries: bool,
+    parents: Parents,
+    /// Reused from record to record.
+    parent_key: String,
+}
+
+impl Tests {
+    fn add(&mut self, record: Record<'_>) -> Result {
+        if record.name.is_empty() {
+            let number = self.cases.cases.len() + 1;
+            let why = format!("has an empty `name` in record {number}");
+            return Err(FileError::Invalid(why));
         }
-        let verdict = match line.status.trim().parse() {
-            Ok(Status::Missed) | Err(_) => cases.unknown_status(&line.status),
-            Ok(status) => Verdict::new(status, line.cause, line.message.unwrap_or_default()),
+        let parent = self.parent_of(&record)?;
+
+        let mut verdict = match record.status.trim().parse() {
+            Ok(Status::Missed) | Err(_) => self.cases.unknown_status(&record.status),
+            Ok(status) => Verdict::new(status, record.cause, record.message.unwrap_or_default()),
         };
-        let [suite, class, classname] =
-            [line.suite, line.class, line.classname].map(Option::unwrap_or_default);
+        verdict.millis = record.seconds.and_then(json::millis).unwrap_or_default();
+        verdict.detail = record.detail.unwrap_or_default();
+        verdict.retried = record.flaky.unwrap_or_default();
+
+        if !self.repeats_are_retries {
+            self.cases.begin_new_origin();
+        }
+        self.cases.add(parent, &record.name, verdict)
+    }
+
+    fn parent_of(&mut self, record: &Record<'_>) -> Result<usize> {
+        let suite = record.suite.as_deref().unwrap_or_default();
+        let class = record.class.as_deref().unwrap_or_default();
+        let classname = record.classname.as_deref().unwrap_or_default();
+
+        let key = &mut self.parent_key;
         key.clear();
-        key.extend([&*suite, "\0", &class, "\0", &classname]);
-        let parent = parents.find(&mut cases, &key, || match (&*suite, &*class) {
-            ("", "") => python::parent(&classname, "", ""),
-            (suite, "") => Parent::new(suite, &classname),
-            (suite, class) => Parent::new(suite, class),
-        })?;
-        // An unknown key, such as a misspelt `class`, may tell two tests apart, so a second record is no retry.
-        cases.origin += u32::from(has_other_names && !counts_tries);
-        let millis = line.seconds.and_then(json::millis).unwrap_or_default();
-        let detail = line.detail.unwrap_or_default();
-        let retried = line.flaky.unwrap_or_default();
-        cases
-            .add(
-                parent,
-                &line.name,
-                Verdict {
-                    millis,
-                    detail,
-                    retried,
-                    ..verdict
-                },
-            )
-            .map(|()| length)
-    })?;
-    Ok(cases)
+        key.extend([suite, "\0", class, "\0", classname]);
+        self.parents
+            .find(&mut self.cases, key, || match (suite, class) {
+                ("", "") => python::parent_of_classname(classname),
+                (_, "") => Parent::new(suite, classname),
+                _ => Parent::new(suite, class),
+            })
+    }
 }

@@ -1,4 +1,6 @@
-//! The table of result formats. A new format is a file in this folder and a row in the table.
+//! The table of result formats.
+//!
+//! A new format needs a file in this folder, a variant of [`Format`] and a row in [`READERS`].
 
 mod bazel;
 mod bazel_events;
@@ -16,106 +18,218 @@ mod ggml_ops;
 mod go_json;
 mod googletest;
 mod googletest_json;
+mod googletest_line;
 mod googletest_log;
 mod googletest_output;
 mod json;
 mod json_lines;
-mod json_stream;
 mod junit;
 mod lit;
 mod parents;
 mod piglit;
 mod piglit_json;
-mod plain_tag;
 mod pytest;
 mod python;
 mod pytorch_log;
 mod table;
 mod tap;
+mod verdict;
 mod xml;
 
 use serde::Serialize;
 
+use self::cases::Session;
 pub use self::cases::{Case, Cases, FullReport, Parent, Repeats};
-use self::cases::{FAILED_TO_BUILD, PROCESS_DIED, Session, Verdict};
 use self::console::LogReader;
 pub use self::ctest::choose_programs_or_cases;
 pub use self::detect::{is_named_like_results, read};
 pub use self::error::FileError;
 use self::error::Result;
+use self::verdict::{FAILED_TO_BUILD, PROCESS_DIED, Verdict};
 use self::xml::{Node, Tag, Xml};
 use super::source::Source;
 pub use crate::parity::WHOLE_SUITE;
 
-/// How a format is recognised and read. Each reader is given an empty [`Cases`] to fill.
-enum Reader {
-    /// By the name of the root element.
-    Xml(
-        &'static [&'static str],
-        fn(Xml<'_>, &Tag<'_>, Cases) -> Result<Cases>,
-    ),
-    /// By a test of the file's first 16 KiB and of its path.
-    Text(
-        fn(&str, &str) -> bool,
-        fn(Source<'_>, Cases) -> Result<Cases>,
-    ),
-    /// By its lines, anywhere in a console log.
-    Log(fn(Cases) -> Box<dyn LogReader>),
-    /// By the JUnit reader, from the entries.
-    JunitDialect,
-}
-
-/// Makes the enum and the table from one list, so that they cannot disagree.
-macro_rules! formats {
-    ($($(#[$attribute:meta])* $format:ident, $name:literal, $reader:expr;)*) => {
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-        #[serde(rename_all = "kebab-case")]
-        pub enum Format { $($(#[$attribute])* $format),* }
-
-        const FORMATS: &[(Format, &str, Reader)] = &[$((Format::$format, $name, $reader)),*];
-    };
-}
-
-// The key (kebab-case in JSON), the display name and the reader. Detection tries XML, then text, then logs.
-// Within each kind the first row that recognises the file wins.
-formats! {
+/// A kind of result file. Its key in JSON is the variant's name in kebab-case.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Format {
     #[default]
-    Junit, "JUnit XML", Reader::Xml(&["testsuites", "testsuite"], junit::read);
-    Pytest, "pytest JUnit XML", Reader::JunitDialect;
-    Absltest, "absltest XML", Reader::JunitDialect;
-    Catch2, "Catch2 JUnit XML", Reader::JunitDialect;
-    CtestJunit, "CTest JUnit XML", Reader::JunitDialect;
-    GoogletestXml, "googletest XML", Reader::JunitDialect;
-    BazelStandIn, "Bazel stand-in XML", Reader::JunitDialect;
-    LitXml, "lit XML", Reader::JunitDialect;
-    CtestXml, "CTest Test.xml", Reader::Xml(&["Site"], ctest_xml::read);
-    PytestReportlog, "pytest-reportlog", Reader::Text(pytest::reportlog::recognises, pytest::reportlog::read);
-    PytestJson, "pytest-json-report", Reader::Text(pytest::json_report::recognises, pytest::json_report::read);
-    LitJson, "lit JSON", Reader::Text(lit::json::recognises, lit::json::read);
-    GoJson, "go test JSON", Reader::Text(go_json::recognises, go_json::read);
-    BazelEvents, "Bazel build events", Reader::Text(bazel_events::recognises, bazel_events::read);
-    PiglitJson, "piglit JSON", Reader::Text(piglit_json::recognises, piglit_json::read);
-    GoogletestJson, "googletest JSON", Reader::Text(googletest_json::recognises, googletest_json::read);
-    JsonLines, "onpar JSON Lines", Reader::Text(json_lines::recognises, json_lines::read);
-    GgmlOps, "test-backend-ops CSV", Reader::Text(ggml_ops::recognises, ggml_ops::read);
-    Deqp, "deqp-runner CSV", Reader::Text(deqp::recognises, deqp::read);
-    PytorchLog, "PyTorch job log", Reader::Log(pytorch_log::reader);
-    CtestLog, "CTest log", Reader::Log(ctest_log::reader);
-    BazelLog, "Bazel log", Reader::Log(bazel_log::reader);
-    GoogletestLog, "googletest log", Reader::Log(googletest_log::reader);
-    LitLog, "lit log", Reader::Log(lit::log::reader);
-    PytestLog, "pytest log", Reader::Log(pytest::log::reader);
-    Tap, "TAP", Reader::Log(tap::reader);
+    Junit,
+    Pytest,
+    Absltest,
+    Catch2,
+    CtestJunit,
+    GoogletestXml,
+    BazelStandIn,
+    LitXml,
+    CtestXml,
+    PytestReportlog,
+    PytestJson,
+    LitJson,
+    GoJson,
+    BazelEvents,
+    PiglitJson,
+    GoogletestJson,
+    JsonLines,
+    GgmlOps,
+    Deqp,
+    PytorchLog,
+    CtestLog,
+    BazelLog,
+    GoogletestLog,
+    LitLog,
+    PytestLog,
+    Tap,
 }
 
 impl Format {
-    /// The display name.
+    /// Returns the name that people see.
     pub fn words(self) -> &'static str {
-        FORMATS[self as usize].1
+        match self {
+            Self::Junit => "JUnit XML",
+            Self::Pytest => "pytest JUnit XML",
+            Self::Absltest => "absltest XML",
+            Self::Catch2 => "Catch2 JUnit XML",
+            Self::CtestJunit => "CTest JUnit XML",
+            Self::GoogletestXml => "googletest XML",
+            Self::BazelStandIn => "Bazel stand-in XML",
+            Self::LitXml => "lit XML",
+            Self::CtestXml => "CTest Test.xml",
+            Self::PytestReportlog => "pytest-reportlog",
+            Self::PytestJson => "pytest-json-report",
+            Self::LitJson => "lit JSON",
+            Self::GoJson => "go test JSON",
+            Self::BazelEvents => "Bazel build events",
+            Self::PiglitJson => "piglit JSON",
+            Self::GoogletestJson => "googletest JSON",
+            Self::JsonLines => "onpar JSON Lines",
+            Self::GgmlOps => "test-backend-ops CSV",
+            Self::Deqp => "deqp-runner CSV",
+            Self::PytorchLog => "PyTorch job log",
+            Self::CtestLog => "CTest log",
+            Self::BazelLog => "Bazel log",
+            Self::GoogletestLog => "googletest log",
+            Self::LitLog => "lit log",
+            Self::PytestLog => "pytest log",
+            Self::Tap => "TAP",
+        }
     }
 
-    /// True for console output that other runners also pass on, as what one of their tests printed.
+    /// Returns true for console output that may also be what a test of another runner printed.
     pub fn may_be_nested(self) -> bool {
         matches!(self, Self::LitLog | Self::PytestLog | Self::Tap)
     }
 }
+
+/// How a format is recognised and read. Each reader is given an empty [`Cases`] to fill.
+enum Reader {
+    /// Recognised by the name of the root element.
+    Xml {
+        roots: &'static [&'static str],
+        read: fn(Xml<'_>, &Tag<'_>, Cases) -> Result<Cases>,
+    },
+    /// Recognised by the file's first 16 KiB and its path.
+    Text {
+        recognises: fn(head: &str, path: &str) -> bool,
+        read: fn(Source<'_>, Cases) -> Result<Cases>,
+    },
+    /// Recognised by its lines, anywhere in a console log.
+    Log(fn(Cases) -> Box<dyn LogReader>),
+}
+
+/// Detection tries XML, then text, then logs. Within each kind, the first row that recognises the
+/// file wins. The dialects of JUnit have no row, since the JUnit reader tells them apart.
+const READERS: &[(Format, Reader)] = &[
+    (
+        Format::Junit,
+        Reader::Xml {
+            roots: &["testsuites", "testsuite"],
+            read: junit::read,
+        },
+    ),
+    (
+        Format::CtestXml,
+        Reader::Xml {
+            roots: &["Site"],
+            read: ctest_xml::read,
+        },
+    ),
+    (
+        Format::PytestReportlog,
+        Reader::Text {
+            recognises: pytest::reportlog::recognises,
+            read: pytest::reportlog::read,
+        },
+    ),
+    (
+        Format::PytestJson,
+        Reader::Text {
+            recognises: pytest::json_report::recognises,
+            read: pytest::json_report::read,
+        },
+    ),
+    (
+        Format::LitJson,
+        Reader::Text {
+            recognises: lit::json::recognises,
+            read: lit::json::read,
+        },
+    ),
+    (
+        Format::GoJson,
+        Reader::Text {
+            recognises: go_json::recognises,
+            read: go_json::read,
+        },
+    ),
+    (
+        Format::BazelEvents,
+        Reader::Text {
+            recognises: bazel_events::recognises,
+            read: bazel_events::read,
+        },
+    ),
+    (
+        Format::PiglitJson,
+        Reader::Text {
+            recognises: piglit_json::recognises,
+            read: piglit_json::read,
+        },
+    ),
+    (
+        Format::GoogletestJson,
+        Reader::Text {
+            recognises: googletest_json::recognises,
+            read: googletest_json::read,
+        },
+    ),
+    (
+        Format::JsonLines,
+        Reader::Text {
+            recognises: json_lines::recognises,
+            read: json_lines::read,
+        },
+    ),
+    (
+        Format::GgmlOps,
+        Reader::Text {
+            recognises: ggml_ops::recognises,
+            read: ggml_ops::read,
+        },
+    ),
+    (
+        Format::Deqp,
+        Reader::Text {
+            recognises: deqp::recognises,
+            read: deqp::read,
+        },
+    ),
+    (Format::PytorchLog, Reader::Log(pytorch_log::reader)),
+    (Format::CtestLog, Reader::Log(ctest_log::reader)),
+    (Format::BazelLog, Reader::Log(bazel_log::reader)),
+    (Format::GoogletestLog, Reader::Log(googletest_log::reader)),
+    (Format::LitLog, Reader::Log(lit::log::reader)),
+    (Format::PytestLog, Reader::Log(pytest::log::reader)),
+    (Format::Tap, Reader::Log(tap::reader)),
+];

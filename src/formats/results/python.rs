@@ -1,4 +1,4 @@
-//! The JUnit dialects of pytest and unittest, whose naming rules also apply to other JUnit files.
+//! The JUnit dialects of pytest and unittest. Their naming rules also apply to other JUnit files.
 
 use regex::regex;
 
@@ -10,221 +10,276 @@ use crate::parity::{Cause, Status, stable_hash};
 pub const INTERNAL_ERROR: &str =
     "shows an internal error of pytest, after which no further test ran";
 
-/// Adds a test under the name that it has in any mode of pytest-xdist.
+// pytest's messages for a module or class whose tests it did not collect.
+pub const COLLECTION_FAILURE: &str = "collection failure";
+pub const COLLECTION_SKIPPED: &str = "collection skipped";
+
+/// Adds a test without the `@group` that one mode of pytest-xdist appends to its name.
 pub fn add(cases: &mut Cases, parent: usize, name: &str, verdict: Verdict) -> Result {
-    let bare = without_xdist_group(name);
-    // A test has one group, so names that differ in it are no retries.
-    let group = if bare.len() < name.len() {
-        stable_hash(&name.as_bytes()[bare.len()..]) as u32
-    } else {
-        0
-    };
-    cases.origin ^= group;
-    let added = cases.add(parent, bare, verdict);
-    cases.origin ^= group;
-    added
+    let bare_name = without_xdist_group(name);
+    let group = &name[bare_name.len()..];
+
+    // A test has one group, so two entries that differ in it are not retries.
+    let usual_origin = cases.origin;
+    if !group.is_empty() {
+        cases.origin ^= stable_hash(group.as_bytes()) as u32;
+    }
+    let result = cases.add(parent, bare_name, verdict);
+    cases.origin = usual_origin;
+    result
 }
 
-/// The module is `classname` up to its first capitalised segment, else the file.
+/// Returns the parent of an entry that has only a `classname`.
+pub fn parent_of_classname(classname: &str) -> Parent {
+    parent(classname, "", "")
+}
+
+/// Returns the parent of a JUnit entry. Its module is the part of `classname` before the first
+/// capitalised segment, or else the file.
 pub fn parent(classname: &str, file: &str, suite_name: &str) -> Parent {
     let file_module = dotted(file);
     if classname.is_empty() {
         return Parent::new(&file_module, without_timestamp(suite_name));
     }
-    let is_module = |segment: &&str| {
-        !segment
-            .trim_start_matches('_')
-            .starts_with(char::is_uppercase)
-    };
-    let length: usize = classname
-        .split('.')
-        .take_while(is_module)
-        .map(|segment| segment.len() + 1)
-        .sum();
-    let module = &classname[..length.saturating_sub(1)];
-    let class = classname.get(length..).unwrap_or_default();
-    let before_parameters = classname.split('{').next().unwrap_or_default();
-    let names_a_module = before_parameters
-        .split('.')
-        .any(|segment| segment.starts_with(char::is_lowercase));
-    let module = match module {
-        // Only xunit1 gives the file, so it must not count where `classname` already holds it.
-        "" if !names_a_module
-            && !classname.starts_with(&format!("{file_module}."))
-            && classname != file_module =>
-        {
-            &file_module
-        }
-        // PyTorch qualifies some classes from one folder higher than its files.
-        _ if module.strip_prefix("test.") == Some(&file_module) => &file_module,
-        _ => module,
-    };
+
+    let (mut module, class) = split_classname(classname);
+    // Only xunit1 gives the file, so the file must not count where `classname` already holds it.
+    let lacks_module = module.is_empty() && !holds_a_module(classname, &file_module);
+    // PyTorch qualifies some classes from one folder higher than its files.
+    let has_extra_folder = module.strip_prefix("test.") == Some(&file_module);
+    if lacks_module || has_extra_folder {
+        module = &file_module;
+    }
     Parent {
         written: text::name(classname).into_owned(),
         ..Parent::new(module, class)
     }
 }
 
-/// unittest-xml-reporting ends its suites' names in a timestamp.
-pub fn without_timestamp(suite_name: &str) -> &str {
-    let stamped = suite_name
-        .rsplit_once('-')
-        .filter(|(_, end)| end.len() == 14 && end.parse::<u64>().is_ok());
-    stamped.map_or(suite_name, |(name, _)| name)
+/// Splits `a.b.C.D` into the module `a.b` and the class `C.D`.
+fn split_classname(classname: &str) -> (&str, &str) {
+    let mut class_start = 0;
+    for segment in classname.split('.') {
+        let name = segment.trim_start_matches('_');
+        if name.starts_with(char::is_uppercase) {
+            break;
+        }
+        class_start += segment.len() + ".".len();
+    }
+    let module = &classname[..class_start.saturating_sub(".".len())];
+    let class = classname.get(class_start..).unwrap_or_default();
+    (module, class)
 }
 
+/// Returns true if a `classname` that begins with a capital names a module all the same.
+fn holds_a_module(classname: &str, file_module: &str) -> bool {
+    let before_parameters = classname.split('{').next().unwrap_or_default();
+    let has_lowercase_segment = before_parameters
+        .split('.')
+        .any(|segment| segment.starts_with(char::is_lowercase));
+    let starts_with_file = classname
+        .strip_prefix(file_module)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+    has_lowercase_segment || starts_with_file
+}
+
+/// Removes the timestamp with which unittest-xml-reporting ends the name of a suite.
+pub fn without_timestamp(suite_name: &str) -> &str {
+    if let Some((name, ending)) = suite_name.rsplit_once('-')
+        && ending.len() == "YYYYmmddHHMMSS".len()
+        && ending.parse::<u64>().is_ok()
+    {
+        return name;
+    }
+    suite_name
+}
+
+/// Turns the path `a/b.py` into the module `a.b`.
 pub fn dotted(file: &str) -> String {
     let file = file.replace('\\', "/");
-    let stem = file
-        .rsplit_once('.')
-        .filter(|(_, extension)| !extension.contains('/'))
-        .map_or(&*file, |(stem, _)| stem);
+    let stem = match file.rsplit_once('.') {
+        Some((stem, extension)) if !extension.contains('/') => stem,
+        _ => &file,
+    };
     stem.trim_start_matches("./")
         .trim_start_matches('/')
         .replace('/', ".")
 }
 
-/// The last exception's lines, which begin with `E`. Other styles of trace end in it.
+/// Returns the last exception in a trace. pytest marks its lines with `E`, and in other styles
+/// of trace it is the last line.
 pub fn message_of(trace: &str) -> String {
-    let is_marked = |line: &&str| *line == "E" || line.starts_with("E   ");
-    let marked: Vec<_> = trace
+    let mut marked_lines: Vec<&str> = trace
         .lines()
         .rev()
-        .skip_while(|line| !is_marked(line))
-        .take_while(is_marked)
+        .skip_while(|line| !is_exception_line(line))
+        .take_while(|line| is_exception_line(line))
         .collect();
-    let Some(first) = marked.last() else {
-        return trace
-            .trim_end()
-            .lines()
-            .last()
-            .unwrap_or_default()
-            .to_owned();
+    marked_lines.reverse();
+
+    let Some(first_line) = marked_lines.first() else {
+        let last_line = trace.trim_end().lines().last();
+        return last_line.unwrap_or_default().to_owned();
     };
-    let indent = first.len() - first[1..].trim_start().len();
-    Vec::from_iter(
-        marked
-            .iter()
-            .rev()
-            .map(|line| line.get(indent..).unwrap_or_default()),
-    )
-    .join("\n")
+    let indent = first_line.len() - first_line["E".len()..].trim_start().len();
+    let unmarked_lines: Vec<&str> = marked_lines
+        .iter()
+        .map(|line| line.get(indent..).unwrap_or_default())
+        .collect();
+    unmarked_lines.join("\n")
 }
 
-/// pytest 9 cuts a message at 500 characters, often before its cause. The trace has all of it.
+fn is_exception_line(line: &str) -> bool {
+    line == "E" || line.starts_with("E   ")
+}
+
+/// Returns the whole message from the trace, if pytest cut the message short.
+///
+/// pytest 9 cuts a message at 500 characters, often before it comes to the cause.
 pub fn uncut_message(message: &str, trace: &str) -> Option<String> {
-    let (kept, _) = message
-        .strip_suffix("; full report in element text]")?
-        .rsplit_once("\n[")?;
+    let message = message.strip_suffix("; full report in element text]")?;
+    let (kept, _notice) = message.rsplit_once("\n[")?;
     let start = kept.lines().next()?.trim_end_matches("...");
-    Some(message_of(trace)).filter(|whole| whole.starts_with(start))
+    let whole = message_of(trace);
+    whole.starts_with(start).then_some(whole)
 }
 
-/// Finds the cause of a failure in its message.
+/// Sets the cause of a failure, and whether it was in a teardown, from its message.
 pub fn refine(verdict: &mut Verdict) {
-    if verdict.status.is_failure() {
-        let Verdict {
-            status, message, ..
-        } = &*verdict;
-        let causes = [
-            (
-                Cause::UnexpectedPass,
-                regex!(r"^\[XPASS\(strict\)\]|^(?:Failed: )?Unexpected success").is_match(message),
-            ),
-            (Cause::Crash, message.contains("crashed while running")),
-            (Cause::Timeout, message.starts_with("Failed: Timeout")),
-            (
-                Cause::OutOfMemory,
-                regex!("OutOfMemoryError|std::bad_alloc").is_match(message),
-            ),
-            (Cause::Setup, message.starts_with("failed on setup")),
-        ];
-        verdict.in_teardown = *status == Status::Error
-            && regex!("^(?:failed on teardown|test teardown failure)").is_match(message);
-        verdict.cause = causes
-            .into_iter()
-            .filter_map(|(cause, found)| found.then_some(cause))
-            .max()
-            .or(verdict.cause);
+    if !verdict.status.is_failure() {
+        return;
+    }
+    let teardown = regex!("^(?:failed on teardown|test teardown failure)");
+    verdict.in_teardown = verdict.status == Status::Error && teardown.is_match(&verdict.message);
+    if let Some(cause) = cause_in(&verdict.message) {
+        verdict.cause = Some(cause);
     }
 }
 
-/// PyTorch's `--rerun-disabled-tests` mode skips every ordinary test with one of these reasons.
+/// Returns the gravest cause that a failure's message shows.
+fn cause_in(message: &str) -> Option<Cause> {
+    let mut gravest = None;
+    if regex!(r"^\[XPASS\(strict\)\]|^(?:Failed: )?Unexpected success").is_match(message) {
+        gravest = gravest.max(Some(Cause::UnexpectedPass));
+    }
+    if message.contains("crashed while running") {
+        gravest = gravest.max(Some(Cause::Crash));
+    }
+    if message.starts_with("Failed: Timeout") {
+        gravest = gravest.max(Some(Cause::Timeout));
+    }
+    if regex!("OutOfMemoryError|std::bad_alloc").is_match(message) {
+        gravest = gravest.max(Some(Cause::OutOfMemory));
+    }
+    if message.starts_with("failed on setup") {
+        gravest = gravest.max(Some(Cause::Setup));
+    }
+    gravest
+}
+
+/// Returns true for the reasons with which PyTorch's `--rerun-disabled-tests` mode skips every
+/// ordinary test.
 pub fn is_rerun_of_disabled_tests(first_skip: &str) -> bool {
     first_skip.contains("--rerun-disabled-tests") || first_skip.contains("\"num_red\"")
 }
 
-/// Adds an entry that stands for all the tests of a module or class, which are absent. False for any other entry.
+/// Adds the entry if it stands for all the tests of a module or class, which are then absent.
+/// Returns false, and adds nothing, for any other entry.
 pub fn add_setup_failure(
     cases: &mut Cases,
     classname: &str,
     name: &str,
     file: &str,
-    entry: &Verdict,
+    verdict: &Verdict,
 ) -> Result<bool> {
-    let is_skip = entry.status == Status::Skipped;
-    let mut reason = None;
-    let (parent, name, is_class_only, cause) =
-        if matches!(&*entry.message, "collection failure" | "collection skipped") {
-            reason = if is_skip {
-                let found = regex!(r#"(?s), \d+, ['"](?:Skipped: )?(.*)['"]\)\s*$"#)
-                    .captures(&entry.detail);
-                found
-                    .and_then(|found| found.get(1))
-                    .map(|reason| reason.as_str())
+    let Some(failure) = SetupFailure::recognise(classname, name, file, verdict) else {
+        return Ok(false);
+    };
+    let cause = if verdict.status == Status::Skipped {
+        Cause::Disabled
+    } else {
+        failure.cause
+    };
+
+    let parent = cases.parent(failure.parent);
+    if failure.is_class_only {
+        cases.add_class_fact(parent, cause, failure.message);
+    } else {
+        cases.add_suite_fact(parent, cause, failure.message);
+    }
+
+    let mut verdict = verdict.clone().with_cause(cause);
+    verdict.message = failure.message.to_owned();
+    cases.add(parent, failure.name, verdict)?;
+    Ok(true)
+}
+
+/// An entry for a module or class that could not be collected or set up, or was skipped whole.
+struct SetupFailure<'a> {
+    parent: Parent,
+    name: &'a str,
+    is_class_only: bool,
+    cause: Cause,
+    message: &'a str,
+}
+
+impl<'a> SetupFailure<'a> {
+    fn recognise(classname: &str, name: &'a str, file: &str, verdict: &'a Verdict) -> Option<Self> {
+        // pytest did not collect a module or class.
+        if matches!(&*verdict.message, COLLECTION_FAILURE | COLLECTION_SKIPPED) {
+            let parent = if classname.is_empty() {
+                parent(name, file, "")
             } else {
-                entry
-                    .detail
-                    .lines()
-                    .rev()
-                    .find_map(|line| line.strip_prefix("E "))
-                    .map(str::trim)
+                parent(&format!("{classname}.{name}"), file, "")
             };
-            let parent = parent(
-                &if classname.is_empty() {
-                    name.to_owned()
-                } else {
-                    format!("{classname}.{name}")
-                },
-                file,
-                "",
-            );
-            (
-                parent.clone(),
+            return Some(Self {
+                is_class_only: !parent.class.is_empty(),
+                parent,
                 name,
-                !parent.class.is_empty(),
-                Cause::Collection,
-            )
-        } else if classname == "unittest.loader._FailedTest" {
-            (Parent::new(name, ""), name, false, Cause::Collection)
-        } else if classname.is_empty()
+                cause: Cause::Collection,
+                message: reason_for_not_collecting(verdict).unwrap_or(&verdict.message),
+            });
+        }
+
+        // unittest could not import a module.
+        if classname == "unittest.loader._FailedTest" {
+            return Some(Self {
+                parent: Parent::new(name, ""),
+                name,
+                is_class_only: false,
+                cause: Cause::Collection,
+                message: &verdict.message,
+            });
+        }
+
+        // unittest names a failed set-up as in `setUpClass (a.B)`.
+        if classname.is_empty()
             && let Some((step @ ("setUpModule" | "setUpClass"), owner)) = name.split_once(" (")
             && let Some(owner) = owner.strip_suffix(')')
         {
-            (
-                parent(owner, "", ""),
-                step,
-                step == "setUpClass",
-                Cause::Setup,
-            )
-        } else {
-            return Ok(false);
-        };
-    let cause = if is_skip { Cause::Disabled } else { cause };
-    let message = reason.unwrap_or(&entry.message).to_owned();
-    let parent = cases.parent(parent);
-    cases.add_fact(parent, is_class_only, cause, &message);
-    cases
-        .add(
-            parent,
-            name,
-            Verdict {
-                cause: Some(cause),
-                message,
-                ..entry.clone()
-            },
-        )
-        .map(|()| true)
+            return Some(Self {
+                parent: parent_of_classname(owner),
+                name: step,
+                is_class_only: step == "setUpClass",
+                cause: Cause::Setup,
+                message: &verdict.message,
+            });
+        }
+        None
+    }
+}
+
+/// Returns the reason of a skip, or the last exception of an error, from the verdict's detail.
+fn reason_for_not_collecting(verdict: &Verdict) -> Option<&str> {
+    if verdict.status == Status::Skipped {
+        // The detail is a Python tuple of file, line and reason.
+        let tuple = regex!(r#"(?s), \d+, ['"](?:Skipped: )?(.*)['"]\)\s*$"#);
+        let reason = tuple.captures(&verdict.detail)?.get(1)?;
+        return Some(reason.as_str());
+    }
+    let mut last_line_first = verdict.detail.lines().rev();
+    let exception = last_line_first.find_map(|line| line.strip_prefix("E "))?;
+    Some(exception.trim())
 }
 
 #[cfg(test)]
@@ -254,12 +309,14 @@ mod tests {
         assert_eq!(uncut_message("Fail: the node", trace), None);
     }
 
+    /// Returns `module|class`.
+    fn split(classname: &str, file: &str) -> String {
+        let parent = parent(classname, file, "pytest");
+        format!("{}|{}", parent.module, parent.class)
+    }
+
     #[test]
     fn both_junit_families_give_one_identity() {
-        let split = |classname, file| {
-            let parent = parent(classname, file, "pytest");
-            format!("{}|{}", parent.module, parent.class)
-        };
         for (classname, file, want) in [
             (
                 "tests.test_a.TestB.Inner",
@@ -279,10 +336,8 @@ mod tests {
                 "test.test_a|TestB_param_1_{x=1.5}",
             ),
         ] {
-            assert_eq!(
-                (split(classname, file), split(classname, "")),
-                (want.into(), want.into())
-            );
+            assert_eq!(split(classname, file), want);
+            assert_eq!(split(classname, ""), want);
         }
         assert_eq!(
             split("TestOpsCUDA", "inductor\\test_ops.py"),

@@ -1,44 +1,68 @@
-//! The log of PyTorch's `run_test.py`: crashes, timeouts and flaky passes, which its XML does not show.
+//! The log of PyTorch's `run_test.py`. It shows crashes, timeouts and passes on a retry, which
+//! PyTorch's XML does not.
 
 use std::collections::BTreeMap;
+use std::mem::{replace, take};
 
-use regex::regex;
+use regex::{Captures, Regex, regex};
 
 use super::{Cases, Format, LogReader, Parent, Result, Verdict, bazel, python};
 use crate::formats::text::{self, ClippedText};
-use crate::parity::{Cause, Status};
+use crate::parity::Cause;
 
-const GOOD_ENDS: [&str; 4] = ["PASSED", "SKIPPED", "XFAIL", "XPASS"];
-
-/// One shard of one test file.
-#[derive(Default)]
-struct FileRun {
-    suite: String,
-    suffix: String,
-    /// The last test seen to start, unless it was seen to end well.
-    current: Option<String>,
-    /// The test that is being run again by itself, which is the one that ended the process.
-    retried: Option<String>,
-    /// Crashes and timeouts by the test that was running, if any: the cause, its line, and the lines after it.
-    crashes: BTreeMap<Option<String>, (Cause, String, ClippedText)>,
-    consistent: Vec<String>,
-    flaky: Vec<String>,
-    /// The runner calls a retry that was skipped a success.
-    skipped_on_retry: Vec<String>,
-    /// Its process has ended. Only a file that needed no rerun is called successful, but every failure is announced.
-    has_ended: bool,
-}
+/// pytest's words for a test that did not fail.
+const GOOD_VERDICTS: [&str; 4] = ["PASSED", "SKIPPED", "XFAIL", "XPASS"];
+const CRASH_OUTPUT_BYTES: usize = 4096;
 
 #[derive(Default)]
 struct PytorchLog {
     cases: Cases,
     is_recognised: bool,
+    /// The files that have started and have no verdict yet, by [`file_key`].
     open: BTreeMap<String, FileRun>,
-    /// The key in `open` of the file whose output this is.
+    /// The key of the file whose output the log is showing.
     active: String,
+    /// The backend suffix of the next file to start.
     next_suffix: String,
     /// The runner got through all the files that it had started.
     has_ended: bool,
+}
+
+/// One shard of one test file. Its tests are known by their node ids.
+#[derive(Default)]
+struct FileRun {
+    module: String,
+    /// Names the backend, if the file holds distributed tests. Else it is empty.
+    suffix: String,
+    /// The last test that was seen to start, unless it was seen to end well.
+    current: Option<String>,
+    /// The test that is being run again by itself, because it ended the process.
+    retried: Option<String>,
+    /// By the test that was running, if any.
+    crashes: BTreeMap<Option<String>, Crash>,
+    failed_consistently: Vec<String>,
+    passed_on_retry: Vec<String>,
+    /// The runner calls these a success too.
+    skipped_on_retry: Vec<String>,
+    /// Its process has ended.
+    has_ended: bool,
+}
+
+/// A crash, a timeout or a lack of memory.
+struct Crash {
+    cause: Cause,
+    message: String,
+    /// The line that shows it, and the lines after that.
+    output: ClippedText,
+}
+
+/// How a file ended.
+#[derive(Clone, Copy, PartialEq)]
+enum FileResult {
+    Succeeded,
+    Failed,
+    /// The log broke off while the file was running.
+    Unknown,
 }
 
 pub fn reader(cases: Cases) -> Box<dyn LogReader> {
@@ -58,69 +82,49 @@ impl LogReader for PytorchLog {
     }
 
     fn line(&mut self, line: &str) -> Result {
-        let backend_pattern = regex!(
-            r"Running distributed tests for the (gloo|nccl|mpi|ucc|xccl) backend with (env|file) init"
+        let file_start = regex!(r"Running (\S+) (\d+/\d+) \.\.\. ?\[");
+        if let Some(found) = file_start.captures(line) {
+            return self.start_file(file_key(&found), &found[1]);
+        }
+        let backend = regex!(
+            r"(?x) Running\ distributed\ tests\ for\ the\ (gloo|nccl|mpi|ucc|xccl)\ backend
+            \ with\ (env|file)\ init"
         );
-        let end_pattern =
-            regex!(r"(?:Finished|FINISHED PRINTING LOG FILE of) (\S+) (\d+/\d+) [.(]");
-        let key = |found: &regex::Captures<'_>| format!("{} {}", &found[1], &found[2]);
-        if let Some(found) = regex!(r"Running (\S+) (\d+/\d+) \.\.\. ?\[").captures(line) {
-            (self.is_recognised, self.has_ended) = (true, false);
-            self.active = key(&found);
-            self.cases
-                .charge_text(2 * self.active.len() + size_of::<FileRun>())?;
-            let suite = found[1].replace('/', ".");
-            let suffix = std::mem::take(&mut self.next_suffix);
-            if self.open.get(&self.active).is_some_and(|run| run.has_ended)
-                && let Some(earlier) = self.open.remove(&self.active)
-            {
-                self.close(earlier, None)?;
+        if let Some(found) = backend.captures(line) {
+            return self.change_backend(format!("_dist-{}-init-{}", &found[1], &found[2]));
+        }
+        if !self.is_recognised {
+            return Ok(());
+        }
+
+        let file_end = regex!(r"(?:Finished|FINISHED PRINTING LOG FILE of) (\S+) (\d+/\d+) [.(]");
+        let file_output = regex!(r"PRINTING LOG FILE of (\S+) (\d+/\d+)");
+        let file_verdict = regex!(r"(\S+) (\d+/\d+) (was successful|failed!)");
+        if let Some(found) = file_end.captures(line) {
+            if let Some(run) = self.open.get_mut(&file_key(&found)) {
+                run.has_ended = true;
             }
-            self.open.entry(self.active.clone()).or_insert(FileRun {
-                suite,
-                suffix,
-                ..FileRun::default()
-            });
-        } else if let Some(found) = backend_pattern.captures(line) {
-            self.change_backend(format!("_dist-{}-init-{}", &found[1], &found[2]))?;
-        } else if !self.is_recognised {
-        } else if let Some(found) = end_pattern.captures(line) {
-            self.open
-                .entry(key(&found))
-                .and_modify(|run| run.has_ended = true);
         } else if regex!(r"^Running test batch .* cost ").is_match(line) {
             // Older runners print no line of their own at the end of `doctests`.
             self.has_ended = true;
-        } else if let Some(found) = regex!(r"PRINTING LOG FILE of (\S+) (\d+/\d+)").captures(line) {
-            self.active = key(&found);
-        } else if let Some(found) =
-            regex!(r"(\S+) (\d+/\d+) (was successful|failed!)").captures(line)
-        {
-            let Some(mut run) = self.open.remove(&key(&found)) else {
-                return Ok(());
+        } else if let Some(found) = file_output.captures(line) {
+            self.active = file_key(&found);
+        } else if let Some(found) = file_verdict.captures(line) {
+            let result = match &found[3] {
+                "was successful" => FileResult::Succeeded,
+                _ => FileResult::Failed,
             };
-            run.note_crash(line);
-            if &found[3] == "was successful" && !run.suffix.is_empty() {
-                // The same file runs again on the next backend without a new opening line.
-                self.open.insert(
-                    key(&found),
-                    FileRun {
-                        suite: run.suite.clone(),
-                        ..FileRun::default()
-                    },
-                );
-            }
-            self.close(run, Some(&found[3] == "was successful"))?;
+            self.read_file_verdict(file_key(&found), result, line)?;
         } else {
-            self.output(line)?;
+            self.read_output(line)?;
         }
         Ok(())
     }
 
     fn finish(mut self: Box<Self>, unread: &[Format]) -> Result<Cases> {
-        std::mem::take(&mut self.open)
-            .into_values()
-            .try_for_each(|run| self.close(run, None))?;
+        for run in take(&mut self.open).into_values() {
+            self.close_without_verdict(run)?;
+        }
         if unread.contains(&Format::CtestLog) {
             self.cases.incomplete = Some(
                 "also holds a CTest run, which was not read; upload that as a file of its own"
@@ -131,258 +135,389 @@ impl LogReader for PytorchLog {
     }
 }
 
+/// Returns a key such as `test_ops 1/3`, from a match whose first groups are a file and a shard.
+fn file_key(found: &Captures<'_>) -> String {
+    format!("{} {}", &found[1], &found[2])
+}
+
 impl PytorchLog {
-    fn change_backend(&mut self, suffix: String) -> Result {
-        let Some(run) = self
-            .open
-            .get_mut(&self.active)
-            .filter(|run| run.suite.starts_with("distributed."))
-        else {
-            self.next_suffix = suffix;
-            return Ok(());
-        };
-        let earlier = std::mem::replace(
-            run,
-            FileRun {
-                suite: run.suite.clone(),
-                suffix,
-                ..FileRun::default()
-            },
-        );
-        // The runner stops at the first backend that fails.
-        self.close(earlier, Some(true))
+    fn start_file(&mut self, key: String, file: &str) -> Result {
+        self.is_recognised = true;
+        self.has_ended = false;
+        self.cases
+            .charge_text(2 * key.len() + size_of::<FileRun>())?;
+
+        let runs_again = self.open.get(&key).is_some_and(|run| run.has_ended);
+        if runs_again && let Some(earlier) = self.open.remove(&key) {
+            self.close_without_verdict(earlier)?;
+        }
+        let run = FileRun::new(file.replace('/', "."), take(&mut self.next_suffix));
+        self.open.entry(key.clone()).or_insert(run);
+        self.active = key;
+        Ok(())
     }
 
-    fn output(&mut self, line: &str) -> Result {
-        let mention = line
-            .contains(".py::")
-            .then(|| test_id().captures(line))
-            .flatten();
-        // Files run side by side, and an id tells whose line this is.
-        if let Some((module, ..)) = mention.as_ref().and_then(|found| split(&found[1]))
-            && self
-                .open
-                .get(&self.active)
-                .is_none_or(|run| run.suite != module)
-            && let Some((key, _)) = self
-                .open
-                .iter()
-                .find(|(_, run)| run.suite == module && !run.has_ended)
-        {
-            self.active.clone_from(key);
+    /// The runner names a backend either before a file starts, or between two runs of it.
+    fn change_backend(&mut self, suffix: String) -> Result {
+        match self.open.get_mut(&self.active) {
+            Some(run) if run.is_distributed() => {
+                let next_run = FileRun::new(run.module.clone(), suffix);
+                let earlier = replace(run, next_run);
+                // The runner stops at the first backend that fails, so the earlier one did not.
+                self.close(earlier, FileResult::Succeeded)
+            }
+            _ => {
+                self.next_suffix = suffix;
+                Ok(())
+            }
+        }
+    }
+
+    fn read_file_verdict(&mut self, key: String, result: FileResult, line: &str) -> Result {
+        let Some(mut run) = self.open.remove(&key) else {
+            return Ok(());
+        };
+        run.look_for_crash(line);
+        if result == FileResult::Succeeded && !run.suffix.is_empty() {
+            // The same file runs again on the next backend, without a new opening line.
+            let next_run = FileRun::new(run.module.clone(), String::new());
+            self.open.insert(key, next_run);
+        }
+        self.close(run, result)
+    }
+
+    /// Reads a line that belongs to one of the open files.
+    fn read_output(&mut self, line: &str) -> Result {
+        let mention = TestMention::find(line);
+        if let Some(mention) = &mention {
+            self.activate_file_of(mention.id);
         }
         let Some(run) = self.open.get_mut(&self.active) else {
             return Ok(());
         };
-        let quoted_id = regex!(r#"'([^']+\.py::[^']+)'|"([^"]+\.py::[^"]+)""#);
-        let quoted = || {
-            quoted_id
-                .captures_iter(line)
-                .filter_map(|id| id.get(1).or(id.get(2)))
-                .map(|id| normalised(id.into()))
-        };
-        let before = run.crashes.len();
-        if line.contains("failed and then succeeded when run in a new process") {
-            self.cases.charge_text(line.len())?;
-            run.flaky.extend(quoted());
-        } else if line.contains("tests failed consistently") {
-            self.cases.charge_text(line.len())?;
-            run.consistent.extend(quoted());
-        } else if let Some((_, id)) = line.split_once("FAILED CONSISTENTLY: ") {
-            self.cases.charge_text(line.len())?;
-            run.retried = None;
-            // A file that fails outside any test is named by itself.
-            run.current = split(id).map(|_| normalised(id));
-            run.consistent.extend(run.current.clone());
-        } else if let Some((_, id)) = line
-            .split_once("Running only ")
-            .filter(|_| line.contains("stepcurrent"))
-        {
-            self.cases.charge_text(line.len())?;
-            run.retry(normalised(id));
-        } else if line.contains("Test succeeded in new process") {
-            (run.current, run.retried) = (None, None);
-        } else if let Some(found) = mention.filter(|_| !line.contains(" items in this shard")) {
-            run.current = Some(normalised(&found[1]));
-            // A skip's reason may speak of a crash.
-            match found.get(2) {
-                Some(verdict) => run.ended_well(verdict.as_str()),
-                None => run.note_crash(line),
-            }
-        } else if let Some(verdict) = GOOD_ENDS
-            .iter()
-            .find(|verdict| line.trim_start().starts_with(**verdict))
-        {
-            run.ended_well(verdict);
-        } else {
-            run.note_crash(line);
+        if run.try_retry_line(line) {
+            return self.cases.charge_text(line.len());
         }
-        if run.crashes.len() > before {
-            self.cases.charge_text(text::DETAIL_BYTES)
-        } else {
-            Ok(())
+
+        let crashes_before = run.crashes.len();
+        run.read_test_output(line, mention);
+        if run.crashes.len() > crashes_before {
+            self.cases.charge_text(text::DETAIL_BYTES)?;
+        }
+        Ok(())
+    }
+
+    /// Files run side by side, and a test's id tells whose line this is.
+    fn activate_file_of(&mut self, id: &str) {
+        let Some(TestId { module, .. }) = TestId::parse(id) else {
+            return;
+        };
+        let active = self.open.get(&self.active);
+        if active.is_some_and(|run| run.module == module) {
+            return;
+        }
+        for (key, run) in &self.open {
+            if run.module == module && !run.has_ended {
+                self.active.clone_from(key);
+                return;
+            }
         }
     }
 
-    /// `succeeded` is none if the runner did not say.
-    fn close(&mut self, mut run: FileRun, succeeded: Option<bool>) -> Result {
-        let succeeded =
-            succeeded.or((run.has_ended || self.has_ended).then_some(run.consistent.is_empty()));
-        for id in std::mem::take(&mut run.flaky) {
-            run.crashes.remove(&Some(id.clone()));
-            if !run.skipped_on_retry.contains(&id) {
-                self.add(
-                    &run,
-                    &id,
-                    Verdict {
-                        retried: true,
-                        ..Verdict::passed()
-                    },
-                )?;
+    /// The runner calls a file successful only if it needed no retry. But it announces every
+    /// test that failed for good, so a file that ended without one succeeded.
+    fn close_without_verdict(&mut self, run: FileRun) -> Result {
+        let result = if !run.has_ended && !self.has_ended {
+            FileResult::Unknown
+        } else if run.failed_consistently.is_empty() {
+            FileResult::Succeeded
+        } else {
+            FileResult::Failed
+        };
+        self.close(run, result)
+    }
+
+    /// Adds the results of a file.
+    fn close(&mut self, mut run: FileRun, result: FileResult) -> Result {
+        let suite = format!("{}{}", run.module, run.suffix);
+        for id in take(&mut run.passed_on_retry) {
+            if !run.skipped_on_retry.contains(&id)
+                && let Some(test) = TestId::parse(&id)
+            {
+                self.add_test(&suite, &test, Verdict::passed_on_retry())?;
             }
+            run.crashes.remove(&Some(id));
         }
-        let never_began = succeeded.is_none() && run.current.is_none() && run.crashes.is_empty();
-        if succeeded == Some(true) || never_began && run.suite.starts_with("distributed.") {
-            return Ok(());
+
+        match result {
+            FileResult::Succeeded => return Ok(()),
+            FileResult::Unknown if run.crashes.is_empty() => {
+                // A distributed file is kept open for a next backend, which may never come.
+                if run.is_distributed() && run.current.is_none() {
+                    return Ok(());
+                }
+                let crash = Crash {
+                    cause: Cause::Crash,
+                    message: "The job ended while this was running".into(),
+                    output: ClippedText::default(),
+                };
+                run.crashes.insert(run.test_to_blame(), crash);
+            }
+            FileResult::Unknown | FileResult::Failed => {}
         }
-        if succeeded.is_none() && run.crashes.is_empty() {
-            let crash = (
-                Cause::Crash,
-                "The job ended while this was running".into(),
-                ClippedText::default(),
-            );
-            run.crashes.insert(run.blamed(), crash);
+        self.add_failures(&suite, run)
+    }
+
+    fn add_failures(&mut self, suite: &str, run: FileRun) -> Result {
+        let whole_file = self.cases.parent(Parent::fixed(suite, ""));
+        let mut failures = BTreeMap::new();
+        for id in run.failed_consistently {
+            failures.insert(Some(id), Verdict::failed("Failed"));
         }
-        let failed = |cause, message: &str| Verdict::new(Status::Failed, cause, message);
-        let mut failures: BTreeMap<_, _> = run
-            .consistent
-            .drain(..)
-            .map(|id| (Some(id), failed(None, "Failed")))
-            .collect();
-        let parent = self
-            .cases
-            .parent(Parent::fixed(&format!("{}{}", run.suite, run.suffix), ""));
-        for (test, (cause, message, mut around)) in std::mem::take(&mut run.crashes) {
-            self.cases.add_fact(parent, false, cause, &message);
-            failures.insert(
-                test,
-                Verdict {
-                    detail: around.take(),
-                    ..failed(Some(cause), &message)
-                },
-            );
+        for (id, mut crash) in run.crashes {
+            self.cases
+                .add_suite_fact(whole_file, crash.cause, &crash.message);
+            let verdict = Verdict::failed(crash.message).with_cause(crash.cause);
+            failures.insert(id, verdict.with_detail(crash.output.take()));
         }
         if failures.is_empty() {
-            failures.insert(None, failed(None, "The file failed"));
+            failures.insert(None, Verdict::failed("The file failed"));
         }
-        failures
-            .into_iter()
-            .try_for_each(|(test, verdict)| match test {
-                Some(id) if split(&id).is_some() => self.add(&run, &id, verdict),
-                _ => bazel::add_target(&mut self.cases, parent, verdict),
-            })
+
+        for (id, verdict) in failures {
+            match id.as_deref().and_then(TestId::parse) {
+                Some(test) => self.add_test(suite, &test, verdict)?,
+                None => bazel::add_target(&mut self.cases, whole_file, verdict)?,
+            }
+        }
+        Ok(())
     }
 
-    fn add(&mut self, run: &FileRun, id: &str, verdict: Verdict) -> Result {
-        let Some((_, class, name)) = split(id) else {
-            return Ok(());
-        };
-        let parent = self.cases.parent(Parent::fixed(
-            &format!("{}{}", run.suite, run.suffix),
-            &class,
-        ));
-        self.cases.add(parent, name, verdict)
+    fn add_test(&mut self, suite: &str, test: &TestId<'_>, verdict: Verdict) -> Result {
+        let parent = self.cases.parent(Parent::fixed(suite, &test.class));
+        self.cases.add(parent, test.name, verdict)
     }
 }
 
 impl FileRun {
-    fn blamed(&self) -> Option<String> {
+    fn new(module: String, suffix: String) -> Self {
+        Self {
+            module,
+            suffix,
+            ..Self::default()
+        }
+    }
+
+    fn is_distributed(&self) -> bool {
+        self.module.starts_with("distributed.")
+    }
+
+    fn test_to_blame(&self) -> Option<String> {
         self.retried.clone().or_else(|| self.current.clone())
     }
 
+    /// Reads a line in which the runner names tests that it retries or has retried. Returns
+    /// false for any other line.
+    fn try_retry_line(&mut self, line: &str) -> bool {
+        if line.contains("failed and then succeeded when run in a new process") {
+            self.passed_on_retry.extend(quoted_ids(line));
+        } else if line.contains("tests failed consistently") {
+            self.failed_consistently.extend(quoted_ids(line));
+        } else if let Some((_, id)) = line.split_once("FAILED CONSISTENTLY: ") {
+            self.retried = None;
+            self.current = None;
+            // If a file fails outside any test, only the file is named.
+            if TestId::parse(id).is_some() {
+                self.current = Some(normalised(id));
+                self.failed_consistently.push(normalised(id));
+            }
+        } else if line.contains("stepcurrent")
+            && let Some((_, id)) = line.split_once("Running only ")
+        {
+            self.start_retry(normalised(id));
+        } else {
+            return false;
+        }
+        true
+    }
+
     /// Output is lost in a crash, so the runner knows better than the log which test was running.
-    fn retry(&mut self, id: String) {
+    /// A crash that was blamed on another test moves to the one that is retried.
+    fn start_retry(&mut self, id: String) {
+        let current_failed = self
+            .current
+            .as_ref()
+            .is_some_and(|current| self.failed_consistently.contains(current));
         if self.retried.is_none()
-            && !self
-                .current
-                .as_ref()
-                .is_some_and(|current| self.consistent.contains(current))
+            && !current_failed
             && let Some(crash) = self.crashes.remove(&self.current)
         {
             self.crashes.insert(Some(id.clone()), crash);
         }
-        (self.current, self.retried) = (Some(id.clone()), Some(id));
+        self.current = Some(id.clone());
+        self.retried = Some(id);
     }
 
-    /// Some tests crash a child process on purpose, so a crash is forgotten if the test ends well.
-    fn ended_well(&mut self, verdict: &str) {
+    fn read_test_output(&mut self, line: &str, mention: Option<TestMention<'_>>) {
+        if line.contains("Test succeeded in new process") {
+            self.current = None;
+            self.retried = None;
+            return;
+        }
+
+        let good_verdict = match mention {
+            // The list of a shard's tests starts none of them.
+            Some(mention) if !line.contains(" items in this shard") => {
+                self.current = Some(normalised(mention.id));
+                mention.good_verdict
+            }
+            _ => GOOD_VERDICTS
+                .into_iter()
+                .find(|verdict| line.trim_start().starts_with(verdict)),
+        };
+        // A skip's reason may speak of a crash, so a line with a good verdict is not searched.
+        match good_verdict {
+            Some(verdict) => self.end_test_well(verdict),
+            None => self.look_for_crash(line),
+        }
+    }
+
+    /// Some tests crash a child process on purpose, so a crash is forgotten if its test ends well.
+    fn end_test_well(&mut self, verdict: &str) {
         let Some(id) = self.current.take() else {
             return;
         };
-        if self.retried.take_if(|retried| *retried == id).is_some() {
-            let list = if verdict == "PASSED" {
-                &mut self.flaky
+        if let Some(retried) = self.retried.take_if(|retried| *retried == id) {
+            if verdict == "PASSED" {
+                self.passed_on_retry.push(retried);
             } else {
-                &mut self.skipped_on_retry
-            };
-            list.push(id.clone());
+                self.skipped_on_retry.push(retried);
+            }
         }
         self.crashes.remove(&Some(id));
     }
 
-    fn note_crash(&mut self, line: &str) {
-        let crash_pattern = regex!(
-            r"(?x) (Got\ exit\ code\ 124|Command\ took\ >\d+\ ?min,\ returning\ 124|has\ timed\ out\ after)
-            | (OutOfMemoryError|std::bad_alloc)
-            | Segmentation\ fault|SIG(?:SEGV|IOT|ABRT|KILL|BUS|FPE|ILL)\b|Fatal\ Python\ error|core\ dumped"
-        );
-        if let Some(found) = crash_pattern.captures(line) {
-            let cause = found
-                .get(1)
-                .map(|_| Cause::Timeout)
-                .or(found.get(2).map(|_| Cause::OutOfMemory));
-            let cause = cause.unwrap_or(Cause::Crash);
-            // The message begins after the test's id, where a crash shares a line with it.
-            let message = test_id().find(line).map_or(line, |id| &line[id.end()..]);
-            let message = text::message(if crash_pattern.is_match(message) {
-                message
-            } else {
-                &found[0]
-            });
-            let kept = self.crashes.entry(self.blamed()).or_insert((
-                cause,
-                message.clone(),
-                ClippedText::new(4096),
-            ));
-            if cause > kept.0 {
-                (kept.0, kept.1) = (cause, message);
+    /// Records a crash that the line shows, and keeps the lines that follow a crash.
+    fn look_for_crash(&mut self, line: &str) {
+        if let Some(crash) = Crash::find(line) {
+            let test = self.test_to_blame();
+            match self.crashes.get_mut(&test) {
+                Some(earlier) if crash.cause > earlier.cause => {
+                    earlier.cause = crash.cause;
+                    earlier.message = crash.message;
+                }
+                Some(_) => {}
+                None => {
+                    self.crashes.insert(test, crash);
+                }
             }
         }
         if !self.crashes.is_empty()
-            && let Some((.., around)) = self.crashes.get_mut(&self.blamed())
+            && let Some(crash) = self.crashes.get_mut(&self.test_to_blame())
         {
-            around.push_line(line);
+            crash.output.push_line(line);
         }
     }
 }
 
-/// A test's id, and its verdict if that is good. Parameters in brackets may hold spaces and further brackets.
-fn test_id() -> &'static regex::Regex {
+impl Crash {
+    fn find(line: &str) -> Option<Self> {
+        let pattern = regex!(
+            r"(?x)
+            (?<timeout> Got\ exit\ code\ 124 | Command\ took\ >\d+\ ?min,\ returning\ 124
+                | has\ timed\ out\ after)
+            | (?<memory> OutOfMemoryError | std::bad_alloc)
+            | Segmentation\ fault | SIG(?:SEGV|IOT|ABRT|KILL|BUS|FPE|ILL)\b
+            | Fatal\ Python\ error | core\ dumped"
+        );
+        let found = pattern.captures(line)?;
+        let cause = if found.name("timeout").is_some() {
+            Cause::Timeout
+        } else if found.name("memory").is_some() {
+            Cause::OutOfMemory
+        } else {
+            Cause::Crash
+        };
+
+        // Where a crash shares its line with a test's id, the message begins after the id.
+        let after_id = match test_id_pattern().find(line) {
+            Some(id) => &line[id.end()..],
+            None => line,
+        };
+        let message = if pattern.is_match(after_id) {
+            after_id
+        } else {
+            &found[0]
+        };
+        Some(Self {
+            cause,
+            message: text::message(message),
+            output: ClippedText::new(CRASH_OUTPUT_BYTES),
+        })
+    }
+}
+
+/// A test's id in a line of output.
+struct TestMention<'a> {
+    id: &'a str,
+    /// The one of [`GOOD_VERDICTS`] that follows the id, if any does.
+    good_verdict: Option<&'a str>,
+}
+
+impl<'a> TestMention<'a> {
+    fn find(line: &'a str) -> Option<Self> {
+        if !line.contains(".py::") {
+            return None;
+        }
+        let found = test_id_pattern().captures(line)?;
+        Some(Self {
+            id: found.name("id")?.as_str(),
+            good_verdict: found.name("verdict").map(|verdict| verdict.as_str()),
+        })
+    }
+}
+
+/// Matches a test's id and any good verdict. Parameters may hold spaces and further brackets.
+fn test_id_pattern() -> &'static Regex {
     regex!(
-        r#"(?x) ([\w./\\-]+\.py::[^\s\['"]*[^\s\['",:.](?:\[.*?\](?:\s|$))?)
-        \s*(?:<-\ \S+\ )?(?:.*\b(PASSED|SKIPPED|XFAIL|XPASS)\b)?"#
+        r#"(?x) (?<id>[\w./\\-]+\.py::[^\s\['"]*[^\s\['",:.](?:\[.*?\](?:\s|$))?)
+        \s*(?:<-\ \S+\ )?(?:.*\b(?<verdict>PASSED|SKIPPED|XFAIL|XPASS)\b)?"#
     )
 }
 
-/// Ids are printed from the repository's root or from its `test` folder.
+/// Returns the ids in a Python list of strings.
+fn quoted_ids(line: &str) -> impl Iterator<Item = String> {
+    let quoted_id = regex!(r#"'[^']+\.py::[^']+'|"[^"]+\.py::[^"]+""#);
+    quoted_id.find_iter(line).map(|quoted| {
+        let inside_quotes = quoted.start() + 1..quoted.end() - 1;
+        normalised(&line[inside_quotes])
+    })
+}
+
+/// Gives an id one spelling. The log has ids from the repository's root and from its `test` folder.
 fn normalised(id: &str) -> String {
     text::name(id.trim().trim_start_matches("test/")).into_owned()
 }
 
-/// `inductor/test_a.py::Class::test_b[x::y]` as its module, class and name.
-fn split(id: &str) -> Option<(String, String, &str)> {
-    let (file, rest) = id.trim().trim_start_matches("test/").split_once("::")?;
-    let name_at = rest[..rest.find('[').unwrap_or(rest.len())].rfind("::");
-    let (class, name) = name_at.map_or(("", rest), |at| (&rest[..at], &rest[at + 2..]));
-    Some((python::dotted(file), class.replace("::", "."), name))
+/// The parts of an id such as `inductor/test_a.py::Class::test_b[x::y]`.
+struct TestId<'a> {
+    module: String,
+    class: String,
+    name: &'a str,
+}
+
+impl<'a> TestId<'a> {
+    fn parse(id: &'a str) -> Option<Self> {
+        let (file, rest) = id.trim().trim_start_matches("test/").split_once("::")?;
+        let parameters_start = rest.find('[').unwrap_or(rest.len());
+        let (class, name) = match rest[..parameters_start].rfind("::") {
+            Some(separator) => (&rest[..separator], &rest[separator + "::".len()..]),
+            None => ("", rest),
+        };
+        Some(Self {
+            module: python::dotted(file),
+            class: class.replace("::", "."),
+            name,
+        })
+    }
 }

@@ -1,10 +1,13 @@
-//! The Test Anything Protocol, alone or inside a log. Indented subtests count through their parent's line.
+//! The Test Anything Protocol, alone or inside a log.
+//!
+//! Indented subtests are no tests of their own. They count through the line of their parent.
 
 use std::borrow::Cow;
 use std::hash::BuildHasher;
 use std::mem::take;
 
 use foldhash::HashMap;
+use itertools::Itertools;
 use regex::regex;
 
 use super::{Cases, Format, LogReader, Parent, Result, Verdict, WHOLE_SUITE, bazel};
@@ -12,10 +15,15 @@ use crate::formats::text::{self, ClippedText};
 use crate::parity::display::thousands;
 use crate::parity::{Cause, Status};
 
-/// One program's output.
+/// How many of the comments below a failure make its message.
+const MESSAGE_LINES: usize = 4;
+const BLANKS: [char; 2] = [' ', '\t'];
+
+/// The output of one program.
 #[derive(Default)]
 struct Stream {
     has_version: bool,
+    /// How many tests a line such as `1..5` promised.
     plan: Option<u64>,
     /// The plan came after the tests, and so ended the stream.
     is_closed: bool,
@@ -29,20 +37,37 @@ struct Stream {
 struct Tap {
     cases: Cases,
     is_recognised: bool,
+    /// The last line was TAP.
     owns_line: bool,
-    is_past_first_line: bool,
+    lines_read: u64,
     stream: Stream,
-    /// The script that `prove` says is running, and its parent.
+    /// The script that `prove` says is running.
     script: String,
+    /// The parent of that script's tests, once one was added.
     parent: Option<usize>,
-    all_tests: u64,
-    /// How often each name has occurred, by its hash with its parent.
-    names: HashMap<u64, u32>,
-    /// A failure waits for the comments below it.
-    waiting: Option<(String, Verdict)>,
+    /// How many tests there were since `prove` last printed its totals.
+    tests_since_totals: u64,
+    /// How often each name has occurred, by a hash of the name and its parent.
+    name_counts: HashMap<u64, u32>,
+    /// The name and verdict of a failure that waits for the comments below it.
+    pending_failure: Option<(String, Verdict)>,
     comments: ClippedText,
-    /// The failed subtests since the last test.
-    subtests: ClippedText,
+    /// The lines of the subtests that failed since the last test.
+    failed_subtests: ClippedText,
+}
+
+/// A line such as `not ok 3 - description # TODO reason`.
+struct TestLine<'a> {
+    is_ok: bool,
+    number: Option<u64>,
+    /// The description and any directive.
+    rest: &'a str,
+}
+
+/// What follows a `#` in a test's line, with its reason.
+enum Directive<'a> {
+    Skip(&'a str),
+    Todo(&'a str),
 }
 
 pub fn reader(cases: Cases) -> Box<dyn LogReader> {
@@ -62,260 +87,191 @@ impl LogReader for Tap {
     }
 
     fn line(&mut self, line: &str) -> Result {
-        let is_first = !std::mem::replace(&mut self.is_past_first_line, true);
-        let follows_own_line = std::mem::replace(&mut self.owns_line, true);
-        if let Some((is_ok, number, rest)) = self.test_line(line) {
-            self.is_recognised |= is_first && number == Some(1)
-                || number == Some(2) && self.stream.tests == 1 && follows_own_line;
-            self.add_test(is_ok, number, rest)?;
-        } else if let Some((count, comment)) = plan(line) {
-            self.add_plan(count, comment)?;
+        self.lines_read += 1;
+        if let Some(test) = TestLine::parse(line)
+            && (test.is_unmistakable() || self.stream.expects_tests())
+        {
+            self.is_recognised |= self.shows_start_of_tap(&test);
+            self.add_test(&test)?;
+        } else if let Some((count, comment)) = parse_plan(line) {
+            self.read_plan(count, comment)?;
         } else if line.starts_with("TAP version ") || line.starts_with("KTAP version ") {
             self.end_stream()?;
-            (self.stream.has_version, self.is_recognised) = (true, true);
+            self.stream.has_version = true;
+            self.is_recognised = true;
         } else if let Some(reason) = line.trim_start().strip_prefix("Bail out!") {
             self.is_recognised |= self.stream.plan.is_some() || self.stream.tests > 0;
-            self.cases.incomplete = Some(text::message(&format!(
-                "shows that the tests bailed out: {}",
-                reason.trim()
-            )));
+            let problem = format!("shows that the tests bailed out: {}", reason.trim());
+            self.cases.incomplete = Some(text::message(&problem));
         } else if line.starts_with(['#', ' ', '\t']) || line.is_empty() {
-            self.owns_line = follows_own_line;
-            self.comment(line)?;
+            // Such a line belongs to whoever printed the line before it.
+            return self.read_comment(line);
         } else {
             self.owns_line = false;
-            self.harness_line(line)?;
+            return self.read_prove_line(line);
         }
+        self.owns_line = true;
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>, _: &[Format]) -> Result<Cases> {
+    fn finish(mut self: Box<Self>, _unread: &[Format]) -> Result<Cases> {
         self.end_stream()?;
         Ok(self.cases)
     }
 }
 
-/// `1..5`, with any comment.
-fn plan(line: &str) -> Option<(u64, &str)> {
-    let rest = line.strip_prefix("1..")?;
-    let (count, comment) = rest.split_once('#').unwrap_or((rest, ""));
-    Some((count.trim_end().parse().ok()?, comment))
-}
-
-/// A test's description, and any directive with its reason. `\#` opens no directive.
-fn split_directive(text: &str) -> (&str, Option<(&'static str, &str)>) {
-    let directive = |at: usize| {
-        let rest = text[at + 1..].trim_ascii_start();
-        let word = ["SKIP", "TODO"].into_iter().find(|word| {
-            rest.get(..4)
-                .is_some_and(|start| start.eq_ignore_ascii_case(word))
-        })?;
-        let reason = || {
-            rest.split_once(' ')
-                .map_or("", |(_, reason)| reason.trim_ascii_start())
-        };
-        // `#todo` within a word, as in an address, is part of the description.
-        let stands_alone =
-            at == 0 || text[..at].ends_with([' ', '\t']) || text[at..].starts_with("# ");
-        let is_escaped = text[..at]
-            .bytes()
-            .rev()
-            .take_while(|byte| *byte == b'\\')
-            .count()
-            % 2
-            == 1;
-        let is_whole = word == "SKIP" || !rest[4..].starts_with(char::is_alphanumeric);
-        (stands_alone && is_whole && !is_escaped).then(|| (&text[..at], Some((word, reason()))))
-    };
-    memchr::memchr_iter(b'#', text.as_bytes())
-        .find_map(directive)
-        .unwrap_or((text, None))
-}
-
 impl Tap {
-    /// Whether the test is ok, its number, and the rest. Other tools print `ok` too, so outside a stream it needs more.
-    fn test_line<'a>(&self, line: &'a str) -> Option<(bool, Option<u64>, &'a str)> {
-        let (is_ok, rest) = line
-            .strip_prefix("ok")
-            .map(|rest| (true, rest))
-            .or_else(|| Some((false, line.strip_prefix("not ok")?)))?;
-        let rest = if rest.is_empty() {
-            rest
-        } else {
-            rest.strip_prefix([' ', '\t'])?.trim_ascii_start()
-        };
-        let (digits, after) = rest.split_at(
-            rest.bytes()
-                .position(|byte| !byte.is_ascii_digit())
-                .unwrap_or(rest.len()),
-        );
-        let number = digits
-            .parse()
-            .ok()
-            .filter(|_| after.is_empty() || after.starts_with([' ', '\t']));
-        let Stream {
-            has_version,
-            plan,
-            is_closed,
-            tests,
-            ..
-        } = self.stream;
-        // `prove` prints a bare `ok` after a script's last test.
-        let is_inside = !is_closed && plan.map_or(has_version || tests > 0, |plan| tests < plan);
-        let rest = if number.is_some() {
-            after.trim_ascii_start()
-        } else {
-            rest
-        };
-        (number.is_some() || is_inside || !is_ok || rest.starts_with("- "))
-            .then_some((is_ok, number, rest))
+    /// Returns true if this test shows that the log is TAP, even without a plan or a version.
+    fn shows_start_of_tap(&self, test: &TestLine<'_>) -> bool {
+        match test.number {
+            Some(1) => self.lines_read == 1,
+            Some(2) => self.stream.tests == 1 && self.owns_line,
+            _ => false,
+        }
     }
 
-    fn add_test(&mut self, is_ok: bool, number: Option<u64>, rest: &str) -> Result {
-        if self.stream.is_closed || number == Some(1) && self.stream.has_test_one {
+    fn add_test(&mut self, test: &TestLine<'_>) -> Result {
+        let is_test_one = test.number == Some(1);
+        if self.stream.is_closed || (is_test_one && self.stream.has_test_one) {
             self.end_stream()?;
         }
-        self.flush()?;
+        self.add_pending_failure()?;
         self.is_recognised |= self.stream.plan.is_some();
         self.stream.tests += 1;
-        self.stream.has_test_one |= number == Some(1);
-        self.all_tests += 1;
-        let (description, directive) = split_directive(rest);
-        let verdict = match (is_ok, directive) {
-            (_, Some(("SKIP", reason))) => Verdict::new(Status::Skipped, None, reason),
-            (true, _) => Verdict::passed(),
-            (false, Some(("TODO", reason))) => Verdict::new(Status::Xfailed, None, reason),
-            (false, _) => Verdict {
-                detail: self.subtests.take(),
-                ..Verdict::new(Status::Failed, None, "")
-            },
+        self.stream.has_test_one |= is_test_one;
+        self.tests_since_totals += 1;
+
+        let (description, directive) = split_directive(test.rest);
+        let name = test_name(description, test.number.unwrap_or(self.stream.tests));
+        let verdict = match directive {
+            Some(Directive::Skip(reason)) => Verdict::skipped(reason),
+            _ if test.is_ok => Verdict::passed(),
+            Some(Directive::Todo(reason)) => Verdict::new(Status::Xfailed, None, reason),
+            None => {
+                let verdict = Verdict::failed("").with_detail(self.failed_subtests.take());
+                self.pending_failure = Some((name.into_owned(), verdict));
+                self.stream.has_failure = true;
+                return Ok(());
+            }
         };
-        self.subtests.clear();
-        let description = description
-            .strip_prefix('-')
-            .filter(|rest| rest.is_empty() || rest.starts_with(' '))
-            .unwrap_or(description);
-        let name: Cow<'_, str> = match without_time(description).trim_ascii() {
-            "" => format!("test {}", number.unwrap_or(self.stream.tests)).into(),
-            name if name.contains('\\') => name.replace("\\#", "#").replace("\\\\", "\\").into(),
-            name => name.into(),
-        };
-        if verdict.status != Status::Failed {
-            return self.add(&name, verdict);
-        }
-        self.stream.has_failure = true;
-        self.waiting = Some((name.into_owned(), verdict));
-        Ok(())
+        self.failed_subtests.clear();
+        self.add_entry(&name, verdict)
     }
 
     fn parent(&mut self) -> usize {
-        *self
-            .parent
-            .get_or_insert_with(|| self.cases.parent(Parent::new(&self.script, "")))
+        if let Some(parent) = self.parent {
+            return parent;
+        }
+        let parent = self.cases.parent(Parent::new(&self.script, ""));
+        self.parent = Some(parent);
+        parent
     }
 
     /// Different tests often share a description, so the later ones are numbered.
-    fn add(&mut self, name: &str, verdict: Verdict) -> Result {
+    fn add_entry(&mut self, name: &str, verdict: Verdict) -> Result {
         let parent = self.parent();
-        let count = self
-            .names
-            .entry(self.names.hasher().hash_one((parent, name)))
-            .or_default();
+        let hash = self.name_counts.hasher().hash_one((parent, name));
+        let count = self.name_counts.entry(hash).or_default();
         *count += 1;
-        // A numbered name may equal another description, and is no retry of it.
-        self.cases.origin += 1;
-        let name = if *count > 1 {
-            Cow::from(format!("{name} #{count}"))
+
+        // A numbered name may equal another test's description, and is not a retry of that test.
+        self.cases.begin_new_origin();
+        if *count == 1 {
+            self.cases.add(parent, name, verdict)
         } else {
-            name.into()
-        };
-        self.cases.add(parent, &name, verdict)
+            self.cases.add(parent, &format!("{name} #{count}"), verdict)
+        }
     }
 
-    fn comment(&mut self, line: &str) -> Result {
+    /// Reads a comment or an indented line.
+    fn read_comment(&mut self, line: &str) -> Result {
         let text = line.trim_ascii_start();
         if text.starts_with("# Subtest") {
-            self.flush()?;
+            self.add_pending_failure()?;
         } else if text.starts_with("not ok") {
-            self.subtests.push_line(text);
-        } else if self.waiting.is_some() && !text.is_empty() {
-            self.comments
-                .push_line(line.strip_prefix('#').unwrap_or(line));
+            self.failed_subtests.push_line(text);
+        } else if self.pending_failure.is_some() && !text.is_empty() {
+            let comment = line.strip_prefix('#').unwrap_or(line);
+            self.comments.push_line(comment);
         }
         Ok(())
     }
 
-    fn flush(&mut self) -> Result {
-        let Some((name, mut verdict)) = self.waiting.take() else {
+    fn add_pending_failure(&mut self) -> Result {
+        let Some((name, mut verdict)) = self.pending_failure.take() else {
             return Ok(());
         };
         verdict.detail += &self.comments.take();
         // These lines only repeat the test's name and place, or frame its YAML.
-        let says_nothing =
+        let boilerplate =
             regex!(r"^(?:Failed test|at .* line \d+|Looks like you|---$|\.\.\.$|duration_ms:)");
-        let lines = verdict
+        verdict.message = verdict
             .detail
             .lines()
             .map(str::trim)
-            .filter(|line| !says_nothing.is_match(line));
-        verdict.message = Vec::from_iter(lines.take(4)).join("\n");
-        self.add(&name, verdict)
+            .filter(|line| !boilerplate.is_match(line))
+            .take(MESSAGE_LINES)
+            .join("\n");
+        self.add_entry(&name, verdict)
     }
 
-    fn add_plan(&mut self, count: u64, comment: &str) -> Result {
+    fn read_plan(&mut self, count: u64, comment: &str) -> Result {
         if self.stream.plan.is_some() {
             self.end_stream()?;
         }
-        (self.stream.plan, self.stream.is_closed) =
-            (Some(count), self.stream.tests > 0 || count == 0);
-        self.is_recognised |= self.stream.tests > 0 || count == 0 && !comment.is_empty();
+        let follows_tests = self.stream.tests > 0;
+        self.stream.plan = Some(count);
+        self.stream.is_closed = follows_tests || count == 0;
+        self.is_recognised |= follows_tests;
         if count > 0 || comment.is_empty() {
             return Ok(());
         }
-        self.skip_script(
-            split_directive(&format!("#{comment}"))
-                .1
-                .map_or(comment, |(_, reason)| reason),
-        )
+
+        // `1..0 # SKIP reason` skips the whole script.
+        self.is_recognised = true;
+        let with_hash = format!("#{comment}");
+        let (_, directive) = split_directive(&with_hash);
+        match directive {
+            Some(Directive::Skip(reason) | Directive::Todo(reason)) => self.skip_script(reason),
+            None => self.skip_script(comment),
+        }
     }
 
     fn skip_script(&mut self, reason: &str) -> Result {
         let parent = self.parent();
         // Without a script's name, the fact would explain other programs' missed tests.
         if !self.script.is_empty() {
-            self.cases.add_fact(parent, false, Cause::Disabled, reason);
+            self.cases.add_suite_fact(parent, Cause::Disabled, reason);
         }
-        bazel::add_target(
-            &mut self.cases,
-            parent,
-            Verdict::new(Status::Skipped, Some(Cause::Disabled), reason),
-        )
+        let verdict = Verdict::skipped(reason).with_cause(Cause::Disabled);
+        bazel::add_target(&mut self.cases, parent, verdict)
     }
 
-    /// What `prove` prints around each script's output.
-    fn harness_line(&mut self, line: &str) -> Result {
+    /// Reads what `prove` prints around each script's output.
+    fn read_prove_line(&mut self, line: &str) -> Result {
+        let script_start = regex!(
+            r"^(?:\[[\d:]+\] )?(?<script>\S+\.\w+) \.{2,}(?: skipped: (?<reason>.*)| ok\b.*)?$"
+        );
         if line.contains(" ..")
-            && let Some(found) =
-                regex!(r"^(?:\[[\d:]+\] )?(\S+\.\w+) \.{2,}(?: skipped: (.*)| ok\b.*)?$")
-                    .captures(line)
+            && let Some(found) = script_start.captures(line)
         {
             self.end_stream()?;
-            (self.script, self.parent) = (found[1].to_owned(), None);
-            found
-                .get(2)
-                .map_or(Ok(()), |reason| self.skip_script(reason.as_str()))?;
+            self.script = found["script"].to_owned();
+            self.parent = None;
+            if let Some(reason) = found.name("reason") {
+                self.skip_script(reason.as_str())?;
+            }
         } else if line.starts_with("Dubious, test returned ") && !self.stream.has_failure {
             let parent = self.parent();
-            self.cases
-                .add(parent, WHOLE_SUITE, Verdict::new(Status::Error, None, line))?;
+            let verdict = Verdict::new(Status::Error, None, line);
+            self.cases.add(parent, WHOLE_SUITE, verdict)?;
         } else if line.starts_with("Files=")
             && let Some(found) = regex!(r"^Files=\d+, Tests=(\d+), ").captures(line)
         {
             self.is_recognised = true;
-            if found[1]
-                .parse()
-                .is_ok_and(|tests: u64| tests > take(&mut self.all_tests))
-            {
+            let counted: u64 = found[1].parse().unwrap_or_default();
+            let named = take(&mut self.tests_since_totals);
+            if counted > named {
                 self.cases.incomplete = Some("does not name its tests; run prove with -v".into());
             }
         }
@@ -323,32 +279,140 @@ impl Tap {
     }
 
     fn end_stream(&mut self) -> Result {
-        self.flush()?;
-        let Stream {
-            has_version,
-            plan,
-            tests,
-            ..
-        } = take(&mut self.stream);
-        let problem = match plan {
-            Some(plan) if plan != tests => {
-                format!(
-                    "has {} of the {} tests that it planned",
-                    thousands(tests),
-                    thousands(plan)
-                )
-            }
-            None if has_version || tests > 0 => {
-                "is truncated: its tests have no plan, such as `1..5`".into()
-            }
-            _ => return Ok(()),
-        };
-        self.cases.incomplete.get_or_insert(problem);
+        self.add_pending_failure()?;
+        let stream = take(&mut self.stream);
+        if let Some(problem) = stream.problem() {
+            self.cases.incomplete.get_or_insert(problem);
+        }
         Ok(())
     }
 }
 
-/// node-tap ends a description in `# time=12ms`.
+impl Stream {
+    /// Returns true if the stream has begun and more tests are due. After its last test, a bare
+    /// `ok` is from `prove`.
+    fn expects_tests(&self) -> bool {
+        match self.plan {
+            _ if self.is_closed => false,
+            Some(plan) => self.tests < plan,
+            None => self.has_version || self.tests > 0,
+        }
+    }
+
+    /// Returns why a stream that has ended is incomplete, if it is.
+    fn problem(&self) -> Option<String> {
+        match self.plan {
+            Some(plan) if plan != self.tests => Some(format!(
+                "has {} of the {} tests that it planned",
+                thousands(self.tests),
+                thousands(plan)
+            )),
+            None if self.has_version || self.tests > 0 => {
+                Some("is truncated: its tests have no plan, such as `1..5`".into())
+            }
+            _ => None,
+        }
+    }
+}
+
+impl<'a> TestLine<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
+        let is_ok = !line.starts_with("not ");
+        let rest = line.strip_prefix(if is_ok { "ok" } else { "not ok" })?;
+        if !is_at_end_of_word(rest) {
+            return None;
+        }
+        let mut rest = rest.trim_ascii_start();
+
+        let digits = rest.bytes().take_while(u8::is_ascii_digit).count();
+        let mut number = None;
+        if is_at_end_of_word(&rest[digits..])
+            && let Ok(parsed) = rest[..digits].parse()
+        {
+            number = Some(parsed);
+            rest = rest[digits..].trim_ascii_start();
+        }
+        Some(Self {
+            is_ok,
+            number,
+            rest,
+        })
+    }
+
+    /// Other tools print lines that begin with `ok` too. Returns true if this one has more signs.
+    fn is_unmistakable(&self) -> bool {
+        self.number.is_some() || !self.is_ok || self.rest.starts_with("- ")
+    }
+}
+
+fn is_at_end_of_word(rest: &str) -> bool {
+    rest.is_empty() || rest.starts_with(BLANKS)
+}
+
+impl<'a> Directive<'a> {
+    /// Parses the directive that the `#` at this position opens, if it opens one.
+    fn parse(text: &'a str, hash: usize) -> Option<Self> {
+        let before = &text[..hash];
+        let after = &text[hash + 1..];
+        // `#todo` within a word, as in an address, is part of the description.
+        let stands_alone = before.is_empty() || before.ends_with(BLANKS) || after.starts_with(' ');
+        let backslashes = before.len() - before.trim_end_matches('\\').len();
+        let is_escaped = backslashes % 2 == 1;
+        if !stands_alone || is_escaped {
+            return None;
+        }
+
+        // `SKIP` may go on, as `Skipped:` does, but `TODO` must be a whole word.
+        let (keyword, rest) = after.trim_ascii_start().split_at_checked("SKIP".len())?;
+        if keyword.eq_ignore_ascii_case("SKIP") {
+            Some(Self::Skip(after_first_space(rest)))
+        } else if keyword.eq_ignore_ascii_case("TODO") && !rest.starts_with(char::is_alphanumeric) {
+            Some(Self::Todo(after_first_space(rest)))
+        } else {
+            None
+        }
+    }
+}
+
+fn after_first_space(text: &str) -> &str {
+    let (_, rest) = text.split_once(' ').unwrap_or_default();
+    rest.trim_ascii_start()
+}
+
+/// Splits the rest of a test's line into its description and its directive.
+fn split_directive(text: &str) -> (&str, Option<Directive<'_>>) {
+    for hash in memchr::memchr_iter(b'#', text.as_bytes()) {
+        if let Some(directive) = Directive::parse(text, hash) {
+            return (&text[..hash], Some(directive));
+        }
+    }
+    (text, None)
+}
+
+/// Parses `1..5 # comment` into the count and the comment, which may be empty.
+fn parse_plan(line: &str) -> Option<(u64, &str)> {
+    let rest = line.strip_prefix("1..")?;
+    let (count, comment) = rest.split_once('#').unwrap_or((rest, ""));
+    Some((count.trim_end().parse().ok()?, comment))
+}
+
+/// Names a test by its description, or by its number if it has none.
+fn test_name(description: &str, number: u64) -> Cow<'_, str> {
+    let description = match description.strip_prefix('-') {
+        Some(rest) if rest.is_empty() || rest.starts_with(' ') => rest,
+        _ => description,
+    };
+    let name = without_time(description).trim_ascii();
+    if name.is_empty() {
+        format!("test {number}").into()
+    } else if name.contains('\\') {
+        name.replace("\\#", "#").replace("\\\\", "\\").into()
+    } else {
+        name.into()
+    }
+}
+
+/// Removes the `# time=12ms` with which node-tap ends a description.
 fn without_time(description: &str) -> &str {
     if !description.ends_with('s') {
         return description;

@@ -1,394 +1,393 @@
-//! JUnit XML: walks the suites, and hands each entry to the dialect that wrote it.
+//! JUnit XML. Walks through the suites, and adds each entry by the rules of its dialect.
 
+mod containers;
 mod entry;
 mod subtests;
 
-use self::entry::Entry;
+use self::containers::{Container, Dialect, OpenContainers};
+use self::entry::{Entry, Output};
 use self::subtests::Subtests;
 use super::{
     Cases, FileError, Format, Node, Parent, Repeats, Result, Session, Tag, Verdict, WHOLE_SUITE,
     Xml, bazel, catch2, ctest, googletest, lit, piglit, python,
 };
 use crate::formats::text::{self, ClippedText};
-use crate::parity::{Cause, Span, Status};
+use crate::parity::{Cause, Status};
 
-/// A `<testsuites>` or a `<testsuite>`.
+/// What has been read of one file.
 #[derive(Default)]
-struct Container {
-    name: String,
-    millis: Option<u64>,
-    is_suite: bool,
-    is_catch2: bool,
-    span: Option<Span>,
-    session: u32,
-    /// Has just the attributes that lit writes.
-    may_be_lit: bool,
-}
-
-impl Container {
-    fn new(tag: &Tag<'_>) -> Result<Self> {
-        let [name, time, hostname, timestamp] =
-            tag.values(["name", "time", "hostname", "timestamp"])?;
-        let name = text::name(&name).into_owned();
-        let is_suite = tag.name() == "testsuite";
-        let millis = text::millis(&time);
-        let is_catch2 = hostname == "tbd";
-        // Catch2 and unittest-xml-reporting give the time at which they ended.
-        let is_end = is_catch2 || python::without_timestamp(&name) != name;
-        let span = millis.and_then(|millis| text::span(&timestamp, millis, is_end));
-        let attributes = tag.raw(["failures", "skipped", "errors", "timestamp", "hostname"])?;
-        let may_be_lit = matches!(attributes, [Some(_), Some(_), None, None, None]);
-        Ok(Self {
-            name,
-            millis,
-            is_suite,
-            is_catch2,
-            may_be_lit,
-            span,
-            session: 0,
-        })
-    }
-}
-
-#[derive(Default)]
-struct Walk {
+struct Report {
     cases: Cases,
-    open: Vec<Container>,
-    /// The times of the outermost containers that give one, and whether each did.
-    sessions: (usize, Option<u64>),
-    sections: catch2::Sections,
+    open: OpenContainers,
+    /// How many runs the file holds side by side, and the time of the last of them.
+    outermost_runs: usize,
+    outermost_millis: Option<u64>,
+    catch2_sections: catch2::Sections,
     subtests: Subtests,
-    /// A stand-in waits for the log that follows it.
-    stand_in: Option<Verdict>,
-    /// So do piglit's subtests that did not pass, each with its parent and name.
-    unexplained: Vec<(usize, String, Verdict)>,
-    is_piglit: bool,
-    /// Neighbours share a class, which is split once.
-    last_parent: Option<(String, String, usize)>,
-    /// The last entry was in this suite and of that class, and no dialect claimed it.
-    was_ordinary: bool,
+    /// Bazel's stand-in entry waits for the suite's `<system-out>`, which follows it.
+    pending_stand_in: Option<Verdict>,
+    /// So do piglit's subtests that did not pass.
+    pending_piglit_subtests: Vec<PiglitSubtest>,
+    /// Neighbours share a class, which is split only once.
+    last_class: Option<Class>,
+    /// The last entry was of `last_class`, in this suite, and in no special dialect.
+    last_was_ordinary: bool,
+    /// The first skip shows whether the file is from PyTorch's `--rerun-disabled-tests`.
     reruns_disabled_tests: Option<bool>,
+    /// Reused for the text of every element.
     clip: ClippedText,
 }
 
+struct PiglitSubtest {
+    parent: usize,
+    name: String,
+    verdict: Verdict,
+}
+
+/// The attributes that decide an ordinary entry's parent, and that parent.
+struct Class {
+    classname: String,
+    file: String,
+    parent: usize,
+}
+
 pub fn read(mut xml: Xml<'_>, root: &Tag<'_>, cases: Cases) -> Result<Cases> {
-    let mut walk = Walk {
+    let mut report = Report {
         cases,
-        ..Walk::default()
+        ..Report::default()
     };
-    walk.enter(Container::new(root)?);
+    report.enter(Container::new(root)?);
+
     let mut entry = Entry::default();
     loop {
-        match xml.next()? {
-            Node::Open(tag) => match tag.name() {
-                "testcase" => {
-                    entry.start(&tag)?;
-                    let wants_output =
-                        walk.is_catch2() || walk.is_from_piglit(&entry) && entry.status != "pass";
-                    entry.read_children(&mut xml, &mut walk.clip, wants_output)?;
-                    if walk.cases.cases.is_empty()
-                        && entry.is_only_a_name()
-                        && walk.is_from_googletest(&entry)
-                    {
-                        return Err(googletest::only_a_list());
-                    }
-                    walk.add(&mut entry)?;
-                }
-                "testsuite" | "testsuites" => walk.enter(Container::new(&tag)?),
-                "error" | "failure" => {
-                    let [message] = tag.values(["message"])?;
-                    let detail = xml.text(&mut walk.clip)?;
-                    walk.add_suite_error(message, detail)?;
-                }
-                "system-out" if walk.stand_in.is_some() => {
-                    let log = xml.text(&mut walk.clip)?;
-                    walk.add_stand_in(&log)?;
-                }
-                "system-out" if !walk.unexplained.is_empty() => {
-                    let output = xml.text(&mut walk.clip)?;
-                    walk.add_piglit_subtests(&output)?;
-                }
-                "properties" | "system-out" | "system-err" => xml.skip()?,
-                // Entries may lie in a wrapper that no dialect here knows.
-                _ => walk.open.push(Container::default()),
-            },
+        let tag = match xml.next()? {
+            Node::Open(tag) => tag,
             Node::Close => {
-                walk.add_stand_in("")?;
-                walk.add_piglit_subtests("")?;
-                walk.leave();
+                report.leave()?;
+                continue;
             }
-            Node::Other => {}
-            Node::End => return walk.finish(),
+            Node::Other => continue,
+            Node::End => return report.finish(),
+        };
+        match tag.name() {
+            "testcase" => {
+                entry.start(&tag)?;
+                let output = report.output_policy(&entry);
+                entry.read_children(&mut xml, &mut report.clip, output)?;
+                report.add(&mut entry)?;
+            }
+            "testsuite" | "testsuites" => report.enter(Container::new(&tag)?),
+            "error" | "failure" => {
+                let [message] = tag.values(["message"])?;
+                let detail = xml.text(&mut report.clip)?;
+                report.add_suite_error(message, detail)?;
+            }
+            "system-out" if report.pending_stand_in.is_some() => {
+                let log = xml.text(&mut report.clip)?;
+                report.add_pending_stand_in(&log)?;
+            }
+            "system-out" if !report.pending_piglit_subtests.is_empty() => {
+                let output = xml.text(&mut report.clip)?;
+                report.add_pending_piglit_subtests(&output)?;
+            }
+            "properties" | "system-out" | "system-err" => xml.skip()?,
+            // Entries may lie in a wrapper that no dialect here knows.
+            _ => report.open.push(Container::default()),
         }
     }
 }
 
-impl Walk {
+impl Report {
     fn enter(&mut self, mut container: Container) {
-        if container.is_suite && container.name == "pytest" {
-            self.cases.format = Format::Pytest;
-        }
-        self.is_piglit |= container.is_suite && container.name == "piglit";
-        let is_inside_a_session = self
-            .open
-            .iter()
-            .any(|outer| outer.is_suite || outer.millis.is_some());
-        if !is_inside_a_session && (container.is_suite || container.millis.is_some()) {
-            self.sessions = (self.sessions.0 + 1, container.millis);
+        if container.is_a_run() && !self.open.is_inside_a_run() {
+            self.outermost_runs += 1;
+            self.outermost_millis = container.millis;
         }
         if container.is_suite {
-            let name = text::checksum(python::without_timestamp(&container.name));
-            let is_pytest = self.cases.format == Format::Pytest;
-            let repeats = if is_pytest {
-                Repeats::TriesShownAsPasses
-            } else {
-                Repeats::Unexplained
-            };
-            self.cases.begin_session(Session {
-                name,
-                span: container.span,
-                repeats,
-            });
+            self.begin_session(&container);
             container.session = self.cases.session;
         }
-        self.last_parent = None;
+        self.last_class = None;
         self.open.push(container);
     }
 
-    fn leave(&mut self) {
-        self.open.pop();
-        self.was_ordinary = false;
-        self.cases.session = self.suite().map_or(0, |suite| suite.session);
-    }
-
-    fn suite(&self) -> Option<&Container> {
-        self.open.iter().rfind(|container| container.is_suite)
-    }
-
-    fn suite_name(&self) -> &str {
-        self.suite().map_or("", |suite| &suite.name)
-    }
-
-    fn is_from_googletest(&self, entry: &Entry) -> bool {
-        let has_its_root = self
-            .open
-            .first()
-            .is_some_and(|root| root.name == "AllTests" && !root.is_suite);
-        let has_its_marks = !entry.result.is_empty() && entry.classname == self.suite_name();
-        (has_its_root || has_its_marks) && !entry.classname.contains('.')
-    }
-
-    fn is_catch2(&self) -> bool {
-        self.suite().is_some_and(|suite| suite.is_catch2)
-    }
-
-    fn is_from_piglit(&self, entry: &Entry) -> bool {
-        self.is_piglit && entry.classname.starts_with("piglit.") && !entry.status.is_empty()
-    }
-
-    /// The `status` is what happened. The children say what was expected, and give no reason.
-    fn add_piglit(&mut self, entry: &Entry) -> Result {
-        let parent = self.cases.parent(python::parent(&entry.classname, "", ""));
-        let verdict = Verdict {
-            millis: entry.millis,
-            ..piglit::verdict(&entry.status, &mut self.cases)
+    fn begin_session(&mut self, suite: &Container) {
+        if suite.name == "pytest" {
+            self.cases.format = Format::Pytest;
+        }
+        let repeats = match self.cases.format {
+            Format::Pytest => Repeats::TriesShownAsPasses,
+            _ => Repeats::Unexplained,
         };
-        if verdict.status != Status::Passed && entry.classname == self.suite_name() {
-            self.unexplained.push((parent, entry.name.clone(), verdict));
+        self.cases.begin_session(Session {
+            name: text::checksum(python::without_timestamp(&suite.name)),
+            span: suite.span,
+            repeats,
+        });
+    }
+
+    fn leave(&mut self) -> Result {
+        self.add_pending_stand_in("")?;
+        self.add_pending_piglit_subtests("")?;
+        self.open.pop();
+        self.last_was_ordinary = false;
+        self.cases.session = self.open.suite().map_or(0, |suite| suite.session);
+        Ok(())
+    }
+
+    fn output_policy(&self, entry: &Entry) -> Output {
+        let needs_piglit_reason = self.open.is_piglit(entry) && entry.status != "pass";
+        if needs_piglit_reason || self.open.is_catch2() {
+            Output::Keep
+        } else {
+            Output::Skip
+        }
+    }
+
+    fn add(&mut self, entry: &mut Entry) -> Result {
+        // Most entries are passes that follow another test of their class, and need no more care.
+        if self.last_was_ordinary
+            && entry.is_plain_pass()
+            && let Some(parent) = self.parent_of_last_class(entry)
+        {
+            let verdict = Verdict::passed().with_millis(entry.millis);
+            return python::add(&mut self.cases, parent, &entry.name, verdict);
+        }
+
+        let is_first = self.cases.cases.is_empty();
+        if is_first && entry.is_only_a_name() && self.open.is_googletest(entry) {
+            return Err(googletest::only_a_list());
+        }
+        self.last_was_ordinary = false;
+        self.add_pending_stand_in("")?;
+
+        match self.open.dialect_of(entry) {
+            Dialect::Piglit => self.add_piglit(entry),
+            Dialect::Googletest => self.add_googletest(entry),
+            Dialect::Catch2 => self.add_catch2(entry),
+            Dialect::Ctest => self.add_ctest(entry),
+            Dialect::Lit => self.add_lit(entry),
+            Dialect::Absltest => self.add_absltest(entry),
+            Dialect::BazelStandIn => {
+                self.cases.format = Format::BazelStandIn;
+                self.pending_stand_in = Some(entry.take_verdict(&mut self.cases));
+                Ok(())
+            }
+            Dialect::Ordinary => {
+                let verdict = entry.take_verdict(&mut self.cases);
+                self.add_ordinary(entry, verdict)?;
+                self.last_was_ordinary = !entry.name.is_empty()
+                    && entry.result.is_empty()
+                    && self.parent_of_last_class(entry).is_some();
+                Ok(())
+            }
+        }
+    }
+
+    /// In piglit's XML, `status` says what happened. The children only say what was expected.
+    fn add_piglit(&mut self, entry: &Entry) -> Result {
+        let parent = python::parent_of_classname(&entry.classname);
+        let parent = self.cases.parent(parent);
+        let verdict = piglit::verdict(&entry.status, &mut self.cases).with_millis(entry.millis);
+
+        let is_subtest = entry.classname == self.open.suite_name();
+        if is_subtest && verdict.status != Status::Passed {
+            self.pending_piglit_subtests.push(PiglitSubtest {
+                parent,
+                name: entry.name.clone(),
+                verdict,
+            });
             return self.cases.charge_text(entry.name.len());
         }
-        self.cases.origin = self.cases.cases.len() as u32;
-        self.cases.add(
-            parent,
-            &entry.name,
-            piglit::explain_from_xml(verdict, &entry.output, &entry.error_output),
-        )
+
+        let verdict = piglit::explain_from_xml(verdict, &entry.stdout, &entry.stderr);
+        add_without_retries(&mut self.cases, parent, &entry.name, verdict)
     }
 
-    fn add_piglit_subtests(&mut self, output: &str) -> Result {
-        for (parent, name, verdict) in self.unexplained.drain(..) {
-            self.cases.origin = self.cases.cases.len() as u32;
-            self.cases
-                .add(parent, &name, piglit::explain_from_xml(verdict, output, ""))?;
+    fn add_pending_piglit_subtests(&mut self, output: &str) -> Result {
+        for subtest in self.pending_piglit_subtests.drain(..) {
+            let verdict = piglit::explain_from_xml(subtest.verdict, output, "");
+            add_without_retries(&mut self.cases, subtest.parent, &subtest.name, verdict)?;
         }
         Ok(())
     }
 
-    fn add(&mut self, entry: &mut Entry) -> Result {
-        // Most entries are passes that follow another test of their class.
-        if entry.is_bare()
-            && self.was_ordinary
-            && let Some(parent) = self.same_parent(entry)
-        {
-            let verdict = Verdict {
-                millis: entry.millis,
-                ..Verdict::passed()
-            };
-            return python::add(&mut self.cases, parent, &entry.name, verdict);
+    fn add_googletest(&mut self, entry: &mut Entry) -> Result {
+        self.cases.format = Format::GoogletestXml;
+        let mut verdict = entry.take_verdict(&mut self.cases);
+        if entry.is_dated_at_epoch && verdict.status == Status::Passed {
+            verdict = googletest::never_started();
         }
-        self.was_ordinary = false;
-        self.add_stand_in("")?;
-        if self.is_from_piglit(entry) {
-            return self.add_piglit(entry);
-        }
-        let is_mayfail = self.is_catch2()
-            && entry
-                .skip_message()
-                .is_some_and(|message| message.contains("!mayfail"));
-        let mut verdict = entry.verdict(&mut self.cases);
-        if self.is_from_googletest(entry) {
-            self.cases.format = Format::GoogletestXml;
-            if entry.is_dated_at_epoch && verdict.status == Status::Passed {
-                verdict = googletest::never_started();
-            }
-            let parent = googletest::parent(if entry.classname.is_empty() {
-                self.suite_name()
-            } else {
-                &entry.classname
-            });
-            let parent = Parent {
-                source_file: text::checksum(&entry.file),
-                ..parent
-            };
-            googletest::add(&mut self.cases, parent, &entry.name, verdict)
-        } else if entry.name.is_empty() {
-            self.add_ordinary(entry, verdict)
-        } else if self.is_catch2() {
-            self.cases.format = Format::Catch2;
-            let parent = self
-                .cases
-                .parent(catch2::parent(self.suite_name(), &entry.classname));
-            self.cases
-                .charge_text(2 * entry.name.len() + verdict.message.len() + verdict.detail.len())?;
-            let mut verdict = catch2::refine(verdict, is_mayfail);
-            if entry.output.contains(ctest::HIP_SKIP) {
-                verdict = ctest::unless_nothing_ran(verdict, &entry.output);
-            }
-            self.sections.add(parent, &entry.name, verdict);
-            Ok(())
-        } else if entry.is_from_ctest() {
-            self.cases.format = Format::CtestJunit;
-            self.cases.origin = self.cases.cases.len() as u32;
-            self.cases.work.piece = ctest::shard(&entry.output);
-            let parent = self.cases.parent(Parent::default());
-            self.cases
-                .add(parent, &entry.name, ctest::refine(verdict, &entry.output))
-        } else if entry.has_duration
-            && entry.classname.is_empty()
-            && entry.name == self.suite_name()
-        {
-            self.cases.format = Format::BazelStandIn;
-            self.stand_in = Some(verdict);
-            Ok(())
-        } else if self.suite().is_some_and(|suite| {
-            suite.may_be_lit && lit::is_classname(&entry.classname, &suite.name)
-        }) {
-            self.cases.format = Format::LitXml;
-            let verdict = lit::refine_xml(&mut self.cases, verdict);
-            self.add_ordinary(entry, verdict)
+
+        let class = if entry.classname.is_empty() {
+            self.open.suite_name()
         } else {
-            if !entry.result.is_empty() && entry.classname.ends_with(self.suite_name()) {
-                self.cases.format = Format::Absltest;
-                // absltest spells an ordinary skip as googletest spells a disabled test.
-                verdict.cause = verdict.cause.filter(|cause| *cause != Cause::Disabled);
-            }
-            self.add_ordinary(entry, verdict)?;
-            self.was_ordinary = entry.result.is_empty() && self.same_parent(entry).is_some();
-            Ok(())
+            &entry.classname
+        };
+        let mut parent = googletest::parent(class);
+        parent.source_file = text::checksum(&entry.file);
+        googletest::add(&mut self.cases, parent, &entry.name, verdict)
+    }
+
+    fn add_catch2(&mut self, entry: &mut Entry) -> Result {
+        self.cases.format = Format::Catch2;
+        let parent = catch2::parent(self.open.suite_name(), &entry.classname);
+        let parent = self.cases.parent(parent);
+
+        let skip_message = entry.skip_message().unwrap_or_default();
+        let may_fail = skip_message.contains("!mayfail");
+        let verdict = entry.take_verdict(&mut self.cases);
+        let bytes_held = 2 * entry.name.len() + verdict.message.len() + verdict.detail.len();
+        self.cases.charge_text(bytes_held)?;
+
+        let mut verdict = catch2::refine(verdict, may_fail);
+        if entry.stdout.contains(ctest::HIP_SKIP) {
+            verdict = ctest::unless_nothing_ran(verdict, &entry.stdout);
         }
+        self.catch2_sections.add(parent, &entry.name, verdict);
+        Ok(())
     }
 
-    /// The parent that was used last, if it is this entry's too.
-    fn same_parent(&self, entry: &Entry) -> Option<usize> {
-        let (classname, file, parent) = self.last_parent.as_ref()?;
-        (text::is_same(classname, &entry.classname) && text::is_same(file, &entry.file))
-            .then_some(*parent)
+    fn add_ctest(&mut self, entry: &mut Entry) -> Result {
+        self.cases.format = Format::CtestJunit;
+        self.cases.work.piece = ctest::shard(&entry.stdout).unwrap_or_default();
+        let parent = self.cases.parent(Parent::default());
+        let verdict = ctest::refine(entry.take_verdict(&mut self.cases), &entry.stdout);
+        add_without_retries(&mut self.cases, parent, &entry.name, verdict)
     }
 
+    fn add_lit(&mut self, entry: &mut Entry) -> Result {
+        self.cases.format = Format::LitXml;
+        let verdict = entry.take_verdict(&mut self.cases);
+        let verdict = lit::refine_xml(&mut self.cases, verdict);
+        self.add_ordinary(entry, verdict)
+    }
+
+    fn add_absltest(&mut self, entry: &mut Entry) -> Result {
+        self.cases.format = Format::Absltest;
+        let mut verdict = entry.take_verdict(&mut self.cases);
+        // absltest spells an ordinary skip as googletest spells a disabled test.
+        if verdict.cause == Some(Cause::Disabled) {
+            verdict.cause = None;
+        }
+        self.add_ordinary(entry, verdict)
+    }
+
+    /// Adds an entry by the rules of pytest and unittest.
     fn add_ordinary(&mut self, entry: &Entry, mut verdict: Verdict) -> Result {
         if verdict.status == Status::Skipped && self.reruns_disabled_tests.is_none() {
             self.reruns_disabled_tests = Some(python::is_rerun_of_disabled_tests(&verdict.message));
         }
         if entry.name.is_empty() {
-            if verdict.status.is_failure() {
-                return self.add_suite_error(verdict.message, verdict.detail);
-            }
-            self.cases.incomplete =
-                Some("ends in a test that never finished: the run was stopped early".into());
-            return Ok(());
+            return self.add_nameless(verdict);
         }
+
         if verdict.status != Status::Passed {
             python::refine(&mut verdict);
             if entry.classname == "pytest" && entry.name == "internal" {
                 self.cases.incomplete = Some(python::INTERNAL_ERROR.into());
             }
-            if python::add_setup_failure(
+            let was_added = python::add_setup_failure(
                 &mut self.cases,
                 &entry.classname,
                 &entry.name,
                 &entry.file,
                 &verdict,
-            )? {
+            )?;
+            if was_added {
                 return Ok(());
             }
         }
-        let parent = match self.same_parent(entry) {
-            Some(parent) => parent,
-            None => {
-                let parent = python::parent(&entry.classname, &entry.file, self.suite_name());
-                let parent = self.cases.parent(Parent {
-                    source_file: text::checksum(&entry.file),
-                    ..parent
-                });
-                // With no class of its own an entry depends on its suite, which may close at any time.
-                self.last_parent = (!entry.classname.is_empty())
-                    .then(|| (entry.classname.clone(), entry.file.clone(), parent));
-                parent
-            }
-        };
-        match self
-            .subtests
-            .take(&mut self.cases, parent, entry, verdict)?
-        {
-            Some(verdict) => python::add(&mut self.cases, parent, &entry.name, verdict),
-            None => Ok(()),
+
+        let parent = self.ordinary_parent(entry);
+        if let Some(test) = subtests::test_of(entry, verdict.status) {
+            return self
+                .subtests
+                .add(&mut self.cases, parent, test, entry, verdict);
         }
+        python::add(&mut self.cases, parent, &entry.name, verdict)
     }
 
-    /// Ant reports a class that fails to load on the suite itself.
-    fn add_suite_error(&mut self, message: String, detail: String) -> Result {
-        let parent = self.cases.parent(python::parent(self.suite_name(), "", ""));
-        let message = if message.is_empty() {
-            detail.trim().lines().next().unwrap_or_default().into()
+    fn add_nameless(&mut self, verdict: Verdict) -> Result {
+        if verdict.status.is_failure() {
+            return self.add_suite_error(verdict.message, verdict.detail);
+        }
+        let problem = "ends in a test that never finished: the run was stopped early";
+        self.cases.incomplete = Some(problem.into());
+        Ok(())
+    }
+
+    fn ordinary_parent(&mut self, entry: &Entry) -> usize {
+        if let Some(parent) = self.parent_of_last_class(entry) {
+            return parent;
+        }
+        let mut parent = python::parent(&entry.classname, &entry.file, self.open.suite_name());
+        parent.source_file = text::checksum(&entry.file);
+        let parent = self.cases.parent(parent);
+
+        // An entry without a class depends on its suite, which may close at any time.
+        self.last_class = if entry.classname.is_empty() {
+            None
         } else {
-            message
+            Some(Class {
+                classname: entry.classname.clone(),
+                file: entry.file.clone(),
+                parent,
+            })
         };
-        self.cases.add_fact(
-            parent,
-            !self.cases.parents[parent].class.is_empty(),
-            Cause::Setup,
-            &message,
-        );
+        parent
+    }
+
+    /// Returns the parent that was used last, if it is this entry's too.
+    fn parent_of_last_class(&self, entry: &Entry) -> Option<usize> {
+        let class = self.last_class.as_ref()?;
+        let is_same_class = text::is_same(&class.classname, &entry.classname)
+            && text::is_same(&class.file, &entry.file);
+        is_same_class.then_some(class.parent)
+    }
+
+    /// Adds an error of the suite itself, which is how Ant reports a class that fails to load.
+    fn add_suite_error(&mut self, mut message: String, detail: String) -> Result {
+        if message.is_empty() {
+            message = detail.trim().lines().next().unwrap_or_default().to_owned();
+        }
+        let parent = python::parent_of_classname(self.open.suite_name());
+        let has_class = !parent.class.is_empty();
+        let parent = self.cases.parent(parent);
+        if has_class {
+            self.cases.add_class_fact(parent, Cause::Setup, &message);
+        } else {
+            self.cases.add_suite_fact(parent, Cause::Setup, &message);
+        }
+
         let verdict = Verdict::new(Status::Error, Some(Cause::Setup), message);
         self.cases
-            .add(parent, WHOLE_SUITE, Verdict { detail, ..verdict })
+            .add(parent, WHOLE_SUITE, verdict.with_detail(detail))
     }
 
-    fn add_stand_in(&mut self, log: &str) -> Result {
-        let Some(verdict) = self.stand_in.take() else {
+    fn add_pending_stand_in(&mut self, log: &str) -> Result {
+        let Some(verdict) = self.pending_stand_in.take() else {
             return Ok(());
         };
-        let executable = self.suite_name().to_owned();
-        bazel::add_stand_in(&mut self.cases, &executable, verdict, log)
+        let executable = self.open.suite_name();
+        bazel::add_stand_in(&mut self.cases, executable, verdict, log)
     }
 
     fn finish(mut self) -> Result<Cases> {
         if self.reruns_disabled_tests == Some(true) {
             return Err(FileError::SideJob);
         }
-        self.sections.add_to(&mut self.cases)?;
+        self.catch2_sections.add_to(&mut self.cases)?;
         self.subtests.add_to(&mut self.cases)?;
-        self.cases.elapsed_millis = self.sessions.1.filter(|_| self.sessions.0 == 1);
+        if self.outermost_runs == 1 {
+            self.cases.elapsed_millis = self.outermost_millis;
+        }
         Ok(self.cases)
     }
+}
+
+/// Adds an entry of a runner that lists each test once, so that a name that recurs is no retry.
+fn add_without_retries(cases: &mut Cases, parent: usize, name: &str, verdict: Verdict) -> Result {
+    cases.origin = cases.cases.len() as u32;
+    cases.add(parent, name, verdict)
 }

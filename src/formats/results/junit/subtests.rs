@@ -1,74 +1,81 @@
-//! unittest's subtests. Once one of them does not pass, its test has no entry, and would look absent.
+//! unittest's subtests.
+//!
+//! Once a subtest does not pass, its test gets no entry of its own, and would look absent. So the
+//! test is given the verdict of its worst subtest.
 
 use foldhash::HashMap;
 use regex::regex;
 
 use super::entry::Entry;
 use crate::formats::IndexMap;
-use crate::formats::results::{Cases, Result, Verdict};
+use crate::formats::results::{Cases, Result, Verdict, python};
 use crate::parity::Status;
 
-/// By parent and name of the test: its worst subtest.
 #[derive(Default)]
-pub struct Subtests(IndexMap<(usize, String), Verdict>);
+pub struct Subtests {
+    /// The worst subtest of each test, by the test's parent and name.
+    worst: IndexMap<(usize, String), Verdict>,
+}
 
 impl Subtests {
-    /// Gives the verdict back if the entry is a test in its own right.
-    pub fn take(
+    /// Takes an entry that is a subtest of `test`.
+    pub fn add(
         &mut self,
         cases: &mut Cases,
         parent: usize,
+        test: &str,
         entry: &Entry,
         verdict: Verdict,
-    ) -> Result<Option<Verdict>> {
-        let Some(test) = test_of(entry, verdict.status) else {
-            return Ok(Some(verdict));
-        };
+    ) -> Result {
         cases.charge_text(entry.name.len() + verdict.message.len() + verdict.detail.len())?;
-        // absltest lists passing subtests too, so they are tests on both sides, and keep their own time.
-        let stays = is_from_absltest(entry);
-        let worst = self.0.entry((parent, test.to_owned())).or_default();
-        let millis = if stays {
-            0
-        } else {
-            worst.millis.saturating_add(verdict.millis)
-        };
+        let worst = self.worst.entry((parent, test.to_owned())).or_default();
+        let total_millis = worst.millis.saturating_add(verdict.millis);
         if verdict.status.severity() > worst.status.severity() {
-            *worst = Verdict {
-                detail: format!("{}\n{}", entry.name, verdict.detail),
-                ..verdict.clone()
-            };
+            let detail = format!("{}\n{}", entry.name, verdict.detail);
+            *worst = verdict.clone().with_detail(detail);
         }
-        worst.millis = millis;
-        Ok(stays.then_some(verdict))
+
+        if is_from_absltest(entry) {
+            // absltest lists passing subtests too, so each is a test on both sides of a
+            // comparison, and keeps its own time.
+            worst.millis = 0;
+            return python::add(cases, parent, &entry.name, verdict);
+        }
+        worst.millis = total_millis;
+        Ok(())
     }
 
+    /// Adds the tests, once the whole file has been read.
     pub fn add_to(self, cases: &mut Cases) -> Result {
-        if self.0.is_empty() {
+        if self.worst.is_empty() {
             return Ok(());
         }
-        // A test that goes on to fail or skip by itself does have an entry.
-        let own_entries: Vec<_> = {
-            let by_name: HashMap<_, _> = cases
-                .cases
-                .iter()
-                .enumerate()
-                .map(|(at, case)| ((case.parent, cases.name(case)), at))
-                .collect();
-            self.0
-                .keys()
-                .map(|(parent, name)| by_name.get(&(*parent, name.as_str())).copied())
-                .collect()
-        };
-        for (((parent, name), verdict), own) in self.0.into_iter().zip(own_entries) {
-            if own.is_none_or(|own| {
-                verdict.status.severity() > cases.cases[own].outcome.status.severity()
-            }) {
+        let own_entries = self.find_own_entries(cases);
+        for (((parent, name), verdict), own_entry) in self.worst.into_iter().zip(own_entries) {
+            let Some(own_entry) = own_entry else {
                 cases.add(parent, &name, verdict)?;
-                own.into_iter().for_each(|own| cases.replace_with_last(own));
+                continue;
+            };
+            let own_status = cases.cases[own_entry].outcome.status;
+            if verdict.status.severity() > own_status.severity() {
+                cases.add(parent, &name, verdict)?;
+                cases.replace_with_last(own_entry);
             }
         }
         Ok(())
+    }
+
+    /// Returns the index of each test's own entry. A test has one if it went on to fail or to
+    /// skip outside its subtests.
+    fn find_own_entries(&self, cases: &Cases) -> Vec<Option<usize>> {
+        let mut entries_by_test = HashMap::default();
+        for (index, case) in cases.cases.iter().enumerate() {
+            entries_by_test.insert((case.parent, cases.name(case)), index);
+        }
+        self.worst
+            .keys()
+            .map(|(parent, name)| entries_by_test.get(&(*parent, name.as_str())).copied())
+            .collect()
     }
 }
 
@@ -76,19 +83,25 @@ fn is_from_absltest(entry: &Entry) -> bool {
     !entry.result.is_empty()
 }
 
-/// `test_a` of `test_a (i=1)`, `test_a [message]` and `test_a (<subtest>)`.
-fn test_of(entry: &Entry, status: Status) -> Option<&str> {
+/// Returns the test's name, if the entry is a subtest that did not pass. That is `test_a` for
+/// `test_a (i=1)`, `test_a [message]` and `test_a (<subtest>)`.
+pub fn test_of(entry: &Entry, status: Status) -> Option<&str> {
     // Both of unittest's reporters date their entries, and other runners with such names do not.
-    if status == Status::Passed || !entry.is_dated {
+    if status == Status::Passed || !entry.has_timestamp {
         return None;
     }
-    let (test, rest) = entry
-        .name
-        .split_once(' ')
-        .filter(|(test, _)| test.starts_with("test"))?;
+    let (test, description) = entry.name.split_once(' ')?;
+    if !test.starts_with("test") {
+        return None;
+    }
+    if description.starts_with('[') || description.starts_with("(<subtest>)") {
+        return Some(test);
+    }
+
     // absltest numbers the parameter sets of a test, and spells them the same way: `test_a0 (i=1)`.
-    let may_be_parameters =
-        is_from_absltest(entry) && test.ends_with(|last: char| last.is_ascii_digit());
-    let is_subtest = regex!(r"^(?:\[|\(<subtest>\))").is_match(rest);
-    (is_subtest || !may_be_parameters && regex!(r"^\(\w+=").is_match(rest)).then_some(test)
+    let is_numbered = test.ends_with(|last: char| last.is_ascii_digit());
+    if is_numbered && is_from_absltest(entry) {
+        return None;
+    }
+    regex!(r"^\(\w+=").is_match(description).then_some(test)
 }

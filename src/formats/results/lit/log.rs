@@ -1,7 +1,5 @@
 //! lit's console output: a numbered verdict for each test, then lists and totals.
 
-use std::mem::take;
-
 use regex::regex;
 
 use crate::formats::results::parents::Parents;
@@ -9,8 +7,10 @@ use crate::formats::results::{Cases, Format, LogReader, Result};
 use crate::formats::text::{self, ClippedText};
 use crate::parity::display::thousands;
 
+/// The line that ends a test's output. The line that opens it begins the same way.
 const RULE: &str = "********************";
-/// Each code, with its labels in the closing lists and totals.
+
+/// Each result code, with the labels that the closing lists have for it.
 const CODES: [(&str, &[&str]); 9] = [
     ("PASS", &["Passed"]),
     ("UNSUPPORTED", &["Unsupported"]),
@@ -23,18 +23,27 @@ const CODES: [(&str, &[&str]); 9] = [
     ("XPASS", &["Unexpectedly Passed", "Unexpected Passing"]),
 ];
 
+/// One invocation of lit.
 #[derive(Default)]
 struct Run {
+    /// How many tests lit said that it would run.
     announced: Option<u64>,
-    /// The number of the last verdict.
-    last: u64,
+    /// The number in the last verdict line.
+    last_number: u64,
+    /// How many tests the log has named.
     named: u64,
-    /// By position in [`CODES`]: whether verdict lines have named such tests.
-    shown: [bool; CODES.len()],
-    /// The code of the closing list that is being read, if no verdict line has named its tests.
-    list: Option<&'static str>,
+    /// For each of [`CODES`], whether a verdict line has had it.
+    is_code_shown: [bool; CODES.len()],
+    /// The code of the closing list that is being read, unless verdict lines named its tests.
+    list_code: Option<&'static str>,
     is_in_totals: bool,
     millis: Option<u64>,
+}
+
+/// A test that waits for the output that `-v` prints below its verdict.
+struct PendingTest {
+    code: String,
+    name: String,
 }
 
 #[derive(Default)]
@@ -43,11 +52,19 @@ struct LitLog {
     parents: Parents,
     is_recognised: bool,
     run: Option<Run>,
+    /// The last line was certainly lit's own.
     owns_line: bool,
-    /// The code and name of a test that did not pass, which waits for the output that `-v` prints below it.
-    waiting: (String, String),
+    pending: Option<PendingTest>,
     is_in_output: bool,
     output: ClippedText,
+}
+
+/// `FAIL: suite :: a.ll (3 of 10)`, which may end in `, 2 of 3 attempts)`.
+struct VerdictLine<'a> {
+    code: &'a str,
+    test: &'a str,
+    number: u64,
+    total: u64,
 }
 
 pub fn reader(cases: Cases) -> Box<dyn LogReader> {
@@ -66,172 +83,215 @@ impl LogReader for LitLog {
         self.owns_line || self.is_in_output
     }
 
-    fn line(&mut self, whole: &str) -> Result {
-        let line = whole.trim_ascii_start();
+    fn line(&mut self, indented_line: &str) -> Result {
+        let line = indented_line.trim_ascii_start();
         self.owns_line = false;
-        if self.is_in_output {
-            self.is_in_output = line != RULE;
-            self.output
-                .push_line(if self.is_in_output { whole } else { "" });
-        } else if let Some((code, test, number, total)) = verdict_line(line) {
-            self.add_verdict(code, test, number, total)?;
-        } else if line
-            .strip_prefix(RULE)
-            .is_some_and(|rest| rest.starts_with(" TEST '"))
-        {
-            self.is_in_output = !self.waiting.1.is_empty();
+
+        if self.is_in_output && line == RULE {
+            self.is_in_output = false;
+            self.output.push_line("");
+        } else if self.is_in_output {
+            self.output.push_line(indented_line);
+        } else if let Some(verdict) = VerdictLine::parse(line) {
+            self.add_verdict(&verdict)?;
+        } else if opens_test_output(line) {
+            self.is_in_output = self.pending.is_some();
         } else if line.starts_with("-- Testing: ")
             && let Some(found) = regex!(r"^-- Testing: (\d+)(?: of \d+)? tests").captures(line)
         {
             self.start_run(found[1].parse().ok())?;
+        } else if let Some(code_index) = code_of_list_heading(line) {
+            self.start_list(code_index)?;
         } else {
-            self.closing_line(line)?;
+            self.read_closing_line(line)?;
         }
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>, _: &[Format]) -> Result<Cases> {
+    fn finish(mut self: Box<Self>, _unread: &[Format]) -> Result<Cases> {
         self.end_run()?;
         Ok(self.cases)
     }
 }
 
-/// `FAIL: suite :: a.ll (3 of 10)`, which may end in `, 2 of 3 attempts)`.
-fn verdict_line(line: &str) -> Option<(&str, &str, u64, u64)> {
-    let line = line.strip_suffix(')')?;
-    let (code, rest) = line.split_at(
-        line.bytes()
-            .position(|byte| !byte.is_ascii_uppercase() && byte != b'_')?,
-    );
-    let rest = rest.strip_prefix(": ").filter(|_| !code.is_empty())?;
-    let (test, counts) = rest.split_at(memchr::memrchr(b'(', rest.as_bytes())?);
-    let (number, rest) = counts[1..].split_at(counts[1..].bytes().position(|byte| byte == b' ')?);
-    let total = rest.strip_prefix(" of ")?.split(',').next()?;
-    test.contains(" :: ").then_some((
-        code,
-        test.trim_ascii_end(),
-        number.parse().ok()?,
-        total.parse().ok()?,
-    ))
+impl<'a> VerdictLine<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
+        let line = line.strip_suffix(')')?;
+        let code_length = line
+            .bytes()
+            .position(|byte| !byte.is_ascii_uppercase() && byte != b'_')?;
+        let (code, rest) = line.split_at(code_length);
+        let rest = rest.strip_prefix(": ")?;
+
+        let bracket = memchr::memrchr(b'(', rest.as_bytes())?;
+        let test = &rest[..bracket];
+        if code.is_empty() || !test.contains(" :: ") {
+            return None;
+        }
+
+        let counts = &rest[bracket + 1..];
+        let number_length = counts.bytes().position(|byte| byte == b' ')?;
+        let (number, rest) = counts.split_at(number_length);
+        let total = rest.strip_prefix(" of ")?.split(',').next()?;
+        Some(Self {
+            code,
+            test: test.trim_ascii_end(),
+            number: number.parse().ok()?,
+            total: total.parse().ok()?,
+        })
+    }
+}
+
+fn opens_test_output(line: &str) -> bool {
+    line.strip_prefix(RULE)
+        .is_some_and(|rest| rest.starts_with(" TEST '"))
+}
+
+/// Returns the index in [`CODES`] for a heading such as `Failed Tests (2):`.
+fn code_of_list_heading(line: &str) -> Option<usize> {
+    let (label, _count) = line.strip_suffix("):")?.split_once(" Tests (")?;
+    CODES.iter().position(|(_, labels)| labels.contains(&label))
+}
+
+impl Run {
+    fn is_continued_by(&self, verdict: &VerdictLine<'_>) -> bool {
+        self.announced == Some(verdict.total) && verdict.number > self.last_number
+    }
+
+    fn has_tests_left(&self) -> bool {
+        self.announced
+            .is_some_and(|announced| self.last_number < announced)
+    }
+
+    /// Returns how many tests the log does not name. Without a count from lit, it may be any.
+    fn unnamed_tests(&self) -> u64 {
+        match self.announced {
+            Some(announced) => announced.saturating_sub(self.named),
+            None if self.named > 0 => 1,
+            None => 0,
+        }
+    }
+
+    fn describe_unnamed_tests(&self) -> String {
+        let start = if self.is_in_totals {
+            "names only"
+        } else {
+            "is truncated after"
+        };
+        let named = thousands(self.named);
+        let total = self.announced.map_or("its".into(), thousands);
+        let advice = "run lit without -s or -q, or upload the JSON of `lit -o` too";
+        format!("{start} {named} of {total} tests; {advice}")
+    }
 }
 
 impl LitLog {
-    fn add_verdict(&mut self, code: &str, test: &str, number: u64, total: u64) -> Result {
-        // A test may print verdicts too. They do not fit the count of the run around them.
+    fn add_verdict(&mut self, verdict: &VerdictLine<'_>) -> Result {
         match &self.run {
-            Some(run) if run.announced == Some(total) && number > run.last => {}
-            Some(run)
-                if run.announced.is_some_and(|announced| run.last < announced)
-                    && !run.is_in_totals =>
-            {
-                return Ok(());
-            }
-            _ => self.start_run(Some(total))?,
+            Some(run) if run.is_continued_by(verdict) => {}
+            // A test may print verdicts too. They do not fit the count of the run around them.
+            Some(run) if run.has_tests_left() && !run.is_in_totals => return Ok(()),
+            _ => self.start_run(Some(verdict.total))?,
         }
-        self.flush()?;
+        self.add_pending_test()?;
+        self.owns_line = true;
+
         let run = self.run.get_or_insert_default();
-        (run.last, run.named, self.owns_line) = (number, run.named + 1, true);
-        if let Some(at) = CODES.iter().position(|(known, _)| *known == code) {
-            run.shown[at] = true;
+        run.last_number = verdict.number;
+        run.named += 1;
+        if let Some(index) = CODES.iter().position(|(code, _)| *code == verdict.code) {
+            run.is_code_shown[index] = true;
         }
-        if matches!(code, "PASS" | "UNSUPPORTED") {
-            return self.add(code, test);
+
+        if matches!(verdict.code, "PASS" | "UNSUPPORTED") {
+            return self.add_test(verdict.code, verdict.test);
         }
-        self.waiting = (code.to_owned(), test.to_owned());
+        if !verdict.test.is_empty() {
+            self.pending = Some(PendingTest {
+                code: verdict.code.to_owned(),
+                name: verdict.test.to_owned(),
+            });
+        }
         Ok(())
     }
 
-    fn add(&mut self, code: &str, test: &str) -> Result {
+    fn add_test(&mut self, code: &str, test: &str) -> Result {
         let verdict = super::verdict(&mut self.cases, code, || self.output.take());
         self.output.clear();
-        // lit shows a test once, so a second verdict is from other work, and no retry.
-        self.cases.origin += 1;
         super::add(&mut self.cases, &mut self.parents, test, verdict)
     }
 
-    fn flush(&mut self) -> Result {
-        let (code, test) = take(&mut self.waiting);
-        if test.is_empty() {
-            Ok(())
-        } else {
-            self.add(&code, &test)
+    fn add_pending_test(&mut self) -> Result {
+        match self.pending.take() {
+            Some(test) => self.add_test(&test.code, &test.name),
+            None => Ok(()),
         }
     }
 
-    fn closing_line(&mut self, line: &str) -> Result {
-        if let Some((label, _)) = line
-            .strip_suffix("):")
-            .and_then(|line| line.split_once(" Tests ("))
-            && let Some(at) = CODES.iter().position(|(_, labels)| labels.contains(&label))
+    fn start_list(&mut self, code_index: usize) -> Result {
+        self.add_pending_test()?;
+        // With `-q`, older versions print nothing before their lists.
+        let run = self.run.get_or_insert_default();
+        let (code, _labels) = CODES[code_index];
+        run.list_code = if run.is_code_shown[code_index] {
+            None
+        } else {
+            Some(code)
+        };
+        Ok(())
+    }
+
+    /// Reads what may be a line of the closing lists or of the totals.
+    fn read_closing_line(&mut self, line: &str) -> Result {
+        let Some(run) = &mut self.run else {
+            return Ok(());
+        };
+        if let Some(code) = run.list_code
+            && line.contains(" :: ")
         {
-            self.flush()?;
-            // With `-q`, older versions print nothing before their lists.
-            let run = self.run.get_or_insert_default();
-            run.list = Some(CODES[at].0).filter(|_| !run.shown[at]);
-        } else if let Some(run) = &mut self.run {
-            if let Some(code) = run.list.filter(|_| line.contains(" :: ")) {
-                (run.named, self.is_recognised, self.owns_line) = (run.named + 1, true, true);
-                return self.add(code, line);
-            }
-            run.list = None;
-            if let Some(seconds) = line.strip_prefix("Testing Time: ") {
-                (run.millis, run.is_in_totals) = (text::millis(seconds), true);
-            } else if line.starts_with("Total Discovered Tests: ") {
-                run.is_in_totals = true;
-            } else if run.is_in_totals
-                && regex!(r"^Skipped *: +\d+(?: \([\d.]+%\))?$").is_match(line)
-                && run.announced > Some(run.last)
-            {
-                self.cases.incomplete = Some(super::STOPPED.into());
-            }
+            run.named += 1;
+            self.is_recognised = true;
+            self.owns_line = true;
+            return self.add_test(code, line);
+        }
+
+        run.list_code = None;
+        if let Some(seconds) = line.strip_prefix("Testing Time: ") {
+            run.millis = text::millis(seconds);
+            run.is_in_totals = true;
+        } else if line.starts_with("Total Discovered Tests: ") {
+            run.is_in_totals = true;
+        } else if run.is_in_totals
+            && run.has_tests_left()
+            && regex!(r"^Skipped *: +\d+(?: \([\d.]+%\))?$").is_match(line)
+        {
+            self.cases.incomplete = Some(super::STOPPED.into());
         }
         Ok(())
     }
 
     fn start_run(&mut self, announced: Option<u64>) -> Result {
         self.end_run()?;
-        (self.run, self.is_recognised) = (
-            Some(Run {
-                announced,
-                ..Run::default()
-            }),
-            true,
-        );
+        self.is_recognised = true;
+        self.run = Some(Run {
+            announced,
+            ..Run::default()
+        });
         Ok(())
     }
 
     fn end_run(&mut self) -> Result {
-        self.flush()?;
-        let Some(Run {
-            announced,
-            named,
-            is_in_totals,
-            millis,
-            ..
-        }) = self.run.take()
-        else {
+        self.add_pending_test()?;
+        let Some(run) = self.run.take() else {
             return Ok(());
         };
-        let unnamed = announced.map_or(u64::from(named > 0), |announced| {
-            announced.saturating_sub(named)
-        });
+        let unnamed = run.unnamed_tests();
         if unnamed > 0 {
-            let start = if is_in_totals {
-                "names only"
-            } else {
-                "is truncated after"
-            };
-            let of = announced.map_or("its".into(), thousands);
-            let advice = "run lit without -s or -q, or upload the JSON of `lit -o` too";
-            self.cases.leave_unnamed(
-                unnamed,
-                millis,
-                format!("{start} {} of {of} tests; {advice}", thousands(named)),
-            );
+            let problem = run.describe_unnamed_tests();
+            self.cases.leave_unnamed(unnamed, run.millis, problem);
         }
-        if let Some(millis) = millis {
-            // Runs in one log came one after the other.
-            *self.cases.elapsed_millis.get_or_insert(0) += millis;
+        if let Some(millis) = run.millis {
+            self.cases.add_elapsed(millis);
         }
         Ok(())
     }

@@ -3,21 +3,16 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Tests, failure, keep_worst, problem_of_exit, skipped};
-use crate::formats::results::json_stream::{self, CUT, Plain, Text, string, value};
+use super::{LOST_WORKER_PHASE, Tests, bare_reason, failure, keep_worst, problem_of_exit};
+use crate::formats::results::json::{self, JsonStream, Text, decode_output};
 use crate::formats::results::{Cases, FileError, Result, Verdict};
 use crate::formats::source::Source;
 use crate::formats::text;
 use crate::parity::display::thousands;
 use crate::parity::{Span, Status};
 
-pub fn recognises(head: &str, _path: &str) -> bool {
-    let has = |keys: [&str; 3]| keys.iter().all(|key| head.contains(&format!("\"{key}\"")));
-    head.starts_with('{')
-        && (has(["created", "exitcode", "root"])
-            || has(["exitcode", "summary", "nodeid"])
-            || has(["collectors", "nodeid", "outcome"]))
-}
+const EXIT_OK: i64 = 0;
+const EXIT_TESTS_FAILED: i64 = 1;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -27,13 +22,11 @@ struct Summary {
     deselected: u32,
 }
 
-/// A test, or a folder, module or class that was collected.
 #[derive(Deserialize)]
-struct Node<'a> {
+struct Test<'a> {
     #[serde(borrow)]
     nodeid: Text<'a>,
     outcome: Text<'a>,
-    longrepr: Option<&'a RawValue>,
     setup: Option<Phase<'a>>,
     call: Option<Phase<'a>>,
     teardown: Option<Phase<'a>>,
@@ -47,6 +40,7 @@ struct Phase<'a> {
     outcome: Text<'a>,
     duration: Option<&'a RawValue>,
     crash: Option<Crash<'a>>,
+    /// The trace of a failure, or the place and reason of a skip.
     longrepr: Option<&'a RawValue>,
 }
 
@@ -56,168 +50,174 @@ struct Crash<'a> {
     message: Option<&'a RawValue>,
 }
 
-pub fn read(mut source: Source<'_>, cases: Cases) -> Result<Cases> {
-    let mut tests = Tests::new(cases);
-    let [mut selected, mut ran, mut named] = [0_u64; 3];
-    let mut worst_exit = 0;
-    let mut ended = None;
-    let mut is_in_collected = false;
-    json_stream::fields(&mut source, &[], |field, text| match field.key {
-        "tests" if let Some((id, millis, length)) = plain_pass(text) => {
-            named += 1;
-            tests
-                .add(
-                    &id,
-                    Verdict {
-                        millis,
-                        ..Verdict::passed()
-                    },
-                )
-                .map(|()| length)
-        }
-        "tests" => {
-            let (test, length): (Node<'_>, _) = value(text)?;
-            named += 1;
-            let verdict = test.verdict(&mut tests.cases);
-            tests.add(&test.nodeid, verdict).map(|()| length)
-        }
-        // A class lists all its tests, which may be more than one record can hold. Nothing in that list is needed.
-        "collectors" if is_in_collected => skip_collected(text).map(|(length, is_last)| {
-            is_in_collected = !is_last;
-            length
-        }),
-        "collectors" if let Some(length) = opening_of_collected(text) => {
-            is_in_collected = true;
-            Ok(length)
-        }
-        "collectors" => {
-            let (node, length): (Node<'_>, _) = value(text)?;
-            match &*node.outcome {
-                "passed" => {}
-                "skipped" => {
-                    tests.add_uncollected(&node.nodeid, Status::Skipped, string(node.longrepr))?
+/// What has been read of one report, or of several that were joined.
+#[derive(Default)]
+struct Report {
+    tests: Tests,
+    /// How many tests pytest meant to run, by its summary.
+    selected: u64,
+    /// How many tests it ran, by its summary.
+    ran: u64,
+    /// How many tests the report names.
+    named: u64,
+    worst_exit_code: i64,
+    /// When the report was written, in milliseconds since 1970.
+    end_time: Option<i64>,
+}
+
+pub fn recognises(head: &str, _path: &str) -> bool {
+    // The plugin's options leave out different keys.
+    head.starts_with('{')
+        && (has_keys(head, &["created", "exitcode", "root"])
+            || has_keys(head, &["exitcode", "summary", "nodeid"])
+            || has_keys(head, &["collectors", "nodeid", "outcome"]))
+}
+
+fn has_keys(head: &str, keys: &[&str]) -> bool {
+    keys.iter().all(|key| head.contains(&format!("\"{key}\"")))
+}
+
+pub fn read(source: Source<'_>, cases: Cases) -> Result<Cases> {
+    let mut report = Report {
+        tests: Tests::new(cases),
+        ..Report::default()
+    };
+    JsonStream::new(source).documents(|stream, key| report.read_member(stream, key))?;
+    report.finish()
+}
+
+impl Report {
+    fn read_member(&mut self, stream: &mut JsonStream<'_>, key: &str) -> Result {
+        match key {
+            "tests" => stream.list_of_records(|text| self.read_test(text))?,
+            "collectors" => stream.list(|stream| self.read_collector(stream))?,
+            "summary" => {
+                let summary: Summary = stream.value()?;
+                self.selected += u64::from(summary.collected.saturating_sub(summary.deselected));
+                self.ran += u64::from(summary.total);
+            }
+            "duration" => self.tests.cases.elapsed_millis = text::millis_of(stream.value()?),
+            "created" => {
+                let seconds: f64 = stream.value()?;
+                self.end_time = Some((seconds * 1000.0) as i64);
+            }
+            "exitcode" => {
+                let exit_code = stream.value()?;
+                self.worst_exit_code = self.worst_exit_code.max(exit_code);
+                if let Some(problem) = problem_of_exit(exit_code) {
+                    self.tests.cases.incomplete = Some(problem.into());
                 }
-                _ => tests.add_uncollected(&node.nodeid, Status::Error, string(node.longrepr))?,
+                // Each of several joined reports has one exit code, before its tests.
+                self.tests.end_session()?;
             }
-            Ok(length)
+            _ => stream.skip()?,
         }
-        "summary" => value(text).map(|(summary, length): (Summary, _)| {
-            selected += u64::from(summary.collected.saturating_sub(summary.deselected));
-            ran += u64::from(summary.total);
-            length
-        }),
-        "duration" => value(text).map(|(seconds, length)| {
-            tests.cases.elapsed_millis = text::millis_of(seconds);
-            length
-        }),
-        "created" => value(text).map(|(seconds, length): (f64, _)| {
-            ended = Some((seconds * 1000.0) as i64);
-            length
-        }),
-        "exitcode" => {
-            let (status, length) = value(text)?;
-            worst_exit = worst_exit.max(status);
-            if let Some(problem) = problem_of_exit(status) {
-                tests.cases.incomplete = Some(problem.into());
-            }
-            tests.end_session().map(|()| length)
-        }
-        _ => json_stream::skip(text),
-    })?;
-    tests.end_session()?;
-    let mut cases = tests.cases;
-    let span = |(end, millis): (i64, u64)| Span {
-        start: end.saturating_sub_unsigned(millis),
-        end,
-    };
-    cases.sessions[0].span = ended.zip(cases.elapsed_millis).map(span);
-    if worst_exit == 0 && ran == 0 && selected > 0 {
-        return Err(FileError::unrelated(
-            "lists tests that pytest collected and did not run",
-        ));
-    } else if ran < selected {
-        let problem = format!(
-            "shows that pytest stopped after {} of {} tests",
-            thousands(ran),
-            thousands(selected)
-        );
-        cases.incomplete.get_or_insert(problem);
-    } else if named < ran {
-        let problem = "has only totals; run pytest without --json-report-summary";
-        cases.leave_unnamed(ran - named, cases.elapsed_millis, problem.into());
-    } else if worst_exit == 1
-        && !cases
-            .cases
-            .iter()
-            .any(|case| case.outcome.status.is_failure())
-    {
-        cases.warn("pytest failed, but no test did; this report can lose a failed subtest, and --junitxml does not");
+        Ok(())
     }
-    Ok(cases)
-}
 
-/// The length of a collector that passed, up to the first thing that it collected.
-fn opening_of_collected(text: &str) -> Option<usize> {
-    let mut plain = Plain(text);
-    plain.string(r#"{"nodeid": ""#)?;
-    plain.expect(r#", "outcome": "passed", "result": ["#)?;
-    plain
-        .0
-        .starts_with('{')
-        .then_some(text.len() - plain.0.len())
-}
+    /// Reads the test that the text begins with, and returns its length.
+    fn read_test(&mut self, text: &str) -> Result<usize> {
+        let (test, length) = json::parse::<Test<'_>>(text)?;
+        self.named += 1;
+        let verdict = test.verdict(&mut self.tests.cases);
+        self.tests.add(&test.nodeid, verdict)?;
+        Ok(length)
+    }
 
-/// The length of one thing that was collected, and whether it is the last. The last includes its collector's end.
-fn skip_collected(text: &str) -> Result<(usize, bool)> {
-    let plain_length = |mut plain: Plain<'_>| {
-        plain.string(r#"{"nodeid": ""#)?;
-        plain.string(r#", "type": ""#)?;
-        plain.number(r#", "lineno": "#)?;
-        plain.expect("}")?;
-        Some(text.len() - plain.0.len())
-            .filter(|&length| !text::has_suspect_byte(&text.as_bytes()[..length]))
-    };
-    let length = plain_length(Plain(text)).map_or_else(|| json_stream::skip(text), Ok)?;
-    let mut rest = match text[length..].trim_ascii_start().split_at_checked(1) {
-        Some((",", _)) => return Ok((length, false)),
-        Some(("]", rest)) => rest,
-        None if text[length..].trim_ascii_start().is_empty() => return Err(CUT),
-        _ => {
-            return Err(FileError::Invalid(
-                "is not valid: a collector's `result` lacks a comma".into(),
+    /// Reads the result of collecting a folder, module or class.
+    ///
+    /// It is read member by member, since it lists all its tests and may be too long for a record.
+    fn read_collector(&mut self, stream: &mut JsonStream<'_>) -> Result {
+        let mut id: Option<String> = None;
+        let mut outcome: Option<String> = None;
+        let mut longrepr: Option<Box<RawValue>> = None;
+        stream.object(|stream, key| {
+            match key {
+                "nodeid" => id = stream.value()?,
+                "outcome" => outcome = stream.value()?,
+                "longrepr" => longrepr = stream.value()?,
+                _ => stream.skip()?,
+            }
+            Ok(())
+        })?;
+
+        let (Some(id), Some(outcome)) = (id, outcome) else {
+            let why = "is not valid: a collector lacks its `nodeid` or its `outcome`";
+            return Err(FileError::Invalid(why.into()));
+        };
+        let status = match outcome.as_str() {
+            "passed" => return Ok(()),
+            "skipped" => Status::Skipped,
+            _ => Status::Error,
+        };
+        let detail = decode_output(longrepr.as_deref());
+        self.tests.add_uncollected(&id, status, detail)
+    }
+
+    /// Checks the tests that were read against pytest's own summary.
+    fn finish(mut self) -> Result<Cases> {
+        if self.worst_exit_code == EXIT_OK && self.ran == 0 && self.selected > 0 {
+            return Err(FileError::unrelated(
+                "lists tests that pytest collected and did not run",
             ));
         }
-    };
-    loop {
-        rest = rest.trim_ascii_start();
-        rest = match rest.as_bytes().first() {
-            Some(b'}') => return Ok((text.len() - rest.len() + 1, true)),
-            Some(b',' | b':') => &rest[1..],
-            _ => &rest[json_stream::skip(rest)?..],
-        };
+        self.tests.end_session()?;
+
+        let mut cases = self.tests.cases;
+        if let (Some(end), Some(millis)) = (self.end_time, cases.elapsed_millis) {
+            let start = end.saturating_sub_unsigned(millis);
+            cases.sessions[0].span = Some(Span { start, end });
+        }
+
+        if self.ran < self.selected {
+            let problem = format!(
+                "shows that pytest stopped after {} of {} tests",
+                thousands(self.ran),
+                thousands(self.selected)
+            );
+            cases.incomplete.get_or_insert(problem);
+        } else if self.named < self.ran {
+            let problem = "has only totals; run pytest without --json-report-summary";
+            cases.leave_unnamed(self.ran - self.named, cases.elapsed_millis, problem.into());
+        } else if self.worst_exit_code == EXIT_TESTS_FAILED && !has_failure(&cases) {
+            cases.warn(
+                "pytest failed, but no test did; \
+                 this report can lose a failed subtest, and --junitxml does not",
+            );
+        }
+        Ok(cases)
     }
 }
 
-/// Most tests pass and print nothing. Gives such a test's id, time and length.
-fn plain_pass(text: &str) -> Option<(Text<'_>, u64, usize)> {
-    let mut plain = Plain(text);
-    let id = plain.string(r#"{"nodeid": ""#)?;
-    plain.number(r#", "lineno": "#)?;
-    plain.expect(r#", "outcome": "passed""#)?;
-    // The first brace after the keywords opens the set-up.
-    let (keywords, phases) = plain.0.split_at(memchr::memchr(b'{', plain.0.as_bytes())?);
-    plain.0 = Some(phases).filter(|_| keywords.ends_with(r#""setup": "#))?;
-    let seconds = plain.number(r#"{"duration": "#)?
-        + plain.number(r#", "outcome": "passed"}, "call": {"duration": "#)?
-        + plain.number(r#", "outcome": "passed"}, "teardown": {"duration": "#)?;
-    plain.expect(r#", "outcome": "passed"}}"#)?;
-    Some((id, text::millis_of(seconds)?, text.len() - plain.0.len()))
+fn has_failure(cases: &Cases) -> bool {
+    let mut statuses = cases.cases.iter().map(|case| case.outcome.status);
+    statuses.any(|status| status.is_failure())
 }
 
-impl Node<'_> {
-    /// The phases decide, since `outcome` is that of whichever try or subtest last did not pass.
+impl Test<'_> {
+    /// Returns the test's verdict. Its phases come first, since its `outcome` is only that of
+    /// the last try or subtest that did not pass.
     fn verdict(&self, cases: &mut Cases) -> Verdict {
-        let mut verdict = Verdict {
+        let mut verdict = self.verdict_of_phases(cases);
+        let stated_status = match &*self.outcome {
+            "failed" | "subtests failed" if !verdict.status.is_failure() => Status::Failed,
+            "error" => Status::Error,
+            "skipped" => Status::Skipped,
+            "xfailed" => Status::Xfailed,
+            _ if verdict.status != Status::Missed => return verdict,
+            // `passed` is the default, which a test keeps if it is interrupted after its set-up.
+            "passed" | "xpassed" if self.setup.is_none() => Status::Passed,
+            _ => return Verdict::new(Status::Error, None, "The test never finished"),
+        };
+        let stated = Verdict::new(stated_status, None, "").with_millis(verdict.millis);
+        keep_worst(&mut verdict, stated);
+        verdict
+    }
+
+    /// Returns the worst verdict of the phases, with their total time. Its status is `Missed` if
+    /// no phase decides anything.
+    fn verdict_of_phases(&self, cases: &mut Cases) -> Verdict {
+        let mut worst = Verdict {
             retried: &*self.outcome == "rerun",
             ..Verdict::default()
         };
@@ -226,60 +226,61 @@ impl Node<'_> {
             ("setup", &self.setup),
             ("call", &self.call),
             ("teardown", &self.teardown),
-            ("???", &self.lost_worker),
+            (LOST_WORKER_PHASE, &self.lost_worker),
         ];
         for (name, phase) in phases {
             let Some(phase) = phase else { continue };
-            seconds += json_stream::seconds(phase.duration);
-            let of_phase = match &*phase.outcome {
+            seconds += phase.seconds().unwrap_or_default();
+            let verdict = match &*phase.outcome {
                 "passed" if name == "call" => Verdict::passed(),
                 "passed" | "rerun" => continue,
                 "skipped" if &*self.outcome == "xfailed" => Verdict::new(Status::Xfailed, None, ""),
-                "skipped" => skipped(&skip_reason(&string(phase.longrepr))),
-                "failed" => {
-                    let detail = string(phase.longrepr);
-                    // Under xdist the text opens with a line on the worker.
-                    let trace = detail
-                        .split_once('\n')
-                        .filter(|_| detail.starts_with("[gw"))
-                        .map_or(&*detail, |(_, rest)| rest);
-                    let message = phase
-                        .crash
-                        .as_ref()
-                        .map_or_else(|| trace.to_owned(), |crash| string(crash.message));
-                    failure(name, &message, detail)
-                }
+                "skipped" => phase.skip(),
+                "failed" => phase.failure(name),
                 unknown => cases.unknown_status(unknown),
             };
-            keep_worst(&mut verdict, of_phase);
+            keep_worst(&mut worst, verdict);
         }
-        let stated = match &*self.outcome {
-            "failed" | "subtests failed" if !verdict.status.is_failure() => Status::Failed,
-            "error" => Status::Error,
-            "skipped" => Status::Skipped,
-            "xfailed" => Status::Xfailed,
-            _ if verdict.status != Status::Missed => verdict.status,
-            // `passed` is the default, which a test also keeps if it was interrupted after its set-up.
-            "passed" | "xpassed" if self.setup.is_none() => Status::Passed,
-            _ => return Verdict::new(Status::Error, None, "The test never finished"),
-        };
-        keep_worst(&mut verdict, Verdict::new(stated, None, ""));
-        Verdict {
-            millis: text::millis_of(seconds).unwrap_or_default(),
-            ..verdict
-        }
+        worst.with_millis(text::millis_of(seconds).unwrap_or_default())
     }
 }
 
-/// From a Python tuple such as `('a.py', 3, 'Skipped: no GPU')`.
-fn skip_reason(tuple: &str) -> String {
-    let reason = tuple
-        .split_once("Skipped: ")
-        .and_then(|(_, rest)| rest.trim_end().strip_suffix(')')?.strip_suffix(['\'', '"']));
-    let reason = reason.unwrap_or_default();
+impl Phase<'_> {
+    fn seconds(&self) -> Option<f64> {
+        self.duration?.get().parse().ok()
+    }
+
+    fn skip(&self) -> Verdict {
+        let reason = skip_reason(&decode_output(self.longrepr)).unwrap_or_default();
+        Verdict::skipped(bare_reason(&reason))
+    }
+
+    fn failure(&self, phase_name: &str) -> Verdict {
+        let trace = decode_output(self.longrepr);
+        let message = match &self.crash {
+            Some(crash) => decode_output(crash.message),
+            None => without_worker_line(&trace).to_owned(),
+        };
+        failure(phase_name, &message, trace)
+    }
+}
+
+/// Under xdist, a trace opens with a line about the worker.
+fn without_worker_line(trace: &str) -> &str {
+    match trace.split_once('\n') {
+        Some((first_line, rest)) if first_line.starts_with("[gw") => rest,
+        _ => trace,
+    }
+}
+
+/// Returns the reason in a Python tuple such as `('a.py', 3, 'Skipped: no GPU')`.
+fn skip_reason(tuple: &str) -> Option<String> {
+    let (_, rest) = tuple.split_once("Skipped: ")?;
+    let reason = rest.trim_end().strip_suffix(')')?;
+    let reason = reason.strip_suffix(['\'', '"'])?;
     if reason.contains('\\') {
-        reason.replace("\\n", "\n").replace("\\'", "'")
+        Some(reason.replace("\\n", "\n").replace("\\'", "'"))
     } else {
-        reason.to_owned()
+        Some(reason.to_owned())
     }
 }

@@ -1,260 +1,358 @@
-//! The kinds of line in pytest's console output. Parameters may hold anything, so an id ends where a verdict fits.
+//! Parses the kinds of line in pytest's console output.
+//!
+//! A test's parameters may hold any text, so its id is taken to end where a verdict fits.
 
 use memchr::{memchr, memchr_iter, memchr2};
 
+use super::node_id;
 use crate::formats::text;
 use crate::parity::Status::{self, Error, Failed, Passed, Skipped, Xfailed};
 
+/// What a word such as `PASSED` reports.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Word {
+pub enum StatusWord {
     Test(Status),
     Subtest(Status),
-    /// A failed try.
+    /// A try failed, and the test runs again.
     Rerun,
 }
 
-/// A word comes before any word that it ends in.
-const WORDS: [(&str, Word); 15] = [
-    ("SUBPASSED", Word::Subtest(Passed)),
-    ("SUBFAILED", Word::Subtest(Failed)),
-    ("SUBSKIPPED", Word::Subtest(Skipped)),
-    ("SUBXFAIL", Word::Subtest(Xfailed)),
-    ("PASSED", Word::Test(Passed)),
-    ("SKIPPED", Word::Test(Skipped)),
-    ("FAILED", Word::Test(Failed)),
-    ("ERROR", Word::Test(Error)),
-    ("XFAIL", Word::Test(Xfailed)),
-    ("XPASS", Word::Test(Passed)),
-    ("RERUN", Word::Rerun),
-    ("('RERUN', {'yellow': True})", Word::Rerun),
-    ("SUBPASS", Word::Subtest(Passed)),
-    ("SUBFAIL", Word::Subtest(Failed)),
-    ("SUBSKIP", Word::Subtest(Skipped)),
+/// The first match wins, so a word comes before any shorter word that it begins or ends with.
+const STATUS_WORDS: [(&str, StatusWord); 15] = [
+    ("SUBPASSED", StatusWord::Subtest(Passed)),
+    ("SUBFAILED", StatusWord::Subtest(Failed)),
+    ("SUBSKIPPED", StatusWord::Subtest(Skipped)),
+    ("SUBXFAIL", StatusWord::Subtest(Xfailed)),
+    ("PASSED", StatusWord::Test(Passed)),
+    ("SKIPPED", StatusWord::Test(Skipped)),
+    ("FAILED", StatusWord::Test(Failed)),
+    ("ERROR", StatusWord::Test(Error)),
+    ("XFAIL", StatusWord::Test(Xfailed)),
+    ("XPASS", StatusWord::Test(Passed)),
+    ("RERUN", StatusWord::Rerun),
+    ("('RERUN', {'yellow': True})", StatusWord::Rerun),
+    ("SUBPASS", StatusWord::Subtest(Passed)),
+    ("SUBFAIL", StatusWord::Subtest(Failed)),
+    ("SUBSKIP", StatusWord::Subtest(Skipped)),
 ];
 
-/// The word that the text begins with, and the rest.
-pub fn word(text: &str) -> Option<(Word, &str)> {
-    let first = text.as_bytes().first();
-    let mut candidates = WORDS
-        .iter()
-        .filter(|(spelling, _)| spelling.as_bytes().first() == first);
-    candidates.find_map(|(spelling, word)| Some((*word, text.strip_prefix(spelling)?)))
+/// Returns the status word that the text begins with, and the rest of the text.
+pub fn leading_word(text: &str) -> Option<(StatusWord, &str)> {
+    let first_byte = text.as_bytes().first();
+    for (spelling, word) in &STATUS_WORDS {
+        // Comparing one byte first is much faster, and this runs for each test.
+        if spelling.as_bytes().first() == first_byte
+            && let Some(rest) = text.strip_prefix(spelling)
+        {
+            return Some((*word, rest));
+        }
+    }
+    None
 }
 
-/// Text that is only a verdict: its word, and any reason with its brackets.
-fn verdict(text: &str) -> Option<(Word, &str)> {
-    let (word, rest) = word(text)?;
-    // PyTorch puts the test's time before the reason.
-    let timed = rest
-        .strip_prefix(" [")
-        .and_then(|rest| rest.trim_start_matches(is_numeric).strip_prefix("s]"));
-    match (word, timed.unwrap_or(rest)) {
-        (_, "") | (Word::Subtest(_), _) => Some((word, "")),
-        (Word::Test(Passed | Skipped | Xfailed), rest) if rest.starts_with(" (") => {
+/// Parses text that is only a verdict. Returns its word, and any reason with its brackets.
+fn verdict(text: &str) -> Option<(StatusWord, &str)> {
+    let (word, rest) = leading_word(text)?;
+    let rest = after_pytorch_time(rest).unwrap_or(rest);
+    match word {
+        _ if rest.is_empty() => Some((word, "")),
+        StatusWord::Subtest(_) => Some((word, "")),
+        StatusWord::Test(Passed | Skipped | Xfailed) if rest.starts_with(" (") => {
             Some((word, &rest[1..]))
         }
         _ => None,
     }
 }
 
-/// With `-s`, a verdict follows whatever its test printed last.
-pub fn verdict_after_output(text: &str) -> Option<(Word, &str)> {
-    let with_reason = || {
-        ["SKIPPED (", "XFAIL (", "XPASS ("]
-            .iter()
-            .find_map(|start| verdict(&text[text.rfind(start)?..]))
-    };
-    // A logged line may well end in ERROR, and the summary names real errors.
-    let last = || {
-        WORDS
-            .iter()
-            .find(|(spelling, word)| text.ends_with(spelling) && *word != Word::Test(Error))
-    };
-    verdict(text)
-        .or_else(with_reason)
-        .or_else(|| last().map(|(_, word)| (*word, "")))
+/// Returns the text after the ` [0.01s]` that PyTorch puts between a word and its reason.
+fn after_pytorch_time(text: &str) -> Option<&str> {
+    let time = text.strip_prefix(" [")?;
+    time.trim_start_matches(is_numeric).strip_prefix("s]")
+}
+
+/// Like [`verdict`], but the verdict may follow what the test printed last, as it does with `-s`.
+pub fn verdict_after_output(text: &str) -> Option<(StatusWord, &str)> {
+    if let Some(found) = verdict(text) {
+        return Some(found);
+    }
+    for opening in ["SKIPPED (", "XFAIL (", "XPASS ("] {
+        if let Some(start) = text.rfind(opening)
+            && let Some(found) = verdict(&text[start..])
+        {
+            return Some(found);
+        }
+    }
+    for (spelling, word) in &STATUS_WORDS {
+        // A logged line may well end in ERROR, and the summary names the real errors.
+        if text.ends_with(spelling) && *word != StatusWord::Test(Error) {
+            return Some((*word, ""));
+        }
+    }
+    None
 }
 
 fn is_numeric(letter: char) -> bool {
     letter.is_ascii_digit() || letter == '.'
 }
 
-/// A line without its `[ 50%]`, `[3/7]` or `1.2ms`, and that mark.
-pub fn without_progress(line: &str) -> (&str, &str) {
-    let is_number = |byte: &u8| matches!(byte, b'0'..=b'9' | b' ' | b'/' | b'%');
-    let start = match line.as_bytes() {
-        [before @ .., b']'] => before
-            .iter()
-            .rposition(|byte| !is_number(byte))
-            .filter(|&at| {
-                before[at] == b'['
-                    && before[..at].last().is_none_or(|byte| *byte == b' ')
-                    && line[at..].contains(['%', '/'])
-            }),
-        [.., b'0'..=b'9' | b'u' | b'm', b's' | b'm'] => {
-            let before =
-                line.trim_end_matches(|letter| is_numeric(letter) || "umsh ".contains(letter));
-            let is_time = line[before.len()..]
-                .strip_prefix(' ')
-                .is_some_and(|time| time.trim_start().starts_with(is_numeric));
-            let follows_verdict =
-                before.ends_with(')') || WORDS.iter().any(|(word, _)| before.ends_with(word));
-            (is_time && follows_verdict).then_some(before.len())
-        }
+/// Splits a line into its text and its progress mark, such as `[ 50%]`, `[3/7]` or `1.2ms`.
+/// The mark is empty if there is none.
+pub fn split_progress(line: &str) -> (&str, &str) {
+    let mark_start = match line.as_bytes() {
+        [.., b']'] => start_of_count_mark(line),
+        [.., b'0'..=b'9' | b'u' | b'm', b's' | b'm'] => start_of_time_mark(line),
         _ => None,
     };
-    start.map_or((line, ""), |at| (line[..at].trim_ascii_end(), &line[at..]))
+    match mark_start {
+        Some(start) => (line[..start].trim_ascii_end(), &line[start..]),
+        None => (line, ""),
+    }
 }
 
-pub fn is_last_mark(progress: &str) -> bool {
-    let inside = progress.trim_matches(['[', ']', ' ']);
-    inside == "100%"
-        || inside
-            .split_once('/')
-            .is_some_and(|(done, all)| done == all)
+/// Returns where a closing `[ 50%]` or `[3/7]` begins.
+fn start_of_count_mark(line: &str) -> Option<usize> {
+    let bytes = line.strip_suffix(']')?.as_bytes();
+    let start = bytes
+        .iter()
+        .rposition(|byte| !matches!(byte, b'0'..=b'9' | b' ' | b'/' | b'%'))?;
+    let stands_alone = start == 0 || bytes[start - 1] == b' ';
+    let is_mark = bytes[start] == b'[' && stands_alone && line[start..].contains(['%', '/']);
+    is_mark.then_some(start)
 }
 
-/// Where an id's first `::` is.
-pub fn path_end(id: &str) -> Option<usize> {
-    memchr_iter(b':', id.as_bytes()).find(|&at| id.as_bytes().get(at + 1) == Some(&b':'))
-}
-
-/// A line of `-v`, without its progress: the id, and what follows it.
-pub fn test(line: &str, has_progress: bool) -> Option<(&str, &str)> {
-    let names = path_end(line)?;
-    let path = &line.as_bytes()[..names];
-    let has_space = memchr(b' ', path).is_some();
-    let is_python = path.ends_with(b".py") && (has_progress || !has_space);
-    if !is_python && (has_space || !path.is_empty() && !path.contains(&b'.')) {
+/// Returns where a closing `1.2ms` or `1m 3s` begins, if it follows a verdict.
+fn start_of_time_mark(line: &str) -> Option<usize> {
+    let before = line.trim_end_matches(|letter| is_numeric(letter) || "umsh ".contains(letter));
+    let time = line[before.len()..].strip_prefix(' ')?;
+    if !time.trim_start().starts_with(is_numeric) {
         return None;
     }
+    let follows_reason = before.ends_with(')');
+    let follows_word = STATUS_WORDS.iter().any(|(word, _)| before.ends_with(word));
+    (follows_reason || follows_word).then_some(before.len())
+}
+
+/// Returns true for the progress mark of a session's last test.
+pub fn is_last_mark(progress: &str) -> bool {
+    let inside = progress.trim_matches(['[', ']', ' ']);
+    match inside.split_once('/') {
+        Some((done, total)) => done == total,
+        None => inside == "100%",
+    }
+}
+
+/// Returns true for a line of `-q`, which has a letter for each test.
+pub fn is_dots(text: &str, progress: &str) -> bool {
+    progress.starts_with('[')
+        && !text.is_empty()
+        && text.bytes().all(|letter| b".FEsxXRuy,-".contains(&letter))
+}
+
+/// Parses a line of `-v`, as [`split_progress`] split it. Returns the test's id and what follows.
+pub fn id_and_rest<'a>(text: &'a str, progress: &str) -> Option<(&'a str, &'a str)> {
+    let has_progress = !progress.is_empty();
+    let path_end = node_id::path_end(text)?;
+    let path = &text.as_bytes()[..path_end];
+    let path_has_space = memchr(b' ', path).is_some();
+    let is_python = path.ends_with(b".py") && (has_progress || !path_has_space);
+    if !is_python {
+        // Plugins collect tests from other kinds of file.
+        let is_file_name = !path_has_space && (path.is_empty() || path.contains(&b'.'));
+        if !is_file_name {
+            return None;
+        }
+    }
+
     // Before a progress mark, the last word is the verdict whatever the parameters hold.
     if has_progress
-        && let Some(id) = line
+        && let Some(id) = text
             .strip_suffix(" PASSED")
-            .or_else(|| line.strip_suffix(" FAILED"))
+            .or_else(|| text.strip_suffix(" FAILED"))
         && id.ends_with(']')
     {
-        return Some((id, &line[id.len() + 1..]));
+        return Some((id, &text[id.len() + 1..]));
     }
-    let parameters = memchr(b'[', &line.as_bytes()[names..]).map_or(line.len(), |at| names + at);
-    let mut spaces = memchr_iter(b' ', line.as_bytes())
-        .filter(|&at| at > names && (at < parameters || ends_parameters(&line[..at])));
-    let first = spaces.clone().next();
-    let fits = |at: &usize| line[at + 1..].starts_with("<- ") || verdict(&line[at + 1..]).is_some();
-    // Only a test from another kind of file has spaces in its name.
-    let fitting = if is_python && first.is_some_and(|at| at < parameters) {
-        first
+
+    let id_end = if is_python {
+        end_of_python_id(text, path_end)
     } else {
-        spaces.find(fits)
+        // Such a test may have spaces in its name, so only a verdict shows where the name ends.
+        possible_id_ends(text, path_end).find(|&space| may_follow_id(&text[space + 1..]))?
     };
-    let Some(end) = fitting.or(first.filter(|_| is_python)) else {
-        return is_python.then_some((line, ""));
-    };
-    let rest = &line[end + 1..];
-    let after_source = rest
-        .strip_prefix("<- ")
-        .map(|source| source.split_once(' ').map_or("", |(_, rest)| rest));
-    Some((&line[..end], after_source.unwrap_or(rest)))
+    let rest = text.get(id_end + 1..).unwrap_or_default();
+    Some((&text[..id_end], after_source_file(rest)))
 }
 
-/// True after `]`, and after `]@group`.
+fn end_of_python_id(text: &str, path_end: usize) -> usize {
+    let mut possible_ends = possible_id_ends(text, path_end).peekable();
+    let Some(&first_end) = possible_ends.peek() else {
+        return text.len();
+    };
+    let has_parameters = memchr(b'[', &text.as_bytes()[path_end..first_end]).is_some();
+    if !has_parameters {
+        return first_end;
+    }
+    possible_ends
+        .find(|&space| may_follow_id(&text[space + 1..]))
+        .unwrap_or(first_end)
+}
+
+/// Returns the positions of the spaces that lie before the parameters, or just after their end.
+fn possible_id_ends(text: &str, path_end: usize) -> impl Iterator<Item = usize> {
+    let parameters_start = node_id::parameters_start(text, path_end);
+    memchr_iter(b' ', text.as_bytes())
+        .filter(move |&space| space > path_end)
+        .filter(move |&space| space < parameters_start || ends_parameters(&text[..space]))
+}
+
+fn may_follow_id(text: &str) -> bool {
+    text.starts_with("<- ") || verdict(text).is_some()
+}
+
+/// Returns true if the id ends in `]`, or in `]@group` as under xdist.
 fn ends_parameters(id: &str) -> bool {
-    id.ends_with(']')
-        || id
-            .rsplit(' ')
-            .next()
-            .is_some_and(|last| last.contains("]@"))
-}
-
-/// `-vv` adds `<- file` to an inherited test.
-fn without_source(id: &str) -> &str {
-    if id.ends_with(".py") || id.ends_with('>') {
-        id.rsplit_once(" <- ").map_or(id, |(id, _)| id)
-    } else {
-        id
+    if id.ends_with(']') {
+        return true;
     }
+    let last_word = id.rsplit(' ').next().unwrap_or_default();
+    last_word.contains("]@")
 }
 
-/// xdist's `[gw0] [ 50%] PASSED id`: the progress, the word and the id.
-pub fn worker_verdict(line: &str) -> Option<(&str, Word, &str)> {
-    let rest = line
-        .strip_prefix("[gw")?
-        .trim_start_matches(is_numeric)
-        .strip_prefix("] ")?;
-    let (progress, rest) = rest.split_at(
-        rest.bytes()
-            .position(|byte| !b"[]%/ .0123456789umsh".contains(&byte))?,
-    );
+/// Skips the leading `<- file` that `-vv` prints after the id of an inherited test.
+fn after_source_file(text: &str) -> &str {
+    let Some(source) = text.strip_prefix("<- ") else {
+        return text;
+    };
+    source.split_once(' ').map_or("", |(_file, rest)| rest)
+}
+
+/// Removes the closing `<- file` that `-vv` adds to the id of an inherited test.
+fn without_source_file(id: &str) -> &str {
+    if (id.ends_with(".py") || id.ends_with('>'))
+        && let Some((id, _file)) = id.rsplit_once(" <- ")
+    {
+        return id;
+    }
+    id
+}
+
+/// xdist's `[gw0] [ 50%] PASSED id`.
+pub struct WorkerVerdict<'a> {
+    /// Such as `gw0`.
+    pub worker: &'a str,
+    pub progress: &'a str,
+    pub word: StatusWord,
+    pub id: &'a str,
+}
+
+pub fn worker_verdict(line: &str) -> Option<WorkerVerdict<'_>> {
+    let after_worker = line.strip_prefix("[gw")?.trim_start_matches(is_numeric);
+    let worker = &line[1..line.len() - after_worker.len()];
+    let rest = after_worker.strip_prefix("] ")?;
+
+    let progress_length = rest
+        .bytes()
+        .position(|byte| !b"[]%/ .0123456789umsh".contains(&byte))?;
+    let (progress, rest) = rest.split_at(progress_length);
+
     let (word, id) = word_and_id(rest)?;
-    Some((progress, word, without_source(id)))
+    let id = without_source_file(id);
+    node_id::path_end(id)?;
+    Some(WorkerVerdict {
+        worker,
+        progress,
+        word,
+        id,
+    })
 }
 
-/// `FAILED id`, where a subtest's description may stand on either side of the word.
-pub fn word_and_id(text: &str) -> Option<(Word, &str)> {
-    if let Some((word @ (Word::Test(_) | Word::Rerun), rest)) = word(text) {
+/// Parses `FAILED id`. A subtest's description may stand on either side of its word.
+pub fn word_and_id(text: &str) -> Option<(StatusWord, &str)> {
+    if let Some((word @ (StatusWord::Test(_) | StatusWord::Rerun), rest)) = leading_word(text) {
         let rest = rest.strip_prefix(' ')?;
-        let phased = rest
+        let after_phase = rest
             .strip_prefix("at setup of ")
             .or_else(|| rest.strip_prefix("at teardown of "));
-        return Some((word, phased.unwrap_or(rest)));
+        return Some((word, after_phase.unwrap_or(rest)));
     }
-    let (description, id) = text.split_at(text[..text.find(".py::")?].rfind(' ')? + 1);
-    let (word, _) =
-        word(description).or_else(|| word(&description[description.rfind(" SUB")? + 1..]))?;
+
+    let extension = text.find(".py::")?;
+    let id_start = text[..extension].rfind(' ')? + 1;
+    let (description, id) = text.split_at(id_start);
+    if let Some((word, _)) = leading_word(description) {
+        return Some((word, id));
+    }
+    let word_start = description.rfind(" SUB")? + 1;
+    let (word, _) = leading_word(&description[word_start..])?;
     Some((word, id))
 }
 
-/// `id - message` in the summary.
+/// Splits the summary's `id - message`. The message is empty if there is none.
 pub fn id_and_message(text: &str) -> (&str, &str) {
-    let parameters = text.find('[').unwrap_or(text.len());
-    let splits = text
-        .match_indices(" - ")
-        .filter(|&(at, _)| at < parameters || ends_parameters(&text[..at]));
-    // A message may be cut after an opening bracket, but does not begin inside a pair.
-    let opens_first = |rest: &str| {
-        memchr2(b'[', b']', rest.as_bytes()).is_none_or(|at| rest.as_bytes()[at] == b'[')
-    };
-    let best = splits
-        .clone()
-        .find(|&(at, _)| at < parameters || opens_first(&text[at..]));
-    let split = best.or_else(|| splits.clone().next().filter(|_| !text.ends_with(']')));
-    split.map_or((text, ""), |(at, _)| (&text[..at], &text[at + 3..]))
+    const DASH: &str = " - ";
+    let parameters_start = text.find('[').unwrap_or(text.len());
+    let mut first_after_parameters = None;
+    for (position, _) in text.match_indices(DASH) {
+        let id = &text[..position];
+        let message = &text[position + DASH.len()..];
+        if position < parameters_start {
+            return (id, message);
+        }
+        if !ends_parameters(id) {
+            continue;
+        }
+        // A message may be cut after an opening bracket, but it does not begin inside a pair.
+        if !starts_inside_brackets(message) {
+            return (id, message);
+        }
+        first_after_parameters.get_or_insert((id, message));
+    }
+
+    match first_after_parameters {
+        Some(id_and_message) if !text.ends_with(']') => id_and_message,
+        _ => (text, ""),
+    }
 }
 
-/// The text of `==== text ====`, for any such rule.
+fn starts_inside_brackets(text: &str) -> bool {
+    let bytes = text.as_bytes();
+    memchr2(b'[', b']', bytes).is_some_and(|bracket| bytes[bracket] == b']')
+}
+
+/// Returns the text of `==== text ====`, where `rule` is the letter that draws the line.
 pub fn title(line: &str, rule: char) -> Option<&str> {
-    let inside = line
-        .strip_prefix(rule)?
-        .strip_suffix(rule)?
-        .trim_matches(rule);
-    inside.strip_prefix(' ')?.strip_suffix(' ')
+    let inside = line.strip_prefix(rule)?.strip_suffix(rule)?;
+    let padded = inside.trim_matches(rule);
+    padded.strip_prefix(' ')?.strip_suffix(' ')
 }
 
-/// The closing line's counts. They are of reports, so a test with an error in its teardown counts twice.
+/// The counts in a session's last line. They count reports, so a test with an error in its
+/// teardown counts twice.
 #[derive(Clone, Copy, Default)]
 pub struct Totals {
     pub passed: u64,
     pub failed: u64,
     pub skipped: u64,
-    pub millis: Option<u64>,
+    pub millis: u64,
 }
 
-/// `1 failed, 2 passed in 0.12s`.
+/// Parses `1 failed, 2 passed in 0.12s`.
 pub fn totals(text: &str) -> Option<Totals> {
     if !text.starts_with(is_numeric) && !text.starts_with("no tests ") {
         return None;
     }
     let (counts, time) = text.rsplit_once(" in ")?;
-    let seconds = time.split(" (").next()?;
-    let seconds = seconds
+    // A long time is given twice, as in `75.10s (0:01:15)`.
+    let time = time.split(" (").next()?;
+    let seconds = time
         .strip_suffix(" seconds")
-        .or_else(|| seconds.strip_suffix('s'))?;
+        .or_else(|| time.strip_suffix('s'))?;
     let mut totals = Totals {
-        millis: Some(text::millis(seconds)?),
+        millis: text::millis(seconds)?,
         ..Totals::default()
     };
-    let mut is_known = false;
+
+    let mut has_known_count = false;
     for count in counts.split(", ") {
         let (number, kind) = count.split_once(' ')?;
         let number = u64::from(number.parse::<u32>().unwrap_or_default());
@@ -266,7 +364,7 @@ pub fn totals(text: &str) -> Option<Totals> {
             _ if kind.contains(" collected") => {}
             _ => continue,
         }
-        is_known = true;
+        has_known_count = true;
     }
-    is_known.then_some(totals)
+    has_known_count.then_some(totals)
 }

@@ -1,48 +1,57 @@
-//! pytest's console output in every verbosity: follows each session through its sections.
+//! pytest's console output in every verbosity. Follows each session through its sections.
 
 use std::mem::take;
 
-use regex::regex;
+use regex::{Regex, regex};
 
-use super::Tests;
-use super::line::{self, Totals, Word};
+use super::line::{self, StatusWord, Totals};
 use super::session::{Session, Shown};
+use super::{Tests, node_id};
 use crate::formats::results::{Cases, Format, LogReader, PROCESS_DIED, Result};
 use crate::formats::text::{self, ClippedText};
 use crate::parity::{Cause, Status};
 
+/// The part of a session that the log is in.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Section {
+    /// No session is open.
     #[default]
     Outside,
+    /// The header, and the tests as they run.
     Running,
     /// `ERRORS` and `FAILURES`.
     Traces,
-    /// Passes' output, warnings and the like, which name tests and decide nothing.
+    /// The output of passes, warnings and the like, which name tests but decide nothing.
     Remarks,
     Summary,
+}
+
+/// The test that started last. Further output may still change its verdict.
+#[derive(Default)]
+struct RunningTest {
+    /// Empty if no test is running.
+    id: String,
+    word: Option<StatusWord>,
+    /// The reason after the word, with its brackets.
+    reason: String,
 }
 
 #[derive(Default)]
 struct PytestLog {
     tests: Tests,
-    /// One has ended.
-    has_a_session: bool,
+    has_ended_a_session: bool,
     section: Section,
     session: Session,
-    /// The last line was surely pytest's own.
+    /// The last line was certainly pytest's own.
     owns_line: bool,
-    /// The test that started last, while output may still change its verdict. Empty if there is none.
-    running: String,
-    word: Option<Word>,
-    reason: String,
-    /// Of the trace being read.
-    heading: Option<String>,
+    running: RunningTest,
+    /// The heading of the trace that is being read.
+    trace_heading: Option<String>,
     /// That trace, or what the running test printed.
     output: ClippedText,
-    /// Inside a test's captured output, and how many sessions of its own are open there.
-    is_captured: bool,
-    nested: u32,
+    is_in_captured_output: bool,
+    /// How many sessions that a test ran itself are open in its captured output.
+    nested_sessions: u32,
     /// The xdist worker that has just died. Its next verdict is for the test that killed it.
     lost_worker: Option<String>,
 }
@@ -56,7 +65,7 @@ pub fn reader(cases: Cases) -> Box<dyn LogReader> {
 
 impl LogReader for PytestLog {
     fn is_recognised(&self) -> bool {
-        self.has_a_session || self.section != Section::Outside
+        self.has_ended_a_session || self.section != Section::Outside
     }
 
     fn owns_output(&self) -> bool {
@@ -65,314 +74,418 @@ impl LogReader for PytestLog {
 
     fn line(&mut self, line: &str) -> Result {
         self.owns_line = false;
-        if line.ends_with('=') && self.rule(line)? || self.nested > 0 {
+        if line.ends_with('=') && self.try_title_line(line)? {
             return Ok(());
         }
+        if self.nested_sessions > 0 {
+            return Ok(());
+        }
+
+        // With `-q` there is no header, and the totals have no rule around them.
         if !self.session.has_header
-            && let Some(totals) = line::totals(line).filter(|_| !line.contains(" collected"))
+            && let Some(totals) = line::totals(line)
+            && !line.contains(" collected")
         {
             self.enter(Section::Summary)?;
             return self.end_session(Some(totals));
         }
-        if self.section != Section::Outside && line.starts_with(['!', 'I']) && self.stop(line)? {
-            return Ok(());
+        if self.section != Section::Outside
+            && let Some(reason) = reason_for_stopping(line)
+        {
+            return self.stop_early(reason);
         }
+
         match self.section {
-            Section::Outside | Section::Running => self.progress(line),
-            Section::Traces | Section::Remarks => self.trace(line),
-            Section::Summary => self.summary(line),
+            Section::Outside | Section::Running => self.read_running_line(line),
+            Section::Traces | Section::Remarks => self.read_trace_line(line),
+            Section::Summary => self.read_summary_line(line),
         }
     }
 
-    fn finish(mut self: Box<Self>, _: &[Format]) -> Result<Cases> {
+    fn finish(mut self: Box<Self>, _unread: &[Format]) -> Result<Cases> {
         self.end_session(None)?;
         Ok(self.tests.cases)
     }
 }
 
+/// Returns pytest's words, if the line says that it stopped early.
+fn reason_for_stopping(line: &str) -> Option<&str> {
+    if line.starts_with("INTERNALERROR>") {
+        return Some("internal error");
+    }
+    let title = line::title(line, '!')?;
+    let pattern = regex!(r"^stopping after|Interrupt|\bExit: |^xdist: |^session-timeout");
+    pattern.is_match(title).then_some(title)
+}
+
+/// Splits a line into any text before its `==== title ====`, and the rest.
+fn split_before_rule(line: &str) -> (&str, &str) {
+    if !line.starts_with('=')
+        && let Some(space) = line.find(" ==")
+    {
+        return line.split_at(space + 1);
+    }
+    ("", line)
+}
+
+/// Returns the number that the pattern's first group matches.
+fn captured_count(pattern: &Regex, line: &str) -> Option<u64> {
+    let count: u32 = pattern.captures(line)?[1].parse().ok()?;
+    Some(count.into())
+}
+
 impl PytestLog {
-    /// True if the line is one of pytest's `==== titles ====`.
-    fn rule(&mut self, line: &str) -> Result<bool> {
-        // After a crash, the next session begins on the line of the test that died.
-        let (before, rule) = line.split_at(
-            line.find(" ==")
-                .filter(|_| !line.starts_with('='))
-                .map_or(0, |at| at + 1),
-        );
+    /// Reads one of pytest's `==== titles ====`. Returns false for any other line.
+    fn try_title_line(&mut self, line: &str) -> Result<bool> {
+        let (before, rule) = split_before_rule(line);
         let Some(title) = line::title(rule, '=') else {
             return Ok(false);
         };
-        let totals = line::totals(title);
-        if title == "test session starts" && self.is_captured {
-            self.nested += 1;
-        } else if title == "test session starts" {
-            if self.section == Section::Running {
-                self.progress(before.trim_end())?;
-            }
-            self.end_session(None)?;
-            (self.section, self.session.has_header) = (Section::Running, true);
-        } else if !before.is_empty() {
+        if title == "test session starts" {
+            self.start_session(before)?;
+            return Ok(true);
+        }
+        if !before.is_empty() {
             return Ok(false);
-        } else if self.nested > 0 {
-            self.nested -= u32::from(totals.is_some());
-        } else if totals.is_some() && title.contains(" collected") {
-            // `--collect-only` runs nothing.
-            self.enter(Section::Outside)?;
-            self.session = Session::default();
-        } else if totals.is_some() {
-            self.enter(Section::Summary)?;
-            self.end_session(totals)?;
-        } else {
-            let section = match title {
-                "short test summary info" | "rerun test summary info" => Section::Summary,
-                _ if self.section == Section::Outside => return Ok(false),
-                "ERRORS" | "FAILURES" => Section::Traces,
-                "PASSES" | "XPASSES" | "XFAILURES" | "RERUNS" => Section::Remarks,
-                _ if title.starts_with("warnings summary") || title.starts_with("slowest ") => {
-                    Section::Remarks
-                }
-                _ if title.starts_with("xdist: ") => return self.stop(&format!("! {title} !")),
-                _ => return Ok(false),
-            };
-            self.enter(section)?;
+        }
+        if let Some(totals) = line::totals(title) {
+            self.read_totals(title, totals)?;
+            return Ok(true);
+        }
+        if self.nested_sessions > 0 {
+            return Ok(true);
+        }
+
+        match title {
+            "short test summary info" | "rerun test summary info" => {
+                self.enter(Section::Summary)?;
+            }
+            _ if self.section == Section::Outside => return Ok(false),
+            "ERRORS" | "FAILURES" => self.enter(Section::Traces)?,
+            "PASSES" | "XPASSES" | "XFAILURES" | "RERUNS" => self.enter(Section::Remarks)?,
+            _ if title.starts_with("warnings summary") || title.starts_with("slowest ") => {
+                self.enter(Section::Remarks)?;
+            }
+            _ if title.starts_with("xdist: ") => self.stop_early(title)?,
+            _ => return Ok(false),
         }
         Ok(true)
     }
 
-    /// True if the line says that pytest stopped early.
-    fn stop(&mut self, line: &str) -> Result<bool> {
-        let pattern = regex!(r"^stopping after|Interrupt|\bExit: |^xdist: |^session-timeout");
-        let title = line::title(line, '!').filter(|title| pattern.is_match(title));
-        let Some(why) = title.or(line
-            .starts_with("INTERNALERROR>")
-            .then_some("internal error"))
-        else {
-            return Ok(false);
-        };
-        self.session.stopped = Some(text::message(why));
-        self.enter(Section::Summary).map(|()| true)
-    }
-
-    fn enter(&mut self, section: Section) -> Result {
-        self.end_trace()?;
-        self.end_test()?;
-        (self.section, self.is_captured) = (section, false);
+    /// After a crash, the next session begins on the line of the test that died. `before` is
+    /// that part of the line.
+    fn start_session(&mut self, before: &str) -> Result {
+        if self.is_in_captured_output {
+            self.nested_sessions += 1;
+            return Ok(());
+        }
+        if self.section == Section::Running {
+            self.read_running_line(before.trim_end())?;
+        }
+        self.end_session(None)?;
+        self.section = Section::Running;
+        self.session.has_header = true;
         Ok(())
     }
 
-    fn progress(&mut self, line: &str) -> Result {
+    fn read_totals(&mut self, title: &str, totals: Totals) -> Result {
+        if self.nested_sessions > 0 {
+            self.nested_sessions -= 1;
+        } else if title.contains(" collected") {
+            // `--collect-only` runs nothing.
+            self.enter(Section::Outside)?;
+            self.session = Session::default();
+        } else {
+            self.enter(Section::Summary)?;
+            self.end_session(Some(totals))?;
+        }
+        Ok(())
+    }
+
+    fn stop_early(&mut self, reason: &str) -> Result {
+        self.session.stop_reason = Some(text::message(reason));
+        self.enter(Section::Summary)
+    }
+
+    /// Ends the current test or trace, and goes on in this section.
+    fn enter(&mut self, section: Section) -> Result {
+        self.end_trace()?;
+        self.end_test()?;
+        self.section = section;
+        self.is_in_captured_output = false;
+        Ok(())
+    }
+
+    /// Reads a line while tests may be running.
+    fn read_running_line(&mut self, line: &str) -> Result {
         if line.starts_with("[gw") {
-            return self.worker(line);
-        } else if self.session.is_xdist && line.contains("[gw") {
-            // With `-s`, a test's output may stand before it.
-            return self.worker(&line[line.find("[gw").unwrap_or_default()..]);
-        } else if self.session.is_xdist && line::path_end(line).is_some() {
-            self.owns_line = true;
+            return self.read_worker_line(line);
+        }
+        if self.session.is_xdist {
+            // With `-s`, a test's output may stand before the worker's name.
+            if let Some(start) = line.find("[gw") {
+                return self.read_worker_line(&line[start..]);
+            }
+            // xdist prints a test's id when the test starts, and again with its verdict.
+            if node_id::path_end(line).is_some() {
+                self.owns_line = true;
+                return Ok(());
+            }
+        }
+
+        let (text, progress) = line::split_progress(line);
+        let has_progress = !progress.is_empty();
+        if let Some((id, rest)) = line::id_and_rest(text, progress)
+            && self.id_starts_a_test(rest, progress)
+        {
+            self.start_test(id, rest)?;
+        } else if self.is_stray_pass(text, progress) {
+            // This is other text, such as follows a crash.
+        } else if !self.running.id.is_empty() {
+            self.read_test_output(text);
+        } else if self.section == Section::Running {
+            self.read_header_line(line);
+        } else if line::is_dots(text, progress) {
+            self.enter(Section::Running)?;
+        } else {
             return Ok(());
         }
-        let (text, progress) = line::without_progress(line);
-        // Outside a session, and inside a skip's reason, an id alone does not start a test.
-        let is_start = |rest| match self.section {
-            Section::Outside => line::word(rest).is_some() && !progress.is_empty(),
-            _ => self.reason.is_empty() || self.reason.ends_with(')') || line::word(rest).is_some(),
-        };
-        match line::test(text, !progress.is_empty()) {
-            Some((id, rest)) if is_start(rest) => {
-                self.enter(Section::Running)?;
-                self.running.push_str(id);
-                self.test_output(rest, true);
-            }
-            // Where verdicts have a progress mark, `PASSED` without one is other text, such as follows a crash.
-            _ if self.word.is_none()
-                && self.session.has_progress
-                && progress.is_empty()
-                && text.ends_with("PASSED") => {}
-            _ if !self.running.is_empty() => self.test_output(text, false),
-            _ if self.section == Section::Running => self.header(line),
-            _ if is_dots(text, progress) => self.enter(Section::Running)?,
-            _ => return Ok(()),
-        }
-        self.owns_line =
-            !progress.is_empty() || self.word.is_some() && line.starts_with(&self.running);
-        if !progress.is_empty() && self.word.is_some() {
+
+        let has_verdict = self.running.word.is_some();
+        self.owns_line = has_progress || (has_verdict && line.starts_with(&self.running.id));
+        if has_progress && has_verdict {
             self.end_test()?;
         }
-        self.session.has_progress |= !progress.is_empty();
+        self.session.has_progress |= has_progress;
         self.session.ran_all |= line::is_last_mark(progress);
         Ok(())
     }
 
-    fn header(&mut self, line: &str) {
+    /// Returns true if a line that begins with an id starts a test. `rest` follows the id.
+    /// Outside a session, and inside a skip's reason, an id alone does not.
+    fn id_starts_a_test(&self, rest: &str, progress: &str) -> bool {
+        if self.section == Section::Outside {
+            return line::leading_word(rest).is_some() && !progress.is_empty();
+        }
+        !self.running.has_open_reason() || line::leading_word(rest).is_some()
+    }
+
+    /// Returns true for a `PASSED` without a progress mark, in a session whose verdicts have one.
+    fn is_stray_pass(&self, text: &str, progress: &str) -> bool {
+        self.running.word.is_none()
+            && self.session.has_progress
+            && progress.is_empty()
+            && text.ends_with("PASSED")
+    }
+
+    /// Reads how many tests the session will run.
+    fn read_header_line(&mut self, line: &str) {
         if !line.contains(" item") && !line.starts_with("gw0 [") {
             return;
         }
-        let count = |pattern: &regex::Regex| {
-            pattern.captures(line)?[1]
-                .parse::<u32>()
-                .ok()
-                .map(u64::from)
-        };
-        if let Some(selected) = count(regex!(r"^(?:\d+ workers?|gw0) \[(\d+)")) {
-            (self.session.is_xdist, self.session.selected) = (true, selected);
-        } else if let Some(collected) = count(regex!(r"collected (\d+) item")) {
-            self.session.selected = count(regex!(r"/ (\d+) selected")).unwrap_or(collected);
-            self.session.skipped_modules = count(regex!(r"/ (\d+) skipped")).unwrap_or_default();
+        if let Some(selected) = captured_count(regex!(r"^(?:\d+ workers?|gw0) \[(\d+)"), line) {
+            self.session.is_xdist = true;
+            self.session.selected = selected;
+        } else if let Some(collected) = captured_count(regex!(r"collected (\d+) item"), line) {
+            let selected = captured_count(regex!(r"/ (\d+) selected"), line);
+            let skipped = captured_count(regex!(r"/ (\d+) skipped"), line);
+            self.session.selected = selected.unwrap_or(collected);
+            self.session.skipped_modules = skipped.unwrap_or_default();
         }
     }
 
-    /// What follows a test's id. A test may print verdicts before its own, so the last one counts.
-    fn test_output(&mut self, text: &str, is_first: bool) {
-        let is_wrapped = if self.reason.is_empty() {
-            text.starts_with('(')
-        } else {
-            !self.reason.ends_with(')')
-        };
-        let has_reason = matches!(
-            self.word,
-            Some(Word::Test(
-                Status::Skipped | Status::Xfailed | Status::Passed
-            ))
-        );
-        let opening =
-            || line::word(text).filter(|(word, _)| is_first || *word == Word::Test(Status::Passed));
-        if is_wrapped && has_reason && self.reason.len() < text::DETAIL_BYTES {
-            self.reason
-                .extend([if self.reason.is_empty() { "" } else { " " }, text]);
+    /// Starts a test. `rest` is what follows its id on the same line.
+    fn start_test(&mut self, id: &str, rest: &str) -> Result {
+        self.enter(Section::Running)?;
+        self.running.id.push_str(id);
+
+        if let Some((word, reason)) = line::verdict_after_output(rest) {
+            self.running.set_verdict(word, reason);
+        } else if let Some((word, _)) = line::leading_word(rest) {
+            // The test's teardown printed something straight after the verdict.
+            self.running.word = Some(word);
+        } else if !rest.is_empty() {
+            self.output.push_line(rest);
+        }
+        Ok(())
+    }
+
+    /// Reads a later line of the running test. A test may print verdicts before its own, so the
+    /// last one counts.
+    fn read_test_output(&mut self, text: &str) {
+        const PASSED: StatusWord = StatusWord::Test(Status::Passed);
+        if self.running.reason_goes_on_in(text) {
+            self.running.extend_reason(text);
         } else if let Some((word, reason)) = line::verdict_after_output(text) {
-            self.word = Some(word);
-            self.reason.replace_range(.., reason);
-        } else if let Some((word, _)) = opening().filter(|_| self.word.is_none()) {
-            // Its teardown printed something straight after the verdict.
-            self.word = Some(word);
+            self.running.set_verdict(word, reason);
+        } else if self.running.word.is_none()
+            && let Some((PASSED, _)) = line::leading_word(text)
+        {
+            // The test's teardown printed something straight after the verdict.
+            self.running.word = Some(PASSED);
         } else if !text.is_empty() {
             self.output.push_line(text);
         }
     }
 
-    /// A test whose verdict was not found stays unnamed, unless the summary has it.
+    /// Records the running test. One without a verdict stays unnamed, unless the summary has it.
     fn end_test(&mut self) -> Result {
-        if let Some(word) = self.word.take() {
-            let reason = self
-                .reason
-                .strip_prefix('(')
-                .map_or("", |reason| reason.strip_suffix(')').unwrap_or(reason));
+        let test = &mut self.running;
+        if let Some(word) = test.word.take() {
+            let reason = test.reason_without_brackets();
             self.session
-                .record(&mut self.tests, &self.running, word, reason, Shown::Live)?;
-        } else if !self.running.is_empty() {
-            self.tests.cases.charge_text(self.running.len())?;
-            self.session.without_verdict.insert(take(&mut self.running));
+                .record(&mut self.tests, &test.id, word, reason, Shown::Live)?;
+        } else if !test.id.is_empty() {
+            self.tests.cases.charge_text(test.id.len())?;
+            self.session.without_verdict.insert(take(&mut test.id));
         }
-        self.running.clear();
-        self.reason.clear();
+        test.id.clear();
+        test.reason.clear();
         self.output.clear();
         Ok(())
     }
 
-    fn worker(&mut self, line: &str) -> Result {
-        let Some((progress, word, id)) =
-            line::worker_verdict(line).filter(|(.., id)| line::path_end(id).is_some())
-        else {
-            if let Some((worker, _)) = line.split_once("] node down: ") {
-                self.lost_worker = Some(text::message(&worker[1..]));
+    /// Reads a line that begins with the name of an xdist worker, such as `[gw0]`.
+    fn read_worker_line(&mut self, line: &str) -> Result {
+        let Some(verdict) = line::worker_verdict(line) else {
+            if let Some((worker, _why)) = line[1..].split_once("] node down: ") {
+                self.lost_worker = Some(text::message(worker));
             }
             return Ok(());
         };
         self.enter(Section::Running)?;
-        (self.owns_line, self.session.is_xdist) = (true, true);
-        self.session.ran_all |= line::is_last_mark(progress);
-        let lost = self.lost_worker.take_if(|worker| {
-            line[1..]
-                .strip_prefix(&**worker)
-                .is_some_and(|rest| rest.starts_with(']'))
-        });
-        let message = lost.map(|worker| format!("worker '{worker}' crashed while running '{id}'"));
-        self.session.record(
-            &mut self.tests,
-            id,
-            word,
-            &message.unwrap_or_default(),
-            Shown::Live,
-        )
+        self.owns_line = true;
+        self.session.is_xdist = true;
+        self.session.ran_all |= line::is_last_mark(verdict.progress);
+
+        let id = verdict.id;
+        let message = match self.lost_worker.take_if(|lost| lost == verdict.worker) {
+            Some(worker) => format!("worker '{worker}' crashed while running '{id}'"),
+            None => String::new(),
+        };
+        self.session
+            .record(&mut self.tests, id, verdict.word, &message, Shown::Live)
     }
 
-    fn trace(&mut self, line: &str) -> Result {
-        if let Some(heading) = line::title(line, '_').filter(|heading| !heading.starts_with("_ ")) {
+    fn read_trace_line(&mut self, line: &str) -> Result {
+        // A line of `_ _ _` only separates the frames of one trace.
+        if let Some(heading) = line::title(line, '_')
+            && !heading.starts_with("_ ")
+        {
             self.end_trace()?;
-            self.is_captured = false;
-            self.heading = (self.section == Section::Traces).then(|| heading.to_owned());
+            self.is_in_captured_output = false;
+            if self.section == Section::Traces {
+                self.trace_heading = Some(heading.to_owned());
+            }
         } else if let Some(title) = line::title(line, '-') {
             self.end_trace()?;
-            self.is_captured |= title.starts_with("Captured ");
-        } else if self.heading.is_some() {
+            self.is_in_captured_output |= title.starts_with("Captured ");
+        } else if self.trace_heading.is_some() {
             self.output.push_line(line);
         }
         Ok(())
     }
 
     fn end_trace(&mut self) -> Result {
-        let Some(heading) = self.heading.take() else {
+        let Some(heading) = self.trace_heading.take() else {
             return Ok(());
         };
         self.session
             .add_trace(&mut self.tests, &heading, self.output.take())
     }
 
-    fn summary(&mut self, line: &str) -> Result {
+    fn read_summary_line(&mut self, line: &str) -> Result {
         let Some((word, rest)) = line::word_and_id(line) else {
             // Under `-qq` nothing marks the end of a session but the next one's dots.
-            let (text, progress) = line::without_progress(line);
-            return if is_dots(text, progress) {
-                self.end_session(None).and_then(|()| self.progress(line))
-            } else {
-                Ok(())
-            };
+            let (text, progress) = line::split_progress(line);
+            if line::is_dots(text, progress) {
+                self.end_session(None)?;
+                self.read_running_line(line)?;
+            }
+            return Ok(());
         };
+        self.owns_line = true;
+
+        // `PASSED` has no message, so a dash after it is part of the id.
         let (id, message) = if line.starts_with('P') {
             (rest, "")
         } else {
             line::id_and_message(rest)
         };
         // `SKIPPED [2] a.py:7: reason` names no test.
-        let is_test = line::path_end(id).is_some() && !id.starts_with('[');
-        let is_file = !id.contains(' ')
-            && (id.ends_with(".py")
-                || word == Word::Test(Status::Error) && self.session.has_header);
-        self.owns_line = true;
-        if is_test || is_file {
-            self.session
-                .record(&mut self.tests, id, word, message, Shown::InSummary)
-        } else {
-            Ok(())
+        let is_test = node_id::path_end(id).is_some() && !id.starts_with('[');
+        let may_be_folder = word == StatusWord::Test(Status::Error) && self.session.has_header;
+        let is_path = !id.contains(' ') && (id.ends_with(".py") || may_be_folder);
+        if !is_test && !is_path {
+            return Ok(());
         }
+        self.session
+            .record(&mut self.tests, id, word, message, Shown::InSummary)
     }
 
     fn end_session(&mut self, totals: Option<Totals>) -> Result {
         if self.section == Section::Outside {
             return Ok(());
         }
-        if self.word.is_none() && !self.running.is_empty() {
-            let output = self.output.take();
-            let fatal = regex!(r"(?m)Fatal Python error: .*|Segmentation fault")
-                .find(&output)
-                .map(|found| found.as_str().to_owned());
-            let (cause, message) =
-                match output.contains("+ Timeout +") || output.contains("Timeout (0:") {
-                    true => (Cause::Timeout, "Timed out"),
-                    false => (Cause::Crash, fatal.as_deref().unwrap_or(PROCESS_DIED)),
-                };
-            self.tests
-                .add_crash(&self.running, cause, message, output)?;
-            self.session.selected = self.session.selected.saturating_sub(1);
+        if self.running.word.is_none() && !self.running.id.is_empty() {
+            self.blame_running_test()?;
         }
         self.enter(Section::Outside)?;
-        self.has_a_session = true;
+        self.has_ended_a_session = true;
         take(&mut self.session).end(&mut self.tests, totals)
+    }
+
+    /// Fails the test in which the session broke off.
+    fn blame_running_test(&mut self) -> Result {
+        let output = self.output.take();
+        let fatal_error = regex!(r"(?m)Fatal Python error: .*|Segmentation fault").find(&output);
+        let (cause, message) = if output.contains("+ Timeout +") || output.contains("Timeout (0:") {
+            (Cause::Timeout, "Timed out".to_owned())
+        } else if let Some(fatal_error) = fatal_error {
+            (Cause::Crash, fatal_error.as_str().to_owned())
+        } else {
+            (Cause::Crash, PROCESS_DIED.to_owned())
+        };
+        self.session.selected = self.session.selected.saturating_sub(1);
+        self.tests
+            .add_crash(&self.running.id, cause, &message, output)
     }
 }
 
-/// A line of `-q`, which has a letter for each test.
-fn is_dots(text: &str, progress: &str) -> bool {
-    progress.starts_with('[')
-        && !text.is_empty()
-        && text.bytes().all(|letter| b".FEsxXRuy,-".contains(&letter))
+impl RunningTest {
+    fn set_verdict(&mut self, word: StatusWord, reason: &str) {
+        self.word = Some(word);
+        self.reason.replace_range(.., reason);
+    }
+
+    /// Returns true if a reason has begun, and its closing bracket is yet to come.
+    fn has_open_reason(&self) -> bool {
+        !self.reason.is_empty() && !self.reason.ends_with(')')
+    }
+
+    /// Returns true if the line is part of a reason that pytest wrapped.
+    fn reason_goes_on_in(&self, line: &str) -> bool {
+        let may_have_reason = matches!(
+            self.word,
+            Some(StatusWord::Test(
+                Status::Skipped | Status::Xfailed | Status::Passed
+            ))
+        );
+        let opens_reason = self.reason.is_empty() && line.starts_with('(');
+        may_have_reason
+            && (opens_reason || self.has_open_reason())
+            && self.reason.len() < text::DETAIL_BYTES
+    }
+
+    fn extend_reason(&mut self, line: &str) {
+        if !self.reason.is_empty() {
+            self.reason.push(' ');
+        }
+        self.reason.push_str(line);
+    }
+
+    fn reason_without_brackets(&self) -> &str {
+        let reason = self.reason.strip_prefix('(').unwrap_or_default();
+        reason.strip_suffix(')').unwrap_or(reason)
+    }
 }

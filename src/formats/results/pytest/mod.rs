@@ -1,16 +1,19 @@
-//! pytest's console output and its plugins' reports. All give the tests and verdicts of its JUnit XML.
+//! pytest's console output and its plugins' reports. All of them give the same tests and
+//! verdicts as its JUnit XML.
 
 pub mod json_report;
 mod line;
 pub mod log;
+mod node_id;
 pub mod reportlog;
 mod session;
 
-use memchr::{memchr, memrchr};
-
 use super::parents::Parents;
-use super::{Cases, Result, Session, Verdict, python};
+use super::{Cases, Parent, Result, Session, Verdict, python};
 use crate::parity::{Cause, Status};
+
+/// The phase in which pytest-xdist reports a worker that died. The XML calls it set-up.
+const LOST_WORKER_PHASE: &str = "???";
 
 /// Adds tests by their node ids.
 #[derive(Default)]
@@ -28,54 +31,53 @@ impl Tests {
     }
 
     fn add(&mut self, id: &str, verdict: Verdict) -> Result {
-        let Some((owner, name)) = split(id) else {
+        let Some((parent_id, name)) = node_id::split(id) else {
             // A plugin may make a whole file one test.
-            let parent = self.cases.parent(python::parent("", "", "pytest"));
-            return self.cases.add(parent, &dotted(id), verdict);
+            let parent = self.cases.parent(parent_as_in_xml(""));
+            return self.cases.add(parent, &node_id::dotted(id), verdict);
         };
-        let parent = self.parents.find(&mut self.cases, owner, || {
-            python::parent(&dotted(owner), "", "pytest")
-        })?;
+        let parent = self
+            .parents
+            .find(&mut self.cases, parent_id, || parent_as_in_xml(parent_id))?;
         python::add(&mut self.cases, parent, name, verdict)
     }
 
     /// Adds a module or class that was skipped as a whole, or could not be collected.
     fn add_uncollected(&mut self, id: &str, status: Status, detail: String) -> Result {
-        let (classname, name) = split(id).map_or((String::new(), dotted(id)), |(owner, name)| {
-            (dotted(owner), name.into())
-        });
+        let (classname, name) = match node_id::split(id) {
+            Some((parent_id, name)) => (node_id::dotted(parent_id), name.to_owned()),
+            None => (String::new(), node_id::dotted(id)),
+        };
         let name = if name.is_empty() { "." } else { &name };
         let message = if status == Status::Skipped {
-            "collection skipped"
+            python::COLLECTION_SKIPPED
         } else {
-            "collection failure"
+            python::COLLECTION_FAILURE
         };
-        let entry = Verdict {
-            detail,
-            ..Verdict::new(status, None, message)
-        };
-        python::add_setup_failure(&mut self.cases, &classname, name, "", &entry).map(drop)
+        let verdict = Verdict::new(status, None, message).with_detail(detail);
+        python::add_setup_failure(&mut self.cases, &classname, name, "", &verdict)?;
+        Ok(())
     }
 
-    /// The process ended during this test, so the rest of its file is absent too.
+    /// Adds a module or class that was skipped as a whole, with the detail that the XML has.
+    fn add_skipped_module(&mut self, id: &str, reason: &str) -> Result {
+        let file_line_and_reason = format!("('', 0, '{reason}')");
+        self.add_uncollected(id, Status::Skipped, file_line_and_reason)
+    }
+
+    /// Adds the test during which the process ended. That explains the absent tests of its file.
     fn add_crash(&mut self, id: &str, cause: Cause, message: &str, detail: String) -> Result {
-        self.add(
-            id,
-            Verdict {
-                detail,
-                ..Verdict::new(Status::Failed, Some(cause), message)
-            },
-        )?;
-        let Some(parent) = self.cases.cases.last().map(|case| case.parent) else {
-            return Ok(());
-        };
-        self.cases
-            .add_fact(parent, false, cause, &format!("the process ended in {id}"));
+        let verdict = Verdict::failed(message).with_cause(cause);
+        self.add(id, verdict.with_detail(detail))?;
+        if let Some(added) = self.cases.cases.last() {
+            let fact = format!("the process ended in {id}");
+            self.cases.add_suite_fact(added.parent, cause, &fact);
+        }
         Ok(())
     }
 
     fn end_session(&mut self) -> Result {
-        // With names of their own, sessions that are no retry give the worst result.
+        // Each session has a name of its own, so a test that is in two keeps its worst result.
         self.cases.begin_session(Session {
             name: self.cases.session + 1,
             ..Session::default()
@@ -84,28 +86,11 @@ impl Tests {
     }
 }
 
-/// `a.py::C::t[x::y]` as `a.py::C` and `t[x::y]`.
-fn split(id: &str) -> Option<(&str, &str)> {
-    let path_end = line::path_end(id)?;
-    let end = memchr(b'[', &id.as_bytes()[path_end..]).map_or(id.len(), |at| path_end + at);
-    let last = memrchr(b':', &id.as_bytes()[..end])?;
-    let at = if id[..last].ends_with(':') {
-        last - 1
-    } else {
-        id[..end].rfind("::")?
-    };
-    Some((&id[..at], &id[at + 2..]))
+fn parent_as_in_xml(parent_id: &str) -> Parent {
+    python::parent(&node_id::dotted(parent_id), "", "pytest")
 }
 
-/// `a/b.py::C` as the XML's `a.b.C`. The console's paths begin at the working folder, and may lead out of it.
-fn dotted(id: &str) -> String {
-    let (path, classes) = id.split_at(line::path_end(id).unwrap_or(id.len()));
-    let path = path.replace('\\', "/");
-    let path = path.trim_start_matches("../");
-    path.strip_suffix(".py").unwrap_or(path).replace('/', ".") + &classes.replace("::", ".")
-}
-
-/// A phase of a test that failed. The phase of a killed xdist worker is `???`, which the XML calls set-up.
+/// Returns the verdict for a phase of a test that failed, worded as in the XML.
 fn failure(phase: &str, message: &str, detail: String) -> Verdict {
     let (status, message) = match phase {
         "call" => (Status::Failed, message.to_owned()),
@@ -115,37 +100,29 @@ fn failure(phase: &str, message: &str, detail: String) -> Verdict {
         ),
         _ => (Status::Error, format!("failed on setup with \"{message}\"")),
     };
-    let mut verdict = Verdict {
-        detail,
-        ..Verdict::new(status, None, message)
-    };
+    let mut verdict = Verdict::new(status, None, message).with_detail(detail);
     python::refine(&mut verdict);
-    // The phases are folded here, so the collector must not take this for a second entry.
-    Verdict {
-        in_teardown: false,
-        ..verdict
-    }
+    // These readers fold a test's phases into one entry, so the collector need not.
+    verdict.in_teardown = false;
+    verdict
 }
 
-/// The worst of a test's phases and subtests decides, and of equals the first.
-fn keep_worst(kept: &mut Verdict, other: Verdict) {
-    if other.status.severity() > kept.status.severity() {
+/// Replaces `kept` if `new` is worse. Of a test's phases and subtests, the first worst decides.
+fn keep_worst(kept: &mut Verdict, new: Verdict) {
+    if new.status.severity() > kept.status.severity() {
         *kept = Verdict {
             retried: kept.retried,
-            ..other
+            ..new
         };
     }
 }
 
-fn skipped(reason: &str) -> Verdict {
-    Verdict::new(
-        Status::Skipped,
-        None,
-        reason.strip_prefix("Skipped: ").unwrap_or(reason),
-    )
+/// Returns a reason without the `Skipped: ` that pytest puts before it.
+fn bare_reason(reason: &str) -> &str {
+    reason.strip_prefix("Skipped: ").unwrap_or(reason)
 }
 
-/// Why a run with this exit status is not whole.
+/// Returns why a run is incomplete, if pytest's exit status says so.
 fn problem_of_exit(status: i64) -> Option<&'static str> {
     match status {
         2 => Some("shows that pytest was interrupted before every test had run"),

@@ -1,14 +1,12 @@
 //! pytest-reportlog's file: a line of JSON for each phase of each test.
 
-use std::fmt::Write;
-use std::sync::LazyLock;
+use std::mem::take;
 
-use memchr::memmem::Finder;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Tests, failure, keep_worst, problem_of_exit, skipped};
-use crate::formats::results::json_stream::{self, Plain, Text, string};
+use super::{Tests, bare_reason, failure, keep_worst, problem_of_exit};
+use crate::formats::results::json::{self, JsonStream, Text, decode_output};
 use crate::formats::results::{Cases, FileError, PROCESS_DIED, Result, Verdict};
 use crate::formats::source::Source;
 use crate::formats::{IndexMap, text};
@@ -17,20 +15,20 @@ use crate::parity::{Cause, Status};
 /// More tests than this seldom run at once, so further ones count against the limits.
 const USUAL_RUNNING: usize = 256;
 
-pub fn recognises(head: &str, _path: &str) -> bool {
-    head.starts_with('{') && head.contains("\"$report_type\"")
-}
-
+/// One line of the file.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Report<'a> {
     #[serde(borrow, rename = "$report_type")]
     kind: Text<'a>,
     nodeid: Option<Text<'a>>,
+    /// The phase: `setup`, `call` or `teardown`.
     when: Option<Text<'a>>,
     outcome: Text<'a>,
     duration: f64,
+    /// The exception of a failure, or the file, line and reason of a skip.
     longrepr: Option<&'a RawValue>,
+    /// The reason, if the test was expected to fail.
     wasxfail: Option<Text<'a>>,
     exitstatus: i64,
 }
@@ -66,220 +64,207 @@ struct Location {
     message: String,
 }
 
+/// What the phases of a test have shown so far.
+#[derive(Default)]
+struct RunningTest {
+    verdict: Verdict,
+    seconds: f64,
+}
+
 #[derive(Default)]
 struct Log {
     tests: Tests,
-    /// Tests whose teardown is yet to come, with their verdict and seconds so far.
-    running: IndexMap<String, (Verdict, f64)>,
-    is_open: bool,
+    /// The tests whose teardown is yet to come, by node id.
+    running: IndexMap<String, RunningTest>,
+    /// A session has begun, and has not finished.
+    is_in_session: bool,
 }
 
-pub fn read(mut source: Source<'_>, cases: Cases) -> Result<Cases> {
+struct Failure {
+    message: String,
+    trace: String,
+}
+
+pub fn recognises(head: &str, _path: &str) -> bool {
+    head.starts_with('{') && head.contains("\"$report_type\"")
+}
+
+pub fn read(source: Source<'_>, cases: Cases) -> Result<Cases> {
     let mut log = Log {
         tests: Tests::new(cases),
         ..Log::default()
     };
-    let read = json_stream::records(&mut source, |text| {
-        let mut add = |(report, length): &(Report<'_>, usize)| {
-            if log.running.len() > USUAL_RUNNING {
-                log.tests.cases.charge_text(*length)?;
-            }
-            log.add(report).map(|()| *length)
-        };
-        match &plain_phase(text) {
-            Some(plain) => add(plain),
-            None => add(&json_stream::value(text)?),
+    let result = JsonStream::new(source).records(|text| {
+        let (report, length) = json::parse(text)?;
+        if log.running.len() > USUAL_RUNNING {
+            log.tests.cases.charge_text(length)?;
         }
+        log.add(&report)?;
+        Ok(length)
     });
-    match read {
-        Err(FileError::Truncated { .. }) => log.is_open = true,
-        other => other?,
+    match result {
+        Ok(()) => {}
+        Err(FileError::Truncated { .. }) => log.is_in_session = true,
+        Err(error) => return Err(error),
     }
     log.end_session()?;
     Ok(log.tests.cases)
 }
 
-/// Nearly every line is a phase that passed or was skipped, and printed nothing. Most of its text need not be parsed.
-fn plain_phase(text: &str) -> Option<(Report<'_>, usize)> {
-    static OUTCOME: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(r#"outcome": ""#));
-    static ID: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(r#"nodeid": ""#));
-    let line = json_stream::short_line(text)?;
-    let mut plain = Plain(&line[OUTCOME.find(line.as_bytes())?..]);
-    let outcome = plain.string(r#"outcome": ""#)?;
-    plain.expect(r#", "longrepr": "#)?;
-    let mut longrepr = None;
-    if &*outcome == "skipped" && plain.0.starts_with('[') {
-        longrepr = Some(plain.value()?);
-    } else {
-        plain.expect("null").filter(|()| &*outcome == "passed")?;
-    }
-    let when = Some(plain.string(r#", "when": ""#)?);
-    let duration = plain.number(r#", "user_properties": [], "sections": [], "duration": "#)?;
-    // Older versions of pytest put the id first.
-    let id = line
-        .strip_prefix("{\"")
-        .filter(|rest| rest.starts_with("nodeid"));
-    let nodeid = Some(
-        Plain(id.or_else(|| Some(&plain.0[ID.find(plain.0.as_bytes())?..]))?)
-            .string(r#"nodeid": ""#)?,
-    );
-    if !line.ends_with(r#""$report_type": "TestReport"}"#)
-        && (!line.ends_with('}') || plain.0.contains("SubTestReport"))
-    {
-        return None;
-    }
-    let kind = Text("TestReport".into());
-    Some((
-        Report {
-            kind,
-            nodeid,
-            when,
-            outcome,
-            duration,
-            longrepr,
-            wasxfail: None,
-            exitstatus: 0,
-        },
-        line.len(),
-    ))
-}
-
 impl Log {
     fn add(&mut self, report: &Report<'_>) -> Result {
         let id = report.nodeid.as_deref().unwrap_or_default();
-        match (&*report.kind, &*report.outcome) {
-            ("TestReport" | "SubTestReport", _) => self.add_phase(id, report)?,
-            ("CollectReport", "passed") => {}
-            ("CollectReport", "skipped") => {
-                let tuple = format!("('', 0, '{}')", skip_reason(report.longrepr));
-                self.tests.add_uncollected(id, Status::Skipped, tuple)?;
-            }
-            ("CollectReport", _) => {
-                self.tests
-                    .add_uncollected(id, Status::Error, explain(report.longrepr).1)?
-            }
-            ("SessionStart", _) => {
+        match &*report.kind {
+            "TestReport" | "SubTestReport" => self.add_phase(id, report)?,
+            "CollectReport" => self.add_collection(id, report)?,
+            "SessionStart" => {
                 self.end_session()?;
-                self.is_open = true;
+                self.is_in_session = true;
             }
-            ("SessionFinish", _) => {
+            "SessionFinish" => {
                 if let Some(problem) = problem_of_exit(report.exitstatus) {
                     self.tests.cases.incomplete = Some(problem.into());
                 }
-                self.is_open = false;
+                self.is_in_session = false;
             }
             _ => {}
         }
         Ok(())
     }
 
+    fn add_collection(&mut self, id: &str, report: &Report<'_>) -> Result {
+        match &*report.outcome {
+            "passed" => Ok(()),
+            "skipped" => self.tests.add_skipped_module(id, &report.skip_reason()),
+            _ => {
+                let trace = report.failure().trace;
+                self.tests.add_uncollected(id, Status::Error, trace)
+            }
+        }
+    }
+
+    /// Adds a phase to its test, and adds the test once its last phase is over.
     fn add_phase(&mut self, id: &str, report: &Report<'_>) -> Result {
-        self.is_open = true;
-        let phase = report.when.as_deref().unwrap_or_default();
-        let at = self
-            .running
-            .get_index_of(id)
-            .unwrap_or_else(|| self.running.insert_full(id.into(), Default::default()).0);
-        let (verdict, seconds) = &mut self.running[at];
-        // A subtest's time is part of its test's.
-        *seconds += if &*report.kind == "TestReport" {
-            report.duration
-        } else {
-            0.0
+        self.is_in_session = true;
+        let index = match self.running.get_index_of(id) {
+            Some(index) => index,
+            None => {
+                self.running.insert(id.to_owned(), RunningTest::default());
+                self.running.len() - 1
+            }
         };
-        match (&*report.outcome, report.wasxfail.as_deref()) {
-            ("passed", _) if phase == "call" => keep_worst(verdict, Verdict::passed()),
-            ("passed", _) => {}
-            ("rerun", _) => {
-                (*verdict, *seconds) = (
-                    Verdict {
-                        retried: true,
-                        ..Verdict::default()
-                    },
-                    0.0,
-                )
-            }
-            ("skipped", None) => keep_worst(verdict, skipped(&skip_reason(report.longrepr))),
-            ("skipped", Some(reason)) => {
-                keep_worst(
-                    verdict,
-                    Verdict::new(Status::Xfailed, None, reason.trim_start_matches("reason: ")),
-                );
-            }
-            ("failed", _) => {
-                let (message, detail) = explain(report.longrepr);
-                keep_worst(verdict, failure(phase, &message, detail));
-            }
-            (unknown, _) => keep_worst(verdict, self.tests.cases.unknown_status(unknown)),
-        }
-        if matches!(phase, "setup" | "call") || verdict.status == Status::Missed {
+        let test = &mut self.running[index];
+        test.add_phase(report, &mut self.tests.cases);
+
+        let has_more_phases = matches!(report.phase(), "setup" | "call");
+        // A try that will be run again has a teardown too, and no verdict.
+        let has_verdict = test.verdict.status != Status::Missed;
+        if has_more_phases || !has_verdict {
             return Ok(());
         }
-        let Some((_, (verdict, seconds))) = self.running.swap_remove_index(at) else {
+        let Some((_, test)) = self.running.swap_remove_index(index) else {
             return Ok(());
         };
-        self.tests.add(
-            id,
-            Verdict {
-                millis: text::millis_of(seconds).unwrap_or_default(),
-                ..verdict
-            },
-        )
+        let millis = text::millis_of(test.seconds).unwrap_or_default();
+        self.tests.add(id, test.verdict.with_millis(millis))
     }
 
     fn end_session(&mut self) -> Result {
-        // Under xdist several tests are running, and any one may be at fault.
-        let has_crashed = self.is_open && self.running.len() == 1;
-        for (id, (verdict, _)) in std::mem::take(&mut self.running) {
-            if has_crashed && !verdict.status.is_failure() {
+        // Under xdist several tests are running, and there is no telling which one crashed.
+        let is_to_blame = self.is_in_session && self.running.len() == 1;
+        for (id, test) in take(&mut self.running) {
+            if is_to_blame && !test.verdict.status.is_failure() {
                 self.tests
                     .add_crash(&id, Cause::Crash, PROCESS_DIED, String::new())?;
-            } else if verdict.status != Status::Missed {
-                self.tests.add(&id, verdict)?;
+            } else if test.verdict.status != Status::Missed {
+                self.tests.add(&id, test.verdict)?;
             }
         }
-        if self.is_open {
-            self.tests.cases.leave_unnamed(
-                1,
-                None,
-                "is truncated: pytest's session never finished".into(),
-            );
+        if self.is_in_session {
+            let problem = "is truncated: pytest's session never finished";
+            self.tests.cases.leave_unnamed(1, None, problem.into());
         }
         self.tests.end_session()
     }
 }
 
-/// A skip has a list of file, line and reason.
-fn skip_reason(longrepr: Option<&RawValue>) -> String {
-    let parts = longrepr
-        .and_then(|raw| serde_json::from_str::<(&RawValue, &RawValue, &RawValue)>(raw.get()).ok());
-    string(parts.map(|(.., reason)| reason).or(longrepr))
+impl RunningTest {
+    fn add_phase(&mut self, report: &Report<'_>, cases: &mut Cases) {
+        // A subtest's time is part of its test's.
+        if &*report.kind == "TestReport" {
+            self.seconds += report.duration;
+        }
+
+        let verdict = match &*report.outcome {
+            "passed" if report.phase() == "call" => Verdict::passed(),
+            "passed" => return,
+            "rerun" => {
+                *self = Self::default();
+                self.verdict.retried = true;
+                return;
+            }
+            "skipped" => match report.wasxfail.as_deref() {
+                Some(reason) => {
+                    Verdict::new(Status::Xfailed, None, reason.trim_start_matches("reason: "))
+                }
+                None => Verdict::skipped(bare_reason(&report.skip_reason())),
+            },
+            "failed" => {
+                let Failure { message, trace } = report.failure();
+                failure(report.phase(), &message, trace)
+            }
+            unknown => cases.unknown_status(unknown),
+        };
+        keep_worst(&mut self.verdict, verdict);
+    }
 }
 
-/// A failure's message and trace. It has either an exception or plain text.
-fn explain(longrepr: Option<&RawValue>) -> (String, String) {
-    let Some(exception) =
-        longrepr.and_then(|raw| serde_json::from_str::<Exception>(raw.get()).ok())
-    else {
-        return (string(longrepr), string(longrepr));
-    };
-    let mut trace = String::new();
-    for Entry { data } in exception.reprtraceback.reprentries {
-        if let Some(Location {
-            path,
-            lineno,
-            message,
-        }) = data.reprfileloc
-        {
-            _ = writeln!(trace, "{path}:{lineno}: {message}");
-        }
-        trace.extend(data.lines.iter().flat_map(|line| [line.trim_end(), "\n"]));
+impl Report<'_> {
+    fn phase(&self) -> &str {
+        self.when.as_deref().unwrap_or_default()
     }
-    (
-        exception
-            .reprcrash
-            .map(|crash| crash.message)
-            .unwrap_or_default(),
-        trace,
-    )
+
+    fn skip_reason(&self) -> String {
+        let Some(longrepr) = self.longrepr else {
+            return String::new();
+        };
+        match serde_json::from_str::<[&RawValue; 3]>(longrepr.get()) {
+            Ok([_file, _line, reason]) => decode_output(Some(reason)),
+            Err(_) => decode_output(Some(longrepr)),
+        }
+    }
+
+    /// Reads a failure, which has either an exception or plain text.
+    fn failure(&self) -> Failure {
+        if let Some(longrepr) = self.longrepr
+            && let Ok(exception) = serde_json::from_str::<Exception>(longrepr.get())
+        {
+            let message = exception.reprcrash.map(|crash| crash.message);
+            return Failure {
+                message: message.unwrap_or_default(),
+                trace: exception.reprtraceback.to_text(),
+            };
+        }
+        let text = decode_output(self.longrepr);
+        Failure {
+            message: text.clone(),
+            trace: text,
+        }
+    }
+}
+
+impl Traceback {
+    fn to_text(&self) -> String {
+        let mut text = String::new();
+        for Entry { data: frame } in &self.reprentries {
+            if let Some(place) = &frame.reprfileloc {
+                text += &format!("{}:{}: {}\n", place.path, place.lineno, place.message);
+            }
+            for line in &frame.lines {
+                text.push_str(line.trim_end());
+                text.push('\n');
+            }
+        }
+        text
+    }
 }

@@ -1,33 +1,36 @@
-//! What the console has shown of one pytest session, checked at its end against pytest's own totals.
+//! What the console has shown of one pytest session. At the session's end, that is checked
+//! against pytest's own totals.
 
 use std::collections::VecDeque;
+use std::mem::take;
 
 use foldhash::{HashMap, HashSet};
 
-use super::line::{self, Totals, Word};
-use super::{Tests, failure, keep_worst, skipped, split};
-use crate::formats::results::{Result, Verdict, python};
+use super::line::{StatusWord, Totals};
+use super::{LOST_WORKER_PHASE, Tests, bare_reason, failure, keep_worst, node_id};
+use crate::formats::results::{Cases, Result, Verdict, python};
 use crate::formats::{IndexMap, text};
 use crate::parity::Status;
 use crate::parity::display::{plural, thousands};
 use crate::parity::ingest::python_names::without_xdist_group;
 
 const ADVICE: &str = "run pytest with -v, or upload the report of --junitxml too";
-/// Beyond this, traces are dropped and only their messages kept.
-const MAX_TRACE_BYTES: usize = 64 << 20;
+/// Beyond this, traces are dropped and only their messages are kept.
+const MAX_TRACE_BYTES: usize = 64 * 1024 * 1024;
 
 /// Where a verdict was printed.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shown {
+    /// As the test ran.
     Live,
     InSummary,
 }
 
-/// A verdict that waits for its trace and message.
+/// A verdict that waits for its trace and message, which pytest prints at the session's end.
 #[derive(Default)]
-struct Held {
+struct Pending {
     verdict: Verdict,
-    is_live: bool,
+    was_shown_live: bool,
     is_in_summary: bool,
 }
 
@@ -37,242 +40,291 @@ struct Trace {
     detail: String,
 }
 
+/// Traces by their heading. Tests of different modules may share one, and keep their order.
+type Traces = HashMap<String, VecDeque<Trace>>;
+
 #[derive(Default)]
 pub struct Session {
+    /// It began with `test session starts`, which `-q` leaves out.
     pub has_header: bool,
     pub is_xdist: bool,
+    /// How many tests pytest said that it would run.
     pub selected: u64,
     pub skipped_modules: u64,
+    /// Its verdicts are followed by progress marks.
     pub has_progress: bool,
-    /// Tests whose verdict was lost in their output.
+    /// The tests whose verdict was lost in their output.
     pub without_verdict: HashSet<String>,
     /// The progress reached 100%.
     pub ran_all: bool,
     /// pytest's own words for why it stopped early.
-    pub stopped: Option<String>,
+    pub stop_reason: Option<String>,
+    /// Tests were named as they ran.
     is_verbose: bool,
     passes: u64,
     skips: u64,
-    /// By [`Shown`].
-    failures: [u64; 2],
-    held: IndexMap<String, Held>,
+    live_failures: u64,
+    failures_in_summary: u64,
+    pending: IndexMap<String, Pending>,
     retried: HashSet<String>,
-    /// By whether it is an error's, and by heading. Modules may share a heading, and keep their order.
-    traces: HashMap<(bool, String), VecDeque<Trace>>,
+    error_traces: Traces,
+    failure_traces: Traces,
     trace_bytes: usize,
 }
 
 impl Session {
+    /// Records a verdict that the log shows for a test.
     pub fn record(
         &mut self,
         tests: &mut Tests,
         id: &str,
-        word: Word,
+        word: StatusWord,
         message: &str,
         shown: Shown,
     ) -> Result {
-        let is_repeat =
-            self.is_verbose && shown == Shown::InSummary && !self.without_verdict.remove(id);
-        self.is_verbose |= shown == Shown::Live;
+        // The summary of a verbose session repeats each verdict, and makes up for the lost ones.
+        let mut is_repeat = false;
+        if shown == Shown::Live {
+            self.is_verbose = true;
+        } else if self.is_verbose {
+            let was_lost = self.without_verdict.remove(id);
+            is_repeat = !was_lost;
+        }
+
         match word {
-            Word::Rerun => {
-                if shown == Shown::Live
-                    && let Some(held) = self.held.get_mut(id)
-                {
-                    *held = Held::default();
-                }
-                self.retried.insert(id.to_owned());
-                tests.cases.charge_text(id.len())
-            }
-            Word::Subtest(Status::Passed) => Ok(()),
-            Word::Test(Status::Passed) if is_repeat => Ok(()),
-            Word::Test(Status::Passed) => {
+            StatusWord::Rerun => self.record_rerun(tests, id, shown),
+            StatusWord::Subtest(Status::Passed) => Ok(()),
+            StatusWord::Test(Status::Passed) if is_repeat => Ok(()),
+            StatusWord::Test(Status::Passed) => {
                 self.passes += 1;
-                tests.add(
-                    id,
-                    Verdict {
-                        retried: !self.retried.is_empty() && self.retried.contains(id),
-                        ..Verdict::passed()
-                    },
-                )
+                let mut verdict = Verdict::passed();
+                verdict.retried = self.retried.contains(id);
+                tests.add(id, verdict)
             }
-            Word::Test(Status::Skipped) if line::path_end(id).is_none() => {
-                tests.add_uncollected(id, Status::Skipped, format!("('', 0, '{message}')"))
+            StatusWord::Test(Status::Skipped) if node_id::path_end(id).is_none() => {
+                tests.add_skipped_module(id, message)
             }
-            // xdist gives reasons only in the summary.
-            Word::Test(Status::Skipped | Status::Xfailed) if is_repeat && !self.is_xdist => Ok(()),
-            Word::Test(status @ (Status::Skipped | Status::Xfailed)) if !is_repeat => {
+            StatusWord::Test(status @ (Status::Skipped | Status::Xfailed)) if !is_repeat => {
                 self.skips += 1;
-                tests.add(
-                    id,
-                    Verdict {
-                        status,
-                        ..skipped(message)
-                    },
-                )
+                tests.add(id, Verdict::new(status, None, bare_reason(message)))
             }
-            Word::Test(status) | Word::Subtest(status) => {
-                self.failures[shown as usize] += u64::from(status.is_failure());
-                self.skips += u64::from(!status.is_failure() && !is_repeat);
-                self.hold(
-                    tests,
-                    id,
-                    Verdict {
-                        status,
-                        ..skipped(&text::message(message))
-                    },
-                    shown,
-                )
+            // A repeated skip matters only under xdist, which gives reasons only in the summary.
+            StatusWord::Test(Status::Skipped | Status::Xfailed) if !self.is_xdist => Ok(()),
+            StatusWord::Test(status) | StatusWord::Subtest(status) => {
+                if !status.is_failure() && !is_repeat {
+                    self.skips += 1;
+                }
+                let verdict = Verdict::new(status, None, bare_reason(&text::message(message)));
+                self.add_pending(tests, id, verdict, shown)
             }
         }
     }
 
-    fn hold(&mut self, tests: &mut Tests, id: &str, verdict: Verdict, shown: Shown) -> Result {
+    fn record_rerun(&mut self, tests: &mut Tests, id: &str, shown: Shown) -> Result {
+        if shown == Shown::Live
+            && let Some(pending) = self.pending.get_mut(id)
+        {
+            *pending = Pending::default();
+        }
+        self.retried.insert(id.to_owned());
+        tests.cases.charge_text(id.len())
+    }
+
+    fn add_pending(
+        &mut self,
+        tests: &mut Tests,
+        id: &str,
+        verdict: Verdict,
+        shown: Shown,
+    ) -> Result {
         tests.cases.charge_text(id.len() + verdict.message.len())?;
-        let held = self.held.entry(id.to_owned()).or_default();
-        held.is_live |= shown == Shown::Live;
-        held.is_in_summary |= shown == Shown::InSummary;
-        if verdict.status == held.verdict.status && held.verdict.message.is_empty() {
-            held.verdict = verdict;
+        let pending = self.pending.entry(id.to_owned()).or_default();
+        let failures = u64::from(verdict.status.is_failure());
+        match shown {
+            Shown::Live => {
+                pending.was_shown_live = true;
+                self.live_failures += failures;
+            }
+            Shown::InSummary => {
+                pending.is_in_summary = true;
+                self.failures_in_summary += failures;
+            }
+        }
+
+        if verdict.status == pending.verdict.status && pending.verdict.message.is_empty() {
+            pending.verdict = verdict;
         } else {
-            keep_worst(&mut held.verdict, verdict);
+            keep_worst(&mut pending.verdict, verdict);
         }
         Ok(())
     }
 
-    /// Takes one entry of the sections `ERRORS` and `FAILURES`.
+    /// Keeps one trace of the sections `ERRORS` and `FAILURES`.
     pub fn add_trace(&mut self, tests: &mut Tests, heading: &str, mut detail: String) -> Result {
-        let openings = [
-            ("ERROR at setup of ", "setup"),
-            ("ERROR at teardown of ", "teardown"),
-            ("ERROR collecting ", "collect"),
-        ];
-        let error = openings
-            .iter()
-            .find_map(|(opening, phase)| Some((heading.strip_prefix(opening)?, *phase)));
-        let (heading, phase) = error.unwrap_or((heading, "call"));
+        let (phase, name) = phase_and_name(heading);
         if phase == "collect" {
-            self.failures[Shown::Live as usize] += 1;
-            self.hold(
-                tests,
-                heading,
-                Verdict::new(Status::Error, None, ""),
-                Shown::Live,
-            )?;
+            let verdict = Verdict::new(Status::Error, None, "");
+            self.add_pending(tests, name, verdict, Shown::Live)?;
         }
+
         let message = text::message(&python::message_of(&detail));
-        tests.cases.charge_text(heading.len() + message.len())?;
+        tests.cases.charge_text(name.len() + message.len())?;
         self.trace_bytes += detail.len();
         if self.trace_bytes > MAX_TRACE_BYTES {
             detail = String::new();
         }
-        self.traces
-            .entry((error.is_some(), heading.to_owned()))
-            .or_default()
-            .push_back(Trace {
-                phase,
-                message,
-                detail,
-            });
+
+        let traces = if phase == "call" {
+            &mut self.failure_traces
+        } else {
+            &mut self.error_traces
+        };
+        traces.entry(name.to_owned()).or_default().push_back(Trace {
+            phase,
+            message,
+            detail,
+        });
         Ok(())
     }
 
-    /// `totals` are absent if the session broke off, or ran with `-qq`.
+    /// Ends the session. It has no totals if it broke off, or ran with `-qq`.
     pub fn end(mut self, tests: &mut Tests, totals: Option<Totals>) -> Result {
-        let [live, in_summary] = self.failures;
-        // Tests can print what looks like a verdict. A summary that names every failure is the better witness.
-        let has_full_summary = totals.is_some_and(|totals| in_summary >= totals.failed);
-        let mut named = self.passes + self.skips;
-        for (id, held) in std::mem::take(&mut self.held) {
-            if held.verdict.status.is_failure() && (held.is_in_summary || !has_full_summary) {
-                named += 1;
-                self.add_failure(tests, &id, held)?;
-            } else if matches!(held.verdict.status, Status::Skipped | Status::Xfailed) {
-                tests.add(&id, held.verdict)?;
-            }
-        }
+        let failures = self.add_pending_tests(tests, totals)?;
+        let named = self.passes + self.skips + failures;
+
         let cases = &mut tests.cases;
-        if let Some(why) = self
-            .stopped
-            .filter(|why| !(self.ran_all && why.contains("stopping after")))
-        {
-            cases.incomplete = Some(format!(
-                "shows that pytest stopped before every test had run: {why}"
-            ));
-        } else if let Some(Totals {
-            passed,
-            failed,
-            skipped,
-            millis,
-        }) = totals
-        {
-            let passes = passed.saturating_sub(self.passes);
-            let unnamed = passes + failed.saturating_sub(live.max(in_summary));
-            let skips = skipped.saturating_sub(self.skips + self.skipped_modules);
-            if unnamed > 0 {
-                let problem = format!(
-                    "does not name {} of its results; {ADVICE}",
-                    thousands(unnamed)
-                );
-                // A pass that goes on to fail in its teardown is named after all.
-                cases.leave_unnamed(passes.saturating_sub(failed), millis, problem);
-            } else if skips > 0 {
-                cases.warn(&format!(
-                    "it does not name {}, which will show as missed; {ADVICE}",
-                    plural(skips, "skipped test")
-                ));
-            } else if self.passes > passed {
-                cases.warn("it shows more passes than pytest counted, so tests printed some; run pytest without -s");
-            }
+        if let Some(reason) = self.reason_for_tests_left_out() {
+            let problem = format!("shows that pytest stopped before every test had run: {reason}");
+            cases.incomplete = Some(problem);
+        } else if let Some(totals) = totals {
+            self.check_against(totals, cases);
         } else if self.has_header {
             let problem = "is truncated: a pytest session breaks off before its totals";
             cases.leave_unnamed(self.selected.saturating_sub(named), None, problem.into());
         } else {
-            cases.leave_unnamed(
-                1,
-                None,
-                format!("has no totals, and may not name every test; {ADVICE}"),
-            );
+            let problem = format!("has no totals, and may not name every test; {ADVICE}");
+            cases.leave_unnamed(1, None, problem);
         }
-        if let Some(millis) = totals.and_then(|totals| totals.millis) {
-            // Sessions in one log came one after the other.
-            *cases.elapsed_millis.get_or_insert(0) += millis;
+
+        if let Some(totals) = totals {
+            cases.add_elapsed(totals.millis);
         }
         tests.end_session()
     }
 
-    fn add_failure(&mut self, tests: &mut Tests, id: &str, held: Held) -> Result {
-        let Verdict {
-            status, message, ..
-        } = held.verdict;
-        let is_error = status == Status::Error;
-        let (path, names) = line::path_end(id).map_or((id, ""), |at| (&id[..at], &id[at + 2..]));
-        let name = split(id).map_or("", |(_, name)| name);
-        let classes = names.strip_suffix(name).unwrap_or_default();
-        let heading = classes.replace("::", ".") + without_xdist_group(name);
-        let trace = self
-            .traces
-            .get_mut(&(is_error, heading))
-            .and_then(VecDeque::pop_front);
-        // The heading of a class that could not be collected names only its file.
-        let of_file = self
-            .traces
-            .get(&(true, path.to_owned()))
-            .and_then(VecDeque::front);
-        if is_error && trace.is_none() && (names.is_empty() || !held.is_live && of_file.is_some()) {
-            let detail =
-                of_file.map_or_else(|| format!("E {message}"), |trace| trace.detail.clone());
-            return tests.add_uncollected(id, status, detail);
-        }
-        let verdict = match trace {
-            Some(trace) => failure(trace.phase, &trace.message, trace.detail),
-            None if message.starts_with("worker '") => failure("???", &message, String::new()),
-            None => {
-                let mut verdict = Verdict::new(status, None, message);
-                python::refine(&mut verdict);
-                verdict
+    /// Adds the tests that waited for the session's end. Returns how many of them failed.
+    fn add_pending_tests(&mut self, tests: &mut Tests, totals: Option<Totals>) -> Result<u64> {
+        // A test can print what looks like a verdict, so a summary of all failures is trusted more.
+        let has_full_summary =
+            totals.is_some_and(|totals| self.failures_in_summary >= totals.failed);
+        let mut failures = 0;
+        for (id, pending) in take(&mut self.pending) {
+            let status = pending.verdict.status;
+            if status.is_failure() && (pending.is_in_summary || !has_full_summary) {
+                failures += 1;
+                self.add_failure(tests, &id, pending)?;
+            } else if matches!(status, Status::Skipped | Status::Xfailed) {
+                tests.add(&id, pending.verdict)?;
             }
+        }
+        Ok(failures)
+    }
+
+    fn reason_for_tests_left_out(&self) -> Option<&str> {
+        let reason = self.stop_reason.as_deref()?;
+        // `--maxfail` may be reached by the very last test.
+        if self.ran_all && reason.contains("stopping after") {
+            return None;
+        }
+        Some(reason)
+    }
+
+    /// Notes any results that pytest counted and the log does not name.
+    fn check_against(&self, totals: Totals, cases: &mut Cases) {
+        let named_failures = self.live_failures.max(self.failures_in_summary);
+        let unnamed_failures = totals.failed.saturating_sub(named_failures);
+        let unnamed_passes = totals.passed.saturating_sub(self.passes);
+        let unnamed_skips = totals
+            .skipped
+            .saturating_sub(self.skips + self.skipped_modules);
+
+        if unnamed_passes + unnamed_failures > 0 {
+            let unnamed = thousands(unnamed_passes + unnamed_failures);
+            let problem = format!("does not name {unnamed} of its results; {ADVICE}");
+            // A pass that goes on to fail in its teardown is named after all.
+            let certainly_unnamed = unnamed_passes.saturating_sub(totals.failed);
+            cases.leave_unnamed(certainly_unnamed, Some(totals.millis), problem);
+        } else if unnamed_skips > 0 {
+            let skips = plural(unnamed_skips, "skipped test");
+            cases.warn(&format!(
+                "it does not name {skips}, which will show as missed; {ADVICE}"
+            ));
+        } else if self.passes > totals.passed {
+            cases.warn(
+                "it shows more passes than pytest counted, so tests printed some; \
+                 run pytest without -s",
+            );
+        }
+    }
+
+    /// Adds a failure or an error with its trace, if the log has one.
+    fn add_failure(&mut self, tests: &mut Tests, id: &str, pending: Pending) -> Result {
+        let mut verdict = pending.verdict;
+        let is_error = verdict.status == Status::Error;
+        let traces = if is_error {
+            &mut self.error_traces
+        } else {
+            &mut self.failure_traces
         };
+        let trace = traces
+            .get_mut(&heading_of(id))
+            .and_then(VecDeque::pop_front);
+        if let Some(trace) = trace {
+            return tests.add(id, failure(trace.phase, &trace.message, trace.detail));
+        }
+
+        if is_error {
+            let (path, names) = id.split_once(node_id::SEPARATOR).unwrap_or((id, ""));
+            let is_whole_file = names.is_empty();
+            // The heading for a class that could not be collected names only its file.
+            let trace_of_file = self.error_traces.get(path).and_then(VecDeque::front);
+            if let Some(trace) = trace_of_file
+                && (is_whole_file || !pending.was_shown_live)
+            {
+                return tests.add_uncollected(id, Status::Error, trace.detail.clone());
+            }
+            if is_whole_file {
+                let detail = format!("E {}", verdict.message);
+                return tests.add_uncollected(id, Status::Error, detail);
+            }
+        }
+
+        if verdict.message.starts_with("worker '") {
+            verdict = failure(LOST_WORKER_PHASE, &verdict.message, String::new());
+        } else {
+            python::refine(&mut verdict);
+        }
         tests.add(id, verdict)
     }
+}
+
+/// Splits the heading of a trace into the phase that failed and the name of the test or file.
+fn phase_and_name(heading: &str) -> (&'static str, &str) {
+    if let Some(name) = heading.strip_prefix("ERROR at setup of ") {
+        ("setup", name)
+    } else if let Some(name) = heading.strip_prefix("ERROR at teardown of ") {
+        ("teardown", name)
+    } else if let Some(name) = heading.strip_prefix("ERROR collecting ") {
+        ("collect", name)
+    } else {
+        ("call", heading)
+    }
+}
+
+/// Returns how the heading of a trace names a test: `C.test_a` for `a.py::C::test_a`.
+fn heading_of(id: &str) -> String {
+    let (_path, names) = id.split_once(node_id::SEPARATOR).unwrap_or_default();
+    let (_parent, name) = node_id::split(id).unwrap_or_default();
+    let classes = names.strip_suffix(name).unwrap_or_default();
+    classes.replace(node_id::SEPARATOR, ".") + without_xdist_group(name)
 }
