@@ -182,7 +182,8 @@ async fn has_previous(frame: &Frame, pairing: &Pairing) -> Result<bool> {
 ///
 /// Shared links hold it, so the way in which it is computed must not change.
 fn fingerprint_of_uploads(pairing: &Pairing) -> String {
-    let uploads = [&pairing.baseline.tags.uploads, &pairing.target.tags.uploads];
-    let hash = stable_hash(format!("{uploads:?}").as_bytes());
+    let baseline = pairing.baseline.tags.uploads.iter().join(", ");
+    let target = pairing.target.tags.uploads.iter().join(", ");
+    let hash = stable_hash(format!("[[{baseline}], [{target}]]").as_bytes());
     format!("{:06x}", hash >> (u64::BITS - FINGERPRINT_BITS))
 }
