@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::formats::input::{Input, LocalFile, files_at};
-use crate::formats::skips::MOST_BYTES;
+use crate::formats::skips::MAX_BYTES;
 use crate::formats::{self, Limits, Placement, ReadAhead, ReadError, Reading, Selection};
 use crate::parity::{Catalog, Merge, Rules};
 
@@ -157,10 +157,10 @@ pub fn read_skip_lists(paths: &[PathBuf]) -> Result<Vec<(String, Vec<u8>)>> {
         for LocalFile { name, path } in list_skip_lists(root)? {
             total_bytes += path.metadata().with_context(cannot_read(&path))?.len();
             ensure!(
-                total_bytes <= MOST_BYTES,
+                total_bytes <= MAX_BYTES,
                 "{} takes the total past {} MiB; name only the lists",
                 path.display(),
-                MOST_BYTES / BYTES_PER_MIB
+                MAX_BYTES / BYTES_PER_MIB
             );
 
             let content = std::fs::read(&path).with_context(cannot_read(&path))?;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::offline::Compared;
-use crate::parity::query::{Elsewhere, Evidence, Facts, Filter, Language, Reads};
+use crate::parity::query::{ExpectedReads, Facts, Filter, Language, PlatformResults, RowEvidence};
 use crate::parity::support::table::{Keys, SupportSort, SupportTable};
 use crate::parity::{ExplainedGap, Platform, TestName};
 use crate::report::support::SupportMatrix;
@@ -35,7 +35,7 @@ impl<'a> QueriedTargets<'a> {
         let query = language.parse(query.unwrap_or_default())?;
 
         // A query may ask how a test does on another platform.
-        let mut elsewhere = Elsewhere::default();
+        let mut elsewhere = PlatformResults::default();
         for (platform, target) in platforms.iter().zip(targets) {
             let study = &target.study;
             if query.needs_gaps_of(platform) {
@@ -43,12 +43,12 @@ impl<'a> QueriedTargets<'a> {
                 elsewhere.gaps.push((platform.clone(), gaps));
             }
             if query.needs_statuses_of().contains(&platform) {
-                let statuses = Arc::new(Elsewhere::statuses_in(&study.pair.target.results));
+                let statuses = Arc::new(PlatformResults::statuses_in(&study.pair.target.results));
                 elsewhere.statuses.push((platform.clone(), statuses));
             }
         }
 
-        let filter = Filter::new(&query, tags, &elsewhere, Reads::Most);
+        let filter = Filter::new(&query, tags, &elsewhere, ExpectedReads::Most);
         Ok(Self { targets, filter })
     }
 
@@ -111,9 +111,9 @@ impl<'a> QueriedTargets<'a> {
 }
 
 /// Returns what a query can know of a target's gaps. Files have reasons, but no history.
-fn evidence(target: &Compared<'_>) -> Evidence {
-    Evidence {
+fn evidence(target: &Compared<'_>) -> RowEvidence {
+    RowEvidence {
         explained: Arc::clone(&target.study.explained),
-        ..Evidence::default()
+        ..RowEvidence::default()
     }
 }

@@ -141,7 +141,7 @@ fn check_numbers(query: &UploadQuery) -> Result<(), BadField> {
         return Err(BadField::Must("attempt", "not be negative".into()));
     }
     if let Some(seconds) = query.wall_seconds
-        && text::millis_of(seconds).is_none()
+        && text::seconds_to_millis(seconds).is_none()
     {
         let rule = "be a number of seconds, from 0 up to 49 days";
         return Err(BadField::Must("wall_seconds", rule.into()));

@@ -21,14 +21,14 @@ pub struct Cursor {
     pub since: OffsetDateTime,
     pub day: Date,
     /// The state of each series, by platform id and series name.
-    pub series: BTreeMap<String, Watch>,
+    pub series: BTreeMap<String, SeriesCursor>,
 }
 
 /// The state of one series when its events were last detected.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub struct Watch {
+pub struct SeriesCursor {
     /// The latest complete run whose events were detected.
-    pub told: Option<RunId>,
+    pub reported: Option<RunId>,
     /// The earlier run that it was compared with.
     pub before: Option<RunId>,
     /// When its newest run last changed, by the server's clock.
@@ -46,10 +46,10 @@ pub enum Step {
     SincePrevious,
 }
 
-impl Watch {
+impl SeriesCursor {
     /// Decides what to compare `latest` with, after an upload to it or to its baseline run.
     pub fn step(&self, timeline: &Timeline, latest: &Run) -> Step {
-        let Some(reported) = self.told.and_then(|id| timeline.run(id)) else {
+        let Some(reported) = self.reported.and_then(|id| timeline.run(id)) else {
             return Step::SincePrevious;
         };
 
@@ -118,7 +118,7 @@ impl Rhythm {
     }
 
     /// Returns true if the series' runs have been incomplete for long enough to report it.
-    pub fn is_held_too_long(
+    pub fn is_incomplete_too_long(
         &self,
         incomplete_since: OffsetDateTime,
         last_upload: OffsetDateTime,
@@ -132,7 +132,7 @@ impl Rhythm {
 
 /// Returns true if a test has switched between passing and failing so often that one more switch
 /// is not worth an event. It does not matter how long each streak was.
-pub fn wavers(statuses: impl Iterator<Item = Status>) -> bool {
+pub fn switches_often(statuses: impl Iterator<Item = Status>) -> bool {
     const MIN_SWITCHES: usize = 4;
     let streaks = statuses
         .filter(|status| *status == Status::Passed || status.is_failure())

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 use utoipa::ToSchema;
 
-pub use crate::parity::ProjectId;
+use crate::parity::ProjectId;
 use crate::parity::{BaselineChange, Platform};
 
 /// A project's settings.

@@ -58,7 +58,7 @@ pub struct HeldBack {
 }
 
 impl HeldBack {
-    /// Returns a heading such as `The 3 newest runs do not count yet (since 2026-01-05)`.
+    /// Returns a heading such as `The 3 newest runs are incomplete (since 2026-01-05)`.
     pub fn heading(&self) -> String {
         let of_series = match &self.series {
             Some(series) => format!(" of {series}"),
@@ -66,8 +66,8 @@ impl HeldBack {
         };
         let day = self.since.date();
         match self.runs {
-            1 => format!("The newest run{of_series} does not count yet ({day})"),
-            runs => format!("The {runs} newest runs{of_series} do not count yet (since {day})"),
+            1 => format!("The newest run{of_series} is incomplete ({day})"),
+            runs => format!("The {runs} newest runs{of_series} are incomplete (since {day})"),
         }
     }
 

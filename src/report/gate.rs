@@ -14,7 +14,7 @@ use crate::parity::ledger::message_pattern::Source;
 use crate::parity::{ExplainedGap, Platform, TestName};
 
 /// How many tests each of a verdict's lists has at most.
-pub const LISTED: usize = 100;
+pub const MAX_LISTED: usize = 100;
 
 /// Whether a run passed the gate, and why. Each list has the first 100 tests, with failures first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -70,7 +70,7 @@ impl Gate {
         verdict: Verdict<'_>,
         to_entry: impl Fn(&ExplainedGap) -> GapEntry,
     ) -> Self {
-        let first = |gaps: &[&ExplainedGap]| Top::of(gaps, LISTED, |gap| to_entry(gap));
+        let first = |gaps: &[&ExplainedGap]| Top::of(gaps, MAX_LISTED, |gap| to_entry(gap));
         Self {
             passed: verdict.objections.is_empty(),
             settled: comparison.complete,

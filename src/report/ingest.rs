@@ -47,7 +47,8 @@ pub struct Uploaded {
 /// The reason for a correction, such as accepting a run.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Because {
+#[schema(as = Because)]
+pub struct CorrectionReason {
     pub reason: Option<String>,
 }
 

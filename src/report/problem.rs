@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::parity::query::Mistake;
+use crate::parity::query::QueryError;
 
 /// Why a request failed.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema, thiserror::Error)]
@@ -26,7 +26,7 @@ pub struct Problem {
     pub beside_field: Option<String>,
     /// The wrong part of a test query, for a page to highlight.
     #[serde(skip)]
-    pub mistake: Option<Box<Mistake>>,
+    pub mistake: Option<Box<QueryError>>,
 }
 
 /// The kind of an error, for a program to read.
@@ -57,4 +57,7 @@ pub enum Code {
     /// The server is busy or has lost its database, so the request may be sent again.
     Unavailable,
     DiskFull,
+    /// What a client makes of a newer server's code. No server sends it.
+    #[serde(other)]
+    Unknown,
 }

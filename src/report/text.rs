@@ -129,12 +129,7 @@ pub fn reasons<'a>(groups: impl IntoIterator<Item = &'a ReasonGroup>) -> Table {
 
 /// Returns a table with a row for each pattern.
 pub fn patterns(patterns: &[Pattern]) -> Table {
-    let mut table = Table::empty([
-        ">Gaps",
-        ">Of tests",
-        ">Unexplained, not counted above",
-        "Tests with",
-    ]);
+    let mut table = Table::empty([">Gaps", ">Of tests", ">New gaps covered", "Tests with"]);
     for pattern in patterns {
         table.push(cells![
             thousands(pattern.gaps),

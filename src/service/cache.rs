@@ -27,10 +27,9 @@ use crate::parity::support::patterns::Pattern;
 use crate::parity::support::table::SupportSort;
 use crate::parity::support::tag_use::TagUse;
 use crate::parity::{
-    Catalog, ExcludedTests, Explained, GapDetails, Messages, Platform, RenamedCatalog,
+    Catalog, ExcludedTests, Explained, GapDetails, Messages, Platform, ProjectId, RenamedCatalog,
     RenamedResults, Scored, Status, Tags, Tally, UploadId,
 };
-use crate::report::admin::ProjectId;
 use crate::report::ledger::Analysis;
 use crate::report::movement::Regressions;
 use crate::report::releases::FrozenRelease;

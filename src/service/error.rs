@@ -2,7 +2,7 @@
 
 use crate::formats::fields::BadField;
 use crate::formats::{LimitExceeded, ReadError};
-use crate::parity::query::Mistake;
+use crate::parity::query::QueryError;
 use crate::parity::rules::tag_index::UnknownKey;
 use crate::report::problem::Code;
 use crate::store;
@@ -16,7 +16,7 @@ pub enum Error {
     Invalid(String),
     /// A test query has a mistake.
     #[error(transparent)]
-    Query(Box<Mistake>),
+    Query(Box<QueryError>),
     #[error(transparent)]
     Field(Box<FieldError>),
     #[error("{0}")]
@@ -141,8 +141,8 @@ impl From<BadField> for Error {
     }
 }
 
-impl From<Mistake> for Error {
-    fn from(mistake: Mistake) -> Self {
+impl From<QueryError> for Error {
+    fn from(mistake: QueryError) -> Self {
         Self::Query(Box::new(mistake))
     }
 }

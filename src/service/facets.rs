@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use crate::report::facet::Facet;
 
-pub const MOST_FACETS: usize = 200;
+pub const MAX_FACETS: usize = 200;
 
 /// Sums the counts of each value, and returns the largest sums first. Empty values are left out.
 pub fn facets<'a>(counts: impl IntoIterator<Item = (&'a str, u32)>) -> Vec<Facet> {
@@ -20,7 +20,7 @@ pub fn facets<'a>(counts: impl IntoIterator<Item = (&'a str, u32)>) -> Vec<Facet
 
     sums.into_iter()
         .sorted_by_key(|&(value, tests)| (Reverse(tests), value))
-        .take(MOST_FACETS)
+        .take(MAX_FACETS)
         .map(|(value, tests)| Facet {
             value: value.to_owned(),
             tests,

@@ -13,7 +13,7 @@ use crate::parity::gate::{self, Thresholds, Verdict};
 use crate::parity::history::series::title;
 use crate::parity::{GapSources, Pairing, Platform, RenamedId, Results, Run, Status, TestName};
 use crate::report::Top;
-use crate::report::gate::{Gate, LISTED};
+use crate::report::gate::{Gate, MAX_LISTED};
 use crate::report::ledger::GapEntry;
 
 #[derive(Clone, Default, Deserialize, IntoParams)]
@@ -306,7 +306,9 @@ fn listed_tests(verdict: &Verdict) -> Vec<RenamedId> {
         &verdict.expired,
         &verdict.regressions,
     ];
-    let listed = lists.into_iter().flat_map(|list| list.iter().take(LISTED));
+    let listed = lists
+        .into_iter()
+        .flat_map(|list| list.iter().take(MAX_LISTED));
     listed.map(|gap| gap.test).collect()
 }
 
@@ -336,5 +338,5 @@ async fn fixed_tests(
         }
     }
     fixed.sort();
-    Ok(Top::of(&fixed, LISTED, |&test| test.into()))
+    Ok(Top::of(&fixed, MAX_LISTED, |&test| test.into()))
 }

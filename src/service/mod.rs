@@ -45,7 +45,7 @@ pub use self::access::Access;
 pub use self::caller::{Caller, Person};
 pub use self::compare::comparisons::Comparisons;
 pub use self::error::{Error, Result};
-pub use self::facets::MOST_FACETS;
+pub use self::facets::MAX_FACETS;
 pub use self::history::reader::History;
 pub use self::history::wait::Wait;
 pub use self::ingest::results::StoredResults;

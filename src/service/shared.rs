@@ -12,7 +12,7 @@ use super::{Error, ProjectState, Result};
 use crate::clock::Clock;
 use crate::formats::Limits;
 use crate::notify::Notifier;
-use crate::report::admin::ProjectId;
+use crate::parity::ProjectId;
 use crate::store::{Connection, Db, Transaction};
 
 const MIB: u64 = 1024 * 1024;

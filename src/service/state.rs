@@ -22,10 +22,10 @@ use crate::parity::history::trend_line::TrendLine;
 use crate::parity::ledger::annotations::Annotations;
 use crate::parity::query::{Facts, Language, TestQuery};
 use crate::parity::{
-    Pairing, Platform, Reason, RenamedCatalog, Rules, Run, RunId, ScoringRules, Series, Timeline,
-    Why,
+    Pairing, Platform, ProjectId, Reason, RenamedCatalog, Rules, Run, RunId, ScoringRules, Series,
+    Timeline, Why,
 };
-use crate::report::admin::{PlatformInfo, ProjectId, Settings};
+use crate::report::admin::{PlatformInfo, Settings};
 use crate::report::releases::ReleaseSummary;
 use crate::store::projects::ProjectRow;
 use crate::store::rules::RulesRow;

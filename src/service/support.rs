@@ -14,7 +14,7 @@ use super::releases::frozen::FrozenTests;
 use super::releases::read;
 use super::{Gaps, History, Paging, ProjectState, Result, StoredResults, Wait};
 use crate::parity::history::series::title;
-use crate::parity::query::{Facts, Reads, TestQuery};
+use crate::parity::query::{ExpectedReads, Facts, TestQuery};
 use crate::parity::support::table::{Keys, SupportSort, SupportTable};
 use crate::parity::{Pairing, Platform, Tags};
 use crate::report::support::{SupportMatrix, SupportPage};
@@ -162,7 +162,7 @@ async fn count_tests(
     let tags = gaps.results.tags().await?;
     let (keys, filter) = tokio::try_join!(
         query.keys(&gaps.results, tags),
-        gaps.filter(test_query, None, Reads::Most),
+        gaps.filter(test_query, None, ExpectedReads::Most),
     )?;
 
     let mut counting = Vec::new();

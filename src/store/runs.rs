@@ -140,7 +140,7 @@ pub async fn publish(db: &mut Connection, project: ProjectId, run: RunId) -> Res
 ///
 /// Call it after [`publish`]. If the time changes, all runs of the commit are published under the
 /// same revision. Returns the time that uploads had given before, if any.
-pub async fn date_commit(
+pub async fn update_commit_time(
     db: &mut Connection,
     project: ProjectId,
     commit: &str,

@@ -151,7 +151,7 @@ pub async fn waiting(db: &mut Connection, subscription: i64, limit: i64) -> Resu
 /// Records an attempt to send the deliveries.
 ///
 /// Without an error, they are delivered. With one, they keep waiting, unless `is_final` is set.
-pub async fn tried(
+pub async fn record_attempt(
     db: &mut Connection,
     deliveries: &[i64],
     error: Option<&str>,

@@ -73,7 +73,7 @@ fn the_step_is_marked_and_a_missing_shard_never_settles() {
 fn a_number_that_is_held_back_says_since_when_why_and_what_to_do() {
     let project = nights_of(&[400, 300, 300], "");
     let said = [
-        "2 newest runs do not count yet (since 2026-01-02)",
+        "2 newest runs are incomplete (since 2026-01-02)",
         "100 fewer tests",
         "once 3 runs in a row",
     ];

@@ -22,7 +22,7 @@ use crate::parity::gate::{Thresholds, judge};
 use crate::parity::ingest::build;
 use crate::parity::ledger::annotations::Annotations;
 use crate::report::document::Document;
-use crate::report::gate::{Gate as Verdict, LISTED};
+use crate::report::gate::{Gate as Verdict, MAX_LISTED};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -275,7 +275,7 @@ impl Gate {
         let text = verdict
             .each()
             .into_iter()
-            .map(|gate| render(&gate.document(LISTED)))
+            .map(|gate| render(&gate.document(MAX_LISTED)))
             .join("\n");
         print(&text)
     }

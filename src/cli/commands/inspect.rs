@@ -188,7 +188,7 @@ impl Inspection<'_> {
 
 fn files_table(files: &[FileOutcome]) -> Table {
     let rows = files.iter().map(|file| match file.format {
-        Some(format) => cells![file.path, format.words(), file.counts],
+        Some(format) => cells![file.path, format.display_name(), file.counts],
         None => {
             let problem = file.problem.as_deref().unwrap_or_default();
             cells![file.path, "unreadable", problem]

@@ -92,7 +92,8 @@ impl Prune {
             .iter()
             .map(|verdict| verdict.can_go())
             .collect_vec();
-        let (edited_files, to_remove_by_hand) = removal::without(files.clone(), list, &can_go);
+        let (edited_files, to_remove_by_hand) =
+            removal::remove_entries(files.clone(), list, &can_go);
         let has_edits = files != edited_files;
         for ((name, before), (_, after)) in files.iter().zip(&edited_files) {
             if before != after {

@@ -10,7 +10,7 @@ use crate::cli::remote::Remote;
 use crate::cli::{cell, ci};
 use crate::parity::Platform;
 use crate::parity::display::{first_few, percent, plural, short_commit, signed};
-use crate::report::ingest::{Because, PartEntry, RunDetail, RunEntry, UploadEntry};
+use crate::report::ingest::{CorrectionReason, PartEntry, RunDetail, RunEntry, UploadEntry};
 use crate::report::movement::{MovedTest, Movement};
 use crate::report::table::{Table, cells};
 use crate::report::{Comparison, Page};
@@ -177,7 +177,7 @@ impl Correction {
         let detail = if self.undo {
             self.remote.delete(path)?
         } else {
-            let request = Because {
+            let request = CorrectionReason {
                 reason: self.reason,
             };
             self.remote.send_json(Method::PUT, path, &request)?

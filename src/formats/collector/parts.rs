@@ -10,7 +10,7 @@ use crate::formats::layout::Suite;
 use crate::formats::{Format, Placement, text};
 use crate::parity::display::first_few;
 use crate::parity::ingest::merging::{
-    Disagreements, Merging, Report, Source, Usually, twin_jobs_warning,
+    DefaultMerge, Disagreements, Merging, Report, Source, twin_jobs_warning,
 };
 use crate::parity::ingest::part::{file_hashes, in_any_attempt};
 use crate::parity::{Catalog, Elapsed, Outcome, Part, PartKey, Span, Status, StoredId, SuiteFact};
@@ -143,7 +143,7 @@ impl OpenPart {
         let findings = &mut part.findings;
         findings.tests = results.len() as u32;
         findings.job_url.clone_from(&given.job_url);
-        if let Some(millis) = given.wall_seconds.and_then(text::millis_of) {
+        if let Some(millis) = given.wall_seconds.and_then(text::seconds_to_millis) {
             findings.elapsed = Elapsed::Stated(millis);
         }
         findings.file_names = first_few(files.iter().map(|file| &file.path), 1);
@@ -234,7 +234,7 @@ fn decide_repeats(
         let Some((_, outcome)) = remaining.find(|(id, _)| *id == test) else {
             break;
         };
-        let decision = merging.decide(reports, Usually::Best);
+        let decision = merging.decide(reports, DefaultMerge::Best);
         if let Some(disagreeing_files) = decision.unexplained {
             disagreements.add(disagreeing_files, test);
         }

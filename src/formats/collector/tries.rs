@@ -10,7 +10,7 @@ use super::identity::Entry;
 use crate::formats::layout::Suite;
 use crate::formats::results::{Case, Cases, Parent, Repeats};
 use crate::formats::{IndexMap, text};
-use crate::parity::ingest::merging::{Merging, Report, Source, Usually, Work};
+use crate::parity::ingest::merging::{DefaultMerge, Merging, Report, Source, Work};
 use crate::parity::{Catalog, Cause, Outcome, Status, StoredId};
 
 /// The result of one test in one file.
@@ -264,9 +264,9 @@ impl<'a> File<'a> {
             .map(|report| self.cases.sessions[report.source as usize].name)
             .all_equal();
         let default_merge = if is_in_one_suite {
-            Usually::Last
+            DefaultMerge::Last
         } else {
-            Usually::Worst
+            DefaultMerge::Worst
         };
         let decision = merging.decide(reports, default_merge);
         let case_index = test.case_indexes[decision.by];

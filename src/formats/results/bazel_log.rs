@@ -118,7 +118,7 @@ impl LogReader for BazelLog {
         if let Some(format) = unread.first() {
             self.cases.warn(&format!(
                 "a {} from outside Bazel was not read; upload it on its own",
-                format.words()
+                format.display_name()
             ));
         }
         Ok(self.cases)
@@ -250,7 +250,7 @@ impl BazelLog {
 impl<'a> TargetLine<'a> {
     fn parse(line: &'a str) -> Option<Self> {
         let (label, rest) = line.split_at(memchr::memchr(b' ', line.as_bytes())?);
-        if !text::has(label, b':') || !label.contains("//") {
+        if !text::contains_ascii(label, b':') || !label.contains("//") {
             return None;
         }
 

@@ -41,7 +41,7 @@ pub fn read(mut source: Source<'_>, budget: &Budget) -> Result<Cases> {
     let mut log = Log::new(budget);
     let mut line_buffer = Vec::new();
     while let Some(mut raw) = source.line(&mut line_buffer, MAX_LINE_BYTES)? {
-        if text::has(&raw, b'\0') {
+        if text::contains_ascii(&raw, b'\0') {
             raw = raw.replace('\0', "").into();
         }
         let line = text::without_colours(&raw);
@@ -150,7 +150,7 @@ impl Log {
             if format.may_be_nested() {
                 cases.warn(&format!(
                     "results of another kind ({}) were not read; upload them separately",
-                    format.words()
+                    format.display_name()
                 ));
             }
         }
@@ -186,7 +186,7 @@ fn without_ci_prefix(line: &str) -> &str {
 
 /// A quick test that spares most lines the search for a prefix.
 fn may_have_ci_prefix(line: &str) -> bool {
-    if text::has(line, b'\t') || line.starts_with('#') || line.starts_with('\u{feff}') {
+    if text::contains_ascii(line, b'\t') || line.starts_with('#') || line.starts_with('\u{feff}') {
         return true;
     }
     let bytes = line.as_bytes();

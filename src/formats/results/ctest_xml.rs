@@ -30,7 +30,7 @@ pub fn read(mut xml: Xml<'_>, _root: &Tag<'_>, mut cases: Cases) -> Result<Cases
             "EndTestTime" => {
                 let end_seconds = read_seconds(&mut xml, &mut clip)?;
                 cases.elapsed_millis = match (start_seconds, end_seconds) {
-                    (Some(start), Some(end)) => text::millis_of(end - start),
+                    (Some(start), Some(end)) => text::seconds_to_millis(end - start),
                     _ => None,
                 };
             }

@@ -299,7 +299,7 @@ impl Package {
             "skip" => Verdict::skipped(without_location(&running.output.take())),
             _ => self.failure(cases, running.output.take()),
         };
-        let millis = text::millis_of(event.elapsed).unwrap_or_default();
+        let millis = text::seconds_to_millis(event.elapsed).unwrap_or_default();
         cases.add(self.parent, &event.test, verdict.with_millis(millis))
     }
 

@@ -116,7 +116,7 @@ pub fn is_sure_sign(line: &str) -> bool {
 pub fn name_and_millis(text: &str) -> (&str, Option<u64>) {
     let with_closing_time = text.strip_suffix(" ms)").and_then(split_at_time);
     // Looking for the comma alone is much faster.
-    if text::has(text, b',')
+    if text::contains_ascii(text, b',')
         && let Some((name, _parameter)) = text.split_once(", where ")
     {
         return (name, with_closing_time.map(|(_, millis)| millis));

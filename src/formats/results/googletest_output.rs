@@ -137,7 +137,7 @@ impl GoogletestOutput {
 
     /// Tells a test's name from what follows the marker where a script or a source line quotes it.
     fn is_test_name(&self, name: &str) -> bool {
-        if !text::has(name, b'.') || text::has(name, b'"') {
+        if !text::contains_ascii(name, b'.') || text::contains_ascii(name, b'"') {
             return false;
         }
         let Some(first_space) = memchr::memchr(b' ', name.as_bytes()) else {

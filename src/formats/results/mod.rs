@@ -85,7 +85,7 @@ pub enum Format {
 
 impl Format {
     /// Returns the name that people see.
-    pub fn words(self) -> &'static str {
+    pub fn display_name(self) -> &'static str {
         match self {
             Self::Junit => "JUnit XML",
             Self::Pytest => "pytest JUnit XML",

@@ -165,7 +165,7 @@ impl Time<'_> {
     fn millis(&self) -> Option<u64> {
         let start = parse_seconds(self.start?)?;
         let end = parse_seconds(self.end?)?;
-        text::millis_of(end - start)
+        text::seconds_to_millis(end - start)
     }
 }
 

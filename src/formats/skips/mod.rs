@@ -47,7 +47,7 @@ use super::{MIB, text};
 use crate::parity::ledger::skip_lists::SkipEntry;
 
 /// The limit on all of a list's files together. A status CSV of a PyTorch run has about 150 MB.
-pub const MOST_BYTES: u64 = 512 * MIB as u64;
+pub const MAX_BYTES: u64 = 512 * MIB as u64;
 
 /// The entries of one or more files.
 #[derive(Debug, Default)]

@@ -46,7 +46,11 @@ impl EntryId {
 /// Removes the entries for which `is_unwanted` is true, as far as that is safe.
 ///
 /// Returns the files, and the entries that are left to remove by hand, with their new lines.
-pub fn without(files: Files, list: SkipList, is_unwanted: &[bool]) -> (Files, Vec<SkipEntry>) {
+pub fn remove_entries(
+    files: Files,
+    list: SkipList,
+    is_unwanted: &[bool],
+) -> (Files, Vec<SkipEntry>) {
     let mut unwanted = BTreeSet::new();
     for (entry, &is_unwanted) in list.entries.iter().zip(is_unwanted) {
         if is_unwanted {
@@ -248,7 +252,7 @@ mod tests {
             .map(|entry| entry.test.contains("old"))
             .collect_vec();
 
-        let (mut files, left_over) = without(files, list, &is_unwanted);
+        let (mut files, left_over) = remove_entries(files, list, &is_unwanted);
         let (_name, content) = files.remove(0);
         let left_over_lines = left_over.iter().map(|entry| entry.line).collect();
         (String::from_utf8(content).expect("text"), left_over_lines)

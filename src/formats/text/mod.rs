@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use regex::regex;
 
 pub use self::clipped::ClippedText;
-pub use self::times::{millis, millis_of, span};
+pub use self::times::{millis, seconds_to_millis, span};
 use super::KIB;
 use crate::parity::stable_hash;
 
@@ -22,7 +22,7 @@ const CLIPPING_NOTE_BYTES: usize = 100;
 
 /// Whether the text contains an ASCII character. It is several times faster than `contains`.
 #[inline]
-pub fn has(text: &str, ascii: u8) -> bool {
+pub fn contains_ascii(text: &str, ascii: u8) -> bool {
     memchr::memchr(ascii, text.as_bytes()).is_some()
 }
 
@@ -36,7 +36,7 @@ pub fn is_same(left: &str, right: &str) -> bool {
 
 /// Removes colour codes and other terminal codes, and the hidden notes of CI systems.
 pub fn without_colours(text: &str) -> Cow<'_, str> {
-    if !has(text, b'\x1b') && !text.contains("x1B") {
+    if !contains_ascii(text, b'\x1b') && !text.contains("x1B") {
         return Cow::Borrowed(text);
     }
     let codes = regex!(

@@ -11,8 +11,8 @@ pub fn millis(seconds: &str) -> Option<u64> {
         return Some(millis);
     }
     match seconds.parse() {
-        Ok(number) => millis_of(number),
-        Err(_) => millis_of(parse_localised(seconds)?),
+        Ok(number) => seconds_to_millis(number),
+        Err(_) => seconds_to_millis(parse_localised(seconds)?),
     }
 }
 
@@ -53,7 +53,7 @@ fn parse_localised(seconds: &str) -> Option<f64> {
 ///
 /// Returns None for a time that no test can have taken, so that a clock that jumped does not wreck
 /// every sum.
-pub fn millis_of(seconds: f64) -> Option<u64> {
+pub fn seconds_to_millis(seconds: f64) -> Option<u64> {
     let max_seconds = f64::from(u32::MAX) / 1000.0;
     if !(0.0..=max_seconds).contains(&seconds) {
         return None;

@@ -91,7 +91,7 @@ impl Matrix {
     }
 
     /// Subtracts `subset`, all of whose tests must be counted in this matrix.
-    pub fn less(mut self, subset: &Self) -> Self {
+    pub fn without(mut self, subset: &Self) -> Self {
         for (cell, count) in self
             .0
             .as_flattened_mut()

@@ -207,7 +207,7 @@ impl Timeline {
             return true;
         }
         let has_pairing_rule = self.rules.pair_by(&pairing.target.platform).is_some();
-        has_pairing_rule && self.is_own(pairing)
+        has_pairing_rule && self.is_default_pairing(pairing)
     }
 
     /// Returns the runs that a `baseline_commit` names, on today's baseline or any earlier one.
@@ -228,7 +228,7 @@ impl Timeline {
     }
 
     /// Returns true if [`Self::pair`] would choose this baseline run for the target.
-    pub fn is_own(&self, pairing: &Pairing) -> bool {
+    pub fn is_default_pairing(&self, pairing: &Pairing) -> bool {
         self.baseline_run(&pairing.target)
             .is_some_and(|chosen| chosen.id == pairing.baseline.id)
     }

@@ -149,7 +149,7 @@ impl Window {
     }
 
     /// Returns the test's record if it is flaky, or failing now.
-    pub fn record_if_troubled(&self, results: &[Option<RunResult>]) -> Option<Record> {
+    pub fn record_if_flaky_or_failing(&self, results: &[Option<RunResult>]) -> Option<Record> {
         let record = self.record(results);
         (record.flaky || self.fails_now(results)).then_some(record)
     }
@@ -164,7 +164,7 @@ impl Window {
         let mut records = Records::default();
         for &test in ever_failed {
             let results = runs.iter().map(|run| run.result(test)).collect_vec();
-            if let Some(record) = self.record_if_troubled(&results) {
+            if let Some(record) = self.record_if_flaky_or_failing(&results) {
                 records.insert(test, record);
             }
         }

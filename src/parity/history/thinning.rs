@@ -47,7 +47,11 @@ fn longest_usual_pause(pauses: &[Duration]) -> Duration {
 /// A quarter are spread evenly, and a quarter are the newest. The other half are added one at a
 /// time: always the value that lies farthest from the line through those chosen so far. That keeps
 /// every peak and dip, and both sides of every step.
-pub fn kept(values: &[f64], needed: impl IntoIterator<Item = usize>, limit: usize) -> Vec<usize> {
+pub fn points_to_keep(
+    values: &[f64],
+    needed: impl IntoIterator<Item = usize>,
+    limit: usize,
+) -> Vec<usize> {
     if values.len() <= limit {
         return (0..values.len()).collect();
     }
@@ -128,7 +132,7 @@ mod tests {
                 .map(|day| parity_on(day, dip_day, drop_day))
                 .collect_vec();
 
-            let kept = kept(&values, [], 20);
+            let kept = points_to_keep(&values, [], 20);
 
             for day in [0, dip_day, drop_day - 1, drop_day, 999] {
                 assert!(kept.contains(&day), "{day} is not in {kept:?}");

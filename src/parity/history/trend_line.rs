@@ -78,7 +78,7 @@ impl TrendLine {
 }
 
 /// Orders tallies by parity, lowest first. Those without a parity come last.
-pub fn lowest_first(left: Option<&Tally>, right: Option<&Tally>) -> std::cmp::Ordering {
+pub fn lowest_parity_first(left: Option<&Tally>, right: Option<&Tally>) -> std::cmp::Ordering {
     parity_or_infinity(left).total_cmp(&parity_or_infinity(right))
 }
 

@@ -196,7 +196,7 @@ impl Report {
 
 /// Which result counts if there is no evidence, and the uploader did not choose.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Usually {
+pub enum DefaultMerge {
     Best,
     Worst,
     Last,
@@ -267,19 +267,19 @@ impl<'a> Merging<'a> {
 
     /// Decides which of one test's reports counts. Of equal results, the first report decides.
     ///
-    /// For [`Usually::Last`], the reports must be in the order of their file.
-    pub fn decide(&self, reports: &[Report], default: Usually) -> Decision {
+    /// For [`DefaultMerge::Last`], the reports must be in the order of their file.
+    pub fn decide(&self, reports: &[Report], default: DefaultMerge) -> Decision {
         let mut candidates = self.in_last_attempt(reports);
         let evidence = self.weigh_evidence(&mut candidates);
         let uploaders_choice = self.uploaders_choice(&candidates);
 
         let counts = match (evidence, uploaders_choice) {
-            (Evidence::NoConflict, _) => Usually::Best,
+            (Evidence::NoConflict, _) => DefaultMerge::Best,
             // Only the last try is left among the candidates, so its status counts.
-            (Evidence::Retry, _) => Usually::Best,
-            (Evidence::DifferentWork, _) => Usually::Worst,
-            (Evidence::Unknown, Some(Merge::Worst)) => Usually::Worst,
-            (Evidence::Unknown, Some(Merge::Best)) => Usually::Best,
+            (Evidence::Retry, _) => DefaultMerge::Best,
+            (Evidence::DifferentWork, _) => DefaultMerge::Worst,
+            (Evidence::Unknown, Some(Merge::Worst)) => DefaultMerge::Worst,
+            (Evidence::Unknown, Some(Merge::Best)) => DefaultMerge::Best,
             (Evidence::Unknown, None) => default,
         };
         let mut outcome = combine(&candidates, counts);
@@ -443,12 +443,12 @@ fn have_same_status(reports: &[&Report]) -> bool {
 }
 
 /// Returns the best, the worst or the last of the reports' outcomes.
-fn combine(reports: &[&Report], counts: Usually) -> Outcome {
+fn combine(reports: &[&Report], counts: DefaultMerge) -> Outcome {
     let mut outcomes = reports.iter().map(|report| report.outcome);
     let outcome = match counts {
-        Usually::Best => outcomes.reduce(Outcome::merge),
-        Usually::Worst => outcomes.reduce(Outcome::worst),
-        Usually::Last => outcomes.next_back(),
+        DefaultMerge::Best => outcomes.reduce(Outcome::merge),
+        DefaultMerge::Worst => outcomes.reduce(Outcome::worst),
+        DefaultMerge::Last => outcomes.next_back(),
     };
     outcome.unwrap_or_default()
 }

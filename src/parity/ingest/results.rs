@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use itertools::Itertools;
 
 use super::merging::{
-    Decision, Disagreements, Merging, Report, Source, Usually, Work, twin_jobs_warning,
+    Decision, DefaultMerge, Disagreements, Merging, Report, Source, Work, twin_jobs_warning,
 };
 use super::pages::Pages;
 use super::part::UNNAMED_FILE;
@@ -122,7 +122,7 @@ impl Merger {
 
         let merging = Merging::new(&sources, reports_by_test.clone());
         for reports in reports_by_test {
-            let decision = merging.decide(reports, Usually::Best);
+            let decision = merging.decide(reports, DefaultMerge::Best);
             self.record(reports, &decision);
         }
     }

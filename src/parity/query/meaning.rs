@@ -7,7 +7,7 @@ use regex::regex;
 use time::Duration;
 
 use super::syntax::{self, Style, WrittenTerm};
-use super::{Here, Mistake, Term, TestQuery, Value};
+use super::{QueryError, RowTerm, Term, TestQuery, Value};
 use crate::parity::display::first_few;
 use crate::parity::rules::dtypes;
 use crate::parity::rules::tags::{CATEGORY, DTYPE, OWNER, RESULT_KEYS};
@@ -19,12 +19,12 @@ const MAX_TYPO_DISTANCE: usize = 2;
 const MAX_LISTED_WORDS: usize = 30;
 
 /// The values of `is:`.
-const STATES: [(&str, Here); 5] = [
-    ("new", Here::New),
-    ("flaky", Here::Flaky),
-    ("explained", Here::Explained),
-    ("expired", Here::Expired),
-    ("gap", Here::Gap),
+const STATES: [(&str, RowTerm); 5] = [
+    ("new", RowTerm::New),
+    ("flaky", RowTerm::Flaky),
+    ("explained", RowTerm::Explained),
+    ("expired", RowTerm::Expired),
+    ("gap", RowTerm::Gap),
 ];
 /// The values of `cause:`.
 const CAUSES: [(&str, Option<Cause>); 9] = [
@@ -123,7 +123,7 @@ fn choose<T: Clone>(
 }
 
 /// Parses the value of `age:`, such as `>30` or `<=2w`. A bare number means that whole day.
-fn parse_age(text: &str) -> Result<Here, TermError> {
+fn parse_age(text: &str) -> Result<RowTerm, TermError> {
     let captures = regex!("^([<>]=?|)([0-9]{1,5})([dw]?)$")
         .captures(text)
         .ok_or(TermError::BadAge)?;
@@ -135,11 +135,11 @@ fn parse_age(text: &str) -> Result<Here, TermError> {
     };
 
     Ok(match comparison {
-        ">" => Here::Age(Excluded(age), Unbounded),
-        ">=" => Here::Age(Included(age), Unbounded),
-        "<" => Here::Age(Unbounded, Excluded(age)),
-        "<=" => Here::Age(Unbounded, Included(age)),
-        _ => Here::Age(Included(age), Excluded(age + Duration::DAY)),
+        ">" => RowTerm::Age(Excluded(age), Unbounded),
+        ">=" => RowTerm::Age(Included(age), Unbounded),
+        "<" => RowTerm::Age(Unbounded, Excluded(age)),
+        "<=" => RowTerm::Age(Unbounded, Included(age)),
+        _ => RowTerm::Age(Included(age), Excluded(age + Duration::DAY)),
     })
 }
 
@@ -178,8 +178,8 @@ impl Term {
         match self {
             Self::Name(_) | Self::Tag(..) => Facts::Names,
             // Tags can give these two.
-            Self::Here(Here::Owner(_) | Here::Category(_)) => Facts::Names,
-            Self::Here(Here::New | Here::Flaky | Here::Age(..)) => Facts::History,
+            Self::Row(RowTerm::Owner(_) | RowTerm::Category(_)) => Facts::Names,
+            Self::Row(RowTerm::New | RowTerm::Flaky | RowTerm::Age(..)) => Facts::History,
             _ => Facts::Results,
         }
     }
@@ -187,11 +187,11 @@ impl Term {
 
 impl Language<'_> {
     /// Parses a query, and checks that each of its terms may be used here.
-    pub fn parse(&self, text: &str) -> Result<TestQuery, Mistake> {
+    pub fn parse(&self, text: &str) -> Result<TestQuery, QueryError> {
         let written = syntax::parse(text)?;
         written.try_map(&mut |term| {
             self.allowed_term(term)
-                .map_err(|error| Mistake::new(text, term.place.clone(), error))
+                .map_err(|error| QueryError::new(text, term.place.clone(), error))
         })
     }
 
@@ -242,7 +242,7 @@ impl Language<'_> {
         let key = key.to_lowercase();
         let text = &written.value;
         if let Ok(status) = key.parse::<Status>() {
-            return Ok(Term::Has(status, self.platforms_matching(text)?));
+            return Ok(Term::StatusOn(status, self.platforms_matching(text)?));
         }
 
         let term = match key.as_str() {
@@ -250,17 +250,17 @@ impl Language<'_> {
             "only" => Term::Only(self.platforms_matching(text)?),
             "status" => {
                 let statuses = Status::ALL.map(|status| (status.name(), status));
-                Term::Here(Here::Status(choose("status", text, &statuses)?))
+                Term::Row(RowTerm::Status(choose("status", text, &statuses)?))
             }
-            "cause" => Term::Here(Here::Cause(choose("cause", text, &CAUSES)?)),
-            "is" => Term::Here(choose("state", text, &STATES)?),
-            "age" => Term::Here(parse_age(text)?),
-            "message" => Term::Here(Here::Message(written.part_of_text()?)),
-            "reason" => Term::Here(Here::Reason(written.part_of_text()?)),
-            "ticket" => Term::Here(Here::Ticket(written.whole_text()?)),
-            "group" => Term::Here(Here::Group(text.clone())),
-            OWNER => Term::Here(Here::Owner(written.whole_text()?)),
-            CATEGORY => Term::Here(Here::Category(written.whole_text()?)),
+            "cause" => Term::Row(RowTerm::Cause(choose("cause", text, &CAUSES)?)),
+            "is" => Term::Row(choose("state", text, &STATES)?),
+            "age" => Term::Row(parse_age(text)?),
+            "message" => Term::Row(RowTerm::Message(written.part_of_text()?)),
+            "reason" => Term::Row(RowTerm::Reason(written.part_of_text()?)),
+            "ticket" => Term::Row(RowTerm::Ticket(written.whole_text()?)),
+            "group" => Term::Row(RowTerm::Group(text.clone())),
+            OWNER => Term::Row(RowTerm::Owner(written.whole_text()?)),
+            CATEGORY => Term::Row(RowTerm::Category(written.whole_text()?)),
             DTYPE => Term::Tag(key, self.dtype_value(written)?),
             _ if self.rules.tag_keys().contains(&key.as_str()) => {
                 Term::Tag(key, written.whole_text()?)

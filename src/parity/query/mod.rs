@@ -18,7 +18,7 @@ use itertools::Itertools;
 use regex::regex;
 use time::Duration;
 
-pub use self::filter::{Elsewhere, Evidence, Filter, Reads};
+pub use self::filter::{ExpectedReads, Filter, PlatformResults, RowEvidence};
 pub use self::meaning::{Facts, Language};
 pub use self::tree::Tree;
 pub use self::value::Value;
@@ -35,17 +35,17 @@ pub enum Term {
     /// The test has a matching value for this key.
     Tag(String, Value),
     /// The test has this status on one of these platforms.
-    Has(Status, Vec<Platform>),
+    StatusOn(Status, Vec<Platform>),
     /// The test is a gap on one of these platforms.
     GapOn(Vec<Platform>),
     /// The test is a gap on one of these platforms, and on no other.
     Only(Vec<Platform>),
-    Here(Here),
+    Row(RowTerm),
 }
 
 /// A condition on a test, on whichever platform the row being filtered is about.
 #[derive(Clone, Debug)]
-pub enum Here {
+pub enum RowTerm {
     Status(Status),
     Cause(Option<Cause>),
     Message(Value),
@@ -71,7 +71,7 @@ pub enum Here {
 /// An error in a query's text.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the query has a mistake at character {}: {cause}", self.column())]
-pub struct Mistake {
+pub struct QueryError {
     /// The whole query.
     pub text: String,
     /// Where the mistake is, in bytes. It is empty where something is missing.
@@ -79,7 +79,7 @@ pub struct Mistake {
     pub cause: String,
 }
 
-impl Mistake {
+impl QueryError {
     fn new(text: &str, place: Range<usize>, cause: impl ToString) -> Self {
         Self {
             text: text.to_owned(),
@@ -103,9 +103,9 @@ impl Mistake {
     }
 }
 
-impl From<Here> for TestQuery {
-    fn from(term: Here) -> Self {
-        Self::Term(Term::Here(term))
+impl From<RowTerm> for TestQuery {
+    fn from(term: RowTerm) -> Self {
+        Self::Term(Term::Row(term))
     }
 }
 
@@ -132,7 +132,7 @@ impl TestQuery {
     /// Adapts the query to rows that span several platforms: a status may be on any of them.
     pub fn on_any_of(&self, platforms: &[Platform]) -> Self {
         self.map(|term| match term {
-            Term::Here(Here::Status(status)) => Term::Has(*status, platforms.to_vec()),
+            Term::Row(RowTerm::Status(status)) => Term::StatusOn(*status, platforms.to_vec()),
             unchanged => unchanged.clone(),
         })
     }
@@ -141,7 +141,7 @@ impl TestQuery {
     pub fn needs_statuses_of(&self) -> Vec<&Platform> {
         let mut needed = Vec::new();
         for term in self.terms() {
-            if let Term::Has(_, platforms) = term {
+            if let Term::StatusOn(_, platforms) = term {
                 needed.extend(platforms);
             }
         }
@@ -158,10 +158,10 @@ impl TestQuery {
     }
 
     /// Returns true if the query has a term about the row for which `is_wanted` holds.
-    pub fn asks(&self, is_wanted: impl Fn(&Here) -> bool) -> bool {
+    pub fn asks(&self, is_wanted: impl Fn(&RowTerm) -> bool) -> bool {
         self.terms()
             .into_iter()
-            .any(|term| matches!(term, Term::Here(here) if is_wanted(here)))
+            .any(|term| matches!(term, Term::Row(here) if is_wanted(here)))
     }
 }
 

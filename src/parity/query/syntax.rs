@@ -17,7 +17,7 @@ use winnow::error::ContextError;
 use winnow::token::{any, none_of, one_of, take_till, take_while};
 use winnow::{LocatingSlice, ModalResult, Parser};
 
-use super::{Mistake, Tree};
+use super::{QueryError, Tree};
 
 const MAX_CHARACTERS: usize = 4000;
 const MAX_TERMS: usize = 50;
@@ -47,10 +47,10 @@ type Input<'a> = LocatingSlice<&'a str>;
 type Parsed<T> = ModalResult<T, ContextError<&'static str>>;
 
 /// Parses a query. A blank one gives an empty tree, which holds for every test.
-pub fn parse(text: &str) -> Result<Tree<WrittenTerm<'_>>, Mistake> {
+pub fn parse(text: &str) -> Result<Tree<WrittenTerm<'_>>, QueryError> {
     if let Some((end, _)) = text.char_indices().nth(MAX_CHARACTERS) {
         let cause = format!("a query takes at most {MAX_CHARACTERS} characters");
-        return Err(Mistake::new(&text[..end], end..end, cause));
+        return Err(QueryError::new(&text[..end], end..end, cause));
     }
     if text.trim().is_empty() {
         return Ok(Tree::All(Vec::new()));
@@ -63,13 +63,13 @@ pub fn parse(text: &str) -> Result<Tree<WrittenTerm<'_>>, Mistake> {
             // Only a stray bracket stops the parser without giving a cause.
             let cause = error.inner().context().next();
             let cause = cause.unwrap_or(&"this `)` closes no bracket");
-            return Err(Mistake::new(text, error.char_span(), cause));
+            return Err(QueryError::new(text, error.char_span(), cause));
         }
     };
 
     if let Some(excess) = tree.terms().get(MAX_TERMS) {
         let cause = format!("a query takes at most {MAX_TERMS} terms");
-        return Err(Mistake::new(text, excess.place.clone(), cause));
+        return Err(QueryError::new(text, excess.place.clone(), cause));
     }
     Ok(tree)
 }

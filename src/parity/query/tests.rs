@@ -38,7 +38,7 @@ fn tags() -> Arc<Tags> {
 }
 
 /// Returns the tests that a query finds, and asserts that both kinds of filter agree on them.
-fn find(tags: &Arc<Tags>, text: &str) -> Result<Vec<u32>, Mistake> {
+fn find(tags: &Arc<Tags>, text: &str) -> Result<Vec<u32>, QueryError> {
     let platforms = ["cuda/a100", "rocm/mi350"].map(|name| name.parse().unwrap());
     let language = Language {
         rules: &tags.rules,
@@ -47,9 +47,9 @@ fn find(tags: &Arc<Tags>, text: &str) -> Result<Vec<u32>, Mistake> {
     };
     let query = language.parse(text)?;
 
-    let elsewhere = Elsewhere::default();
-    let few = Filter::new(&query, tags, &elsewhere, Reads::Few).all_tests(&[]);
-    let most = Filter::new(&query, tags, &elsewhere, Reads::Most).all_tests(&[]);
+    let elsewhere = PlatformResults::default();
+    let few = Filter::new(&query, tags, &elsewhere, ExpectedReads::Few).all_tests(&[]);
+    let most = Filter::new(&query, tags, &elsewhere, ExpectedReads::Most).all_tests(&[]);
     assert_eq!(few, most, "{text}");
     Ok(few.into_iter().map(|test| test.0).collect())
 }

@@ -141,7 +141,7 @@ impl Rules {
     }
 
     /// Describes the parts of the file that match the first platform and not the second.
-    pub fn naming_only(&self, first: &Platform, second: &Platform) -> Vec<String> {
+    pub fn parts_matching_only(&self, first: &Platform, second: &Platform) -> Vec<String> {
         let mut parts = Vec::new();
         for rule in &self.platforms {
             let table = format!("[platforms.{}]", quoted(&rule.written));

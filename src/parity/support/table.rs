@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::ParityRows;
-use crate::parity::query::{Evidence, Filter};
+use crate::parity::query::{Filter, RowEvidence};
 use crate::parity::rules::tag_index::{TagColumn, UnknownKey, ValueId};
 use crate::parity::{Row, Tags, share};
 
@@ -104,7 +104,12 @@ impl Keys {
     }
 
     /// Counts the tests for which the filter holds.
-    pub fn count_where(&self, rows: &ParityRows, filter: &Filter, evidence: &Evidence) -> Counts {
+    pub fn count_where(
+        &self,
+        rows: &ParityRows,
+        filter: &Filter,
+        evidence: &RowEvidence,
+    ) -> Counts {
         let holds = filter.on(evidence);
         self.count(rows.iter().filter(|row| holds(row)))
     }

@@ -88,7 +88,7 @@ impl Plot {
 }
 
 /// Returns the numbers of a style's colour and shape. No two of the first 64 styles share both.
-pub fn look(style: &usize) -> (usize, usize) {
+pub fn colour_and_shape(style: &usize) -> (usize, usize) {
     let colour = style % HUES;
     // Each time that the colours start again, the shapes are shifted by one.
     let shape = (colour + style / HUES) % HUES;
@@ -481,6 +481,6 @@ mod tests {
     #[test]
     fn a_small_change_gives_a_flat_sparkline_and_no_two_styles_look_alike() {
         assert_eq!(sparkline(&[97.0, 97.05]), "0,14.3 100,13.7");
-        assert!((0..64).map(|style| look(&style)).all_unique());
+        assert!((0..64).map(|style| colour_and_shape(&style)).all_unique());
     }
 }

@@ -44,7 +44,7 @@ pub async fn change(access: &Access, change: PlatformChange) -> Result<ProjectIn
     let after = writer.commit(transaction).await?;
 
     let mut info = projects::info(&after.project);
-    for rule in project.rules().naming_only(&new, &old) {
+    for rule in project.rules().parts_matching_only(&new, &old) {
         info.warnings.push(format!(
             "in the rules, {rule} did not match {old}, and now matches {new}"
         ));

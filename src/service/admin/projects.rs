@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 
-pub use super::platforms::change as change_platform;
 use crate::formats::fields;
 use crate::parity::BaselineChange;
 use crate::report::admin::{Scope, Settings};

@@ -10,7 +10,7 @@ use crate::parity::{Platform, RenamedId, Results, Status, TestName};
 use crate::service::{Gaps, Page, Paging, Result, StoredResults, Wait};
 
 /// Further words of a search are ignored.
-const MOST_WORDS: usize = 8;
+const MAX_WORDS: usize = 8;
 
 #[derive(Clone, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -121,7 +121,7 @@ fn text_query(text: &str) -> Result<TestQuery> {
         .flat_map(|word| word.split("::"))
         .filter(|word| !word.is_empty());
     let mut conditions = Vec::new();
-    for word in words.take(MOST_WORDS) {
+    for word in words.take(MAX_WORDS) {
         conditions.push(TestQuery::in_full_name(&Value::within(word)?));
     }
     let by_words = TestQuery::All(conditions);

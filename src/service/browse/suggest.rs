@@ -10,7 +10,7 @@ use crate::parity::rules::tags::{CATEGORY, OWNER};
 use crate::service::{ProjectState, Result, StoredResults};
 
 /// How many values are suggested for a key.
-const MOST_VALUES: usize = 20;
+const MAX_VALUES: usize = 20;
 
 /// Returns the ways to complete the text. Each is the whole query, with its last term completed.
 pub async fn completions(results: &StoredResults, text: &str) -> Result<Vec<String>> {
@@ -56,7 +56,7 @@ fn complete_term(project: &ProjectState, tags: &Tags, typed: &str) -> Vec<String
         terms.push(query::tag_term(key, Some(value)));
     }
 
-    terms.truncate(MOST_VALUES);
+    terms.truncate(MAX_VALUES);
     terms
 }
 
@@ -82,7 +82,7 @@ fn closest<'a>(values: impl Iterator<Item = &'a String>, typed: &str) -> Vec<&'a
     values
         .filter(|value| value.to_lowercase().contains(typed))
         .unique()
-        .k_smallest_by_key(MOST_VALUES, |value| {
+        .k_smallest_by_key(MAX_VALUES, |value| {
             let is_in_the_middle = !value.to_lowercase().starts_with(typed);
             (is_in_the_middle, value.len(), *value)
         })

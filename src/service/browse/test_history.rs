@@ -21,11 +21,11 @@ use crate::service::{Error, Gaps, Paging, ProjectState, Result, StoredResults};
 use crate::store::results::Depth;
 use crate::store::{self, block};
 
-const MOST_PARAMETER_SETS: u32 = 60;
+const MAX_PARAMETER_SETS: u32 = 60;
 /// For a test that has failed in all recent runs, this many older runs are read.
 const OLDER_RUNS: usize = 200;
 /// That is costly, so one request does it for only this many series.
-const MOST_SERIES_WITH_OLDER_RUNS: usize = 3;
+const MAX_SERIES_WITH_OLDER_RUNS: usize = 3;
 
 #[derive(Clone, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -321,7 +321,7 @@ impl Reader<'_> {
     /// Returns the conclusive results before this run, oldest first. Returns none once the request
     /// has read them for enough series.
     async fn older(&mut self, run: &Run, branch: &str) -> Result<Vec<Occurrence>> {
-        if self.series_with_older_runs == MOST_SERIES_WITH_OLDER_RUNS {
+        if self.series_with_older_runs == MAX_SERIES_WITH_OLDER_RUNS {
             return Ok(Vec::new());
         }
         self.series_with_older_runs += 1;
@@ -409,7 +409,7 @@ async fn other_parameter_sets(
     let mut family = gaps.service.compute(find).await?;
     family.retain(|&member| member != test);
 
-    let page = Paging::first(MOST_PARAMETER_SETS).of(&family, |member| *member);
+    let page = Paging::first(MAX_PARAMETER_SETS).of(&family, |member| *member);
     Ok(with_statuses(&gaps.results, page, platforms).await?.into())
 }
 
@@ -469,7 +469,9 @@ async fn in_full(
 
     let mut decoder = block::Decoder::new()?;
     let merged = store::results::merge_only(&Vec::from_iter(&parts), stored_ids, &mut decoder)?;
-    let spellings = results.settled(run, stored_ids, merged).await?;
+    let spellings = results
+        .resolve_disagreements(run, stored_ids, merged)
+        .await?;
     let deciding = (0..stored_ids.len())
         .map(Position::at)
         .find(|&position| spellings.get(position).status == occurrence.result.status);

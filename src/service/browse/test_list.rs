@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::parity::query::{Facts, Here, Reads, TestQuery, Value};
+use crate::parity::query::{ExpectedReads, Facts, RowTerm, TestQuery, Value};
 use crate::parity::{
     Cause, GapSources, Group, Inclusion, Matrix, Messages, Outcome, Pair, Pairing, Platform, Row,
     Run, Status, Tally, TestName,
@@ -168,7 +168,7 @@ impl TestFilter {
     fn query(&self, project: &ProjectState) -> Result<TestQuery> {
         let mut conditions = Vec::new();
         if let Some(group) = &self.group {
-            conditions.push(Here::Group(group.clone()).into());
+            conditions.push(RowTerm::Group(group.clone()).into());
         }
 
         let text = self.q.as_deref().unwrap_or_default().trim();
@@ -176,8 +176,8 @@ impl TestFilter {
             let text = Value::within(text)?;
             conditions.push(TestQuery::Any(vec![
                 TestQuery::in_full_name(&text),
-                Here::Message(text.clone()).into(),
-                Here::BaselineMessage(text).into(),
+                RowTerm::Message(text.clone()).into(),
+                RowTerm::BaselineMessage(text).into(),
             ]));
         }
 
@@ -190,16 +190,20 @@ impl TestFilter {
         let pairing = &sources.pairing;
         let query = self.query(&gaps.project)?;
         let only_gaps = self.shown() == Show::Gaps;
-        let reads = if only_gaps { Reads::Few } else { Reads::Most };
+        let reads = if only_gaps {
+            ExpectedReads::Few
+        } else {
+            ExpectedReads::Most
+        };
         let query_filter = gaps.filter(&query, Some(pairing), reads).await?;
 
         // The evidence has only the target's messages of gaps.
         let mut evidence = gaps.evidence(&query, pairing).await?;
-        if !only_gaps && query.asks(|term| matches!(term, Here::Message(_))) {
+        if !only_gaps && query.asks(|term| matches!(term, RowTerm::Message(_))) {
             let messages = gaps.results.messages_of(&pairing.target).await?;
             evidence.messages.push(messages);
         }
-        if query.asks(|term| matches!(term, Here::BaselineMessage(_))) {
+        if query.asks(|term| matches!(term, RowTerm::BaselineMessage(_))) {
             let messages = gaps.results.messages_of(&pairing.baseline).await?;
             evidence.messages.push(messages);
         }

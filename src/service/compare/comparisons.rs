@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::choose::{self, PairQuery};
-use crate::parity::history::trend_line::lowest_first;
+use crate::parity::history::trend_line::lowest_parity_first;
 use crate::parity::support::ParityRows;
 use crate::parity::{Pair, Pairing, Partial, RenamedResults, Role, Run};
 use crate::report::Comparison;
@@ -57,7 +57,7 @@ impl Comparisons {
 
         let lowest = candidates
             .into_iter()
-            .min_by(|(left, _), (right, _)| lowest_first(left.as_ref(), right.as_ref()));
+            .min_by(|(left, _), (right, _)| lowest_parity_first(left.as_ref(), right.as_ref()));
         match lowest {
             Some((_, pairing)) => Ok(pairing),
             None => choose::pairing(project, query),

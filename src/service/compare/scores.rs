@@ -166,7 +166,7 @@ impl Comparisons {
     async fn read_or_compute(&self, pairing: &Pairing) -> Result<Scored> {
         // Readers may compare any two runs, so only a run's comparison with its own baseline run is
         // stored.
-        let is_own = self.project.timeline.is_own(pairing);
+        let is_own = self.project.timeline.is_default_pairing(pairing);
         if is_own && let Some(scored) = self.read_with_breakdown(pairing).await? {
             return Ok(scored);
         }

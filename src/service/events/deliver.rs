@@ -15,7 +15,7 @@ use crate::store::{self, Connection};
 /// How long a server has a subscription to itself. It is longer than an attempt may take.
 const LEASE: Duration = Duration::from_secs(15);
 /// People get all waiting events in one message, up to this many. A webhook gets one at a time.
-const MOST_EVENTS_IN_A_MESSAGE: i64 = 500;
+const MAX_EVENTS_IN_A_MESSAGE: i64 = 500;
 /// The pause after a failure starts at this, and triples with each further one.
 const FIRST_BACK_OFF: Duration = Duration::from_secs(2);
 const LONGEST_BACK_OFF: Duration = Duration::from_hours(1);
@@ -65,7 +65,7 @@ async fn send_next(service: &Service, id: i64) -> Result<bool> {
     };
     let is_for_people = claimed.settings.kind != Channel::Webhook;
     let most_events = if is_for_people {
-        MOST_EVENTS_IN_A_MESSAGE
+        MAX_EVENTS_IN_A_MESSAGE
     } else {
         1
     };
@@ -91,7 +91,8 @@ async fn send_next(service: &Service, id: i64) -> Result<bool> {
     let mut transaction = service.begin().await?;
     match outcome {
         Ok(()) => {
-            store::subscriptions::tried(&mut transaction, &deliveries, None, false).await?;
+            store::subscriptions::record_attempt(&mut transaction, &deliveries, None, false)
+                .await?;
             let pause = if is_for_people {
                 quiet_time(&mut transaction, id).await?
             } else {
@@ -134,7 +135,8 @@ async fn store_failure(
     earlier_failures: i32,
 ) -> Result<()> {
     tracing::warn!("cannot deliver to subscription {subscription}: {failure}");
-    store::subscriptions::tried(db, deliveries, Some(&failure.cause), failure.is_final).await?;
+    store::subscriptions::record_attempt(db, deliveries, Some(&failure.cause), failure.is_final)
+        .await?;
     store::subscriptions::give_up_old(db, subscription, &failure.cause).await?;
 
     let asked_for = failure.retry_after.unwrap_or_default();

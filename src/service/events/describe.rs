@@ -10,7 +10,7 @@ use super::text::EventText;
 use crate::parity::display::{first_few, percent, plural, short_commit};
 use crate::parity::history::series::title;
 use crate::parity::ledger::annotations::covers_platform;
-use crate::parity::query::{Facts, Here, Reads, TestQuery};
+use crate::parity::query::{ExpectedReads, Facts, RowTerm, TestQuery};
 use crate::parity::{Platform, Run, RunId, Why};
 use crate::report::RunRef;
 use crate::report::comparison::HeldBack;
@@ -21,7 +21,7 @@ use crate::service::period::{self, PeriodQuery};
 use crate::service::{Gaps, ProjectState, Result};
 
 /// How many platforms or goals an event gives a line each, and how many one line names.
-const MOST_LINES: usize = 15;
+const MAX_LINES: usize = 15;
 const PLATFORMS_IN_A_LINE: usize = 5;
 /// Where long texts are cut, in characters.
 const LONGEST_CAUSE: usize = 300;
@@ -176,9 +176,9 @@ impl Candidate {
 
 /// Replaces the lines beyond the first few with one that counts them.
 fn limit_lines(mut lines: Vec<String>) -> Vec<String> {
-    if lines.len() > MOST_LINES {
-        let more = lines.len() - MOST_LINES;
-        lines.truncate(MOST_LINES);
+    if lines.len() > MAX_LINES {
+        let more = lines.len() - MAX_LINES;
+        lines.truncate(MAX_LINES);
         lines.push(format!("… and {more} more"));
     }
     lines
@@ -281,9 +281,9 @@ async fn expiring(gaps: &Gaps, why: &Why, audience: &Audience) -> Result<Option<
 
 /// Counts the audience's gaps that this reason explains in the latest comparisons.
 async fn explained_gaps(gaps: &Gaps, why: &Why, audience: &Audience) -> Result<ExplainedGaps> {
-    let has_reason = Here::Group(why.group.clone()).into();
+    let has_reason = RowTerm::Group(why.group.clone()).into();
     let query = TestQuery::All(vec![has_reason, audience.query.clone()]);
-    let filter = gaps.filter(&query, None, Reads::Few).await?;
+    let filter = gaps.filter(&query, None, ExpectedReads::Few).await?;
     let catalog = gaps.results.catalog().await?;
 
     let mut count = 0;

@@ -12,9 +12,8 @@ use time::OffsetDateTime;
 use super::deliver::Deliver;
 use super::describe::{Audience, Candidate};
 use super::steps::SeriesStep;
-use crate::parity::events::{Cursor, EXPIRES_SOON, Rhythm, Step, Watch, week_of};
-use crate::parity::{Platform, Run, RunId, Series};
-use crate::report::admin::ProjectId;
+use crate::parity::events::{Cursor, EXPIRES_SOON, Rhythm, SeriesCursor, Step, week_of};
+use crate::parity::{Platform, ProjectId, Run, RunId, Series};
 use crate::report::events::{Event, SubscriptionSettings};
 use crate::service::history::cards;
 use crate::service::{Access, Error, Gaps, ProjectState, Result, Wait};
@@ -189,7 +188,7 @@ async fn latest_step(
     gaps: &Gaps,
     watched: &WatchedSeries<'_>,
     changed_runs: &HashSet<RunId>,
-    watch: &mut Watch,
+    watch: &mut SeriesCursor,
 ) -> Result<Option<SeriesStep>> {
     let project = &gaps.project;
     let comparisons = &gaps.comparisons;
@@ -218,7 +217,7 @@ async fn latest_step(
             }
         }
     };
-    watch.told = Some(after.target.id);
+    watch.reported = Some(after.target.id);
     watch.before = before.as_ref().map(|before| before.target.id);
 
     match before {
@@ -294,7 +293,7 @@ async fn stalled(
 
     let branch = &project.timeline.default_branch;
     match cards::held_back(&gaps.history, watched.platform, &watched.series, branch).await? {
-        Some(incomplete) if rhythm.is_held_too_long(incomplete.since, last_upload, now) => {
+        Some(incomplete) if rhythm.is_incomplete_too_long(incomplete.since, last_upload, now) => {
             let oldest = watched.newest_first(project).nth(incomplete.runs - 1);
             Ok(Some(Candidate::Incomplete {
                 runs: incomplete,

@@ -11,7 +11,7 @@ use crate::parity::compare::movement::{Change, Moved, of_change};
 use crate::parity::display::{percent, plural, short_commit};
 use crate::parity::history::series::title;
 use crate::parity::ledger::reasons::group_by_reason;
-use crate::parity::query::{Reads, TestQuery};
+use crate::parity::query::{ExpectedReads, TestQuery};
 use crate::parity::support::patterns;
 use crate::parity::{Explained, Pair, Pairing, Platform, RenamedId, Row, Status, TestName, events};
 use crate::report::excerpt::excerpt;
@@ -145,7 +145,9 @@ async fn worth_reporting(
     rows_of: &Pairing,
 ) -> Result<Vec<RenamedId>> {
     if !rows.is_empty() && !query.is_empty() {
-        let filter = gaps.filter(query, Some(&step.after), Reads::Few).await?;
+        let filter = gaps
+            .filter(query, Some(&step.after), ExpectedReads::Few)
+            .await?;
         let evidence = gaps.evidence(query, rows_of).await?;
         rows.retain(filter.on(&evidence));
     }
@@ -176,7 +178,7 @@ async fn noisy_tests(
     for (position, test) in tests.iter().enumerate() {
         let is_flaky = records.get(test).is_some_and(|record| record.flaky);
         let statuses = statuses_by_run.iter().map(|run| run[position].0);
-        if is_flaky || events::wavers(statuses) {
+        if is_flaky || events::switches_often(statuses) {
             noisy.insert(*test);
         }
     }

@@ -19,7 +19,7 @@ use crate::service::shared::blocking;
 use crate::service::{Access, Error, Page, Paging, Result};
 use crate::store;
 
-const MOST_SUBSCRIPTIONS: usize = 100;
+const MAX_SUBSCRIPTIONS: usize = 100;
 const DELIVERIES_SHOWN: i64 = 10;
 const LONGEST_ADDRESS: usize = 2000;
 const SECRET_BYTES: usize = 32;
@@ -41,9 +41,9 @@ pub async fn add(access: &Access, new: NewSubscription, site: String) -> Result<
         let settings = find(access, id).await?;
         return with_secret(access, id, settings).await;
     }
-    if stored(access).await?.len() >= MOST_SUBSCRIPTIONS {
+    if stored(access).await?.len() >= MAX_SUBSCRIPTIONS {
         return Err(Error::Unusable(format!(
-            "a project may have {MOST_SUBSCRIPTIONS} subscriptions"
+            "a project may have {MAX_SUBSCRIPTIONS} subscriptions"
         )));
     }
 
@@ -133,7 +133,7 @@ pub async fn try_out(access: &Access, id: i64) -> Result<Subscription> {
     let mut transaction = service.begin().await?;
     let delivery = store::subscriptions::add_delivery(&mut transaction, id, event_id, None).await?;
     let is_final = true;
-    store::subscriptions::tried(
+    store::subscriptions::record_attempt(
         &mut transaction,
         delivery.as_slice(),
         cause.as_deref(),

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::parity::query::{Elsewhere, Facts, Filter, Reads, TestQuery, Value};
+use crate::parity::query::{ExpectedReads, Facts, Filter, PlatformResults, TestQuery, Value};
 use crate::parity::{Pairing, Partial, RenamedCatalog, RenamedId, Status, Tally, WHOLE_SUITE};
 use crate::service::cache::{QueryTallyOf, TextHash};
 use crate::service::{History, Result};
 
 /// For more tests than this, whole runs are quicker to read than single tests.
-const MOST_READ_SINGLY: usize = 20_000;
+const MAX_READ_SINGLY: usize = 20_000;
 
 /// The tests that match a query, and the request's texts that chose them.
 pub(super) struct ChosenTests {
@@ -44,7 +44,12 @@ impl ChosenTests {
 
         let tags = history.results.tags().await?;
         let find = move || {
-            let filter = Filter::new(&combined, &tags, &Elsewhere::default(), Reads::Most);
+            let filter = Filter::new(
+                &combined,
+                &tags,
+                &PlatformResults::default(),
+                ExpectedReads::Most,
+            );
             filter.all_tests(&[])
         };
         Ok(Self {
@@ -88,7 +93,7 @@ impl ChosenTests {
     }
 
     fn needs_whole_runs(&self, pairing: &Pairing, catalog: &RenamedCatalog) -> bool {
-        if self.tests.len() > MOST_READ_SINGLY {
+        if self.tests.len() > MAX_READ_SINGLY {
             return true;
         }
         // Whether a test that a partial run lacks counts depends on the rest of the run. So does

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::wait::both_runs;
-use crate::parity::history::trend_line::{Point, TrendLine, lowest_first};
+use crate::parity::history::trend_line::{Point, TrendLine, lowest_parity_first};
 use crate::parity::{Pairing, Platform, Series};
 use crate::service::compare::scores::KeyedScores;
 use crate::service::state::{BuiltLine, LineKey};
@@ -72,7 +72,7 @@ impl History {
         for series in self.project.chosen_series(platform, series, branch)? {
             lines.push(self.trend_line(platform, &series, branch).await?);
         }
-        lines.sort_by(|left, right| lowest_first(left.latest_tally(), right.latest_tally()));
+        lines.sort_by(|left, right| lowest_parity_first(left.latest_tally(), right.latest_tally()));
         Ok(lines)
     }
 

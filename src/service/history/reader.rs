@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use super::wait::{Budget, Wait};
 use crate::parity::compare::movement::{self, Moved};
 use crate::parity::history::baseline_run::best_for;
-use crate::parity::history::trend_line::lowest_first;
+use crate::parity::history::trend_line::lowest_parity_first;
 use crate::parity::{Pairing, Platform, Run};
 use crate::service::cache::{CacheKey, MovesOf};
 use crate::service::{Access, Comparisons, ProjectState, Result, Service, StoredResults};
@@ -97,7 +97,7 @@ impl History {
             }
         }
 
-        latest.sort_by(|(left, _), (right, _)| lowest_first(Some(left), Some(right)));
+        latest.sort_by(|(left, _), (right, _)| lowest_parity_first(Some(left), Some(right)));
         Ok(latest.into_iter().map(|(_, pairing)| pairing).collect())
     }
 

@@ -28,7 +28,7 @@ impl History {
                 let (_, result) = statuses[position];
                 results.push(result);
             }
-            if let Some(record) = window.record_if_troubled(&results) {
+            if let Some(record) = window.record_if_flaky_or_failing(&results) {
                 records.insert(test, record);
             }
         }

@@ -47,7 +47,7 @@ pub(super) fn keep_about(
         .flat_map(|place| [place - 1, place]);
 
     let mut kept = Vec::new();
-    for place in thinning::kept(&values, beside_pauses, limit) {
+    for place in thinning::points_to_keep(&values, beside_pauses, limit) {
         kept.push(KeptPoint {
             index: complete[place],
             follows_pause: pauses[place],

@@ -202,7 +202,7 @@ impl StoredResults {
 
         let mut by_run = Vec::new();
         for (run, results) in runs.iter().zip(merged) {
-            by_run.push(self.settled(run, &tests, results).await?);
+            by_run.push(self.resolve_disagreements(run, &tests, results).await?);
         }
         Ok(by_run)
     }
@@ -244,7 +244,7 @@ impl StoredResults {
     /// Corrects results that were merged from only the blocks that hold `tests`.
     ///
     /// If parts disagree on a test, it takes the whole run to tell a retry from different work.
-    pub async fn settled(
+    pub async fn resolve_disagreements(
         &self,
         run: &Run,
         tests: &[StoredId],

@@ -10,7 +10,7 @@ use utoipa::IntoParams;
 use super::merge::refresh_summary;
 use crate::parity::{PartInfo, Platform, Run, RunId, Timeline, UploadId};
 use crate::report::admin::Scope;
-use crate::report::ingest::{Because, PartEntry, RunDetail, RunEntry, UploadEntry};
+use crate::report::ingest::{CorrectionReason, PartEntry, RunDetail, RunEntry, UploadEntry};
 use crate::report::{RunRef, Side, job_url};
 use crate::service::{Access, Error, Page, Paging, ProjectState, Result, StoredResults};
 use crate::store::results::PackedPart;
@@ -141,7 +141,11 @@ fn upload_entry(
 }
 
 /// Accepts an incomplete run as it is. Without `because`, it takes the acceptance back.
-pub async fn accept(access: &Access, id: RunId, because: Option<Because>) -> Result<RunDetail> {
+pub async fn accept(
+    access: &Access,
+    id: RunId,
+    because: Option<CorrectionReason>,
+) -> Result<RunDetail> {
     let writer = access.require(Scope::Edit)?;
     let project = &access.project;
     let stamp = match because {
@@ -162,7 +166,7 @@ pub async fn accept(access: &Access, id: RunId, because: Option<Because>) -> Res
 pub async fn void(
     access: &Access,
     upload: UploadId,
-    because: Option<Because>,
+    because: Option<CorrectionReason>,
 ) -> Result<RunDetail> {
     let writer = access.require(Scope::Edit)?;
     let project = &access.project;
@@ -183,7 +187,7 @@ pub async fn void(
     refresh_summary(&mut transaction, project, run, &uploads, None).await?;
     // The commit's time may have come from this upload.
     let commit = &project.run(run)?.commit;
-    store::runs::date_commit(&mut transaction, project.id, commit, project.now()).await?;
+    store::runs::update_commit_time(&mut transaction, project.id, commit, project.now()).await?;
     let updated = writer.commit(transaction).await?;
 
     detail(&StoredResults::new(&updated), run).await

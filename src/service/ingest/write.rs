@@ -62,7 +62,8 @@ pub async fn write(
 
     let merge_warnings = refresh_summary(db, project, run, &uploads, merged).await?;
     receipt.warnings.extend(merge_warnings);
-    let earlier_time = store::runs::date_commit(db, project.id, &commit, project.now()).await?;
+    let earlier_time =
+        store::runs::update_commit_time(db, project.id, &commit, project.now()).await?;
     if let (Some(earlier), Some(given)) = (earlier_time, request.tags.time) {
         receipt
             .warnings

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use time::Duration;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::parity::query::{Facts, Here, TestQuery, Value};
+use crate::parity::query::{Facts, RowTerm, TestQuery, Value};
 use crate::parity::{Platform, Status};
 use crate::service::{ProjectState, Result};
 
@@ -65,26 +65,26 @@ impl LedgerFilter {
         let mut terms: Vec<TestQuery> = Vec::new();
 
         if let Some(category) = &self.category {
-            terms.push(Here::Category(Value::spelled(category)?).into());
+            terms.push(RowTerm::Category(Value::spelled(category)?).into());
         }
         if let Some(ticket) = &self.ticket {
-            terms.push(Here::Ticket(value_or_none(ticket)?).into());
+            terms.push(RowTerm::Ticket(value_or_none(ticket)?).into());
         }
         if let Some(owner) = &self.owner {
-            terms.push(Here::Owner(value_or_none(owner)?).into());
+            terms.push(RowTerm::Owner(value_or_none(owner)?).into());
         }
         if let Some(days) = self.older_than {
             let min_age = Duration::days(days.into());
-            terms.push(Here::Age(Included(min_age), Unbounded).into());
+            terms.push(RowTerm::Age(Included(min_age), Unbounded).into());
         }
         if let Some(group) = &self.group {
-            terms.push(Here::Group(group.clone()).into());
+            terms.push(RowTerm::Group(group.clone()).into());
         }
         if !self.status.is_empty() {
             let statuses = self
                 .status
                 .iter()
-                .map(|&status| Here::Status(status).into());
+                .map(|&status| RowTerm::Status(status).into());
             terms.push(TestQuery::Any(statuses.collect()));
         }
         if let Some(config) = &self.config {
@@ -94,8 +94,8 @@ impl LedgerFilter {
             terms.push(TestQuery::in_area(suite));
         }
         match self.explained {
-            Some(true) => terms.push(Here::Explained.into()),
-            Some(false) => terms.push(TestQuery::Not(Box::new(Here::Explained.into()))),
+            Some(true) => terms.push(RowTerm::Explained.into()),
+            Some(false) => terms.push(TestQuery::Not(Box::new(RowTerm::Explained.into()))),
             None => {}
         }
         let text = self.q.as_deref().unwrap_or_default().trim();
@@ -119,7 +119,7 @@ fn value_or_none(text: &str) -> Result<Value> {
 fn in_name_message_or_reason(text: Value) -> TestQuery {
     TestQuery::Any(vec![
         TestQuery::in_full_name(&text),
-        Here::Message(text.clone()).into(),
-        Here::Reason(text).into(),
+        RowTerm::Message(text.clone()).into(),
+        RowTerm::Reason(text).into(),
     ])
 }

@@ -78,7 +78,7 @@ impl Gaps {
     /// Returns all that is needed to list a comparison's gaps.
     pub async fn sources(&self, pairing: &Pairing) -> Result<GapSources> {
         // Gaps have ages only along the trend, where each run is compared with its usual baseline.
-        let ages = if self.project.timeline.is_own(pairing) {
+        let ages = if self.project.timeline.is_default_pairing(pairing) {
             self.history.gap_ages(&pairing.target).await?
         } else {
             None

@@ -10,7 +10,7 @@ use super::filter::LedgerFilter;
 use crate::formats::fields;
 use crate::parity::ledger::annotations::{Cover, Note};
 use crate::parity::ledger::tickets::{Ticket, tickets_of};
-use crate::parity::query::Here;
+use crate::parity::query::RowTerm;
 use crate::parity::{Reason, RenamedCatalog, RunId, Stamp, Status, TestName};
 use crate::report::admin::Scope;
 use crate::service::{
@@ -214,7 +214,7 @@ pub async fn write(
 
     let project = &access.project;
     let query = choice.filter.query(project)?;
-    let wait = if query.asks(|term| matches!(term, Here::Age(..))) {
+    let wait = if query.asks(|term| matches!(term, RowTerm::Age(..))) {
         Wait::Forever
     } else {
         Wait::FOR_PAGE

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use crate::parity::history::flakiness::Records;
-use crate::parity::query::{Elsewhere, Evidence, Filter, Here, Reads, TestQuery};
+use crate::parity::query::{
+    ExpectedReads, Filter, PlatformResults, RowEvidence, RowTerm, TestQuery,
+};
 use crate::parity::{Pairing, Platform, RenamedId, Run, Status};
 use crate::service::cache::StatusesOf;
 use crate::service::{Gaps, Result};
@@ -19,7 +21,7 @@ impl Gaps {
         &self,
         query: &TestQuery,
         near: Option<&Pairing>,
-        reads: Reads,
+        reads: ExpectedReads,
     ) -> Result<Arc<Filter>> {
         let tags = self.results.tags().await?;
         let elsewhere = self.elsewhere(query, near).await?;
@@ -29,8 +31,12 @@ impl Gaps {
     }
 
     /// Loads the gaps and statuses of the platforms that the query names.
-    async fn elsewhere(&self, query: &TestQuery, near: Option<&Pairing>) -> Result<Elsewhere> {
-        let mut elsewhere = Elsewhere::default();
+    async fn elsewhere(
+        &self,
+        query: &TestQuery,
+        near: Option<&Pairing>,
+    ) -> Result<PlatformResults> {
+        let mut elsewhere = PlatformResults::default();
         let platforms_with_statuses = query.needs_statuses_of();
         let targets = self.project.targets();
         let needs_gaps = targets.iter().any(|target| query.needs_gaps_of(target));
@@ -97,7 +103,7 @@ impl Gaps {
         };
         let read = async {
             let renamed = self.comparisons.uncached().results.of_run(run).await?;
-            let extract = move || Elsewhere::statuses_in(&renamed.results);
+            let extract = move || PlatformResults::statuses_in(&renamed.results);
             self.service.compute(extract).await
         };
         self.service.cache.get(self.project.id, key, read).await
@@ -106,13 +112,13 @@ impl Gaps {
     /// Loads what the query needs to know about a comparison's gaps.
     ///
     /// To try the query on its other tests too, the caller must add their `messages`.
-    pub async fn evidence(&self, query: &TestQuery, pairing: &Pairing) -> Result<Evidence> {
-        let mut evidence = Evidence::default();
+    pub async fn evidence(&self, query: &TestQuery, pairing: &Pairing) -> Result<RowEvidence> {
+        let mut evidence = RowEvidence::default();
 
         if query.asks(needs_reasons) {
             evidence.explained = self.explained(pairing).await?;
         }
-        if query.asks(|term| matches!(term, Here::Age(..))) {
+        if query.asks(|term| matches!(term, RowTerm::Age(..))) {
             let sources = self.sources(pairing).await?;
             let now = self.project.now();
             let gaps = sources.explained.gaps.iter();
@@ -120,7 +126,7 @@ impl Gaps {
                 .filter_map(|gap| Some((gap.test, now - sources.began(gap)?)))
                 .collect();
         }
-        if query.asks(|term| matches!(term, Here::New))
+        if query.asks(|term| matches!(term, RowTerm::New))
             && let Some(previous) = self.history.previous(&pairing.target).await?
         {
             let previous = self.comparisons.scored(&previous).await?;
@@ -132,7 +138,7 @@ impl Gaps {
     }
 
     async fn flakiness_if_asked(&self, query: &TestQuery, run: &Run) -> Result<Arc<Records>> {
-        if !query.asks(|term| matches!(term, Here::Flaky)) {
+        if !query.asks(|term| matches!(term, RowTerm::Flaky)) {
             return Ok(Arc::default());
         }
         let history = &self.history;
@@ -154,7 +160,7 @@ impl Gaps {
             }
         }
 
-        let filter = self.filter(&query, None, Reads::Most).await?;
+        let filter = self.filter(&query, None, ExpectedReads::Most).await?;
         let find = move || filter.all_tests(&evidence);
         self.service.compute(find).await
     }
@@ -164,7 +170,7 @@ impl Gaps {
         &self,
         query: &TestQuery,
         platform: &Platform,
-    ) -> Result<Vec<Evidence>> {
+    ) -> Result<Vec<RowEvidence>> {
         let mut of_series = Vec::new();
         for pairing in self.history.latest_of(platform).await? {
             let mut evidence = self.evidence(query, &pairing).await?;
@@ -177,9 +183,9 @@ impl Gaps {
 
         // A baseline has no comparison and no gaps, but it may have flaky tests.
         for run in self.project.shown_runs(platform) {
-            of_series.push(Evidence {
+            of_series.push(RowEvidence {
                 records: self.flakiness_if_asked(query, &run).await?,
-                ..Evidence::default()
+                ..RowEvidence::default()
             });
         }
         Ok(of_series)
@@ -187,9 +193,9 @@ impl Gaps {
 }
 
 /// Whether a term can be judged only with the gaps' reasons and messages.
-fn needs_reasons(term: &Here) -> bool {
+fn needs_reasons(term: &RowTerm) -> bool {
     !matches!(
         term,
-        Here::Status(_) | Here::Cause(_) | Here::Gap | Here::New
+        RowTerm::Status(_) | RowTerm::Cause(_) | RowTerm::Gap | RowTerm::New
     )
 }

@@ -7,7 +7,6 @@ use foldhash::HashSet;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-pub use super::preview::preview;
 use crate::parity::ledger::rule_effects::{RuleUse, Sample, rule_uses};
 use crate::parity::support::tag_use::{TagUse, tag_uses};
 use crate::parity::{Pairing, Platform, Rules};
@@ -40,7 +39,7 @@ pub fn left_behind(project: &ProjectState, rules: &Rules) -> Vec<String> {
             let Ok(former) = former.parse::<Platform>() else {
                 continue;
             };
-            for rule in rules.naming_only(&former, current) {
+            for rule in rules.parts_matching_only(&former, current) {
                 if reported.insert(rule.clone()) {
                     warnings.push(format!(
                         "{former} is now called {current}, so {rule} no longer matches it; \

@@ -8,7 +8,7 @@ use time::OffsetDateTime;
 
 use super::filter::{LedgerFilter, LedgerSort};
 use crate::parity::compare::parameter_sets::Family;
-use crate::parity::query::{Evidence, Filter, Reads};
+use crate::parity::query::{ExpectedReads, Filter, RowEvidence};
 use crate::parity::{
     ExplainedGap, GapDetails, GapSources, Platform, RenamedId, Run, Status, Test, Why,
 };
@@ -72,7 +72,7 @@ pub(super) struct Selection {
     pub takes_every_gap: bool,
     query: Arc<Filter>,
     /// What the query needs to know about each of `latest`.
-    evidence: Vec<Evidence>,
+    evidence: Vec<RowEvidence>,
 }
 
 impl Selection {
@@ -110,7 +110,7 @@ impl Selection {
             evidence.push(gaps.evidence(&query, pairing).await?);
         }
         Ok(Self {
-            query: gaps.filter(&query, None, Reads::Few).await?,
+            query: gaps.filter(&query, None, ExpectedReads::Few).await?,
             takes_every_gap: query.is_empty(),
             evidence,
             latest,

@@ -52,11 +52,11 @@ pub struct ListEntry {
 /// Parses the files of one list, unless they are larger together than a list may be.
 fn parse(inputs: Vec<Input>) -> Result<SkipList> {
     let mut files = Vec::new();
-    let mut bytes_left = skips::MOST_BYTES;
+    let mut bytes_left = skips::MAX_BYTES;
     for input in inputs {
         let bytes = input.content.read(bytes_left + 1).map_err(Error::scratch)?;
         if bytes.len() as u64 > bytes_left {
-            let limit_mib = skips::MOST_BYTES / (1024 * 1024);
+            let limit_mib = skips::MAX_BYTES / (1024 * 1024);
             return Err(Error::TooLarge(format!(
                 "a skip list may have {limit_mib} MiB"
             )));

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use crate::parity::query::{Elsewhere, Evidence, Facts, Filter, Language, Reads, TestQuery};
+use crate::parity::query::{
+    ExpectedReads, Facts, Filter, Language, PlatformResults, RowEvidence, TestQuery,
+};
 use crate::parity::{
     Explained, ExplainedGap, Message, Messages, Pair, Partial, RenamedCatalog, Results, Rules,
     RunId, ScoringRules, Tags,
@@ -106,7 +108,7 @@ impl<'a> FrozenTests<'a> {
 
         let elsewhere = load_elsewhere(results, document, &tags.catalog, &query).await?;
         let filter_tags = Arc::clone(&tags);
-        let compile = move || Filter::new(&query, &filter_tags, &elsewhere, Reads::Most);
+        let compile = move || Filter::new(&query, &filter_tags, &elsewhere, ExpectedReads::Most);
         let filter = results.service.compute(compile).await?;
         Ok(Self {
             tags,
@@ -117,12 +119,12 @@ impl<'a> FrozenTests<'a> {
     }
 
     /// Returns an entry's results, and its gaps with the reasons that they had at the release.
-    pub async fn of(&self, entry: Entry<'_>) -> Result<(Pair, Evidence)> {
+    pub async fn of(&self, entry: Entry<'_>) -> Result<(Pair, RowEvidence)> {
         let frozen = load_pair(self.results, &self.document.release, entry).await?;
         let explained = frozen_reasons(&frozen.pair, entry, self.document.gaps_of(entry.name));
-        let evidence = Evidence {
+        let evidence = RowEvidence {
             explained: Arc::new(explained),
-            ..Evidence::default()
+            ..RowEvidence::default()
         };
         Ok((frozen.pair, evidence))
     }
@@ -156,9 +158,9 @@ async fn load_elsewhere(
     document: &FrozenRelease,
     catalog: &Arc<RenamedCatalog>,
     query: &TestQuery,
-) -> Result<Elsewhere> {
+) -> Result<PlatformResults> {
     let release = &document.release;
-    let mut elsewhere = Elsewhere::default();
+    let mut elsewhere = PlatformResults::default();
 
     for entry in release.entries() {
         let platform = entry.name.platform;
@@ -176,7 +178,7 @@ async fn load_elsewhere(
         }
         let stored = load_results(results, release, run.run, catalog).await?;
         let catalog = Arc::clone(catalog);
-        let read = move || Elsewhere::statuses_in(&catalog.rename_results(stored).results);
+        let read = move || PlatformResults::statuses_in(&catalog.rename_results(stored).results);
         let statuses = Arc::new(results.service.compute(read).await?);
         elsewhere.statuses.push((run.platform.clone(), statuses));
     }

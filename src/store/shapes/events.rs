@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use time::{Date, OffsetDateTime};
 
-use crate::parity::events::{Cursor, Watch};
+use crate::parity::events::{Cursor, SeriesCursor};
 use crate::parity::{Platform, RunId, Stamp};
 use crate::report::events::{Channel, Event, EventType, SubscriptionSettings};
 
@@ -24,11 +24,12 @@ shapes! {
         #[serde(with = "time::serde::rfc3339")]
         since: OffsetDateTime,
         day: Date,
-        series: BTreeMap<String, Watch>,
+        series: BTreeMap<String, SeriesCursor>,
     }
 
-    struct StoredWatch for Watch {
-        told: Option<RunId>,
+    struct StoredSeriesCursor for SeriesCursor {
+        #[serde(rename = "told")]
+        reported: Option<RunId>,
         before: Option<RunId>,
         #[serde(with = "time::serde::rfc3339::option")]
         last_upload: Option<OffsetDateTime>,

@@ -12,6 +12,7 @@ use crate::report::admin::{NewToken, Token, TokenRequest};
 use crate::report::projects::{
     NewBaseline, NewProject, PlatformChange, ProjectChange, ProjectInfo, PruneRequest, Pruned,
 };
+use crate::service::admin::platforms;
 use crate::service::admin::projects;
 use crate::service::admin::prune;
 use crate::service::admin::roles::{self, Roles};
@@ -117,7 +118,7 @@ async fn change_platform(
     access: Access,
     Body(change): Body<PlatformChange>,
 ) -> Result<Json<ProjectInfo>> {
-    Ok(Json(projects::change_platform(&access, change).await?))
+    Ok(Json(platforms::change(&access, change).await?))
 }
 
 /// List tokens (admin)

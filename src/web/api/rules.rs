@@ -7,6 +7,7 @@ use utoipa_axum::routes;
 use crate::parity::ledger::rule_effects::RuleUse;
 use crate::parity::support::tag_use::TagUse;
 use crate::report::rules::{Preview, RulesVersion};
+use crate::service::ledger::preview::preview;
 use crate::service::ledger::rules::{self, RulesPush};
 use crate::service::{Access, Gaps, Page, Paging};
 use crate::web::App;
@@ -54,7 +55,7 @@ async fn push_rules(
     responses((status = OK, body = Preview))
 )]
 async fn preview_rules(access: Access, Text(text): Text) -> Result<Json<Preview>> {
-    Ok(Json(rules::preview(&access, &text).await?))
+    Ok(Json(preview(&access, &text).await?))
 }
 
 /// List today's rules with what each matches

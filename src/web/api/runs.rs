@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 use crate::formats::upload_request::{UploadQuery, UploadRequest};
 use crate::parity::{RunId, UploadId};
 use crate::report::admin::Scope;
-use crate::report::ingest::{Because, RunDetail, RunEntry, Uploaded};
+use crate::report::ingest::{CorrectionReason, RunDetail, RunEntry, Uploaded};
 use crate::service::ingest::runs::{self, RunsQuery};
 use crate::service::ingest::upload;
 use crate::service::{Access, Error, Page, Paging, StoredResults};
@@ -84,13 +84,13 @@ fn admit_upload(
 #[utoipa::path(
     put,
     path = "/uploads/{upload}/void",
-    request_body = Because,
+    request_body = CorrectionReason,
     responses((status = OK, body = RunDetail))
 )]
 async fn void_upload(
     access: Access,
     Item(upload): Item<UploadId>,
-    Body(because): Body<Because>,
+    Body(because): Body<CorrectionReason>,
 ) -> Result<Json<RunDetail>> {
     Ok(Json(runs::void(&access, upload, Some(because)).await?))
 }
@@ -126,13 +126,13 @@ async fn get_run(results: StoredResults, Item(run): Item<RunId>) -> Result<Json<
 #[utoipa::path(
     put,
     path = "/runs/{run}/accept",
-    request_body = Because,
+    request_body = CorrectionReason,
     responses((status = OK, body = RunDetail))
 )]
 async fn accept_run(
     access: Access,
     Item(run): Item<RunId>,
-    Body(because): Body<Because>,
+    Body(because): Body<CorrectionReason>,
 ) -> Result<Json<RunDetail>> {
     Ok(Json(runs::accept(&access, run, Some(because)).await?))
 }

@@ -46,7 +46,7 @@ impl Head {
         let pairing = frame.comparisons().choose(query).await?;
         let comparison = frame.comparisons().compare(&pairing).await?;
 
-        let has_default_baseline = frame.project.timeline.is_own(&pairing);
+        let has_default_baseline = frame.project.timeline.is_default_pairing(&pairing);
         let has_previous = has_default_baseline && has_previous(frame, &pairing).await?;
         let neighbours = frame.history().neighbours(&pairing).await?;
 

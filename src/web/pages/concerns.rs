@@ -39,7 +39,7 @@ pub enum ConcernKind {
 impl ConcernKind {
     pub fn label(self) -> &'static str {
         match self {
-            Self::Incomplete => "held back",
+            Self::Incomplete => "incomplete",
             Self::Regressed => "regressed",
             Self::Stale => "stale",
             Self::Falling => "falling",

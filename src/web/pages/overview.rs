@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::Response;
 
-use super::charts::{self, ChartQuery, MOST_TOGETHER};
+use super::charts::{self, ChartQuery, MAX_TOGETHER};
 use super::concerns::{self, Concern, count_by_kind};
 use super::fleet::FleetView;
 use super::frame::{Frame, render};
@@ -127,7 +127,7 @@ fn week_before_in_words(card: &Card, before: &TrendPoint, latest: &TrendPoint) -
 
 /// Draws the parity of every target, unless they are too many for one chart.
 async fn parity_chart(frame: &Frame) -> Result<Option<Chart>> {
-    if frame.project.lines().len() > MOST_TOGETHER {
+    if frame.project.lines().len() > MAX_TOGETHER {
         return Ok(None);
     }
     let mut drawn = charts::trend(

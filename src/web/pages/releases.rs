@@ -77,7 +77,7 @@ struct ReleasePage {
 
 impl ReleasePage {
     /// How many reasons are listed for each platform.
-    const MOST_REASONS: usize = 8;
+    const MAX_REASONS: usize = 8;
 
     /// Returns the text that a preview of a shared link shows.
     fn parities(&self) -> String {

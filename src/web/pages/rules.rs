@@ -10,6 +10,7 @@ use super::show::{ShowCount, ShowText, ShowTime};
 use crate::parity::ledger::rule_effects::RuleUse;
 use crate::parity::support::tag_use::TagUse;
 use crate::report::rules::{Preview, RulesVersion};
+use crate::service::ledger::preview::preview;
 use crate::service::ledger::rules::{self, RulesPush};
 use crate::service::{self, Error, Page, Paging};
 use crate::web::extract::{Form, Query};
@@ -114,7 +115,7 @@ pub async fn show(
         return render(&page);
     }
 
-    let outcome = rules::preview(&page.frame.access, &page.text).await;
+    let outcome = preview(&page.frame.access, &page.text).await;
     page.render_with(outcome)
 }
 
@@ -147,7 +148,7 @@ pub async fn edit(frame: Frame, Form(form, typed): Form<EditForm>) -> Result<Res
             Err(error) => Err(error),
         }
     } else {
-        rules::preview(&frame.access, &text).await
+        preview(&frame.access, &text).await
     };
 
     let mut page = RulesPage::new(frame.with_typed(typed), Paging::default()).await?;

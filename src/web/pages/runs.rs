@@ -10,7 +10,7 @@ use super::frame::{Frame, redirect, render};
 use super::show::{ShowCount, ShowNumber, ShowText, ShowTime};
 use crate::parity::{Platform, Run, RunId, UploadId};
 use crate::report::RunRef;
-use crate::report::ingest::{Because, RunDetail, RunEntry};
+use crate::report::ingest::{CorrectionReason, RunDetail, RunEntry};
 use crate::service::ingest::runs::{self, RunsQuery};
 use crate::service::{Page, Paging};
 use crate::web::extract::{Form, Item, Query};
@@ -117,7 +117,7 @@ async fn apply_correction(
     let correction = correction?;
     let because = match correction.undo {
         Some(true) => None,
-        _ => Some(Because {
+        _ => Some(CorrectionReason {
             reason: correction.reason,
         }),
     };

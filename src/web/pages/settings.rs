@@ -9,6 +9,7 @@ use super::frame::{Frame, redirect, render};
 use super::show::{ShowOptionalText, ShowTime};
 use crate::report::admin::{PersonRole, Scope, Token, TokenRequest};
 use crate::report::projects::{NewBaseline, PlatformChange, ProjectChange, ProjectInfo};
+use crate::service::admin::platforms;
 use crate::service::admin::projects;
 use crate::service::admin::roles::{self, Roles};
 use crate::service::admin::tokens;
@@ -127,7 +128,7 @@ pub async fn change_platform(
 }
 
 async fn save_platform(frame: &Frame, form: Result<PlatformChange>) -> Result<Response> {
-    projects::change_platform(&frame.access, form?).await?;
+    platforms::change(&frame.access, form?).await?;
     redirect_as_saved(frame)
 }
 

@@ -151,7 +151,7 @@ struct TriagePage {
 
 impl TriagePage {
     /// How many of the chosen gaps are named.
-    const MOST_LISTED: usize = 50;
+    const MAX_LISTED: usize = 50;
 
     async fn new(
         frame: Frame,

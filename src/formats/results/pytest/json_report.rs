@@ -96,7 +96,9 @@ impl Report {
                 self.selected += u64::from(summary.collected.saturating_sub(summary.deselected));
                 self.ran += u64::from(summary.total);
             }
-            "duration" => self.tests.cases.elapsed_millis = text::millis_of(stream.value()?),
+            "duration" => {
+                self.tests.cases.elapsed_millis = text::seconds_to_millis(stream.value()?)
+            }
             "created" => {
                 let seconds: f64 = stream.value()?;
                 self.end_time = Some((seconds * 1000.0) as i64);
@@ -241,7 +243,7 @@ impl Test<'_> {
             };
             keep_worst(&mut worst, verdict);
         }
-        worst.with_millis(text::millis_of(seconds).unwrap_or_default())
+        worst.with_millis(text::seconds_to_millis(seconds).unwrap_or_default())
     }
 }
 

@@ -165,7 +165,7 @@ impl Log {
         let Some((_, test)) = self.running.swap_remove_index(index) else {
             return Ok(());
         };
-        let millis = text::millis_of(test.seconds).unwrap_or_default();
+        let millis = text::seconds_to_millis(test.seconds).unwrap_or_default();
         self.tests.add(id, test.verdict.with_millis(millis))
     }
 

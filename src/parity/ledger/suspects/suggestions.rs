@@ -94,7 +94,7 @@ impl<'a> Suggester<'a> {
         rule += "reason = \"Never runs here\"\n";
 
         let excluded: Matrix = absent.iter().map(|tally| &tally.matrix).sum();
-        self.suggest_if_helpful(rule, &self.totals.less(&excluded), excluded.tests())
+        self.suggest_if_helpful(rule, &self.totals.without(&excluded), excluded.tests())
     }
 
     /// Suggests a `[[rename]]` for each way in which the twins differ, if that is safe.
@@ -155,7 +155,7 @@ impl<'a> Suggester<'a> {
                 added.count(merged.baseline.status, merged.target.status);
             }
         }
-        [self.totals.less(&removed), added].iter().sum()
+        [self.totals.without(&removed), added].iter().sum()
     }
 
     /// Returns, for each name that the renames make, all the tests that would then have it.

@@ -10,11 +10,11 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-pub use self::row_checks::Evidence;
 use self::row_checks::RowCheck;
-pub use self::test_checks::Elsewhere;
+pub use self::row_checks::RowEvidence;
+pub use self::test_checks::PlatformResults;
 use self::test_checks::{TestCheck, has_name, has_tag, is_among, matches_no_group};
-use super::{Here, Term, TestQuery, Tree};
+use super::{RowTerm, Term, TestQuery, Tree};
 use crate::parity::{GroupId, RenamedId, Row, Tags, TestId};
 
 /// Fewer tests than this are not worth handing to another thread.
@@ -22,7 +22,7 @@ const MIN_TESTS_PER_THREAD: usize = 16_384;
 
 /// How many tests a filter will be asked about.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reads {
+pub enum ExpectedReads {
     Few,
     /// One search through all names is then quicker than a search in each.
     Most,
@@ -38,14 +38,14 @@ enum Check {
     },
     /// The term depends on the platform of the row.
     Row {
-        term: Here,
+        term: RowTerm,
         /// Decides the term for a test that has no reason.
         fallback: TestCheck,
     },
 }
 
 impl Check {
-    fn new(term: &Term, tags: &Tags, elsewhere: &Elsewhere, reads: Reads) -> Self {
+    fn new(term: &Term, tags: &Tags, elsewhere: &PlatformResults, reads: ExpectedReads) -> Self {
         let mut candidates = None;
         let holds = match term {
             Term::Name(value) => {
@@ -59,10 +59,10 @@ impl Check {
                 }
                 has_tag(key, value, tags)
             }
-            Term::Has(status, platforms) => elsewhere.has_status(*status, platforms),
+            Term::StatusOn(status, platforms) => elsewhere.has_status(*status, platforms),
             Term::GapOn(platforms) => elsewhere.is_gap_on(platforms, tags),
             Term::Only(platforms) => elsewhere.is_gap_only_on(platforms, tags),
-            Term::Here(term) => {
+            Term::Row(term) => {
                 return Self::Row {
                     term: term.clone(),
                     fallback: test_checks::without_reason(term, tags),
@@ -73,7 +73,7 @@ impl Check {
     }
 
     /// Finishes compiling the term for the rows of one platform.
-    fn on_platform<'a>(&'a self, evidence: &'a Evidence) -> RowCheck<'a> {
+    fn on_platform<'a>(&'a self, evidence: &'a RowEvidence) -> RowCheck<'a> {
         match self {
             Self::Test { holds, .. } => Box::new(move |row| holds(row.test, row.group)),
             Self::Row { term, fallback } => evidence.compile(term, fallback),
@@ -91,7 +91,12 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub fn new(query: &TestQuery, tags: &Arc<Tags>, elsewhere: &Elsewhere, reads: Reads) -> Self {
+    pub fn new(
+        query: &TestQuery,
+        tags: &Arc<Tags>,
+        elsewhere: &PlatformResults,
+        reads: ExpectedReads,
+    ) -> Self {
         Self {
             tags: Arc::clone(tags),
             checks: query.map(|term| Check::new(term, tags, elsewhere, reads)),
@@ -99,7 +104,7 @@ impl Filter {
     }
 
     /// Returns a function that decides the query for the rows of one platform.
-    pub fn on<'a>(&'a self, evidence: &'a Evidence) -> impl Fn(&Row) -> bool + Sync + 'a {
+    pub fn on<'a>(&'a self, evidence: &'a RowEvidence) -> impl Fn(&Row) -> bool + Sync + 'a {
         let checks = self.checks.map(|check| check.on_platform(evidence));
         move |row| checks.holds(&|check| check(row))
     }
@@ -107,7 +112,7 @@ impl Filter {
     /// Returns every test of the catalog for which the query holds, in the order of their ids.
     ///
     /// A term about a row holds for a test if it holds for its gap on one of the platforms.
-    pub fn all_tests(&self, platforms: &[Evidence]) -> Vec<RenamedId> {
+    pub fn all_tests(&self, platforms: &[RowEvidence]) -> Vec<RenamedId> {
         let names = self.tags.names();
         let checks = self
             .checks
@@ -132,11 +137,16 @@ impl Filter {
     }
 
     /// Finishes compiling a term so that it holds for a test if it does on one of the platforms.
-    fn on_any_platform<'a>(&self, check: &'a Check, platforms: &[Evidence]) -> BorrowedCheck<'a> {
+    fn on_any_platform<'a>(
+        &self,
+        check: &'a Check,
+        platforms: &[RowEvidence],
+    ) -> BorrowedCheck<'a> {
         match check {
             Check::Test { holds, .. } => Box::new(holds),
             Check::Row {
-                term: Here::Flaky, ..
+                term: RowTerm::Flaky,
+                ..
             } => {
                 let flaky_tests = platforms
                     .iter()
@@ -152,9 +162,9 @@ impl Filter {
     /// Decides a term from a test's gaps, or by the fallback if it is a gap on no platform.
     fn on_any_gap<'a>(
         &self,
-        term: &Here,
+        term: &RowTerm,
         fallback: &'a TestCheck,
-        platforms: &[Evidence],
+        platforms: &[RowEvidence],
     ) -> BorrowedCheck<'a> {
         let mut all_gaps = Vec::new();
         let mut matching_gaps = Vec::new();

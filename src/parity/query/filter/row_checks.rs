@@ -9,7 +9,7 @@ use time::Duration;
 use super::test_checks::TestCheck;
 use crate::parity::history::flakiness::Records;
 use crate::parity::ledger::tickets::Ticket;
-use crate::parity::query::{Here, Value};
+use crate::parity::query::{RowTerm, Value};
 use crate::parity::{Explained, ExplainedGap, MessageKey, Messages, RenamedId, Row, Why};
 
 /// Decides a term for one row of a comparison.
@@ -17,7 +17,7 @@ pub type RowCheck<'a> = Box<dyn Fn(&Row) -> bool + Sync + 'a>;
 
 /// What is known about the platform of a row. Only what the query asks for is filled in.
 #[derive(Default)]
-pub struct Evidence {
+pub struct RowEvidence {
     pub explained: Arc<Explained>,
     /// The messages of the tests that are not gaps.
     pub messages: Vec<Arc<Messages>>,
@@ -29,37 +29,45 @@ pub struct Evidence {
     pub records: Arc<Records>,
 }
 
-impl Evidence {
+impl RowEvidence {
     /// Compiles a term for this platform. `fallback` decides it for the rows without a reason.
-    pub(super) fn compile<'a>(&'a self, term: &'a Here, fallback: &'a TestCheck) -> RowCheck<'a> {
+    pub(super) fn compile<'a>(
+        &'a self,
+        term: &'a RowTerm,
+        fallback: &'a TestCheck,
+    ) -> RowCheck<'a> {
         match term {
-            Here::Status(status) => Box::new(move |row| row.target.status == *status),
-            Here::Cause(cause) => Box::new(move |row| row.target.cause == *cause),
-            Here::Message(text) => {
+            RowTerm::Status(status) => Box::new(move |row| row.target.status == *status),
+            RowTerm::Cause(cause) => Box::new(move |row| row.target.cause == *cause),
+            RowTerm::Message(text) => {
                 let keys = self.messages_matching(text);
                 Box::new(move |row| keys.contains(&row.target.message))
             }
-            Here::BaselineMessage(text) => {
+            RowTerm::BaselineMessage(text) => {
                 let keys = self.messages_matching(text);
                 Box::new(move |row| keys.contains(&row.baseline.message))
             }
-            Here::Gap => Box::new(|row| row.is_gap() && row.is_counted()),
-            Here::Expired => Box::new(|row| self.gap(row).is_some_and(|gap| gap.expired.is_some())),
-            Here::New => Box::new(|row| self.is_new_gap(row)),
-            Here::Flaky => Box::new(|row| self.is_flaky(row)),
-            Here::Age(min, max) => Box::new(move |row| self.has_age(row, (*min, *max))),
+            RowTerm::Gap => Box::new(|row| row.is_gap() && row.is_counted()),
+            RowTerm::Expired => {
+                Box::new(|row| self.gap(row).is_some_and(|gap| gap.expired.is_some()))
+            }
+            RowTerm::New => Box::new(|row| self.is_new_gap(row)),
+            RowTerm::Flaky => Box::new(|row| self.is_flaky(row)),
+            RowTerm::Age(min, max) => Box::new(move |row| self.has_age(row, (*min, *max))),
 
-            Here::Reason(Value::None) => self.by_reason(fallback, |why| !why.source.explains()),
-            Here::Reason(text) => self.by_reason(fallback, |why| text.matches(&why.reason)),
-            Here::Explained => self.by_reason(fallback, |why| why.source.explains()),
-            Here::Group(group) => self.by_reason(fallback, |why| why.group == *group),
-            Here::Category(Value::None) => self.by_reason(fallback, |why| why.category.is_none()),
-            Here::Category(name) => self.by_reason(fallback, |why| name.matches(why.category())),
-            Here::Ticket(Value::None) => self.by_reason(fallback, |why| why.tickets.is_empty()),
-            Here::Ticket(id) => self.by_reason(fallback, |why| {
+            RowTerm::Reason(Value::None) => self.by_reason(fallback, |why| !why.source.explains()),
+            RowTerm::Reason(text) => self.by_reason(fallback, |why| text.matches(&why.reason)),
+            RowTerm::Explained => self.by_reason(fallback, |why| why.source.explains()),
+            RowTerm::Group(group) => self.by_reason(fallback, |why| why.group == *group),
+            RowTerm::Category(Value::None) => {
+                self.by_reason(fallback, |why| why.category.is_none())
+            }
+            RowTerm::Category(name) => self.by_reason(fallback, |why| name.matches(why.category())),
+            RowTerm::Ticket(Value::None) => self.by_reason(fallback, |why| why.tickets.is_empty()),
+            RowTerm::Ticket(id) => self.by_reason(fallback, |why| {
                 why.tickets.iter().any(|ticket| ticket_matches(ticket, id))
             }),
-            Here::Owner(name) => self.by_owner(fallback, name),
+            RowTerm::Owner(name) => self.by_owner(fallback, name),
         }
     }
 

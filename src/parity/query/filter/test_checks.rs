@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Reads;
+use super::ExpectedReads;
 use crate::parity::query::runner_id::RunnerId;
-use crate::parity::query::{Here, Value};
+use crate::parity::query::{RowTerm, Value};
 use crate::parity::rules::tags::{self, CATEGORY, OWNER};
 use crate::parity::{GroupId, Platform, RenamedId, Results, Status, Tags, TestId};
 
@@ -13,14 +13,14 @@ pub type TestCheck = Box<dyn Fn(RenamedId, GroupId) -> bool + Send + Sync>;
 
 /// The results on the platforms that a query names. Only what the query asks for is filled in.
 #[derive(Default)]
-pub struct Elsewhere {
+pub struct PlatformResults {
     /// Each platform's statuses, by test.
     pub statuses: Vec<(Platform, Arc<Vec<Status>>)>,
     /// Each platform's gaps.
     pub gaps: Vec<(Platform, Vec<RenamedId>)>,
 }
 
-impl Elsewhere {
+impl PlatformResults {
     /// Returns a run's statuses by test, up to the last test that the run has.
     pub fn statuses_in(results: &Results<RenamedId>) -> Vec<Status> {
         let mut statuses = Vec::new();
@@ -83,12 +83,16 @@ pub fn is_among(tests: impl IntoIterator<Item = RenamedId>, tags: &Tags) -> Test
 /// Compiles a term about the test's name.
 ///
 /// It also returns every test that can match, where those were found on the way.
-pub fn has_name(value: &Value, tags: &Tags, reads: Reads) -> (TestCheck, Option<Vec<RenamedId>>) {
+pub fn has_name(
+    value: &Value,
+    tags: &Tags,
+    reads: ExpectedReads,
+) -> (TestCheck, Option<Vec<RenamedId>>) {
     let Value::Within(text, regex) = value else {
         return (name_matches(value, tags), None);
     };
 
-    let (by_name, matching_tests) = if reads == Reads::Most && !text.is_empty() {
+    let (by_name, matching_tests) = if reads == ExpectedReads::Most && !text.is_empty() {
         let tests = tags.names().named_like(regex);
         (is_among(tests.iter().copied(), tags), Some(tests))
     } else {
@@ -141,11 +145,11 @@ pub fn matches_no_group(key: &str, value: &Value, tags: &Tags) -> bool {
 }
 
 /// Compiles what a term about a row means for a test that has no reason, because it is no gap.
-pub fn without_reason(term: &Here, tags: &Tags) -> TestCheck {
+pub fn without_reason(term: &RowTerm, tags: &Tags) -> TestCheck {
     match term {
-        Here::Owner(value) => has_tag(OWNER, value, tags),
-        Here::Category(value) => has_tag(CATEGORY, value, tags),
-        Here::Ticket(Value::None) | Here::Reason(Value::None) => Box::new(|_, _| true),
+        RowTerm::Owner(value) => has_tag(OWNER, value, tags),
+        RowTerm::Category(value) => has_tag(CATEGORY, value, tags),
+        RowTerm::Ticket(Value::None) | RowTerm::Reason(Value::None) => Box::new(|_, _| true),
         _ => Box::new(|_, _| false),
     }
 }

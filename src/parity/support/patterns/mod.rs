@@ -18,7 +18,7 @@ use self::bits::Bits;
 use self::candidates::Candidate;
 use self::sample::Sample;
 use super::ParityRows;
-use crate::parity::query::{Elsewhere, Evidence, Facts, Filter, Language, Reads};
+use crate::parity::query::{ExpectedReads, Facts, Filter, Language, PlatformResults, RowEvidence};
 use crate::parity::{Explained, Row, Tags};
 
 const MAX_PATTERNS: usize = 10;
@@ -106,8 +106,13 @@ fn confirm(
         facts: Facts::Names,
     };
     let query = language.parse(&query_text).ok()?;
-    let filter = Filter::new(&query, tags, &Elsewhere::default(), Reads::Most);
-    let no_evidence = Evidence::default();
+    let filter = Filter::new(
+        &query,
+        tags,
+        &PlatformResults::default(),
+        ExpectedReads::Most,
+    );
+    let no_evidence = RowEvidence::default();
     let matches = filter.on(&no_evidence);
 
     let mut passed_on_baseline = 0;

@@ -19,7 +19,7 @@ use crate::service::{History, ProjectState, Result};
 use crate::web::site::Site;
 
 /// The most lines that are still legible in one chart.
-pub const MOST_TOGETHER: usize = 6;
+pub const MAX_TOGETHER: usize = 6;
 /// The lines of a chart share this many points, so that it stays light however long the history.
 const POINTS_PER_CHART: usize = 400;
 const MIN_POINTS_PER_LINE: usize = 24;
@@ -118,7 +118,7 @@ pub async fn trend(
         measure,
         filter: &filter,
     };
-    let is_split = site.is_some() && query.platform.is_empty() && trends.len() > MOST_TOGETHER;
+    let is_split = site.is_some() && query.platform.is_empty() && trends.len() > MAX_TOGETHER;
     let (styles, charts) = if is_split {
         (vec![0; trends.len()], painter.small_charts(&trends))
     } else {
