@@ -33,7 +33,7 @@ inputs:
   commit:
     description: The commit that was tested, where it is not the workflow's.
   branch:
-    description: That commit's branch.
+    description: That commit's branch. Without it, a tag's run is on no trend, unless the checkout shows its commit on the default branch.
   partial:
     description: Whether only a chosen subset of the tests ran.
     default: "false"

@@ -25,6 +25,33 @@ impl Git<'_> {
         reference.strip_prefix("refs/heads/").map(str::to_owned)
     }
 
+    /// Returns the checked-out branch, but only if the repository's branch has that commit.
+    ///
+    /// Some CI systems merge a pull request into a local branch that is named after its target.
+    pub fn pushed_branch(&self) -> Option<String> {
+        let branch = self.current_branch()?;
+        let shared = self.merge_base_with_branch(&branch, "HEAD")?;
+        (shared == self.commit_hash("HEAD")?).then_some(branch)
+    }
+
+    pub fn origin_url(&self) -> Option<String> {
+        self.run(&["config", "--get", "remote.origin.url"])
+    }
+
+    /// Returns the newest commit that a revision shares with a branch of the repository.
+    ///
+    /// That is the branch at `origin`. A local one counts only in a repository without remotes.
+    pub fn merge_base_with_branch(&self, branch: &str, revision: &str) -> Option<String> {
+        let at_origin = format!("refs/remotes/origin/{branch}");
+        if self.commit_hash(&at_origin).is_some() {
+            return self.merge_base(&at_origin, revision);
+        }
+        if self.run(&["remote"]).is_some() {
+            return None;
+        }
+        self.merge_base(&format!("refs/heads/{branch}"), revision)
+    }
+
     /// Returns the newest commit that both revisions descend from.
     pub fn merge_base(&self, base: &str, revision: &str) -> Option<String> {
         let base = self.commit_hash(base)?;

@@ -52,7 +52,7 @@ impl Environment<'_> {
             shard: job_name.and_then(|name| self.gitlab_shard(&name)),
             job_url: self.var("CI_JOB_URL"),
             tag: self.var("CI_COMMIT_TAG"),
-            other_checkout: None,
+            ..Detected::default()
         };
         Build {
             detected,

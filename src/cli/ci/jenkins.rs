@@ -2,6 +2,10 @@
 
 use super::{Build, Detected, Environment, pull_request_in_ref};
 
+/// Where the multibranch, GitHub pull request builder and GitLab plugins put a pull request's
+/// number.
+const PULL_REQUEST_VARIABLES: [&str; 3] = ["CHANGE_ID", "ghprbPullId", "gitlabMergeRequestIid"];
+
 impl Environment<'_> {
     pub(super) fn is_jenkins(&self) -> bool {
         if self.is_set("JENKINS_URL") {
@@ -57,8 +61,7 @@ impl Environment<'_> {
     /// Returns the commit at which a pull request left its target branch.
     fn jenkins_base(&self, commit: &str) -> Option<String> {
         let target_branch = self.var("CHANGE_TARGET")?;
-        self.git
-            .merge_base(&format!("origin/{target_branch}"), commit)
+        self.git.merge_base_with_branch(&target_branch, commit)
     }
 
     fn jenkins_branch(&self) -> Option<String> {
@@ -76,13 +79,15 @@ impl Environment<'_> {
         }
         match self.var("GIT_BRANCH") {
             Some(reference) => branch_in_ref(&reference),
-            None => self.git.current_branch(),
+            None => self.git.pushed_branch(),
         }
     }
 
     fn jenkins_pull_request(&self) -> Option<u64> {
-        if let Some(number) = self.number("CHANGE_ID") {
-            return Some(number);
+        for name in PULL_REQUEST_VARIABLES {
+            if let Some(number) = self.number(name) {
+                return Some(number);
+            }
         }
         pull_request_in_ref(&self.var("GIT_BRANCH")?)
     }

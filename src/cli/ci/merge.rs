@@ -24,17 +24,14 @@ impl Environment<'_> {
     /// Returns None for any other commit, such as a merge that the pull request's author made.
     pub(super) fn ci_merge(&self, revision: &str) -> Option<Merge> {
         let commit = self.git.commit_hash(revision)?;
-
-        // In a shallow clone, only the raw text of a commit shows its parents.
         let raw = self.git.raw_commit(&commit)?;
         let (header, message) = raw.split_once("\n\n")?;
-        let (first_parent, second_parent) = header
-            .lines()
-            .filter_map(|line| line.strip_prefix("parent "))
-            .collect_tuple()?;
+        let (first_parent, second_parent) = two_parents(header)?;
 
-        // GitHub merges the pull request into its target.
-        if message.starts_with(&format!("Merge {second_parent} into ")) {
+        // GitHub and Azure Repos merge the pull request into its target.
+        let is_by_github = message.starts_with(&format!("Merge {second_parent} into "));
+        let is_by_azure = self.azure_pull_request_head().as_deref() == Some(second_parent);
+        if is_by_github || is_by_azure {
             return Some(Merge {
                 commit,
                 source: second_parent.to_owned(),
@@ -59,4 +56,12 @@ impl Environment<'_> {
             is_local: true,
         })
     }
+}
+
+/// Returns the parents in a merge's header. In a shallow clone, nothing else shows them.
+fn two_parents(header: &str) -> Option<(&str, &str)> {
+    header
+        .lines()
+        .filter_map(|line| line.strip_prefix("parent "))
+        .collect_tuple()
 }

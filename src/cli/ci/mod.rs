@@ -3,8 +3,12 @@
 //! Each CI system's module turns its variables into a [`Build`]. This module then reconciles that
 //! with the checkout and with the `--commit` flag.
 
+mod azure;
+mod buildkite;
+mod circleci;
 pub mod comment;
 pub mod forge;
+mod gerrit;
 mod git;
 mod github;
 mod gitlab;
@@ -29,6 +33,19 @@ const ATTEMPTS_PER_PIPELINE: u64 = 1000;
 /// Anything shorter may be a build number, so it is not taken for the start of a hash.
 const MIN_HASH_LENGTH: usize = 7;
 
+/// Variables that show a CI system of which nothing else is known. Most systems set the first.
+const SIGNS_OF_CI: [&str; 9] = [
+    "CI",
+    "CONTINUOUS_INTEGRATION",
+    "BUILD_NUMBER",
+    "bamboo_buildKey",
+    "CODEBUILD_BUILD_ID",
+    "GO_PIPELINE_NAME",
+    "PROW_JOB_ID",
+    "TEAMCITY_VERSION",
+    "ZUUL_PIPELINE",
+];
+
 /// The variables and the working directory of this process.
 const THIS_PROCESS: Environment<'static> = Environment {
     variables: &|name| std::env::var(name).ok(),
@@ -38,6 +55,8 @@ const THIS_PROCESS: Environment<'static> = Environment {
 /// Everything that is known about the job without asking the user.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Detected {
+    /// True in any CI system, known or not.
+    pub is_in_ci: bool,
     pub commit: Option<String>,
     pub branch: Option<String>,
     pub base_commit: Option<String>,
@@ -78,6 +97,16 @@ pub fn resolve_commit(name: &str) -> String {
     THIS_PROCESS.resolve_commit(name)
 }
 
+/// Returns true if the checkout has the commit, so that [`merge_base_with`] may have an answer.
+pub fn is_in_checkout(commit: &str) -> bool {
+    THIS_PROCESS.git.commit_hash(commit).is_some()
+}
+
+/// Returns the newest commit that `commit` shares with a branch. It is `commit` if that is on it.
+pub fn merge_base_with(branch: &str, commit: &str) -> Option<String> {
+    THIS_PROCESS.git.merge_base_with_branch(branch, commit)
+}
+
 /// The sources of detection, which tests replace.
 struct Environment<'a> {
     variables: &'a dyn Fn(&str) -> Option<String>,
@@ -97,6 +126,16 @@ struct Build {
 }
 
 impl Build {
+    /// Returns the build of a CI system that checks out the commit which it names.
+    fn of(detected: Detected) -> Self {
+        Self {
+            ci_commit: detected.commit.clone(),
+            expected_checkout: detected.commit.clone(),
+            detected,
+            may_be_pull_request: false,
+        }
+    }
+
     /// Records that the job tests the CI's merge of a pull request.
     ///
     /// The build is filed under the pull request's own commit, which all its jobs share.
@@ -164,24 +203,62 @@ impl Environment<'_> {
         GivenCommit { name, hash }
     }
 
-    /// Asks each CI system in turn. Outside all of them, only git's branch is known.
+    /// Returns what the CI says. Outside the known systems, only git's branch is known.
     ///
     /// `candidates` are the commits that may be under test: the one that the user named, and then
     /// the checked-out one. Either may be missing.
     fn build(&self, candidates: &[&str]) -> Build {
-        if self.is_github() {
-            return self.github_build(candidates);
-        }
-        if self.is_gitlab() {
-            return self.gitlab_build();
-        }
-        if self.is_jenkins() {
-            return self.jenkins_build(candidates);
-        }
+        let mut build = match self.build_of_known_system(candidates) {
+            Some(mut build) => {
+                build.detected.is_in_ci = true;
+                build
+            }
+            None => {
+                let mut build = Build::default();
+                build.detected.is_in_ci = self.is_unknown_ci();
+                build.detected.branch = self.checked_out_branch(&build);
+                build
+            }
+        };
 
-        let mut build = Build::default();
-        build.detected.branch = self.git.current_branch();
+        self.apply_gerrit_event(&mut build);
+        if build.detected.pull_request.is_none() {
+            let tag = build.detected.tag.as_deref();
+            build.detected.pull_request = tag.and_then(pull_request_in_tag);
+        }
         build
+    }
+
+    fn build_of_known_system(&self, candidates: &[&str]) -> Option<Build> {
+        if self.is_github() {
+            Some(self.github_build(candidates))
+        } else if self.is_gitlab() {
+            Some(self.gitlab_build())
+        } else if self.is_jenkins() {
+            Some(self.jenkins_build(candidates))
+        } else if self.is_buildkite() {
+            Some(self.buildkite_build())
+        } else if self.is_azure() {
+            Some(self.azure_build())
+        } else if self.is_circleci() {
+            Some(self.circleci_build())
+        } else {
+            None
+        }
+    }
+
+    fn is_unknown_ci(&self) -> bool {
+        let mut values = SIGNS_OF_CI.iter().filter_map(|name| self.var(name));
+        let has_sign = values.any(|value| value != "0" && !value.eq_ignore_ascii_case("false"));
+        has_sign || self.is_zuul()
+    }
+
+    fn checked_out_branch(&self, build: &Build) -> Option<String> {
+        if build.detected.is_in_ci {
+            self.git.pushed_branch()
+        } else {
+            self.git.current_branch()
+        }
     }
 
     /// Uses the user's commit, and forgets what the CI says if that is about another commit.
@@ -193,7 +270,7 @@ impl Environment<'_> {
                 build.detected.pull_request = None;
                 build.detected.base_commit = None;
                 build.detected.branch = if given.matches(head) {
-                    self.git.current_branch()
+                    self.checked_out_branch(build)
                 } else {
                     None
                 };
@@ -299,6 +376,20 @@ fn pull_request_in_ref(reference: &str) -> Option<u64> {
     let pattern = regex!(r"(?:^|/)(?:pull|pr|merge-requests)/(\d+)(?:/head|/merge)?$");
     let captures = pattern.captures(reference)?;
     captures[1].parse().ok()
+}
+
+/// Returns the number in `ciflow/rocm/7`, a tag with which PyTorch's bot tests a pull request.
+fn pull_request_in_tag(tag: &str) -> Option<u64> {
+    let captures = regex!(r"^ciflow/.+/(\d+)$").captures(tag)?;
+    captures[1].parse().ok()
+}
+
+/// Returns the shard of one of several parallel jobs, which the CI counts from 0.
+fn shard_from_zero(index: Option<u16>, total: Option<u16>) -> Option<Shard> {
+    match total? {
+        1 => None,
+        total => Shard::new(index?.checked_add(1)?, total),
+    }
 }
 
 fn parse_time(text: &str) -> Option<OffsetDateTime> {

@@ -155,6 +155,7 @@ fn a_github_pull_request_uses_its_head_commit() {
     let variables =
         checkout.github_pull_request("refs/pull/7/merge", "feedface00", &checkout.topic);
     let expected = Detected {
+        is_in_ci: true,
         commit: Some(checkout.topic.clone()),
         branch: Some("fix".into()),
         base_commit: Some(checkout.fork.clone()),
@@ -410,6 +411,7 @@ fn a_merged_results_pipeline_uses_its_source_commit() {
     let commit = Some("bbb".into());
     let base_commit = Some("ccc".into());
     let expected = Detected {
+        is_in_ci: true,
         commit,
         base_commit,
         pull_request: Some(4),

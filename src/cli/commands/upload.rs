@@ -7,9 +7,9 @@ use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 use ureq::http::Method;
 
-use crate::cli::client::{Answer, Unreachable};
+use crate::cli::client::{Answer, Payload, Unreachable};
 use crate::cli::files::{self, Interpretation};
-use crate::cli::output::{warn, warn_each};
+use crate::cli::output::warn_each;
 use crate::cli::remote::{Outage, Remote};
 use crate::cli::{ci, pack};
 use crate::formats::input::{Input, LocalFile};
@@ -17,10 +17,12 @@ use crate::formats::upload_request::UploadRequest;
 use crate::formats::{self, Limits, ReadError};
 use crate::parity::{Catalog, Platform, Shard};
 use crate::report::ingest::Uploaded;
+use crate::report::projects::ProjectInfo;
 
 /// Send test results to a server
 ///
-/// Omitted values come from git and from the variables of GitHub Actions, GitLab CI or Jenkins.
+/// Omitted values come from git, and from the variables of GitHub Actions, GitLab CI, Jenkins,
+/// Buildkite, Azure Pipelines, CircleCI, Gerrit or Zuul.
 #[derive(clap::Args, serde::Serialize)]
 #[command(after_help = "Examples:
   onpar upload report.xml --project cupy --platform rocm/mi350
@@ -37,12 +39,19 @@ pub struct Upload {
     /// The commit that was tested
     #[arg(long, value_name = "SHA")]
     commit: Option<String>,
-    /// Its branch [default: from the CI or git, else the project's default branch]
+    /// Its branch [default: from the CI or git; else none in CI, and the default branch elsewhere]
     #[arg(long)]
     branch: Option<String>,
-    /// Its date, or its time in RFC 3339
+    /// Put the run on no branch, and so on no trend
+    #[arg(long, conflicts_with = "branch")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    no_branch: bool,
+    /// The commit's date, or its time in RFC 3339
     #[arg(long)]
     time: Option<String>,
+    /// When the tests ran, where the files do not give it [default: --time if given, else now]
+    #[arg(long, value_name = "TIME")]
+    tested: Option<String>,
     /// Its pull request, which keeps the run off every trend
     #[arg(long, value_name = "N")]
     pull_request: Option<u64>,
@@ -83,6 +92,10 @@ pub struct Upload {
     /// The elapsed time, where the files do not give it
     #[arg(long, value_name = "SECONDS")]
     wall_seconds: Option<f64>,
+    /// True in a CI job that shows neither a branch nor a pull request.
+    #[arg(skip)]
+    #[serde(skip)]
+    is_branch_in_doubt: bool,
     #[command(flatten)]
     #[serde(skip)]
     outage: Outage,
@@ -97,22 +110,31 @@ impl Upload {
         self.drop_empty_flags();
         self.fill_in_from_ci()?;
 
-        // The flags have the names of the API's query keys.
-        let query = serde_html_form::to_string(&self)?;
         let files = files::list(&self.paths)?;
         let payload = pack::results(&files)?;
 
-        match self
-            .remote
-            .call(Method::POST, &format!("/uploads?{query}"), &payload)
-        {
+        match self.send(&payload) {
             Ok(uploaded) => self.report(&uploaded),
             Err(error) if error.is::<Unreachable>() => {
-                check_locally(&query, files, now)?;
+                check_locally(&self.query()?, files, now)?;
                 self.outage.ignore_if_allowed(error)
             }
             Err(error) => Err(error),
         }
+    }
+
+    fn send(&mut self, payload: &Payload) -> Result<Answer<Uploaded>> {
+        self.fill_in_from_default_branch()?;
+        if self.is_branch_in_doubt && self.branch.is_none() {
+            self.no_branch = true;
+        }
+        let path = format!("/uploads?{}", self.query()?);
+        self.remote.call(Method::POST, &path, payload)
+    }
+
+    /// The flags have the names of the API's query keys.
+    fn query(&self) -> Result<String> {
+        Ok(serde_html_form::to_string(self)?)
     }
 
     /// Treats a flag as omitted if it is empty, as `--branch "$UNSET"` leaves it.
@@ -120,6 +142,7 @@ impl Upload {
         let flags = [
             &mut self.branch,
             &mut self.time,
+            &mut self.tested,
             &mut self.base_commit,
             &mut self.job,
             &mut self.job_url,
@@ -139,24 +162,22 @@ impl Upload {
             detected.branch = None;
             detected.base_commit = None;
         }
-        if self.branch.is_none()
-            && let Some(tag) = &detected.tag
-        {
-            warn(format!(
-                "{tag} is a tag, so its run goes on the default branch's trend; \
-                 --branch names another"
-            ));
-        }
 
         self.commit = Some(commit);
-        self.branch = self.branch.take().or(detected.branch);
         self.pull_request = self.pull_request.or(detected.pull_request);
+        if self.branch.is_none() && !self.no_branch {
+            self.branch = detected.branch;
+            let is_placed = self.branch.is_some() || self.pull_request.is_some();
+            self.is_branch_in_doubt = detected.is_in_ci && !is_placed;
+        }
         self.base_commit = match &self.base_commit {
             Some(name) => Some(ci::resolve_commit(name)),
             None => detected.base_commit,
         };
         if self.time.is_none() {
             self.time = detected.time.and_then(|time| time.format(&Rfc3339).ok());
+            // The server would take a commit's time alone for a backfill.
+            self.tested.get_or_insert_with(|| "now".into());
         }
 
         // With --shard, the CI's job name is not used. The shards of one config may run in jobs
@@ -167,6 +188,39 @@ impl Upload {
         self.shard = self.shard.or(detected.shard);
         self.attempt = self.attempt.or(detected.attempt);
         self.job_url = self.job_url.take().or(detected.job_url);
+        Ok(())
+    }
+
+    /// Asks the checkout how the commit relates to the project's default branch.
+    ///
+    /// A commit that is on it settles a doubt about the branch. Any other gets its merge base.
+    fn fill_in_from_default_branch(&mut self) -> Result<()> {
+        let Some(commit) = &self.commit else {
+            return Ok(());
+        };
+        let has_question = self.is_branch_in_doubt || self.base_commit.is_none();
+        if !has_question || !ci::is_in_checkout(commit) {
+            return Ok(());
+        }
+
+        let project: Answer<ProjectInfo> = self.remote.get("")?;
+        let default_branch = project.value.settings.default_branch;
+        let Some(merge_base) = ci::merge_base_with(&default_branch, commit) else {
+            return Ok(());
+        };
+
+        let goes_on_default_branch = match &self.branch {
+            _ if self.pull_request.is_some() => false,
+            Some(branch) => *branch == default_branch,
+            None => !self.is_branch_in_doubt && !self.no_branch,
+        };
+        if merge_base == *commit {
+            if self.is_branch_in_doubt {
+                self.branch = Some(default_branch);
+            }
+        } else if !goes_on_default_branch {
+            self.base_commit.get_or_insert(merge_base);
+        }
         Ok(())
     }
 
