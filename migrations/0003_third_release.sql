@@ -63,3 +63,72 @@ FROM projects
 WHERE projects.id = event_cursors.project_id AND event_cursors.revision IS NULL;
 
 ALTER TABLE event_cursors ALTER revision SET NOT NULL;
+
+-- An upload was tested when its files say, else at the time that it gave, else when it arrived.
+WITH reported AS (
+    SELECT upload_id, max((findings -> 'span' ->> 'end')::bigint) AS end_millis
+    FROM parts
+    GROUP BY upload_id
+),
+known AS (
+    SELECT uploads.id, end_millis / 1000.0 AS reported_seconds,
+        (tags ->> 'time')::timestamptz AS given,
+        (receipt -> 'uploaded' ->> 'at')::timestamptz AS arrived
+    FROM uploads
+    LEFT JOIN reported ON reported.upload_id = uploads.id
+),
+tested AS (
+    SELECT id,
+        greatest(given, least(arrived, coalesce(to_timestamp(reported_seconds), given))) AS time
+    FROM known
+)
+UPDATE uploads
+SET tags = tags || jsonb_build_object('first_tested', tested.time, 'last_tested', tested.time)
+FROM tested
+WHERE tested.id = uploads.id;
+
+-- If a run has uploads on the default branch, its times come from those alone.
+WITH ranked AS (
+    SELECT run_id, uploads.tags,
+        rank() OVER (
+            PARTITION BY run_id
+            ORDER BY uploads.tags -> 'branches' ? (settings ->> 'default_branch') DESC NULLS LAST
+        ) AS rank
+    FROM uploads
+    JOIN runs ON runs.id = run_id
+    JOIN projects ON projects.id = runs.project_id
+    WHERE voided IS NULL
+),
+times AS (
+    SELECT run_id,
+        jsonb_build_object(
+            'time', min((tags ->> 'time')::timestamptz),
+            'first_tested', min((tags ->> 'first_tested')::timestamptz),
+            'last_tested', max((tags ->> 'last_tested')::timestamptz)
+        ) AS tags
+    FROM ranked
+    WHERE rank = 1
+    GROUP BY run_id
+)
+UPDATE runs
+SET tags = runs.tags || times.tags
+FROM times
+WHERE times.run_id = runs.id;
+
+-- So does the time of a commit that has runs there.
+WITH on_default_branch AS (
+    SELECT runs.project_id, runs.commit,
+        min((runs.tags ->> 'time')::timestamptz) AS given,
+        min((receipt -> 'uploaded' ->> 'at')::timestamptz) AS arrived
+    FROM runs
+    JOIN projects ON projects.id = runs.project_id
+    JOIN uploads ON uploads.run_id = runs.id
+    WHERE runs.build NOT LIKE 'pr/%'
+        AND runs.tags -> 'branches' ? (settings ->> 'default_branch')
+        AND uploads.tags -> 'branches' ? (settings ->> 'default_branch')
+    GROUP BY runs.project_id, runs.commit
+)
+UPDATE commits
+SET time = coalesce(given, greatest(first_upload_at, arrived)), time_is_given = given IS NOT NULL
+FROM on_default_branch
+WHERE (commits.project_id, commits.name) = (on_default_branch.project_id, on_default_branch.commit);

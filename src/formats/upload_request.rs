@@ -31,6 +31,9 @@ pub struct UploadQuery {
     #[serde(default)]
     #[param(required = false)]
     pub branch: Vec<String>,
+    /// Without a `branch`, the run is on no branch and no trend. For a tag, or where it is unknown.
+    #[param(value_type = Option<bool>)]
+    pub no_branch: Option<String>,
     /// Tells runs of one commit apart. Default: a name made of the labels.
     pub build: Option<String>,
     /// Puts `pr/N` before the build, which keeps the run off every trend.
@@ -41,6 +44,9 @@ pub struct UploadQuery {
     pub label: Vec<String>,
     /// The commit's time, in RFC 3339.
     pub time: Option<String>,
+    /// When the tests ran, where the files do not give it: RFC 3339, or `now`. Default: `time`,
+    /// else now.
+    pub tested: Option<String>,
     /// The merge base of a pull request or branch.
     pub base_commit: Option<String>,
     /// The run holds only a chosen subset of the tests.
@@ -78,7 +84,12 @@ pub struct UploadRequest {
     pub platform: Platform,
     pub commit: String,
     pub build: String,
+    /// Without the times of the tests, since those depend on the files.
     pub tags: RunTags,
+    pub no_branch: bool,
+    /// When the tests ran, if the files do not say.
+    tested: OffsetDateTime,
+    received: OffsetDateTime,
     pub placement: Placement,
     pub warnings: Vec<String>,
     pub filename: String,
@@ -87,10 +98,13 @@ pub struct UploadRequest {
 impl UploadRequest {
     pub fn new(query: UploadQuery, now: OffsetDateTime) -> Result<Self, BadField> {
         let labels = labels(&query.label)?;
-        let partial = parse_partial(query.partial.as_deref())?;
+        let partial = parse_flag("partial", query.partial.as_deref())?;
+        let no_branch = parse_flag("no_branch", query.no_branch.as_deref())?;
         check_numbers(&query)?;
         let mut warnings = Vec::new();
         let time = commit_time(query.time.as_deref(), now, &mut warnings)?;
+        // An upload that gives only the commit's time is taken for a backfill.
+        let tested = tested_time(query.tested.as_deref(), now)?.or(time);
 
         let platform = query.platform.parse()?;
         let commit = fields::commit("commit", &query.commit)?;
@@ -103,7 +117,7 @@ impl UploadRequest {
             base_commit: base_commit(query.base_commit.as_deref())?,
             labels,
             partial,
-            uploads: Vec::new(),
+            ..RunTags::default()
         };
         let placement = placement(&query)?;
         let filename = query.filename.as_deref();
@@ -114,10 +128,25 @@ impl UploadRequest {
             commit,
             build,
             tags,
+            no_branch,
+            tested: tested.unwrap_or(now),
+            received: now,
             placement,
             warnings,
             filename: filename.unwrap_or_default(),
         })
+    }
+
+    /// Returns when the upload's tests ran. `reported` is the latest time in its files.
+    ///
+    /// A runner's clock or time zone may be wrong, so the result is kept between the commit's time
+    /// and the upload's.
+    pub fn tested(&self, reported: Option<OffsetDateTime>) -> OffsetDateTime {
+        let tested = reported.unwrap_or(self.tested).min(self.received);
+        match self.tags.time {
+            Some(commit_time) => tested.max(commit_time),
+            None => tested,
+        }
     }
 }
 
@@ -125,14 +154,14 @@ fn optional_field(field: &'static str, value: Option<&str>) -> Result<Option<Str
     fields::optional_line(field, value, MAX_FIELD_CHARACTERS)
 }
 
-fn parse_partial(value: Option<&str>) -> Result<bool, BadField> {
+fn parse_flag(field: &'static str, value: Option<&str>) -> Result<bool, BadField> {
     let Some(value) = value else {
         return Ok(false);
     };
     match value.to_ascii_lowercase().as_str() {
         "false" | "0" | "no" => Ok(false),
         "true" | "1" | "yes" => Ok(true),
-        _ => Err(BadField::Must("partial", "be true or false".into())),
+        _ => Err(BadField::Must(field, "be true or false".into())),
     }
 }
 
@@ -171,6 +200,17 @@ fn commit_time(
         warnings.push("the commit's `time` lies in the future, and was clamped to now".into());
     }
     Ok(None)
+}
+
+fn tested_time(
+    value: Option<&str>,
+    now: OffsetDateTime,
+) -> Result<Option<OffsetDateTime>, BadField> {
+    match optional_field("tested", value)?.as_deref() {
+        None => Ok(None),
+        Some("now") => Ok(Some(now)),
+        Some(time) => Ok(Some(fields::time("tested", time)?)),
+    }
 }
 
 /// Returns the branches' short names, without the empty ones.

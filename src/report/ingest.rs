@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use time::OffsetDateTime;
 use utoipa::ToSchema;
 
 use super::{RunRef, Side};
@@ -59,6 +60,13 @@ pub struct RunEntry {
     pub side: Side,
     /// Null on a platform that is not split.
     pub series: Option<String>,
+    /// The commit's time. `time` is where the run stands in history, which may be later.
+    #[serde(with = "time::serde::rfc3339")]
+    pub commit_time: OffsetDateTime,
+    /// When its latest tests ran.
+    #[serde(with = "time::serde::rfc3339")]
+    pub tested: OffsetDateTime,
+    /// Empty for a run that is on no branch.
     pub branches: Vec<String>,
     pub base_commit: Option<String>,
     /// Who accepted it as it is.

@@ -1,7 +1,7 @@
 //! The report on a week, or on any other period.
 
 use serde::Serialize;
-use time::Date;
+use time::{Date, OffsetDateTime};
 use utoipa::ToSchema;
 
 use super::comparison::Figures;
@@ -48,6 +48,9 @@ pub struct PlatformPeriod {
     pub series: Option<String>,
     /// The last complete run by the end of the period.
     pub run: RunRef,
+    /// When that run's latest tests ran.
+    #[serde(with = "time::serde::rfc3339")]
+    pub tested: OffsetDateTime,
     #[serde(flatten)]
     pub figures: Figures,
     /// The last complete run before the period, or else the first in it. Null if that is `run`.
@@ -96,7 +99,7 @@ impl PlatformPeriod {
 
     /// Says why the numbers are out of date, if they are.
     fn caveat(&self, from: Date) -> Option<String> {
-        let day = self.run.time.date();
+        let day = self.tested.date();
         if self.held_back > 0 {
             let runs = plural(self.held_back, "incomplete run");
             Some(format!("as of {day}, with {runs} since"))

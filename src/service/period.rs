@@ -75,7 +75,7 @@ fn first_day(project: &ProjectState, text: &str, last_day: Date) -> Result<Date>
     let name = RunName::from(&text);
     for platform in project.targets() {
         if let Ok(run) = name.find(project, Some(&platform), None)
-            && let Some(day_after) = run.time.date().next_day()
+            && let Some(day_after) = run.first_tested().date().next_day()
         {
             return Ok(day_after);
         }
@@ -155,9 +155,12 @@ async fn of_series(
     let timeline = &gaps.project.timeline;
     let runs = timeline
         .runs_in(platform, series, &timeline.default_branch)
-        .filter(|run| run.time.date() <= days.to)
+        .filter(|run| run.first_tested().date() <= days.to)
         .collect_vec();
-    let (earlier, within) = runs.split_at(runs.partition_point(|run| run.time.date() < days.from));
+    let (earlier, within): (Vec<_>, Vec<_>) = runs
+        .iter()
+        .copied()
+        .partition(|run| run.first_tested().date() < days.from);
 
     let newest_first = runs.iter().rev().copied();
     let Some(after) = comparisons.first_complete(newest_first).await? else {
@@ -165,14 +168,14 @@ async fn of_series(
     };
     let incomplete_runs = within
         .iter()
-        .rev()
-        .take_while(|run| run.id != after.target.id);
+        .filter(|run| run.order() > after.target.order());
 
     let sources = gaps.sources(&after).await?;
     let mut period = PlatformPeriod {
         platform: platform.clone(),
         series: series.name(),
         run: after.target.as_ref().into(),
+        tested: after.target.last_tested(),
         figures: comparisons.compare(&after).await?.total.figures,
         earlier: None,
         change: None,
@@ -185,7 +188,7 @@ async fn of_series(
     };
 
     // Changes count from the last complete run before the period, or else from the first in it.
-    let starts = earlier.iter().rev().chain(within).copied();
+    let starts = earlier.iter().rev().chain(&within).copied();
     if let Some(before) = comparisons.first_complete(starts).await?
         && before.target.id != after.target.id
     {

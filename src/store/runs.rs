@@ -138,6 +138,8 @@ pub async fn publish(db: &mut Connection, project: ProjectId, run: RunId) -> Res
 
 /// Sets a commit's time to the earliest that its runs give, or else to that of its first upload.
 ///
+/// If the commit has a run on the default branch, only such runs and their uploads count.
+///
 /// Call it after [`publish`]. If the time changes, all runs of the commit are published under the
 /// same revision. Returns the time that uploads had given before, if any.
 pub async fn update_commit_time(
@@ -148,24 +150,44 @@ pub async fn update_commit_time(
 ) -> Result<Option<OffsetDateTime>> {
     let time_given_before = sqlx::query_scalar(
         "WITH runs_of_commit AS (
-             SELECT runs.id, (tags ->> 'time')::timestamptz AS time
-             FROM platforms
+             SELECT runs.id, (tags ->> 'time')::timestamptz AS time,
+                 tags -> 'branches' ? default_branch AND build NOT LIKE 'pr/%' AS is_on_default,
+                 default_branch
+             FROM (SELECT settings ->> 'default_branch' AS default_branch
+                   FROM projects
+                   WHERE id = $1) AS project
+             JOIN platforms ON platforms.project_id = $1
              JOIN runs ON runs.platform_id = platforms.id
-             WHERE platforms.project_id = $1 AND runs.commit = $2
+             WHERE runs.commit = $2
+         ),
+         given AS (
+             SELECT min(time) AS time
+             FROM runs_of_commit
+             WHERE is_on_default OR NOT EXISTS (SELECT FROM runs_of_commit WHERE is_on_default)
+         ),
+         -- Receipts have whole seconds, so this is later than `first_upload_at` only if the
+         -- commit's first upload was off the default branch.
+         first_on_default AS (
+             SELECT min((receipt -> 'uploaded' ->> 'at')::timestamptz) AS time
+             FROM runs_of_commit
+             JOIN uploads ON uploads.run_id = runs_of_commit.id
+             WHERE is_on_default AND uploads.tags -> 'branches' ? default_branch
+         ),
+         first_upload AS (
+             SELECT coalesce(min(first_upload_at), $3) AS time
+             FROM commits
+             WHERE project_id = $1 AND name = $2
          ),
          -- This has a row only if the commit is new, or its time has changed.
          changed_commit AS (
              INSERT INTO commits (project_id, name, time, time_is_given, first_upload_at)
-             SELECT $1, $2, coalesce(min(time), $3), min(time) IS NOT NULL, $3
-             FROM runs_of_commit
+             SELECT $1, $2,
+                 coalesce(given.time, greatest(first_upload.time, first_on_default.time)),
+                 given.time IS NOT NULL, $3
+             FROM given, first_upload, first_on_default
              ON CONFLICT (project_id, name) DO UPDATE
-             SET time_is_given = excluded.time_is_given,
-                 time = CASE
-                     WHEN excluded.time_is_given THEN excluded.time
-                     ELSE commits.first_upload_at
-                 END
-             WHERE excluded.time_is_given <> commits.time_is_given
-                 OR (excluded.time_is_given AND excluded.time <> commits.time)
+             SET time = excluded.time, time_is_given = excluded.time_is_given
+             WHERE (excluded.time, excluded.time_is_given) <> (commits.time, commits.time_is_given)
              RETURNING name
          ),
          published AS (
@@ -209,6 +231,7 @@ impl From<RunRow> for Run {
             build: row.build,
             series: Series::default(),
             time: row.time,
+            commit_time: row.time,
             tags: row.tags,
             summary: row.summary,
             accepted: row.accepted,

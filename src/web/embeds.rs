@@ -117,7 +117,7 @@ async fn live_value(history: &History, query: &BadgeQuery) -> Result<BadgeValue>
         None if known_platform.is_none() => Some("no such platform".into()),
         None => Some("no complete run".into()),
         Some(point) if card.stale => {
-            let days = (project.now() - point.time).whole_days();
+            let days = (project.now() - point.tested).whole_days();
             Some(format!("{days} days old"))
         }
         Some(_) => None,

@@ -87,19 +87,23 @@ impl Timeline {
         if let Some(run) = self.whole_run_at(baseline, &target.commit, target) {
             return Some(run);
         }
-        if let Some(base_commit) = &target.tags.base_commit
-            && let Some(run) = self.whole_run_at(baseline, base_commit, target)
-        {
-            return Some(run);
+
+        let base_commit = target.tags.base_commit.as_ref();
+        let at_base = base_commit.and_then(|commit| self.whole_run_at(baseline, commit, target));
+        if at_base.is_some() && !target.is_branch_run() {
+            return at_base;
         }
 
+        // A branch that lives long moves far from its base, so the newer of the two counts.
         let on_its_branches = target
             .tags
             .branches
             .iter()
-            .filter_map(|branch| self.nearest_earlier_run(baseline, branch, target))
-            .max_by_key(|run| run.order());
-        if let Some(run) = on_its_branches {
+            .filter_map(|branch| self.nearest_earlier_run(baseline, branch, target));
+        let newest = on_its_branches
+            .chain(at_base)
+            .max_by_key(|run| (run.commit_time, run.order()));
+        if let Some(run) = newest {
             return Some(run);
         }
         if let Some(run) = self.nearest_earlier_run(baseline, &self.default_branch, target) {
@@ -131,7 +135,7 @@ impl Timeline {
         best_for(target, whole_runs)
     }
 
-    /// Returns the branch's last complete run up to the target's time, unless it is too old.
+    /// Returns the branch's last complete run up to the target's commit, unless it is too old.
     fn nearest_earlier_run(
         &self,
         baseline: &Platform,
@@ -139,11 +143,13 @@ impl Timeline {
         target: &Run,
     ) -> Option<&Arc<Run>> {
         let max_age = self.max_baseline_age(&target.platform);
-        let (earlier, _) = split_at_time(self.runs_of(baseline), target.time);
-        let candidates = earlier
+        // The code must be alike, so the times of the tests play no role.
+        let runs = self.runs_in_commit_order(baseline);
+        let end = runs.partition_point(|run| run.commit_time <= target.commit_time);
+        let candidates = runs[..end]
             .iter()
             .rev()
-            .take_while(|run| target.time - run.time <= max_age)
+            .take_while(|run| target.commit_time - run.commit_time <= max_age)
             .filter(|run| run.is_on(branch) && self.is_complete(run, Role::Baseline));
         best_of_first_commit(target, candidates)
     }
@@ -327,7 +333,7 @@ impl<'a> Suitability<'a> {
             });
         Self {
             same_pull_request: run.pull_request() == target.pull_request(),
-            is_branch_run: !run.is_pull_request(),
+            is_branch_run: run.is_branch_run(),
             shared_labels: target.labels_shared_with(run),
             same_build: run.build == target.build,
             conflicting_labels: Reverse(conflicts.count()),

@@ -10,4 +10,5 @@ pub mod series;
 pub mod shrinkage;
 pub mod thinning;
 pub mod timeline;
+pub mod times;
 pub mod trend_line;

@@ -62,18 +62,19 @@ impl Timeline {
 
     /// Returns the series that still run on the branch. The list is never empty.
     pub fn running_series(&self, platform: &Platform, branch: &str) -> Vec<Series> {
-        let Some(newest) = self.runs_on(platform, branch).next_back() else {
+        let tested = self.runs_on(platform, branch).map(|run| run.last_tested());
+        let Some(platform_last_ran) = tested.max() else {
             return vec![Series::default()];
         };
 
         let mut running = Vec::new();
         for series in self.all_series(platform) {
-            let newest_first = self.runs_in(platform, series, branch).rev();
-            let recent_times = newest_first
-                .take(RHYTHM_RUNS)
-                .map(|run| run.time)
+            let recent_times = self
+                .runs_in(platform, series, branch)
+                .map(|run| run.last_tested())
+                .k_largest(RHYTHM_RUNS)
                 .collect_vec();
-            if still_runs(&recent_times, newest.time) {
+            if still_runs(&recent_times, platform_last_ran) {
                 running.push(series.clone());
             }
         }
@@ -87,7 +88,7 @@ impl Timeline {
 }
 
 /// Returns false if the platform has run without this series for over a week, and for much longer
-/// than the series usually pauses. `newest_first` has the times of the series' recent runs.
+/// than the series usually pauses. `newest_first` says when its recent runs were tested.
 fn still_runs(newest_first: &[OffsetDateTime], platform_last_ran: OffsetDateTime) -> bool {
     let Some(&last_ran) = newest_first.first() else {
         return false;

@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 use super::completeness::Verdicts;
 use super::series::split_keys;
 use super::shrinkage::ConfigCounts;
+use super::times::{sort_by_commit, standing_times};
 use crate::parity::display::first_few;
 use crate::parity::{Partial, Platform, Role, Rules, Run, RunId, Series};
 
@@ -70,19 +71,21 @@ pub struct Timeline {
 #[derive(Default)]
 struct PlatformRuns {
     all: Vec<Arc<Run>>,
+    /// The same runs in the order of their commits, wherever they stand.
+    in_commit_order: Vec<Arc<Run>>,
     by_series: BTreeMap<Series, Vec<Arc<Run>>>,
     by_commit: HashMap<String, Vec<Arc<Run>>>,
 }
 
 impl PlatformRuns {
-    /// Sorts and indexes the runs, and gives each its series.
+    /// Sorts and indexes the runs, and gives each its series and its time.
     fn new(
         platform: &Platform,
         mut runs: Vec<Arc<Run>>,
         default_branch: &str,
         rules: &Rules,
     ) -> Self {
-        runs.sort_by(|left, right| left.order().cmp(&right.order()));
+        sort_by_commit(&mut runs);
 
         let series_keys = match rules.series_keys(platform) {
             Some(keys) => keys.to_vec(),
@@ -92,19 +95,33 @@ impl PlatformRuns {
             }
         };
 
-        let mut indexed = Self::default();
-        for mut run in runs {
-            let series = Series::of(&run, &series_keys);
+        for run in &mut runs {
+            let series = Series::of(run, &series_keys);
             if run.series != series {
-                Arc::make_mut(&mut run).series = series.clone();
+                Arc::make_mut(run).series = series;
             }
-            indexed.push(run, series);
+        }
+
+        let times = standing_times(&runs, default_branch);
+        for (run, time) in runs.iter_mut().zip(times) {
+            if run.time != time {
+                Arc::make_mut(run).time = time;
+            }
+        }
+
+        let mut indexed = Self {
+            in_commit_order: runs.clone(),
+            ..Self::default()
+        };
+        runs.sort_by(|left, right| left.order().cmp(&right.order()));
+        for run in runs {
+            indexed.push(run);
         }
         indexed
     }
 
-    fn push(&mut self, run: Arc<Run>, series: Series) {
-        let of_series = self.by_series.entry(series).or_default();
+    fn push(&mut self, run: Arc<Run>) {
+        let of_series = self.by_series.entry(run.series.clone()).or_default();
         of_series.push(Arc::clone(&run));
         let of_commit = self.by_commit.entry(commit_key(&run.commit)).or_default();
         of_commit.push(Arc::clone(&run));
@@ -176,7 +193,7 @@ impl Timeline {
 
         for (platform, runs) in unindexed {
             let indexed = PlatformRuns::new(&platform, runs, &self.default_branch, &self.rules);
-            // Giving a run its series may have made a copy of it.
+            // Giving a run its series or its time may have made a copy of it.
             for run in &indexed.all {
                 self.by_id.insert(run.id, Arc::clone(run));
             }
@@ -207,6 +224,14 @@ impl Timeline {
     /// Returns the platform's runs, oldest first.
     pub fn runs_of(&self, platform: &Platform) -> &[Arc<Run>] {
         self.by_platform.get(platform).map_or(&[], |runs| &runs.all)
+    }
+
+    /// Returns the platform's runs, those of the oldest commit first.
+    pub(super) fn runs_in_commit_order(&self, platform: &Platform) -> &[Arc<Run>] {
+        match self.by_platform.get(platform) {
+            Some(runs) => &runs.in_commit_order,
+            None => &[],
+        }
     }
 
     /// Returns the platform's runs on the branch, oldest first.
@@ -273,17 +298,14 @@ impl Timeline {
         is_wanted: impl Fn(&Run) -> bool,
     ) -> Option<&Arc<Run>> {
         let runs = self.runs_at(platform, commit).filter(|run| is_wanted(run));
-        runs.max_by_key(|run| (!run.tags.partial, !run.is_pull_request(), run.order()))
+        runs.max_by_key(|run| (!run.tags.partial, run.is_branch_run(), run.order()))
     }
 
-    /// Returns the branch whose history the run continues. That is the default branch, unless the
-    /// run is on another branch and not on the default one.
+    /// Returns the branch whose history the run is measured against. For a run that is on no trend,
+    /// that is the default branch. [`Run::trend_branch`] says where a run is.
     pub fn home_branch<'a>(&'a self, run: &'a Run) -> &'a str {
-        if run.is_on(&self.default_branch) {
-            return &self.default_branch;
-        }
-        let other_branch = run.tags.branches.iter().find(|branch| run.is_on(branch));
-        other_branch.unwrap_or(&self.default_branch)
+        run.trend_branch(&self.default_branch)
+            .unwrap_or(&self.default_branch)
     }
 
     /// Returns the runs of the same series that come before `run` on the branch, newest first.

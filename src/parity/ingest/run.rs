@@ -16,10 +16,11 @@ const BUILD_LABEL: &str = "build";
 const MIN_HASH_PREFIX: usize = 7;
 const FULL_HASH_LENGTH: usize = 40;
 
-/// A run's place in history. It does not depend on when the run's uploads arrived.
+/// A run's place in history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Order<'a> {
     time: OffsetDateTime,
+    commit_time: OffsetDateTime,
     commit: &'a str,
     /// Compared before the name, so that `rocm=7.10` follows `rocm=7.9`.
     build_length: usize,
@@ -75,11 +76,15 @@ pub struct Stamp {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RunTags {
     pub labels: BTreeMap<String, String>,
+    /// Empty for a run that is on no branch, and so on no trend.
     pub branches: Vec<String>,
     pub base_commit: Option<String>,
     pub partial: bool,
     /// The earliest time that an upload gave for the commit.
     pub time: Option<OffsetDateTime>,
+    /// When the first upload's tests ran, and when the last one's did. An upload has one time.
+    pub first_tested: Option<OffsetDateTime>,
+    pub last_tested: Option<OffsetDateTime>,
     /// The uploads that count. An upload never changes, so this list determines the results.
     pub uploads: Vec<UploadId>,
 }
@@ -100,8 +105,12 @@ impl RunTags {
     /// Combines the tags of several uploads. The result has an empty list of uploads.
     ///
     /// Where they conflict, the greater value counts, so that their order plays no role. A run is
-    /// partial only if all its uploads are.
-    pub fn merged<'a>(of_uploads: impl IntoIterator<Item = &'a Self>) -> Self {
+    /// partial only if all its uploads are. If any upload is on the default branch, the others have
+    /// no say in the times.
+    pub fn merged<'a>(
+        of_uploads: impl IntoIterator<Item = &'a Self>,
+        default_branch: &str,
+    ) -> Self {
         let of_uploads = of_uploads.into_iter().collect_vec();
 
         let mut labels = BTreeMap::<String, String>::new();
@@ -118,14 +127,20 @@ impl RunTags {
         let base_commits = of_uploads
             .iter()
             .filter_map(|tags| tags.base_commit.clone());
-        let times = of_uploads.iter().filter_map(|tags| tags.time);
+
+        let mut dating = of_uploads.clone();
+        if branches.contains(default_branch) {
+            dating.retain(|tags| tags.branches.iter().any(|name| name == default_branch));
+        }
 
         Self {
             labels,
             branches: branches.into_iter().collect(),
             base_commit: base_commits.max(),
             partial: !of_uploads.is_empty() && of_uploads.iter().all(|tags| tags.partial),
-            time: times.min(),
+            time: dating.iter().filter_map(|tags| tags.time).min(),
+            first_tested: dating.iter().filter_map(|tags| tags.first_tested).min(),
+            last_tested: dating.iter().filter_map(|tags| tags.last_tested).max(),
             uploads: Vec::new(),
         }
     }
@@ -140,7 +155,9 @@ pub struct Run {
     pub build: String,
     /// Set by the timeline, since it depends on the platform's other runs.
     pub series: Series,
+    /// Where it stands in history. Set by the timeline too; see [`crate::parity::history::times`].
     pub time: OffsetDateTime,
+    pub commit_time: OffsetDateTime,
     pub tags: RunTags,
     pub summary: RunSummary,
     pub accepted: Option<Stamp>,
@@ -172,9 +189,35 @@ impl Run {
             && self.tags.branches.iter().any(|name| name == branch)
     }
 
+    /// Returns the branch on whose trend the run is: the default branch if possible, else its
+    /// first. A pull request's run, a partial one and one without a branch have none.
+    pub fn trend_branch<'a>(&'a self, default_branch: &'a str) -> Option<&'a str> {
+        if self.is_on(default_branch) {
+            return Some(default_branch);
+        }
+        let mut branches = self.tags.branches.iter().map(String::as_str);
+        branches.find(|branch| self.is_on(branch))
+    }
+
+    /// Returns true for a run that has a branch and is no pull request's.
+    pub fn is_branch_run(&self) -> bool {
+        !self.is_pull_request() && !self.tags.branches.is_empty()
+    }
+
+    /// Returns when the run's first tests ran. Further uploads of later tests do not change it.
+    pub fn first_tested(&self) -> OffsetDateTime {
+        self.tags.first_tested.unwrap_or(self.commit_time)
+    }
+
+    /// Returns when the run's latest tests ran, which says how fresh it is.
+    pub fn last_tested(&self) -> OffsetDateTime {
+        self.tags.last_tested.unwrap_or(self.commit_time)
+    }
+
     pub fn order(&self) -> Order<'_> {
         Order {
             time: self.time,
+            commit_time: self.commit_time,
             commit: &self.commit,
             build_length: self.build.len(),
             build: &self.build,

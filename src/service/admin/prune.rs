@@ -51,15 +51,18 @@ fn old_runs(project: &ProjectState, request: &PruneRequest) -> Result<BTreeSet<R
     let old = project
         .timeline
         .all_runs()
-        .filter(|run| !run.pruned && run.time < cutoff)
+        .filter(|run| !run.pruned && run.time.max(run.last_tested()) < cutoff)
         .filter(|run| request.branches.is_empty() || is_only_on(run, &branches));
     Ok(old.map(|run| run.id).collect())
 }
 
 /// Whether the globs match all of the run's branches. A pull request's run matches as `pr/N`.
+///
+/// A run on no branch matches as an empty name, so only `*` selects it.
 fn is_only_on(run: &Run, globs: &Globs) -> bool {
     match run.pull_request() {
         Some(pull_request) => globs.matches(pull_request) || globs.matches(&run.build),
+        None if run.tags.branches.is_empty() => globs.matches(""),
         None => run.tags.branches.iter().all(|branch| globs.matches(branch)),
     }
 }

@@ -91,7 +91,7 @@ pub async fn card(
         latest: latest.map(TrendPoint::of_whole_run),
         score: latest.map(|point| Score::from(&point.total)),
         week_before: week_before(&lowest).map(TrendPoint::of_whole_run),
-        stale: latest.is_some_and(|point| now - point.pairing.target.time > STALE_AFTER),
+        stale: latest.is_some_and(|point| now - point.pairing.target.last_tested() > STALE_AFTER),
         recent_parity: recent_parity(&lowest),
         held_back: first_held_back,
         pending: lines.iter().map(|line| line.pending).sum(),
@@ -165,7 +165,7 @@ pub async fn held_back(
         run: newest.as_ref().into(),
         series: series.name(),
         runs: incomplete.len(),
-        since: oldest.time,
+        since: oldest.first_tested(),
         incomplete_because: Vec::new(),
         what_to_do: None,
     };

@@ -45,8 +45,12 @@ pub struct TrendPoint {
     pub build: String,
     /// Null on a platform that is not split.
     pub series: Option<String>,
+    /// Where the point stands: at its commit's time, or for a later build where it was tested.
     #[serde(with = "time::serde::rfc3339")]
     pub time: OffsetDateTime,
+    /// When the run's latest tests ran.
+    #[serde(with = "time::serde::rfc3339")]
+    pub tested: OffsetDateTime,
     pub labels: BTreeMap<String, String>,
     pub baseline_platform: Platform,
     pub baseline_run: RunId,
@@ -164,6 +168,7 @@ impl TrendPoint {
             build: target.build.clone(),
             series: target.series.name(),
             time: target.time,
+            tested: target.last_tested(),
             labels: target.tags.labels.clone(),
             baseline_platform: baseline.platform.clone(),
             baseline_run: baseline.id,

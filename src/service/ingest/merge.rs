@@ -35,7 +35,7 @@ pub(super) async fn refresh_summary(
     uploads: &[UploadRow],
     merged: Option<Merged>,
 ) -> Result<Vec<String>> {
-    let tags = tags_of_run(uploads);
+    let tags = tags_of_run(uploads, &project.settings.default_branch);
     let merged = match merged {
         Some(merged) => merged,
         None => load_and_merge(db, project, &tags.uploads).await?,
@@ -46,9 +46,10 @@ pub(super) async fn refresh_summary(
     Ok(merged.warnings)
 }
 
-fn tags_of_run(uploads: &[UploadRow]) -> RunTags {
+fn tags_of_run(uploads: &[UploadRow], default_branch: &str) -> RunTags {
     let counting: Vec<_> = uploads.iter().filter(|upload| !upload.is_void()).collect();
-    let mut tags = RunTags::merged(counting.iter().map(|upload| &upload.tags));
+    let of_uploads = counting.iter().map(|upload| &upload.tags);
+    let mut tags = RunTags::merged(of_uploads, default_branch);
     tags.uploads = counting.iter().map(|upload| upload.id).collect();
     tags
 }

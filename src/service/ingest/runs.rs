@@ -79,6 +79,8 @@ fn run_entry(timeline: &Timeline, run: &Arc<Run>) -> RunEntry {
     RunEntry {
         side: Side::of_run(run, timeline.incomplete_because(run, role)),
         series: run.series.name(),
+        commit_time: run.commit_time,
+        tested: run.last_tested(),
         branches: run.tags.branches.clone(),
         base_commit: run.tags.base_commit.clone(),
         accepted: run.accepted.clone(),

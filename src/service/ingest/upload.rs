@@ -138,8 +138,10 @@ fn answer(
     let incomplete_because = project.timeline.incomplete_because(run, role).to_vec();
 
     let mut warnings = receipt.warnings;
-    if !run.is_pull_request() {
+    if run.is_branch_run() {
         warnings.extend(project.default_branch_warning());
+    } else if !run.is_pull_request() && !run.is_void() {
+        warnings.push(no_branch_warning(project));
     }
     if !written.is_repeat {
         warnings.extend(ignored_skips_warning(placement, receipt.counts, run_counts));
@@ -158,6 +160,15 @@ fn answer(
         file_count: receipt.file_count,
         passed_over: receipt.passed_over,
     })
+}
+
+fn no_branch_warning(project: &ProjectState) -> String {
+    let default_branch = &project.settings.default_branch;
+    format!(
+        "nothing shows that the commit is on {default_branch}, so the run is on no trend; \
+         to place it, upload it again with --branch NAME or --pull-request N \
+         (in the API, `branch` or `pull_request`)"
+    )
 }
 
 /// Returns a warning if the upload looks meant to replace the run's results, but its skips do not.

@@ -34,7 +34,7 @@ pub async fn write(
     let commit = full_commit(project, &request.commit);
     let run = open_run(db, project, request, &commit).await?;
     let mut uploads = store::uploads::of_run(db, run).await?;
-    let tags = tags_with_branch(project, request);
+    let tags = tags_of_upload(project, request, &packed);
     receipt.warnings.extend(label_conflict(&uploads, &tags));
 
     let digest = packed.digest.as_bytes();
@@ -42,7 +42,7 @@ pub async fn write(
     let repeated = find_repeated(&mut uploads, digest, &tags);
     let is_repeat = repeated.is_some();
     let upload = if let Some(earlier) = repeated {
-        record_repeat(db, earlier, &tags, receipt).await?;
+        record_repeat(db, project, earlier, &tags, receipt).await?;
         earlier.id
     } else {
         let added = store::uploads::add(db, run, digest, &tags, receipt).await?;
@@ -109,14 +109,32 @@ async fn open_run(
     Ok(run)
 }
 
-/// Returns the upload's tags. Without a branch or a pull request, it is on the default branch.
-fn tags_with_branch(project: &ProjectState, request: &UploadRequest) -> RunTags {
+/// Returns the upload's tags. It is on the default branch, unless it says where else it is.
+fn tags_of_upload(
+    project: &ProjectState,
+    request: &UploadRequest,
+    packed: &PackedUpload,
+) -> RunTags {
     let mut tags = request.tags.clone();
     let is_pull_request = build::pull_request_of(&request.build).is_some();
-    if tags.branches.is_empty() && !is_pull_request {
+    if tags.branches.is_empty() && !is_pull_request && !request.no_branch {
         tags.branches.push(project.settings.default_branch.clone());
     }
+
+    let tested = request.tested(last_reported_time(packed));
+    tags.first_tested = Some(tested);
+    tags.last_tested = Some(tested);
     tags
+}
+
+/// Returns the time at which the upload's last tests ended, if its files say.
+fn last_reported_time(packed: &PackedUpload) -> Option<OffsetDateTime> {
+    let spans = packed
+        .parts
+        .iter()
+        .filter_map(|part| part.info.findings.span);
+    let end_millis = spans.map(|span| span.end).max()?;
+    OffsetDateTime::UNIX_EPOCH.checked_add(time::Duration::milliseconds(end_millis))
 }
 
 /// Returns the earlier upload that a new one repeats. One that counts is preferred to a void one.
@@ -137,11 +155,14 @@ fn find_repeated<'a>(
 /// Adds a repeat's tags to the earlier upload.
 async fn record_repeat(
     db: &mut Connection,
+    project: &ProjectState,
     earlier: &mut UploadRow,
     tags: &RunTags,
     receipt: &mut Receipt,
 ) -> Result<()> {
-    earlier.tags = RunTags::merged([&earlier.tags, tags]);
+    earlier.tags = RunTags::merged([&earlier.tags, tags], &project.settings.default_branch);
+    // Sending old results again does not make them fresh.
+    earlier.tags.last_tested = earlier.tags.first_tested;
     store::uploads::set_tags(db, earlier.id, &earlier.tags).await?;
     if earlier.is_void() {
         let id = earlier.id;
@@ -174,8 +195,8 @@ fn time_conflict(commit: &str, earlier: OffsetDateTime, given: OffsetDateTime) -
         return None;
     }
     let commit = short_commit(commit);
-    let date = earlier.min(given).date();
     Some(format!(
-        "commit {commit} was given two times; the earlier, on {date}, counts"
+        "commit {commit} was given two times; the earliest counts, and one from the default \
+         branch before any other"
     ))
 }

@@ -22,6 +22,10 @@ shapes! {
         partial: bool,
         #[serde(with = "time::serde::rfc3339::option")]
         time: Option<OffsetDateTime>,
+        #[serde(with = "time::serde::rfc3339::option")]
+        first_tested: Option<OffsetDateTime>,
+        #[serde(with = "time::serde::rfc3339::option")]
+        last_tested: Option<OffsetDateTime>,
         uploads: Vec<UploadId>,
     }
 

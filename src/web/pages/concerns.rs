@@ -145,7 +145,7 @@ fn concern_of_card(frame: &Frame, card: &Card) -> Option<Concern> {
         return Some(Concern {
             kind: ConcernKind::Stale,
             platform,
-            text: format!("No run for {}", frame.age(&latest.time)),
+            text: format!("No run for {}", frame.age(&latest.tested)),
             link: frame.run_page(latest.run),
         });
     }

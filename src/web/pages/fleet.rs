@@ -25,7 +25,7 @@ impl Order {
             Self::Name => Some(0.0),
             Self::Parity => latest.and_then(|point| point.figures.parity),
             Self::Change => Some(card.week_change().unwrap_or_default()),
-            Self::Age => latest.map(|point| point.time.unix_timestamp() as f64),
+            Self::Age => latest.map(|point| point.tested.unix_timestamp() as f64),
         };
         // A platform without a result comes first.
         rank.unwrap_or(f64::MIN)

@@ -111,7 +111,7 @@ impl Frame {
         let Some(run) = timeline.run(*id) else {
             return AdjacentRuns::default();
         };
-        if run.is_pull_request() {
+        if !run.is_branch_run() {
             return AdjacentRuns::default();
         }
 
