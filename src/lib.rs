@@ -1,8 +1,10 @@
 //! onpar measures test parity between a baseline backend and its ports.
 //!
-//! Its interfaces are the `onpar` command and the HTTP API. This library exists only to back the command.
+//! Its interfaces are the `onpar` command and the HTTP API. This library exists only to back the
+//! command.
 
-// Much of `parity` and `report` is used by the server alone. The full build is the one that finds dead code.
+// Much of `parity` and `report` is used by the server alone. The full build is the one that finds
+// dead code.
 #![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 
 mod cli;

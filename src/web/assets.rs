@@ -40,7 +40,7 @@ const ASSETS: [Asset; 4] = [
     },
 ];
 
-/// A short hash of all assets. Pages put it in the assets' URLs, so browsers may cache them forever.
+/// A short hash of all assets. It is part of their URLs, so browsers may cache them forever.
 pub static VERSION: LazyLock<String> = LazyLock::new(|| {
     let mut hasher = blake3::Hasher::new();
     for asset in &ASSETS {

@@ -71,7 +71,7 @@ async fn caller_from_cookies(parts: &Parts, app: &App, project: &str) -> Result<
     Ok(Caller::Anonymous)
 }
 
-/// Lets a handler take one of the service's readers in place of the [`Access`] that it is made from.
+/// Lets a handler take one of the service's readers in place of the [`Access`] behind it.
 macro_rules! extract_readers {
     ($($reader:ty),*) => {$(
         impl FromRequestParts<App> for $reader {

@@ -146,7 +146,7 @@ async fn queue_reads(
     next.run(request).await
 }
 
-/// Returns the id that the client or a proxy gave the request, if it is safe to log, else a new one.
+/// Returns the id that came with the request, if it is safe to log, and else a new one.
 fn request_id(request: &Request) -> String {
     let given = request.headers().get(REQUEST_ID);
     let given = given.and_then(|id| id.to_str().ok()).unwrap_or_default();

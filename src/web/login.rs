@@ -6,14 +6,17 @@ use openidconnect::core::{
     CoreAuthenticationFlow, CoreClient, CoreGenderClaim, CoreProviderMetadata,
 };
 use openidconnect::{
-    AdditionalClaims, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet,
-    EndpointNotSet, EndpointSet, HttpRequest, HttpResponse, IssuerUrl, Nonce, OAuth2TokenResponse,
-    PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope, TokenResponse, UserInfoClaims,
+    AdditionalClaims, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndUserEmail,
+    EndpointMaybeSet, EndpointNotSet, EndpointSet, HttpRequest, HttpResponse, IssuerUrl, Nonce,
+    OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope, TokenResponse,
+    UserInfoClaims,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::http_client::agent_config;
 use crate::service::{Error, Person, Result};
+
+const PROVIDER_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Client = CoreClient<
     EndpointSet,
@@ -24,7 +27,7 @@ type Client = CoreClient<
     EndpointMaybeSet,
 >;
 
-/// Its methods block while they ask the provider.
+/// The team's identity provider. The methods block while they ask it.
 #[derive(Clone)]
 pub struct Login {
     pub issuer: String,
@@ -33,7 +36,7 @@ pub struct Login {
     pub scopes: Vec<String>,
 }
 
-/// What a browser keeps while it is at the provider, to show that the answer is to its own request.
+/// What a browser keeps while it is at the provider. It proves that an answer is to its request.
 #[derive(Serialize, Deserialize)]
 pub struct Attempt {
     pub state: String,
@@ -49,43 +52,36 @@ struct Groups {
 
 impl AdditionalClaims for Groups {}
 
+/// Sends one of the OpenID Connect library's requests to the provider.
 fn fetch(request: HttpRequest) -> std::result::Result<HttpResponse, ureq::Error> {
-    let (head, mut body) = agent_config()
-        .timeout_global(Some(Duration::from_secs(10)))
-        .build()
-        .new_agent()
-        .run(request)?
-        .into_parts();
+    let config = agent_config().timeout_global(Some(PROVIDER_TIMEOUT));
+    let (head, mut body) = config.build().new_agent().run(request)?.into_parts();
     Ok(HttpResponse::from_parts(head, body.read_to_vec()?))
 }
 
-fn refused(why: impl Into<anyhow::Error>) -> Error {
-    Error::Forbidden(format!(
-        "the provider's answer was refused: {:#}",
-        why.into()
-    ))
+fn refused(cause: impl Into<anyhow::Error>) -> Error {
+    let cause = cause.into();
+    Error::Forbidden(format!("the provider's answer was refused: {cause:#}"))
 }
 
 impl Login {
-    fn client(&self, return_to: String) -> Result<Client> {
-        let discover = || {
-            anyhow::Ok(CoreProviderMetadata::discover(
-                &IssuerUrl::new(self.issuer.clone())?,
-                &fetch,
-            )?)
-        };
-        let provider = discover()
-            .map_err(|why| Error::Unavailable(format!("cannot ask {}: {why:#}", self.issuer)))?;
-        let secret = self.client_secret.clone().map(ClientSecret::new);
-        let client = CoreClient::from_provider_metadata(
-            provider,
-            ClientId::new(self.client_id.clone()),
-            secret,
-        );
-        Ok(client.set_redirect_uri(RedirectUrl::new(return_to).map_err(Error::internal)?))
+    fn discover(&self) -> anyhow::Result<CoreProviderMetadata> {
+        let issuer = IssuerUrl::new(self.issuer.clone())?;
+        Ok(CoreProviderMetadata::discover(&issuer, &fetch)?)
     }
 
-    /// Returns where to send the browser.
+    /// Asks the provider for its addresses and keys. It will send the browser back to `return_to`.
+    fn client(&self, return_to: String) -> Result<Client> {
+        let provider = self.discover().map_err(|cause| {
+            Error::Unavailable(format!("cannot ask {}: {cause:#}", self.issuer))
+        })?;
+        let id = ClientId::new(self.client_id.clone());
+        let secret = self.client_secret.clone().map(ClientSecret::new);
+        let return_to = RedirectUrl::new(return_to).map_err(Error::internal)?;
+        Ok(CoreClient::from_provider_metadata(provider, id, secret).set_redirect_uri(return_to))
+    }
+
+    /// Begins a sign-in. Returns the provider's URL to send the browser to, and what it must keep.
     pub fn begin(&self, return_to: String) -> Result<(String, Attempt)> {
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
         let (url, state, nonce) = self
@@ -98,57 +94,63 @@ impl Login {
             .add_scopes(self.scopes.iter().cloned().map(Scope::new))
             .set_pkce_challenge(challenge)
             .url();
-        Ok((
-            url.into(),
-            Attempt {
-                state: state.into_secret(),
-                nonce: nonce.secret().clone(),
-                verifier: verifier.into_secret(),
-            },
-        ))
+        let attempt = Attempt {
+            state: state.into_secret(),
+            nonce: nonce.secret().clone(),
+            verifier: verifier.into_secret(),
+        };
+        Ok((url.into(), attempt))
     }
 
+    /// Exchanges the code that the browser came back with for the person's identity.
     pub fn finish(&self, return_to: String, attempt: Attempt, code: String) -> Result<Person> {
         let client = self.client(return_to)?;
-        let exchange = client
+        let tokens = client
             .exchange_code(AuthorizationCode::new(code))
-            .map_err(refused)?;
-        let tokens = exchange
+            .map_err(refused)?
             .set_pkce_verifier(PkceCodeVerifier::new(attempt.verifier))
             .request(&fetch)
             .map_err(refused)?;
-        let id_token = tokens
-            .id_token()
-            .ok_or_else(|| refused(anyhow::anyhow!("it has no ID token")))?;
+        let Some(id_token) = tokens.id_token() else {
+            return Err(refused(anyhow::anyhow!("it has no ID token")));
+        };
         let claims = id_token
             .claims(&client.id_token_verifier(), &Nonce::new(attempt.nonce))
             .map_err(refused)?;
-        // Some providers put these claims in the ID token, which has been verified, and others in the user's info.
-        let in_token = jsonwebtoken::dangerous::insecure_decode::<Groups>(id_token.to_string())
-            .map(|token| token.claims);
-        let mut groups = in_token.unwrap_or_default().groups;
-        let mut email = claims
-            .email()
-            .filter(|_| claims.email_verified() == Some(true))
-            .cloned();
-        if let Ok(request) = client.user_info(
-            tokens.access_token().clone(),
-            Some(claims.subject().clone()),
-        ) {
+
+        // Some providers put the address and the groups in the ID token, and others in the user's
+        // info, so both are read.
+        let mut email = verified(claims.email(), claims.email_verified());
+        let mut groups = groups_in_verified_token(&id_token.to_string());
+        let subject = Some(claims.subject().clone());
+        if let Ok(request) = client.user_info(tokens.access_token().clone(), subject) {
             let info: UserInfoClaims<Groups, CoreGenderClaim> =
                 request.request(&fetch).map_err(refused)?;
-            email = email.or(info
-                .email()
-                .filter(|_| info.email_verified() == Some(true))
-                .cloned());
+            email = email.or(verified(info.email(), info.email_verified()));
             groups.extend_from_slice(&info.additional_claims().groups);
         }
-        let email = email.ok_or_else(|| {
-            Error::Forbidden("the provider has not verified your email address".into())
-        })?;
-        Ok(Person {
-            email: email.to_ascii_lowercase(),
-            groups,
-        })
+
+        match email {
+            Some(email) => Ok(Person { email, groups }),
+            None => Err(Error::Forbidden(
+                "the provider has not verified your email address".into(),
+            )),
+        }
+    }
+}
+
+/// Returns the address in lower case, but only if the provider says that it has verified it.
+fn verified(email: Option<&EndUserEmail>, is_verified: Option<bool>) -> Option<String> {
+    match (email, is_verified) {
+        (Some(email), Some(true)) => Some(email.to_ascii_lowercase()),
+        _ => None,
+    }
+}
+
+/// Reads the `groups` claim. It checks no signature, so the token must have been verified already.
+fn groups_in_verified_token(token: &str) -> Vec<String> {
+    match jsonwebtoken::dangerous::insecure_decode::<Groups>(token) {
+        Ok(decoded) => decoded.claims.groups,
+        Err(_) => Vec::new(),
     }
 }

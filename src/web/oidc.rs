@@ -1,8 +1,8 @@
-//! Verifies the OpenID Connect tokens with which GitHub Actions workflows upload without a stored secret.
+//! Verifies the OpenID Connect tokens with which GitHub Actions uploads without a stored secret.
 
 use std::time::Duration;
 
-use jsonwebtoken::jwk::JwkSet;
+use jsonwebtoken::jwk::{Jwk, JwkSet};
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde::Deserialize;
 use time::OffsetDateTime;
@@ -11,26 +11,46 @@ use tokio::sync::Mutex;
 use super::PublicUrl;
 use crate::clock::Clock;
 use crate::http_client::agent_config;
-use crate::service::{Error, Result};
+use crate::service::{Error, Result, blocking};
 
-const KEYS_LAST: Duration = Duration::from_secs(3600);
-/// While the issuer cannot be reached. The limit keeps a key that it has withdrawn from working forever.
-const KEYS_LAST_IN_OUTAGE: Duration = Duration::from_hours(24);
-/// An unknown key may be a new one, but must not let anyone make the server hammer the issuer.
-const LEAST_BETWEEN_FETCHES: Duration = Duration::from_secs(30);
+/// How long the issuer's keys are used before they are fetched again.
+const MAX_KEY_AGE: Duration = Duration::from_hours(1);
+/// How long they are used while the issuer cannot be reached. It may have withdrawn one meanwhile.
+const MAX_KEY_AGE_IN_OUTAGE: Duration = Duration::from_hours(24);
+/// An unknown key causes a fetch, since it may be new. This keeps anyone from causing many.
+const MIN_TIME_BETWEEN_FETCHES: Duration = Duration::from_secs(30);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: u32 = 10;
 
 pub struct Verifier {
     issuer: String,
     clock: Clock,
-    keys: Mutex<Keys>,
+    keys: Mutex<KeyCache>,
 }
 
 #[derive(Default)]
-struct Keys {
-    /// From the last fetch that succeeded.
-    good: Option<(OffsetDateTime, JwkSet)>,
-    last_fetch: Option<(OffsetDateTime, Result<()>)>,
+struct KeyCache {
+    /// The keys from the last fetch that succeeded, and its time.
+    keys: Option<(JwkSet, OffsetDateTime)>,
+    last_attempt: Option<OffsetDateTime>,
+    /// Why the last attempt failed, if it did.
+    last_error: Option<Error>,
+}
+
+impl KeyCache {
+    /// Returns a key, unless it was fetched longer ago than `max_age`.
+    fn find(&self, id: &str, now: OffsetDateTime, max_age: Duration) -> Option<&Jwk> {
+        let (keys, fetched_at) = self.keys.as_ref()?;
+        if (now - *fetched_at).unsigned_abs() >= max_age {
+            return None;
+        }
+        keys.find(id)
+    }
+
+    fn may_fetch(&self, now: OffsetDateTime) -> bool {
+        self.last_attempt
+            .is_none_or(|time| (now - time).unsigned_abs() >= MIN_TIME_BETWEEN_FETCHES)
+    }
 }
 
 #[derive(Deserialize)]
@@ -38,12 +58,13 @@ struct Claims {
     repository: String,
 }
 
+/// Whether a token looks like a JSON Web Token, and so not like one of onpar's own.
 pub fn is_jwt(token: &str) -> bool {
-    token.trim().starts_with("eyJ") && token.matches('.').count() == 2
+    token.starts_with("eyJ") && token.matches('.').count() == 2
 }
 
-fn refused(why: impl std::fmt::Display) -> Error {
-    Error::Unauthenticated(format!("the OIDC token was refused: {why}"))
+fn refused(cause: impl std::fmt::Display) -> Error {
+    Error::Unauthenticated(format!("the OIDC token was refused: {cause}"))
 }
 
 impl Verifier {
@@ -55,79 +76,83 @@ impl Verifier {
         }
     }
 
-    /// The audience is this server's public URL, so that a token for any other service is of no use here.
+    /// Verifies a workflow's token, and returns its repository as `owner/name`.
+    ///
+    /// The audience is this server's public URL, so a token for another service is of no use here.
     pub async fn repository(&self, token: &str, audience: Option<&PublicUrl>) -> Result<String> {
-        let audience = audience
-            .ok_or_else(|| refused("the server needs --public-url, which is the audience"))?
-            .to_string();
-        let key_id = jsonwebtoken::decode_header(token)
-            .map_err(refused)?
-            .kid
-            .ok_or_else(|| refused("it names no key"))?;
+        let Some(audience) = audience else {
+            return Err(refused(
+                "the server needs --public-url, which is the audience",
+            ));
+        };
+        let header = jsonwebtoken::decode_header(token).map_err(refused)?;
+        let key_id = header.kid.ok_or_else(|| refused("it names no key"))?;
+        let key = self.key(&key_id).await?;
+
         let mut validation = Validation::new(Algorithm::RS256);
         validation.set_issuer(&[&self.issuer]);
-        validation.set_audience(&[&audience]);
+        validation.set_audience(&[audience]);
         validation.set_required_spec_claims(&["exp", "iss", "aud"]);
         validation.validate_nbf = true;
-        let decoded = jsonwebtoken::decode::<Claims>(token, &self.key(&key_id).await?, &validation);
-        let refusal = |error| {
-            refused(format_args!(
+        match jsonwebtoken::decode::<Claims>(token, &key, &validation) {
+            Ok(decoded) => Ok(decoded.claims.repository),
+            Err(error) => Err(refused(format_args!(
                 "{error}; it must be current, from {} and for {audience}",
                 self.issuer
-            ))
-        };
-        Ok(decoded.map_err(refusal)?.claims.repository)
+            ))),
+        }
     }
 
+    /// Returns one of the issuer's keys. It fetches them if this one is unknown or old.
     async fn key(&self, id: &str) -> Result<DecodingKey> {
-        let mut keys = self.keys.lock().await;
-        let is_within = |then: &OffsetDateTime, limit: Duration| {
-            (self.clock.now() - *then).unsigned_abs() < limit
-        };
-        let find = |keys: &Keys, limit| {
-            let (_, good) = keys
-                .good
-                .as_ref()
-                .filter(|(fetched, _)| is_within(fetched, limit))?;
-            good.find(id).map(DecodingKey::from_jwk)
-        };
-        let may_fetch = keys
-            .last_fetch
-            .as_ref()
-            .is_none_or(|(tried, _)| !is_within(tried, LEAST_BETWEEN_FETCHES));
-        if may_fetch && find(&keys, KEYS_LAST).is_none() {
-            let issuer = self.issuer.clone();
-            let fetched = tokio::task::spawn_blocking(move || fetch_keys(&issuer))
-                .await
-                .map_err(Error::internal)?;
-            let now = self.clock.now();
-            let fetched = fetched
-                .map(|good| keys.good = Some((now, good)))
-                .map_err(|error| {
-                    let why = format!("cannot fetch the keys of {}: {error}", self.issuer);
-                    tracing::warn!("{why}");
-                    Error::Unavailable(why)
-                });
-            keys.last_fetch = Some((now, fetched));
+        let mut cache = self.keys.lock().await;
+        let now = self.clock.now();
+        if cache.find(id, now, MAX_KEY_AGE).is_none() && cache.may_fetch(now) {
+            self.refresh(&mut cache).await?;
         }
-        match (find(&keys, KEYS_LAST_IN_OUTAGE), &keys.last_fetch) {
-            (Some(key), _) => key.map_err(refused),
-            (None, Some((_, Err(outage)))) => Err(outage.clone()),
-            (None, _) => Err(refused("the issuer has no such key")),
+
+        if let Some(key) = cache.find(id, now, MAX_KEY_AGE_IN_OUTAGE) {
+            return DecodingKey::from_jwk(key).map_err(refused);
         }
+        match &cache.last_error {
+            Some(outage) => Err(outage.clone()),
+            None => Err(refused("the issuer has no such key")),
+        }
+    }
+
+    /// Fetches the keys. If that fails, the old ones stay, and the cache remembers why.
+    async fn refresh(&self, cache: &mut KeyCache) -> Result<()> {
+        let issuer = self.issuer.clone();
+        let fetched = blocking(move || fetch_keys(&issuer)).await?;
+
+        let now = self.clock.now();
+        cache.last_attempt = Some(now);
+        match fetched {
+            Ok(keys) => {
+                cache.keys = Some((keys, now));
+                cache.last_error = None;
+            }
+            Err(error) => {
+                let message = format!("cannot fetch the keys of {}: {error}", self.issuer);
+                tracing::warn!("{message}");
+                cache.last_error = Some(Error::Unavailable(message));
+            }
+        }
+        Ok(())
     }
 }
 
-/// Only the configured issuer is ever asked, whatever a token says.
+/// Fetches the configured issuer's keys. An issuer that a token names is never asked.
 fn fetch_keys(issuer: &str) -> std::result::Result<JwkSet, ureq::Error> {
     #[derive(Deserialize)]
     struct Discovery {
         jwks_uri: String,
     }
+
     let agent = agent_config()
         .http_status_as_error(true)
         .max_redirects(MAX_REDIRECTS)
-        .timeout_global(Some(Duration::from_secs(10)))
+        .timeout_global(Some(FETCH_TIMEOUT))
         .build()
         .new_agent();
     let discovery: Discovery = agent
