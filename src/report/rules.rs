@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::parity::display::percent;
 use crate::parity::ledger::rule_effects::{Effect, RuleUse};
 use crate::parity::support::tag_use::TagUse;
-use crate::parity::{Platform, Stamp};
+use crate::parity::{Platform, Stamp, Tally};
 
 /// What rules do to one platform's latest comparison.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -34,6 +35,25 @@ impl PlatformEffect {
         Self {
             platform,
             summary: effect.to_string(),
+            effect,
+        }
+    }
+
+    /// Compares a platform's latest complete scores. None means that it has no complete run.
+    pub fn between(platform: Platform, before: Option<Tally>, after: Option<Tally>) -> Self {
+        let mut effect = Effect::between(&before.unwrap_or_default(), &after.unwrap_or_default());
+        let summary = match (before.is_some(), after.is_some()) {
+            (true, true) => effect.to_string(),
+            (true, false) => format!("parity {} → no complete run", percent(effect.before.parity)),
+            (false, true) => format!("no complete run → parity {}", percent(effect.after.parity)),
+            (false, false) => "no complete run, before or after".into(),
+        };
+        if before.is_none() || after.is_none() {
+            effect.excluded_change = 0;
+        }
+        Self {
+            platform,
+            summary,
             effect,
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::cache::CountedOf;
 use super::{Error, ProjectState, Result, Service, StoredResults};
 use crate::parity::history::shrinkage::{ConfigCounts, counted_tests};
-use crate::parity::{Role, Run, ScoringRules};
+use crate::parity::{Role, Rules, Run, ScoringRules};
 use crate::store::projects::ProjectRow;
 
 /// Returns the project's state at the row's revision or a later one.
@@ -28,6 +28,16 @@ pub async fn state(service: &Service, row: &ProjectRow) -> Result<Arc<ProjectSta
     let state = Arc::new(with_counts(service, state).await?);
     *newest = Some(Arc::clone(&state));
     Ok(state)
+}
+
+/// Returns the state that the project would have if these rules were saved.
+pub async fn proposal(
+    service: &Service,
+    project: &ProjectState,
+    rules: Arc<Rules>,
+) -> Result<Arc<ProjectState>> {
+    let state = with_counts(service, project.with_proposed_rules(rules)).await?;
+    Ok(Arc::new(state))
 }
 
 /// Gives the timeline the counts of tests that it needs to decide which runs are complete.

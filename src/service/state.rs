@@ -76,6 +76,8 @@ pub struct ProjectState {
     pub(super) renames_key: Arc<str>,
     /// Shared with the project's earlier and later states.
     pub(super) cache: Arc<ProjectCache>,
+    /// True if its rules are only proposed. Nothing derived from such a state may be stored.
+    pub(super) is_proposal: bool,
     clock: Clock,
 
     // The rest is derived when it is first needed, and goes with this state.
@@ -132,12 +134,48 @@ impl ProjectState {
             ledger_revision: row.ledger_revision,
             tests: row.tests as usize,
             cache,
+            is_proposal: false,
             clock: clock.clone(),
             catalog: OnceCell::new(),
             trend_lines: Mutex::default(),
             scoring_rules: Mutex::default(),
             lines: OnceLock::new(),
         })
+    }
+
+    /// Returns a copy of this state under other rules.
+    ///
+    /// The rules have no version, so the copy must not be asked for the reasons of gaps, whose
+    /// cache keys name one. Scores are safe, since their keys name the rules' content.
+    pub(super) fn with_proposed_rules(&self, rules: Arc<Rules>) -> Self {
+        // A cache of its own keeps the proposal from displacing today's renames.
+        let cache = ProjectCache {
+            catalog: Mutex::new(self.cache.catalog.lock().clone()),
+            renamed_catalog: Mutex::new(self.cache.renamed_catalog.lock().clone()),
+            ..ProjectCache::default()
+        };
+        Self {
+            id: self.id,
+            name: self.name.clone(),
+            settings: self.settings.clone(),
+            today: self.today,
+            platforms: self.platforms.clone(),
+            renames_key: rules.renames_key().into(),
+            timeline: self.timeline.with_rules(rules),
+            rules_file: None,
+            annotations: Arc::clone(&self.annotations),
+            releases: self.releases.clone(),
+            revision: self.revision,
+            ledger_revision: self.ledger_revision,
+            tests: self.tests,
+            cache: Arc::new(cache),
+            is_proposal: true,
+            clock: self.clock.clone(),
+            catalog: OnceCell::new(),
+            trend_lines: Mutex::default(),
+            scoring_rules: Mutex::default(),
+            lines: OnceLock::new(),
+        }
     }
 
     /// Returns true if each platform of this state is in `current`, under the same name.

@@ -373,3 +373,67 @@ fn all_collisions_are_counted() {
         )],
     );
 }
+
+/// Returns the target's parity in the preview of these rules, and then after saving them.
+fn previewed_and_saved(project: &Project<'_>, rules: &str) -> (Value, Value) {
+    let preview = project.call("POST", "/rules/preview", rules).ok();
+    project.set_rules(rules);
+    let saved = project.get(&format!("/compare?platform={ROCM}"))["total"]["parity"].clone();
+    (preview["platforms"][0]["after"]["parity"].clone(), saved)
+}
+
+#[test]
+fn a_preview_takes_the_series_that_would_be_lowest() {
+    let project = Project::new();
+    for day in [1, 2] {
+        for (python, target) in [("3.10", "..FF."), ("3.12", "F....")] {
+            let label = format!("&label=python={python}");
+            project.upload(CUDA, day, &label, lettered("....."));
+            project.upload(ROCM, day, &label, lettered(target));
+        }
+    }
+    let rules = "[[exclude]]\nname = ['c', 'd']\nreason = 'x'";
+    let (previewed, saved) = previewed_and_saved(&project, rules);
+    assert_eq!(previewed, saved);
+    assert!(previewed.as_f64().unwrap() < 67.0, "{previewed}");
+}
+
+/// Uploads a healthy night, and then one that loses a class of 100 tests and fails 20 others.
+fn night_that_loses_a_class() -> Project<'static> {
+    let project = Project::new();
+    let whole = || numbered(&[("m.Kept", 0..100, "pass"), ("m.Lost", 0..100, "pass")]);
+    for day in [1, 2] {
+        project.upload(CUDA, day, "", whole());
+    }
+    project.upload(ROCM, 1, "", whole());
+    let kept = numbered(&[("m.Kept", 0..20, "fail"), ("m.Kept", 20..100, "pass")]);
+    project.upload(ROCM, 2, "", kept);
+    project
+}
+
+#[test]
+fn a_preview_counts_a_run_that_the_rules_would_make_complete() {
+    let project = night_that_loses_a_class();
+    let rules = "[[exclude]]\nclass = 'Lost'\nreason = 'x'";
+    assert_eq!(
+        previewed_and_saved(&project, rules),
+        (json!(80.0), json!(80.0))
+    );
+}
+
+#[test]
+fn a_preview_shows_a_platform_that_the_rules_would_leave_incomplete() {
+    let project = Project::new();
+    project.upload(CUDA, 1, "", lettered(".."));
+    project.upload(CUDA, 1, "&config=distributed", lettered(".."));
+    project.upload(ROCM, 1, "", lettered(".F"));
+    project.set_rules("[platforms.'rocm/*']\nconfigs = ['default']");
+
+    let preview = project.call("POST", "/rules/preview", "").ok();
+    assert_eq!(
+        each(&preview["platforms"], "/summary"),
+        json!(["parity 50.00% → no complete run"])
+    );
+    says(&preview["warnings"], &[ROCM, "distributed"]);
+    assert_eq!(project.trend_of("/parity"), json!([50.0]));
+}

@@ -173,7 +173,7 @@ impl Comparisons {
 
         let pair = self.pair(pairing).await?;
         let scored = self.compute(pair).await?;
-        if !is_own {
+        if !is_own || self.project.is_proposal {
             return Ok(scored);
         }
 

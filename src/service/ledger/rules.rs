@@ -179,7 +179,7 @@ pub async fn uses(gaps: &Gaps) -> Result<Arc<Vec<RuleUse>>> {
         version: gaps.project.cache_version(),
     };
     let count = async {
-        let samples = samples(gaps).await?;
+        let samples = samples(&gaps.history).await?;
         let project = Arc::clone(&gaps.project);
         let count = move || rule_uses(project.rules(), &samples, project.today);
         gaps.service.compute(count).await
@@ -197,7 +197,7 @@ pub async fn tags(gaps: &Gaps) -> Result<Arc<Vec<TagUse>>> {
         version: gaps.project.cache_version(),
     };
     let count = async {
-        let samples = samples(gaps).await?;
+        let samples = samples(&gaps.history).await?;
         let project = Arc::clone(&gaps.project);
         let count = move || tag_uses(project.rules(), &samples);
         gaps.service.compute(count).await
@@ -205,16 +205,17 @@ pub async fn tags(gaps: &Gaps) -> Result<Arc<Vec<TagUse>>> {
     gaps.service.cache.get(gaps.project.id, key, count).await
 }
 
-/// Loads the comparisons on which rules are tried.
-async fn samples(gaps: &Gaps) -> Result<Vec<Sample>> {
+/// Loads the comparisons on which rules are tried, with their gaps' messages.
+pub(super) async fn samples(history: &History) -> Result<Vec<Sample>> {
     let mut samples = Vec::new();
-    for pairing in sample_pairings(&gaps.history).await? {
-        let pair = gaps.comparisons.uncached().pair(&pairing).await?;
-        let explained = gaps.explained(&pairing).await?;
+    for pairing in sample_pairings(history).await? {
+        let scored = history.comparisons.scored(&pairing).await?;
+        let message_keys = scored.breakdown.gaps.iter().map(|gap| gap.message);
+        let messages = history.results.messages(message_keys.collect()).await?;
         samples.push(Sample {
             platform: Some(pairing.target.platform.clone()),
-            pair,
-            messages: Arc::clone(&explained.messages),
+            pair: history.comparisons.uncached().pair(&pairing).await?,
+            messages: Arc::new(messages),
         });
     }
     Ok(samples)
