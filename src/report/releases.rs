@@ -365,7 +365,8 @@ pub struct Headline {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ReleaseHead {
     pub commit: String,
-    /// The branch of its runs. Releases that onpar's first version made lack this key.
+    /// The branch of its runs. The key is absent if they are on none, and in releases that onpar's
+    /// first version made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
     /// The time of its newest run's commit.
@@ -412,7 +413,7 @@ impl Superseded {
 }
 
 /// A request to create a release.
-#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewRelease {
     #[schema(pattern = "^[A-Za-z0-9][A-Za-z0-9._+-]{0,99}$")]
@@ -428,12 +429,15 @@ pub struct NewRelease {
     /// Allows a run whose baseline ran another commit, or that is of another commit itself.
     #[serde(default)]
     pub allow_unaligned: bool,
-    /// The release to measure changes against. Default: the last earlier release of the same
-    /// branch, or else of the default branch.
+    /// The release to measure changes against. Default: the latest one that this descends from,
+    /// by branch or base commit.
     pub previous: Option<String>,
     /// A mistaken release that this one replaces. That release is marked as superseded, and is not
     /// chosen as `previous`.
     pub supersedes: Option<String>,
+    /// Answers with what would be frozen, and stores nothing.
+    #[serde(default)]
+    pub dry_run: bool,
 }
 
 /// A request to mark a release as superseded.

@@ -638,7 +638,7 @@ fn a_larger_suite_gets_a_like_for_like_change() {
 }
 
 #[test]
-fn the_previous_release_is_of_the_same_branch_else_of_the_default_branch() {
+fn the_previous_release_is_of_the_same_branch_and_never_a_guess() {
     let project = Project::new();
     let on = |day, branch: &str| {
         for platform in [CUDA, ROCM] {
@@ -654,7 +654,7 @@ fn the_previous_release_is_of_the_same_branch_else_of_the_default_branch() {
         on(5, "main"),
         on(6, "next"),
     ];
-    assert_eq!(json!(previous), json!([null, "v1", "v1", "v2", "v3", "v5"]));
+    assert_eq!(json!(previous), json!([null, null, "v1", "v2", "v3", null]));
     // A branch that is cut from a released commit continues that release.
     project.upload(ROCM, 3, "&branch=late&attempt=2", lettered("."));
     assert_eq!(on(7, "late"), "v3");
@@ -792,4 +792,54 @@ fn a_settled_step_is_marked_in_the_notes() {
         client(&project, "notes v4"),
         &["rocm/mi350, since v1: ", "Over the 300 tests"],
     );
+}
+
+/// Uploads both sides of a commit, with more query text.
+fn commit_with(project: &Project<'_>, day: u32, more: &str, target: &str) {
+    project.upload(CUDA, day, more, lettered("..."));
+    project.upload(ROCM, day, more, lettered(target));
+}
+
+#[test]
+fn a_patch_release_follows_the_release_that_its_branch_began_at() {
+    let project = Project::new();
+    commit_with(&project, 1, "", "FF.");
+    commit_with(&project, 2, "", "FF.");
+    commit_with(&project, 3, "", "...");
+    release(&project, 1);
+    release(&project, 3);
+
+    // Only an earlier run of the branch names the base commit, which was not released itself.
+    commit_with(&project, 4, "&branch=patches&base_commit=c2", "FF.");
+    commit_with(&project, 5, "&branch=patches", "F..");
+    let patch = release(&project, 5);
+    assert_eq!(patch["previous"], "v1");
+    assert_eq!(
+        patch["platforms"][ROCM]["since_previous"]["regressed"],
+        json!([])
+    );
+
+    commit_with(&project, 6, "&branch=hotfix&base_commit=c5", "F..");
+    assert_eq!(release(&project, 6)["previous"], "v5");
+}
+
+#[test]
+fn a_dry_run_shows_the_release_and_freezes_nothing() {
+    let project = Project::new();
+    commit_with(&project, 1, "", "F..");
+    commit_with(&project, 2, "", ".F.");
+    release(&project, 1);
+
+    let request = json!({ "name": "v2", "commit": "c2", "dry_run": true });
+    let dry_run = create(&project, request).ok();
+    says(client(&project, "create v2 --commit c2 --dry-run"), &["v1"]);
+    let page = format!("/p/{}/releases", project.name);
+    let form = "_form=release&name=v2&commit=c2&dry_run=true";
+    let preview = project
+        .server
+        .call("POST", &page, Some(crate::support::ADMIN), form);
+    says(preview.text, &["Nothing is frozen yet", "1 regressed"]);
+    assert_eq!(project.get("/releases")["total"], 1);
+
+    assert_eq!(release(&project, 2)["platforms"], dry_run["platforms"]);
 }

@@ -96,14 +96,16 @@ pub struct Create {
     /// Accept runs whose baseline ran another commit
     #[arg(long)]
     allow_unaligned: bool,
-    /// Measure changes against this release [default: the last earlier one of its branch, else of
-    /// the default branch]
+    /// Measure changes against this release [default: the latest one that this descends from]
     #[arg(long, value_name = "NAME")]
     previous: Option<String>,
     /// Mark this mistaken release as superseded by the new one, which is then not measured against
     /// it
     #[arg(long, value_name = "NAME")]
     supersedes: Option<String>,
+    /// Print the notes that the release would have, and freeze nothing
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     remote: Remote,
 }
@@ -119,12 +121,18 @@ impl Create {
             allow_unaligned: self.allow_unaligned,
             previous: self.previous,
             supersedes: self.supersedes,
+            dry_run: self.dry_run,
         };
         let created: Answer<ReleaseInfo> =
             self.remote.send_json(Method::POST, "/releases", &request)?;
 
         let release = &created.value.release;
         describe_on_stderr(release);
+        if self.dry_run {
+            let notes = release.notes(None, None).markdown();
+            return self.remote.output.show_answer(&created, |_| notes);
+        }
+
         let server_url = self.remote.server.url();
         let url = format!(
             "{server_url}/p/{}/releases/{}",
@@ -142,8 +150,10 @@ fn describe_on_stderr(release: &Release) {
         let parity = percent(entry.comparison.total.figures.parity);
         eprintln!("{name}: {parity}");
     }
-    let previous = release.previous.as_deref().unwrap_or("none");
-    eprintln!("Previous release: {previous}");
+    match &release.previous {
+        Some(previous) => eprintln!("Previous release: {previous}"),
+        None => eprintln!("Previous release: none that it descends from; --previous names one"),
+    }
 }
 
 #[derive(clap::Args)]

@@ -15,6 +15,7 @@ use crate::service::{Access, Error, Gaps, ProjectState, Result, StoredResults, W
 use crate::store;
 use crate::store::block::Block;
 
+/// Makes a release. For a dry run it returns the same answer, and stores nothing.
 pub async fn create(access: &Access, request: NewRelease) -> Result<ReleaseInfo> {
     let writer = access.require(Scope::Edit)?;
     let project = &access.project;
@@ -33,9 +34,15 @@ pub async fn create(access: &Access, request: NewRelease) -> Result<ReleaseInfo>
     let gaps = Gaps::new(access).waiting(Wait::Forever);
     let chosen = choose_runs(&gaps.comparisons, &request, &commit).await?;
     let mut head = new_head(&project.timeline, &chosen, commit, writer.stamp(None)?);
-    let previous = named_previous.or_else(|| predecessor::find(project, &head, replaced));
+    let previous = named_previous.or_else(|| predecessor::find(project, &head.commit, replaced));
 
     let document = freeze::document(&gaps, &name, &mut head, chosen.clone(), previous).await?;
+    if request.dry_run {
+        return Ok(ReleaseInfo {
+            release: document.release,
+            superseded: None,
+        });
+    }
     let pack = move || store::releases::pack_document(document);
     let document = access.service.compute(pack).await??;
     let results = copy_results(&gaps.results, &chosen.pairings).await?;
@@ -102,7 +109,7 @@ fn new_head(
         .collect();
     ReleaseHead {
         commit,
-        branch: Some(branch_of(timeline, pairings).to_owned()),
+        branch: branch_of(timeline, pairings).cloned(),
         time: newest_time.unwrap_or(OffsetDateTime::UNIX_EPOCH),
         runs,
         created,
@@ -110,17 +117,13 @@ fn new_head(
     }
 }
 
-/// Returns the default branch if any of the target runs is on it, else the first run's branch.
-fn branch_of<'a>(timeline: &'a Timeline, pairings: &'a [Pairing]) -> &'a str {
-    let default_branch = timeline.default_branch.as_str();
-    let branches = pairings
-        .iter()
-        .map(|pairing| timeline.home_branch(&pairing.target))
-        .collect_vec();
-    match branches.first() {
-        Some(first) if !branches.contains(&default_branch) => first,
-        _ => default_branch,
-    }
+/// Returns the default branch if any of the target runs is on it, else any branch that one is on.
+fn branch_of<'a>(timeline: &'a Timeline, pairings: &'a [Pairing]) -> Option<&'a String> {
+    let targets = pairings.iter().map(|pairing| &pairing.target);
+    let named_branches = targets.clone().flat_map(|run| &run.tags.branches);
+    std::iter::once(&timeline.default_branch)
+        .chain(named_branches)
+        .find(|branch| targets.clone().any(|run| run.is_on(branch)))
 }
 
 /// Packs each run's results for the release to keep, so that no later change to a run reaches it.

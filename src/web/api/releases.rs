@@ -51,14 +51,22 @@ async fn list_releases(
     post,
     path = "/releases",
     request_body = NewRelease,
-    responses((status = CREATED, body = ReleaseInfo))
+    responses(
+        (status = CREATED, body = ReleaseInfo),
+        (status = OK, description = "A dry run", body = ReleaseInfo),
+    )
 )]
 async fn create_release(
     access: Access,
     Body(new): Body<NewRelease>,
 ) -> Result<(StatusCode, Json<ReleaseInfo>)> {
+    let status = if new.dry_run {
+        StatusCode::OK
+    } else {
+        StatusCode::CREATED
+    };
     let release = create::create(&access, new).await?;
-    Ok((StatusCode::CREATED, Json(release)))
+    Ok((status, Json(release)))
 }
 
 /// Get a release

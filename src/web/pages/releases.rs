@@ -39,6 +39,28 @@ impl Link {
 struct ReleasesPage {
     frame: Frame,
     releases: Page<ReleaseSummary>,
+    preview: Option<ReleasePreview>,
+}
+
+/// A release that the form has described, and that is not frozen yet.
+struct ReleasePreview {
+    request: NewRelease,
+    release: Release,
+}
+
+impl ReleasePreview {
+    /// Returns the fields of the form that freezes this release, against the predecessor shown.
+    fn fields(&self) -> Vec<(String, String)> {
+        let request = NewRelease {
+            previous: self.release.previous.clone(),
+            dry_run: false,
+            ..self.request.clone()
+        };
+        let encoded = serde_html_form::to_string(request).unwrap_or_default();
+        form_urlencoded::parse(encoded.as_bytes())
+            .into_owned()
+            .collect()
+    }
 }
 
 impl ReleasesPage {
@@ -51,18 +73,32 @@ impl ReleasesPage {
 
 pub async fn list(frame: Frame, Query(paging): Query<Paging>) -> Result<Response> {
     let releases = read::list(&frame.project, paging);
-    render(&ReleasesPage { frame, releases })
+    render(&ReleasesPage {
+        frame,
+        releases,
+        preview: None,
+    })
 }
 
 pub async fn create(frame: Frame, Form(new, typed): Form<NewRelease>) -> Result<Response> {
-    let outcome = try_to_create(&frame, new).await;
+    let outcome = preview_or_create(frame.clone().with_typed(typed.clone()), new).await;
     let show_list = |frame| list(frame, Query(Paging::default()));
     frame.respond_to_form(outcome, typed, show_list).await
 }
 
-async fn try_to_create(frame: &Frame, new: Result<NewRelease>) -> Result<Response> {
-    let created = create::create(&frame.access, new?).await?;
-    redirect(&frame.release_page(&created.release.name, ""))
+async fn preview_or_create(frame: Frame, request: Result<NewRelease>) -> Result<Response> {
+    let request = request?;
+    let release = create::create(&frame.access, request.clone())
+        .await?
+        .release;
+    if !request.dry_run {
+        return redirect(&frame.release_page(&release.name, ""));
+    }
+    render(&ReleasesPage {
+        releases: read::list(&frame.project, Paging::default()),
+        preview: Some(ReleasePreview { request, release }),
+        frame,
+    })
 }
 
 #[derive(Template)]
