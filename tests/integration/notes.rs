@@ -422,3 +422,70 @@ fn a_note_or_a_rule_keeps_a_skip_lists_date_and_shows_the_messages_ticket() {
         (&json!(2), json!(["ZZ-99", "AA-11"]))
     );
 }
+
+#[test]
+fn a_note_on_a_message_leaves_what_rules_and_lists_explain() {
+    let project = Project::new();
+    project.night(1, "...", "sss");
+    project.set_rules("[[known]]\nname = 'b'\nreason = 'Rule'\nowner = 'ada'");
+    project.call("PUT", "/skip-lists/skips", "c\n").ok();
+
+    let note = project.add_note(json!({"group": first_group(&project), "reason": "Note"}));
+    assert_eq!(note["gaps"], 1);
+    assert_eq!(
+        gaps(&project, ROCM, "/why/source"),
+        json!(["triage", "rule", "list"])
+    );
+    assert_eq!(gaps(&project, ROCM, "/why/owner")[1], "ada");
+}
+
+#[test]
+fn a_form_covers_no_gap_that_arrived_while_it_was_open() {
+    let project = Project::new();
+    night(&project, 1, "F.F..", ".....");
+    let form = Page::open(&project, "/triage?where=status:failed");
+    says(&form.text, &["covers 2 open gaps"]);
+
+    night(&project, 2, "FFFF.", "F....");
+    form.submit(&[("reason", "x")]);
+    assert_eq!(noted(&project), ["ac", ""]);
+}
+
+#[test]
+fn the_form_covers_only_a_groups_tests_by_default_if_they_fail() {
+    for (before, after, reach, expected) in [
+        ("F.", "FF", "", "a"),
+        ("F.", "FF", "message", "ab"),
+        ("s.", "ss", "", "ab"),
+        ("s.", "ss", "tests", "a"),
+    ] {
+        let project = Project::new();
+        night(&project, 1, before, "..");
+        let form = Page::open(&project, "/ledger").triage_first_reason();
+        says(&form.text, &["These tests only"]);
+        form.submit(&[("reason", "x"), ("reach", reach)]);
+        night(&project, 2, after, "..");
+        assert_eq!(
+            noted(&project)[0],
+            expected,
+            "{before} with reach {reach:?}"
+        );
+    }
+}
+
+#[test]
+fn an_edit_of_one_platforms_part_leaves_an_edit_of_the_other() {
+    let project = Project::new();
+    night(&project, 1, "s", "s");
+    project.add_note(json!({"group": first_group(&project), "reason": "Both"}));
+    let group = first_group(&project);
+    project.add_note(json!({"group": group, "platforms": [NAVI], "reason": "Theirs"}));
+    project.add_note(json!({"group": group, "reason": "Mine"}));
+    assert_eq!(gaps(&project, ROCM, "/why/reason"), json!(["Mine"]));
+    assert_eq!(gaps(&project, NAVI, "/why/reason"), json!(["Theirs"]));
+
+    let theirs = &gaps(&project, NAVI, "/why/group")[0];
+    project.add_note(json!({"group": theirs, "reason": "Theirs again"}));
+    assert_eq!(gaps(&project, ROCM, "/why/reason"), json!(["Mine"]));
+    assert_eq!(gaps(&project, NAVI, "/why/reason"), json!(["Theirs again"]));
+}

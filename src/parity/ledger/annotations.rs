@@ -1,5 +1,7 @@
 //! What people have said about gaps outside the rules file: triage notes and pushed skip lists.
 
+use std::sync::Arc;
+
 use foldhash::HashSet;
 use itertools::Itertools;
 use time::Date;
@@ -77,6 +79,8 @@ pub struct NoteBody {
     pub covers: Vec<Cover>,
     /// If this is an edit, the id of the first version of the note.
     pub edits: Option<i64>,
+    /// If this is an edit, the rank of the version that it was made from.
+    pub edited_rank: Option<Vec<i64>>,
     pub reason: Reason,
 }
 
@@ -127,11 +131,15 @@ pub struct Note {
 }
 
 impl Note {
-    /// Returns a key that is greater for a newer note.
+    /// Returns a key that is greater for the note that wins where two cover one gap.
     ///
-    /// An edit ranks where its first version did, so it takes no gap back from a later note.
-    pub fn rank(&self) -> (i64, i64) {
-        (self.body.edits.unwrap_or(self.id), self.id)
+    /// A newer note wins. But an edit ranks just above the version that it was made from, so it
+    /// takes no gap back from a later note, or from an earlier edit of another part of that version.
+    pub fn rank(&self) -> Vec<i64> {
+        match &self.body.edited_rank {
+            Some(edited_rank) => [edited_rank.as_slice(), &[-self.id]].concat(),
+            None => vec![self.body.edits.unwrap_or(self.id), self.id],
+        }
     }
 }
 
@@ -176,7 +184,7 @@ pub struct Annotations {
     /// Newest first.
     pub notes: Vec<Note>,
     /// Each list with the index of its entries.
-    pub lists: Vec<(PushedList, SkipIndex)>,
+    pub lists: Arc<Vec<(PushedList, SkipIndex)>>,
 }
 
 impl Annotations {
@@ -188,8 +196,14 @@ impl Annotations {
         }
         Self {
             notes,
-            lists: indexed_lists,
+            lists: Arc::new(indexed_lists),
         }
+    }
+
+    /// Returns the same skip lists with other notes.
+    pub fn with_notes(&self, notes: Vec<Note>) -> Self {
+        let lists = Arc::clone(&self.lists);
+        Self { notes, lists }
     }
 
     /// Returns the notes that were neither withdrawn nor replaced.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::draft::{Choice, NoteGap};
+use super::draft::{Choice, NoteGap, Reach};
 use super::filter::LedgerFilter;
 use super::selection::{Line, Selection};
 use crate::parity::ledger::annotations::{Cover, Note, covers_platform};
@@ -62,7 +62,7 @@ pub(super) async fn of_choice<'a>(
                     "a `group` is one of the ledger, so it takes no `run`".into(),
                 ));
             }
-            return cover_group(gaps, group, platforms, &choice.filter).await;
+            return cover_group(gaps, group, platforms, choice).await;
         }
         (None, names @ [_, ..], []) => {
             let tests: Vec<_> = names
@@ -256,20 +256,20 @@ fn gap_statuses(sources: &[&GapSources], test: RenamedId, wanted: &[Status]) -> 
 ///
 /// | What was chosen | What is covered |
 /// |---|---|
-/// | all of a message's group | that message, in future gaps too |
+/// | all of a message's group | that message, in future gaps too, unless the reach is `Tests` |
 /// | all of a note's group | what that note covers |
 /// | any other group, or a part of one | the chosen gaps |
 async fn cover_group<'a>(
     gaps: &'a Gaps,
     group: &str,
     named_globs: &[String],
-    filter: &LedgerFilter,
+    choice: &Choice,
 ) -> Result<Covered<'a>> {
     let select_in_group = |filter: LedgerFilter| {
         let group = Some(group.to_owned());
         Selection::new(gaps, LedgerFilter { group, ..filter })
     };
-    let filtered = select_in_group(filter.clone()).await?;
+    let filtered = select_in_group(choice.filter.clone()).await?;
     let unfiltered = select_in_group(LedgerFilter::default()).await?;
 
     let lines = lines_on(&filtered, named_globs);
@@ -289,7 +289,7 @@ async fn cover_group<'a>(
     let notes = notes_of_group(&gaps.project, why);
 
     let covers = match why.message_pattern() {
-        Some(pattern) if is_whole_group => vec![Cover {
+        Some(pattern) if is_whole_group && choice.reach == Reach::Message => vec![Cover {
             platforms: globs.to_vec(),
             pattern: Some(pattern),
             ..Cover::default()

@@ -10,8 +10,9 @@ use utoipa::ToSchema;
 use super::covers::{self, Covered};
 use super::filter::LedgerFilter;
 use super::selection::{Line, Selection};
+use super::shown::{ShownTests, keep_only_shown};
 use crate::formats::fields;
-use crate::parity::ledger::annotations::{Annotations, Note, NoteBody};
+use crate::parity::ledger::annotations::{Note, NoteBody};
 use crate::parity::{Explainer, GapSources, Platform, Reason, RunId, Stamp, Status, TestName, Why};
 use crate::service::{Error, Gaps, ProjectState, Result};
 
@@ -27,6 +28,21 @@ pub struct Choice {
     pub filter: LedgerFilter,
     /// The run in which the author saw the tests or gaps, if that was not in the ledger.
     pub run: Option<RunId>,
+    /// What a note on all of a message's group covers.
+    pub reach: Reach,
+    /// The gaps that the author's form showed. Those that have come since are left out.
+    pub shown: Vec<ShownTests>,
+}
+
+/// What a note on a message's group covers.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Reach {
+    /// Every otherwise unexplained gap with that message, now and later.
+    #[default]
+    Message,
+    /// Only the tests that are in the group now.
+    Tests,
 }
 
 /// One test on one platform.
@@ -81,7 +97,10 @@ pub async fn draft(gaps: &Gaps, choice: &Choice) -> Result<Draft> {
         }
     };
 
-    let Covered { covers, edited } = covers::of_choice(gaps, choice, &platforms, &seen).await?;
+    let Covered { mut covers, edited } = covers::of_choice(gaps, choice, &platforms, &seen).await?;
+    if edited.is_none() {
+        keep_only_shown(&mut covers, &choice.shown);
+    }
     let covers_a_pass = covers
         .iter()
         .any(|cover| cover.status == Some(Status::Passed));
@@ -92,6 +111,7 @@ pub async fn draft(gaps: &Gaps, choice: &Choice) -> Result<Draft> {
     let body = NoteBody {
         covers,
         edits: edited.map(|note| note.body.edits.unwrap_or(note.id)),
+        edited_rank: edited.map(Note::rank),
         reason: Reason::default(),
     };
 
@@ -130,7 +150,7 @@ fn try_out(project: &ProjectState, seen: &[GapSources], body: NoteBody) -> Draft
     let group = Why::of_note(&note, project.rules()).group;
     let mut notes = vec![note.clone()];
     notes.extend(project.annotations.in_force().cloned());
-    let annotations = Annotations::new(notes, Vec::new());
+    let annotations = project.annotations.with_notes(notes);
 
     let mut gaps = Vec::new();
     let mut reasons_now = Vec::new();

@@ -15,4 +15,5 @@ mod query;
 pub mod regressions;
 pub mod rules;
 mod selection;
+pub mod shown;
 pub mod skip_lists;

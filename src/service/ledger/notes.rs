@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use time::Date;
 use utoipa::ToSchema;
 
-use super::draft::{self, Choice, Draft, NoteGap};
+use super::draft::{self, Choice, Draft, NoteGap, Reach};
 use super::filter::LedgerFilter;
 use crate::formats::fields;
 use crate::parity::ledger::annotations::{Cover, Note};
@@ -41,8 +41,11 @@ pub struct NewNote {
     pub gaps: Vec<NoteGap>,
     #[serde(default)]
     pub tests: Vec<TestName>,
-    /// A reason's `group`. One that a message makes also covers later gaps with that message.
+    /// A reason's `group`.
     pub group: Option<String>,
+    /// What a note on a message's `group` covers. Default: `message`.
+    #[serde(default)]
+    pub reach: Reach,
     /// A query. The note covers the open gaps for which it holds now. It narrows a `group`.
     pub r#where: Option<String>,
     /// The run that has these gaps or tests, such as a pull request's. Default: the ledger's runs.
@@ -183,6 +186,8 @@ pub async fn add(access: &Access, new: NewNote) -> Result<NoteEntry> {
             ..LedgerFilter::default()
         },
         run: new.run,
+        reach: new.reach,
+        shown: Vec::new(),
     };
 
     write(access, &choice, |draft| {

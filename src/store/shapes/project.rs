@@ -42,6 +42,8 @@ shapes! {
     struct StoredNote for NoteBody {
         covers: Vec<Cover>,
         edits: Option<i64>,
+        #[serde(default)]
+        edited_rank: Option<Vec<i64>>,
         reason: Reason,
     }
 

@@ -9,11 +9,12 @@ use time::Date;
 use super::frame::{Frame, redirect, render};
 use super::show::{ShowCount, ShowList, ShowOptionalText};
 use crate::parity::ledger::reasons::{UNCATEGORISED, UNEXPLAINED};
-use crate::parity::{Reason, RunId, TestName};
+use crate::parity::{Reason, RunId, Status, TestName};
 use crate::report::ledger::Ledger;
-use crate::service::ledger::draft::{self, Choice, Draft, NoteGap};
+use crate::service::ledger::draft::{self, Choice, Draft, NoteGap, Reach};
 use crate::service::ledger::list::{self, LedgerFilter};
 use crate::service::ledger::notes::{self, CoverEntry};
+use crate::service::ledger::shown::ShownTests;
 use crate::service::{Error, Paging};
 use crate::web::extract::{Form, Item, Query};
 use crate::web::problem::{Code, Problem, Result};
@@ -36,6 +37,11 @@ pub struct TriageForm {
     run: Option<RunId>,
     /// Globs, with commas or spaces between.
     platform: Option<String>,
+    /// What a note on a message's group covers.
+    reach: Option<Reach>,
+    /// Each as [`ShownTests`] writes it.
+    #[serde(default)]
+    shown: Vec<String>,
     /// Counts the gaps again instead of saving the note.
     count: Option<bool>,
     /// Saves the note even if it explains no open gap.
@@ -106,14 +112,30 @@ impl TriageForm {
             Some(globs) => globs.split([',', ' ']).map(str::to_owned).collect(),
             None => Vec::new(),
         };
-        Ok(Choice {
+        // Counting again shows the gaps as they are now.
+        let shown = match self.count {
+            Some(true) => Vec::new(),
+            _ => parse_all(&self.shown, |text| text.parse().ok())?,
+        };
+        let mut choice = Choice {
             group: self.group.clone(),
             tests: parse_all(&self.test, TestName::from_form_value)?,
             gaps: Vec::new(),
             platforms,
             filter,
             run: self.compared_run(frame),
-        })
+            reach: self.reach.unwrap_or_default(),
+            shown,
+        };
+        // One message may stand for unrelated failures, so by default a note names their tests.
+        if self.reach.is_none()
+            && message_status(frame, &choice)
+                .await
+                .is_some_and(Status::is_failure)
+        {
+            choice.reach = Reach::Tests;
+        }
+        Ok(choice)
     }
 
     /// Returns the chosen run if it is compared with a baseline. A test's page may have been
@@ -135,6 +157,23 @@ impl TriageForm {
     }
 }
 
+/// If a note on the choice could cover a message, returns the status of that message's gaps.
+///
+/// A choice that is refused has none. The caller's own draft reports why.
+async fn message_status(frame: &Frame, choice: &Choice) -> Option<Status> {
+    choice.group.as_ref()?;
+    let on_message = Choice {
+        reach: Reach::Message,
+        ..choice.clone()
+    };
+    let draft = draft::draft(&frame.gaps(), &on_message).await.ok()?;
+    if draft.edited.is_some() {
+        return None;
+    }
+    let pattern = draft.body.covers.first()?.pattern.as_ref()?;
+    Some(pattern.status)
+}
+
 #[derive(Template)]
 #[template(path = "triage.html")]
 struct TriagePage {
@@ -143,6 +182,8 @@ struct TriagePage {
     /// None if no open gap is chosen.
     draft: Option<Draft>,
     covers: Vec<CoverEntry>,
+    /// Whether the author can choose between covering a message and covering its tests.
+    has_choice_of_reach: bool,
     /// What the fields hold at first.
     reason: Reason,
     /// The source of the categories and owners that the fields suggest.
@@ -172,6 +213,7 @@ impl TriagePage {
             .retain(|facet| facet.value != UNCATEGORISED && facet.value != UNEXPLAINED);
 
         Ok(Self {
+            has_choice_of_reach: message_status(&frame, &choice).await.is_some(),
             frame,
             choice,
             draft,
@@ -179,6 +221,12 @@ impl TriagePage {
             reason,
             ledger,
         })
+    }
+
+    /// Returns the tests that the note would cover, for the form to send back.
+    fn shown_tests(&self) -> Vec<ShownTests> {
+        let covers = self.draft.iter().flat_map(|draft| &draft.body.covers);
+        covers.filter_map(ShownTests::of).collect()
     }
 
     fn expiry_day(&self) -> String {

@@ -117,7 +117,7 @@ pub fn find(
         }
         collector.add_notes(annotations, series);
     }
-    for (list, index) in &annotations.lists {
+    for (list, index) in annotations.lists.iter() {
         check_list(&mut collector, list, index, latest);
     }
     let mut items = collector.finish();

@@ -1,7 +1,7 @@
 //! Finds each gap's reason.
 //!
-//! The first of these that applies gives the reason: a triage note, a rule, a skip list's entry,
-//! or the result itself.
+//! The first of these that applies gives the reason: a triage note on the test, a rule, a skip
+//! list's entry, a triage note on the message, or the result itself.
 
 mod explained;
 mod note_index;
@@ -134,13 +134,21 @@ impl<'a> ReasonSearch<'a> {
         let test = catalog.names.test(id);
 
         let result = self.table.index_of(self.result_origin(gap, id));
-        let given = self.given_reasons(gap, id, result);
         // A skip list says why a test did not run, so it cannot explain a failure.
         let list_entry = if gap.status.is_failure() {
             None
         } else {
             self.list_entry(id)
         };
+
+        let mut given = self.given_reasons(gap, id);
+        // A note on a message is about the gaps that nothing else explains. Its author chose those.
+        if given.current.is_none()
+            && list_entry.is_none()
+            && let Some(note) = self.note_on_message(gap, id, result)
+        {
+            self.add_note(&mut given, note);
+        }
 
         let main = match given.current.or(list_entry) {
             Some(origin) => self.table.index_of(origin),
@@ -199,18 +207,31 @@ impl<'a> ReasonSearch<'a> {
         }
     }
 
-    /// Searches the notes and then the rules. `result` is the index of the gap's own reason.
-    fn given_reasons(&mut self, gap: &Gap, id: RenamedId, result: usize) -> GivenReasons {
-        let explainer = self.explainer;
-        let mut given = GivenReasons::default();
+    fn add_note(&self, given: &mut GivenReasons, note: usize) {
+        let reason = &self.explainer.annotations.notes[note].body.reason;
+        given.add(Origin::Note(note), reason, self.explainer.today);
+    }
 
-        let on_message = *self
+    /// Returns the note on a gap's message. `result` is the index of the gap's own reason.
+    fn note_on_message(&mut self, gap: &Gap, id: RenamedId, result: usize) -> Option<usize> {
+        let newest = self
             .note_by_message
             .entry(result)
             .or_insert_with(|| self.notes.newest_on_message(&self.table.whys[result]));
-        for note in self.notes.covering(id, gap.status, on_message) {
-            let reason = &explainer.annotations.notes[note].body.reason;
-            given.add(Origin::Note(note), reason, explainer.today);
+        let note = (*newest)?;
+        if self.notes.is_replaced_for(note, id, gap.status) {
+            return None;
+        }
+        Some(note)
+    }
+
+    /// Searches the notes on the gap's test, and then the rules.
+    fn given_reasons(&mut self, gap: &Gap, id: RenamedId) -> GivenReasons {
+        let explainer = self.explainer;
+        let mut given = GivenReasons::default();
+
+        if let Some(note) = self.notes.newest_on_test(id, gap.status) {
+            self.add_note(&mut given, note);
         }
 
         let test = explainer.catalog.names.test(id);

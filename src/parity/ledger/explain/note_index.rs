@@ -105,7 +105,8 @@ impl<'a> NoteIndex<'a> {
             .max_by_key(|&note| self.notes[note].rank())
     }
 
-    fn newest_on_test(&self, test: RenamedId, status: Status) -> Option<usize> {
+    /// Returns the newest note that names the test.
+    pub fn newest_on_test(&self, test: RenamedId, status: Status) -> Option<usize> {
         self.by_test
             .get(&test)?
             .iter()
@@ -114,23 +115,10 @@ impl<'a> NoteIndex<'a> {
             .max_by_key(|&note| self.notes[note].rank())
     }
 
-    /// Returns the notes that cover a gap: the newest on its test, then the newest on its message.
-    ///
-    /// A note on the test replaces an older note on the message for good, so the older one does
-    /// not return when the newer one expires.
-    pub fn covering(
-        &self,
-        test: RenamedId,
-        status: Status,
-        mut on_message: Option<usize>,
-    ) -> impl Iterator<Item = usize> + use<> {
-        let on_test = self.newest_on_test(test, status);
-        if let Some(test_note) = on_test
-            && let Some(message_note) = on_message
-            && self.notes[message_note].rank() <= self.notes[test_note].rank()
-        {
-            on_message = None;
-        }
-        on_test.into_iter().chain(on_message)
+    /// Returns true if a newer note names the test. That replaces a note on the message for good,
+    /// so the older one does not return when the newer one expires.
+    pub fn is_replaced_for(&self, message_note: usize, test: RenamedId, status: Status) -> bool {
+        self.newest_on_test(test, status)
+            .is_some_and(|newest| self.notes[newest].rank() >= self.notes[message_note].rank())
     }
 }
