@@ -33,6 +33,7 @@ mod python;
 mod pytorch_log;
 mod table;
 mod tap;
+mod totals;
 mod verdict;
 mod xml;
 
@@ -45,6 +46,7 @@ pub use self::ctest::choose_programs_or_cases;
 pub use self::detect::{is_named_like_results, read};
 pub use self::error::FileError;
 use self::error::Result;
+use self::totals::{Ending, Tally, Totals};
 use self::verdict::{FAILED_TO_BUILD, PROCESS_DIED, Verdict};
 use self::xml::{Node, Tag, Xml};
 use super::source::Source;

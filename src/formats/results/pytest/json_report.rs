@@ -3,12 +3,11 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{LOST_WORKER_PHASE, Tests, bare_reason, failure, keep_worst, problem_of_exit};
+use super::{LOST_WORKER_PHASE, Tests, bare_reason, ending_of_exit, failure, keep_worst};
 use crate::formats::results::json::{self, JsonStream, Text, decode_output};
-use crate::formats::results::{Cases, FileError, Result, Verdict};
+use crate::formats::results::{Cases, FileError, FullReport, Result, Tally, Totals, Verdict};
 use crate::formats::source::Source;
 use crate::formats::text;
-use crate::parity::display::thousands;
 use crate::parity::{Span, Status};
 
 const EXIT_OK: i64 = 0;
@@ -58,8 +57,7 @@ struct Report {
     selected: u64,
     /// How many tests it ran, by its summary.
     ran: u64,
-    /// How many tests the report names.
-    named: u64,
+    read: Tally,
     worst_exit_code: i64,
     /// When the report was written, in milliseconds since 1970.
     end_time: Option<i64>,
@@ -106,9 +104,6 @@ impl Report {
             "exitcode" => {
                 let exit_code = stream.value()?;
                 self.worst_exit_code = self.worst_exit_code.max(exit_code);
-                if let Some(problem) = problem_of_exit(exit_code) {
-                    self.tests.cases.incomplete = Some(problem.into());
-                }
                 // Each of several joined reports has one exit code, before its tests.
                 self.tests.end_session()?;
             }
@@ -120,8 +115,8 @@ impl Report {
     /// Reads the test that the text begins with, and returns its length.
     fn read_test(&mut self, text: &str) -> Result<usize> {
         let (test, length) = json::parse::<Test<'_>>(text)?;
-        self.named += 1;
         let verdict = test.verdict(&mut self.tests.cases);
+        self.read.add(verdict.status);
         self.tests.add(&test.nodeid, verdict)?;
         Ok(length)
     }
@@ -171,17 +166,21 @@ impl Report {
             cases.sessions[0].span = Some(Span { start, end });
         }
 
-        if self.ran < self.selected {
-            let problem = format!(
-                "shows that pytest stopped after {} of {} tests",
-                thousands(self.ran),
-                thousands(self.selected)
-            );
-            cases.incomplete.get_or_insert(problem);
-        } else if self.named < self.ran {
-            let problem = "has only totals; run pytest without --json-report-summary";
-            cases.leave_unnamed(self.ran - self.named, cases.elapsed_millis, problem.into());
-        } else if self.worst_exit_code == EXIT_TESTS_FAILED && !has_failure(&cases) {
+        let totals = Totals {
+            runner: "pytest",
+            planned: Some(self.selected),
+            tests: Some(self.ran.max(self.read.tests())),
+            ending: ending_of_exit(self.worst_exit_code),
+            full_report: Some(FullReport::Tests {
+                at_least: self.ran.saturating_sub(self.read.tests()).max(1),
+                millis: cases.elapsed_millis,
+            }),
+            advice: "run pytest without --json-report-summary",
+            ..Totals::default()
+        };
+        totals.check(self.read, &mut cases)?;
+        let names_all = self.read.tests() >= self.ran;
+        if names_all && self.worst_exit_code == EXIT_TESTS_FAILED && !has_failure(&cases) {
             cases.warn(
                 "pytest failed, but no test did; \
                  this report can lose a failed subtest, and --junitxml does not",

@@ -329,7 +329,7 @@ pub fn title(line: &str, rule: char) -> Option<&str> {
 /// The counts in a session's last line. They count reports, so a test with an error in its
 /// teardown counts twice.
 #[derive(Clone, Copy, Default)]
-pub struct Totals {
+pub struct LastLine {
     pub passed: u64,
     pub failed: u64,
     pub skipped: u64,
@@ -337,7 +337,7 @@ pub struct Totals {
 }
 
 /// Parses `1 failed, 2 passed in 0.12s`.
-pub fn totals(text: &str) -> Option<Totals> {
+pub fn totals(text: &str) -> Option<LastLine> {
     if !text.starts_with(is_numeric) && !text.starts_with("no tests ") {
         return None;
     }
@@ -347,9 +347,9 @@ pub fn totals(text: &str) -> Option<Totals> {
     let seconds = time
         .strip_suffix(" seconds")
         .or_else(|| time.strip_suffix('s'))?;
-    let mut totals = Totals {
+    let mut totals = LastLine {
         millis: text::millis(seconds)?,
-        ..Totals::default()
+        ..LastLine::default()
     };
 
     let mut has_known_count = false;

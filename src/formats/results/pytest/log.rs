@@ -4,7 +4,7 @@ use std::mem::take;
 
 use regex::{Regex, regex};
 
-use super::line::{self, StatusWord, Totals};
+use super::line::{self, LastLine, StatusWord};
 use super::session::{Session, Shown};
 use super::{Tests, node_id};
 use crate::formats::results::{Cases, Format, LogReader, PROCESS_DIED, Result};
@@ -188,7 +188,7 @@ impl PytestLog {
         Ok(())
     }
 
-    fn read_totals(&mut self, title: &str, totals: Totals) -> Result {
+    fn read_totals(&mut self, title: &str, totals: LastLine) -> Result {
         if self.nested_sessions > 0 {
             self.nested_sessions -= 1;
         } else if title.contains(" collected") {
@@ -423,7 +423,7 @@ impl PytestLog {
             .record(&mut self.tests, id, word, message, Shown::InSummary)
     }
 
-    fn end_session(&mut self, totals: Option<Totals>) -> Result {
+    fn end_session(&mut self, totals: Option<LastLine>) -> Result {
         if self.section == Section::Outside {
             return Ok(());
         }

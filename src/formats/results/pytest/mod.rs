@@ -9,7 +9,7 @@ pub mod reportlog;
 mod session;
 
 use super::parents::Parents;
-use super::{Cases, Parent, Result, Session, Verdict, python};
+use super::{Cases, Ending, Parent, Result, Session, Verdict, python};
 use crate::parity::{Cause, Status};
 
 /// The phase in which pytest-xdist reports a worker that died. The XML calls it set-up.
@@ -122,12 +122,13 @@ fn bare_reason(reason: &str) -> &str {
     reason.strip_prefix("Skipped: ").unwrap_or(reason)
 }
 
-/// Returns why a run is incomplete, if pytest's exit status says so.
-fn problem_of_exit(status: i64) -> Option<&'static str> {
-    match status {
-        2 => Some("shows that pytest was interrupted before every test had run"),
-        3 => Some(python::INTERNAL_ERROR),
-        4 => Some("shows that pytest refused its command line"),
-        _ => None,
-    }
+/// Returns how a session ended, by pytest's exit status.
+fn ending_of_exit(status: i64) -> Ending {
+    let reason = match status {
+        2 => "it was interrupted",
+        3 => "it had an internal error",
+        4 => "it refused its command line",
+        _ => return Ending::Finished,
+    };
+    Ending::Stopped(reason.into())
 }

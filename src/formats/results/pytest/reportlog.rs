@@ -5,9 +5,11 @@ use std::mem::take;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Tests, bare_reason, failure, keep_worst, problem_of_exit};
+use super::{Tests, bare_reason, ending_of_exit, failure, keep_worst};
 use crate::formats::results::json::{self, JsonStream, Text, decode_output};
-use crate::formats::results::{Cases, FileError, PROCESS_DIED, Result, Verdict};
+use crate::formats::results::{
+    Cases, Ending, FileError, FullReport, PROCESS_DIED, Result, Tally, Totals, Verdict,
+};
 use crate::formats::source::Source;
 use crate::formats::{IndexMap, text};
 use crate::parity::{Cause, Status};
@@ -78,6 +80,8 @@ struct Log {
     running: IndexMap<String, RunningTest>,
     /// A session has begun, and has not finished.
     is_in_session: bool,
+    exit_status: i64,
+    read: Tally,
 }
 
 struct Failure {
@@ -122,9 +126,7 @@ impl Log {
                 self.is_in_session = true;
             }
             "SessionFinish" => {
-                if let Some(problem) = problem_of_exit(report.exitstatus) {
-                    self.tests.cases.incomplete = Some(problem.into());
-                }
+                self.exit_status = report.exitstatus;
                 self.is_in_session = false;
             }
             _ => {}
@@ -166,6 +168,7 @@ impl Log {
             return Ok(());
         };
         let millis = text::seconds_to_millis(test.seconds).unwrap_or_default();
+        self.read.add(test.verdict.status);
         self.tests.add(id, test.verdict.with_millis(millis))
     }
 
@@ -180,10 +183,22 @@ impl Log {
                 self.tests.add(&id, test.verdict)?;
             }
         }
-        if self.is_in_session {
-            let problem = "is truncated: pytest's session never finished";
-            self.tests.cases.leave_unnamed(1, None, problem.into());
-        }
+
+        let exit_status = take(&mut self.exit_status);
+        let totals = Totals {
+            runner: "pytest",
+            ending: if self.is_in_session {
+                Ending::BrokeOff
+            } else {
+                ending_of_exit(exit_status)
+            },
+            full_report: Some(FullReport::Tests {
+                at_least: 1,
+                millis: None,
+            }),
+            ..Totals::default()
+        };
+        totals.check(take(&mut self.read), &mut self.tests.cases)?;
         self.tests.end_session()
     }
 }

@@ -6,12 +6,11 @@ use std::mem::take;
 
 use foldhash::{HashMap, HashSet};
 
-use super::line::{StatusWord, Totals};
+use super::line::{LastLine, StatusWord};
 use super::{LOST_WORKER_PHASE, Tests, bare_reason, failure, keep_worst, node_id};
-use crate::formats::results::{Cases, Result, Verdict, python};
+use crate::formats::results::{Ending, FullReport, Result, Tally, Totals, Verdict, python};
 use crate::formats::{IndexMap, text};
 use crate::parity::Status;
-use crate::parity::display::{plural, thousands};
 use crate::parity::ingest::python_names::without_xdist_group;
 
 const ADVICE: &str = "run pytest with -v, or upload the report of --junitxml too";
@@ -188,24 +187,22 @@ impl Session {
     }
 
     /// Ends the session. It has no totals if it broke off, or ran with `-qq`.
-    pub fn end(mut self, tests: &mut Tests, totals: Option<Totals>) -> Result {
+    pub fn end(mut self, tests: &mut Tests, totals: Option<LastLine>) -> Result {
         let failures = self.add_pending_tests(tests, totals)?;
-        let named = self.passes + self.skips + failures;
+        let read = Tally {
+            passed: self.passes,
+            failed: match totals {
+                Some(totals) => self
+                    .live_failures
+                    .max(self.failures_in_summary)
+                    .min(totals.failed),
+                None => failures,
+            },
+            skipped: self.skips + self.skipped_modules,
+        };
 
         let cases = &mut tests.cases;
-        if let Some(reason) = self.reason_for_tests_left_out() {
-            let problem = format!("shows that pytest stopped before every test had run: {reason}");
-            cases.incomplete = Some(problem);
-        } else if let Some(totals) = totals {
-            self.check_against(totals, cases);
-        } else if self.has_header {
-            let problem = "is truncated: a pytest session breaks off before its totals";
-            cases.leave_unnamed(self.selected.saturating_sub(named), None, problem.into());
-        } else {
-            let problem = format!("has no totals, and may not name every test; {ADVICE}");
-            cases.leave_unnamed(1, None, problem);
-        }
-
+        self.totals(totals, read).check(read, cases)?;
         if let Some(totals) = totals {
             cases.add_elapsed(totals.millis);
         }
@@ -213,7 +210,7 @@ impl Session {
     }
 
     /// Adds the tests that waited for the session's end. Returns how many of them failed.
-    fn add_pending_tests(&mut self, tests: &mut Tests, totals: Option<Totals>) -> Result<u64> {
+    fn add_pending_tests(&mut self, tests: &mut Tests, totals: Option<LastLine>) -> Result<u64> {
         // A test can print what looks like a verdict, so a summary of all failures is trusted more.
         let has_full_summary =
             totals.is_some_and(|totals| self.failures_in_summary >= totals.failed);
@@ -239,31 +236,31 @@ impl Session {
         Some(reason)
     }
 
-    /// Notes any results that pytest counted and the log does not name.
-    fn check_against(&self, totals: Totals, cases: &mut Cases) {
-        let named_failures = self.live_failures.max(self.failures_in_summary);
-        let unnamed_failures = totals.failed.saturating_sub(named_failures);
-        let unnamed_passes = totals.passed.saturating_sub(self.passes);
-        let unnamed_skips = totals
-            .skipped
-            .saturating_sub(self.skips + self.skipped_modules);
-
-        if unnamed_passes + unnamed_failures > 0 {
-            let unnamed = thousands(unnamed_passes + unnamed_failures);
-            let problem = format!("does not name {unnamed} of its results; {ADVICE}");
+    /// Returns what pytest says about the session.
+    fn totals(&self, last_line: Option<LastLine>, read: Tally) -> Totals {
+        let ending = match (self.reason_for_tests_left_out(), last_line) {
+            (Some(reason), _) => Ending::Stopped(reason.to_owned()),
+            (None, Some(_)) => Ending::Finished,
+            (None, None) if self.has_header => Ending::BrokeOff,
+            (None, None) => Ending::LeftTestsUnnamed,
+        };
+        let unnamed = match last_line {
             // A pass that goes on to fail in its teardown is named after all.
-            let certainly_unnamed = unnamed_passes.saturating_sub(totals.failed);
-            cases.leave_unnamed(certainly_unnamed, Some(totals.millis), problem);
-        } else if unnamed_skips > 0 {
-            let skips = plural(unnamed_skips, "skipped test");
-            cases.warn(&format!(
-                "it does not name {skips}, which will show as missed; {ADVICE}"
-            ));
-        } else if self.passes > totals.passed {
-            cases.warn(
-                "it shows more passes than pytest counted, so tests printed some; \
-                 run pytest without -s",
-            );
+            Some(counts) => counts.passed.saturating_sub(read.passed + counts.failed),
+            None => self.selected.saturating_sub(read.tests()),
+        };
+        Totals {
+            runner: "pytest",
+            passed: last_line.map(|counts| counts.passed),
+            failed: last_line.map(|counts| counts.failed),
+            skipped: last_line.map(|counts| counts.skipped),
+            ending,
+            full_report: Some(FullReport::Tests {
+                at_least: unnamed.max(1),
+                millis: last_line.map(|counts| counts.millis),
+            }),
+            advice: ADVICE,
+            ..Totals::default()
         }
     }
 
