@@ -73,13 +73,14 @@ pub struct Rhythm {
     pub usual_pause: Duration,
     /// The second longest pause. The longest is ignored, so that one outage does not hide the next.
     long_pause: Duration,
-    /// The commit time of the newest run.
+    /// When tests last ran.
     newest: OffsetDateTime,
 }
 
 impl Rhythm {
-    /// Measures the pauses between these commit times. Returns None for fewer than three.
-    pub fn of(newest_first: impl Iterator<Item = OffsetDateTime>) -> Option<Self> {
+    /// Measures the pauses between the times of runs' tests. Returns None for fewer than three.
+    pub fn of(tested: impl Iterator<Item = OffsetDateTime>) -> Option<Self> {
+        let newest_first = tested.sorted().rev();
         let times = newest_first.dedup().take(RHYTHM_RUNS).collect_vec();
         if times.len() < 3 {
             return None;
@@ -105,7 +106,7 @@ impl Rhythm {
         by_usual_pause.max(by_long_pause).max(MIN_SILENCE)
     }
 
-    /// Returns true if the newest run arrived long after its commit. Such an upload of old results
+    /// Returns true if the newest run arrived long after its tests. Such an upload of old results
     /// does not show whether the series still runs.
     fn is_backfill(&self, last_upload: OffsetDateTime) -> bool {
         last_upload - self.newest > self.allowed_pause()

@@ -73,7 +73,7 @@ pub struct ProjectInfo {
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PruneRequest {
-    /// The age in days, by commit time, from which runs are pruned.
+    /// Runs are pruned if both their commit and their tests are more days old than this.
     #[schema(maximum = 65535)]
     pub older_than: u16,
     /// Globs for branches. A run is pruned only if all of its branches match. A pull request's run

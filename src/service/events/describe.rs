@@ -199,10 +199,10 @@ fn incomplete(runs: &HeldBack) -> EventText {
 
 fn silent(project: &ProjectState, last_run: &Run, usual_pause: Duration) -> EventText {
     let name = title(&last_run.platform, last_run.series.name().as_deref());
-    let days = plural((project.now() - last_run.time).whole_days(), "day");
+    let days = plural((project.now() - last_run.last_tested()).whole_days(), "day");
     let detail = format!(
         "Its last was on {}, and they used to be {} apart.",
-        last_run.time.date(),
+        last_run.last_tested().date(),
         in_hours_or_days(usual_pause)
     );
     EventText {
@@ -370,7 +370,7 @@ async fn weekly_report(
     let has_anything_run = report
         .platforms
         .iter()
-        .any(|series| series.run.time.date() >= report.from || series.held_back > 0);
+        .any(|series| series.tested.date() >= report.from || series.held_back > 0);
     if !has_anything_run {
         return Ok(None);
     }

@@ -277,7 +277,8 @@ async fn stalled(
     let Some(newest) = watched.newest_first(project).next() else {
         return Ok(None);
     };
-    let Some(rhythm) = Rhythm::of(watched.newest_first(project).map(|run| run.time)) else {
+    let tested = watched.newest_first(project).map(|run| run.last_tested());
+    let Some(rhythm) = Rhythm::of(tested) else {
         return Ok(None);
     };
 
