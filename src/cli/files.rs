@@ -7,7 +7,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::formats::input::{Input, LocalFile, files_at};
 use crate::formats::skips::MAX_BYTES;
-use crate::formats::{self, Limits, Placement, ReadAhead, ReadError, Reading, Selection};
+use crate::formats::{self, Limits, Pattern, Placement, ReadAhead, ReadError, Reading, Selection};
 use crate::parity::{Catalog, Merge, Rules};
 
 const BYTES_PER_MIB: u64 = 1024 * 1024;
@@ -33,6 +33,10 @@ pub struct Interpretation {
         allow_hyphen_values = true
     )]
     select_regex: Option<String>,
+    /// Read logs with this regular expression, which captures a test's `name` and `status` in a
+    /// line, and may capture `suite`, `message`, and `seconds` or `millis`
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    pattern: Option<String>,
     /// Which of a test's results counts where nothing shows whether one is a retry
     #[arg(long)]
     merge: Option<Merge>,
@@ -93,6 +97,7 @@ impl ReadOptions {
             suite: flags.suite.clone(),
             merge: flags.merge,
             selection: selection.or(selection_of_flags),
+            pattern: flags.pattern.as_deref().map(Pattern::new).transpose()?,
             ..Placement::default()
         };
 

@@ -111,7 +111,7 @@ impl PairOptions {
             && self.read.interpretation == Interpretation::default();
         ensure!(
             is_unused,
-            "--suite, --merge and the --select flags apply to result files; \
+            "--suite, --merge, --pattern and the --select flags apply to result files; \
              give them to `onpar upload`"
         );
         Ok(())

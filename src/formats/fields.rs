@@ -1,9 +1,13 @@
 //! Checks on the short texts that requests carry.
 
+use regex::{Regex, RegexBuilder};
 use time::format_description::well_known::{Iso8601, Rfc3339};
 use time::{Date, OffsetDateTime, PrimitiveDateTime, UtcOffset};
 
+use super::MIB;
 use crate::parity::{BadPlatform, Platform};
+
+const MAX_COMPILED_REGEX_BYTES: usize = MIB;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BadField {
@@ -45,6 +49,14 @@ pub fn optional_line(
     text.filter(|text| !text.trim().is_empty())
         .map(|text| line(field, text, longest))
         .transpose()
+}
+
+/// A regular expression whose compiled form is bounded in size.
+pub fn regex(field: &'static str, text: &str) -> Result<Regex> {
+    let compiled = RegexBuilder::new(text)
+        .size_limit(MAX_COMPILED_REGEX_BYTES)
+        .build();
+    compiled.map_err(|error| BadField::Must(field, format!("be a regular expression: {error}")))
 }
 
 /// A name that needs no escaping in a URL's path.

@@ -23,7 +23,7 @@ use serde::Serialize;
 use self::collector::Collector;
 use self::input::Input;
 pub use self::limits::{LimitExceeded, Limits};
-pub use self::results::Format;
+pub use self::results::{Format, Pattern};
 pub use self::selection::Selection;
 use crate::parity::{Catalog, Counts, Merge, Messages, Part, Shard};
 
@@ -46,6 +46,8 @@ pub struct Placement {
     pub wall_seconds: Option<f64>,
     pub merge: Option<Merge>,
     pub selection: Option<Selection>,
+    /// Reads the logs of a runner that onpar does not know.
+    pub pattern: Option<Pattern>,
 }
 
 /// Given as the suite, this makes each file's name the suite of its tests.

@@ -8,14 +8,12 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use itertools::Itertools;
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 
-use super::MIB;
 use super::fields::{self, BadField};
 use super::results::Cases;
 
 const MAX_SELECTION_CHARACTERS: usize = 250;
-const MAX_COMPILED_REGEX_BYTES: usize = MIB;
 const MAX_ALTERNATIVES: usize = 10_000;
 const MAX_ALTERNATIVE_BYTES: usize = 100;
 const MAX_SUGGESTIONS: usize = 8;
@@ -84,7 +82,7 @@ impl Selection {
         match (parameter, regex) {
             (None, None) => Ok(None),
             (Some(parameter), None) => Ok(Some(Self::Parameter(parameter))),
-            (None, Some(regex)) => Ok(Some(Self::Regex(compile(&regex)?))),
+            (None, Some(regex)) => Ok(Some(Self::Regex(fields::regex("select_regex", &regex)?))),
             (Some(_), Some(_)) => {
                 let rule = "not be given with `select_regex`";
                 Err(BadField::Must("select", rule.into()))
@@ -158,16 +156,6 @@ fn checked_field(field: &'static str, value: Option<&str>) -> Result<Option<Stri
         Some(value) => Ok(Some(fields::line(field, value, MAX_SELECTION_CHARACTERS)?)),
         None => Ok(None),
     }
-}
-
-fn compile(regex: &str) -> Result<Regex, BadField> {
-    let compiled = RegexBuilder::new(regex)
-        .size_limit(MAX_COMPILED_REGEX_BYTES)
-        .build();
-    compiled.map_err(|error| {
-        let rule = format!("be a regular expression: {error}");
-        BadField::Must("select_regex", rule)
-    })
 }
 
 /// Returns the text without the first whole parameter that is `value`, if it has one.

@@ -7,7 +7,7 @@ use time::{Duration, OffsetDateTime};
 use utoipa::IntoParams;
 
 use super::fields::{self, BadField};
-use super::{Placement, Selection, text};
+use super::{Pattern, Placement, Selection, text};
 use crate::parity::ingest::build;
 use crate::parity::{Merge, Platform, RunTags, Shard};
 
@@ -67,6 +67,9 @@ pub struct UploadQuery {
     pub select: Option<String>,
     /// The same for a regular expression that is found in the class or the name.
     pub select_regex: Option<String>,
+    /// A regular expression that reads a log with one verdict on each line. It captures `name` and
+    /// `status`, and may capture `suite`, `message`, and `seconds` or `millis`.
+    pub pattern: Option<String>,
     /// Which of a test's results counts where nothing shows whether one is a retry.
     #[param(inline)]
     pub merge: Option<Merge>,
@@ -241,6 +244,7 @@ fn placement(query: &UploadQuery) -> Result<Placement, BadField> {
         wall_seconds: query.wall_seconds,
         merge: query.merge,
         selection: Selection::new(query.select.as_deref(), query.select_regex.as_deref())?,
+        pattern: query.pattern.as_deref().map(Pattern::new).transpose()?,
     })
 }
 

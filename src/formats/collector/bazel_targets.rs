@@ -15,6 +15,8 @@ pub struct BazelTargets {
     by_label: BTreeMap<String, Target>,
     /// Some file lists all the targets of its build.
     has_full_list: bool,
+    /// A log names all the targets that ran, and not all that failed to build.
+    unnamed_did_not_run: bool,
 }
 
 #[derive(Default)]
@@ -66,6 +68,7 @@ impl BazelTargets {
     /// Learns from build events or a console log.
     pub fn learn_verdicts(&mut self, cases: &Cases) {
         self.has_full_list |= cases.needed.is_empty() && cases.incomplete.is_none();
+        self.unnamed_did_not_run |= cases.unnamed_targets_did_not_run;
         for label in &cases.skipped_targets {
             self.target(label).is_in_build = true;
         }
@@ -81,8 +84,10 @@ impl BazelTargets {
 
     /// Learns from a file in the target's folder. All verdicts must have been learnt before.
     pub fn learn_report(&mut self, label: &str, cases: &Cases) {
+        let unnamed_did_not_run = self.unnamed_did_not_run;
         let target = self.target(label);
         target.has_report = true;
+        target.is_in_build |= unnamed_did_not_run;
         if target.is_stale() {
             return;
         }

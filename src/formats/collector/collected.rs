@@ -13,7 +13,7 @@ use super::parts::OpenPart;
 use super::place::Place;
 use crate::formats::input::EntryPath;
 use crate::formats::selection::Alternatives;
-use crate::formats::{FileOutcome, Placement, ReadError, Reading, text};
+use crate::formats::{FileOutcome, Format, Placement, ReadError, Reading, text};
 use crate::parity::display::{first_few, plural};
 use crate::parity::{BrokenFile, Catalog, Counts, Messages, PartKey};
 
@@ -34,6 +34,8 @@ pub struct Collected {
     ignored_files: u64,
     /// The first few ignored files, each with the reason.
     ignored_examples: BTreeSet<String>,
+    /// Why the whole upload is refused. Of several reasons, it is the one that sorts first.
+    refusal: Option<String>,
     has_selected_tests: bool,
     /// What could have been selected, in the files where nothing was.
     alternatives: Alternatives,
@@ -45,6 +47,12 @@ impl Collected {
         self.ignored_examples.insert(format!("{path} {reason}"));
         if self.ignored_examples.len() > MAX_IGNORED_EXAMPLES {
             self.ignored_examples.pop_last();
+        }
+    }
+
+    pub fn refuse(&mut self, reason: String) {
+        if self.refusal.as_ref().is_none_or(|first| reason < *first) {
+            self.refusal = Some(reason);
         }
     }
 
@@ -120,7 +128,8 @@ impl Collected {
         }
     }
 
-    /// Merges each part's files. Fails if no file was readable, or no test was selected.
+    /// Merges each part's files. Fails if no file was readable, or a pattern or a selection
+    /// does not fit the files.
     pub fn into_reading(
         mut self,
         placement: &Placement,
@@ -132,6 +141,14 @@ impl Collected {
         }
         self.files.sort_by(|left, right| left.path.cmp(&right.path));
 
+        if let Some(reason) = self.refusal {
+            return Err(ReadError::NothingReadable(reason));
+        }
+        if let Some(pattern) = &placement.pattern
+            && !self.has_file_of(Format::Pattern)
+        {
+            return Err(ReadError::NothingReadable(pattern.no_match_message()));
+        }
         if self.files.iter().all(|file| file.format.is_none()) {
             return Err(ReadError::NothingReadable(self.no_results_message()));
         }
@@ -157,6 +174,10 @@ impl Collected {
             ignored_files: self.ignored_files,
             warnings: first_warnings(self.warnings),
         })
+    }
+
+    fn has_file_of(&self, format: Format) -> bool {
+        self.files.iter().any(|file| file.format == Some(format))
     }
 
     /// Explains an upload in which no file was readable.

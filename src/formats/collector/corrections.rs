@@ -1,14 +1,15 @@
 //! Corrects one file of an upload with what another file of the same run shows.
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 
 use foldhash::{HashMap, HashSet};
 
 use super::identity::IdentifiedFile;
+use super::meson_runs::MesonRuns;
 use super::tries::TestResult;
 use crate::formats::input::EntryPath;
 use crate::formats::results::{self, Cases, Format};
-use crate::formats::text::checksum;
 use crate::parity::{PartKey, Status, StoredId};
 
 /// CTest's log rounds times to hundredths of a second.
@@ -19,14 +20,18 @@ const ROUNDING_MILLIS: u32 = 10;
 pub struct Corrections {
     /// The folders that hold deqp-runner's `results.csv`.
     deqp_folders: HashSet<String>,
-    /// The tests in CTest's XML, by the checksums of their names.
-    ctest_xml_tests: HashMap<u32, CtestXmlTest>,
+    ctest_xml: BTreeMap<PartKey, CtestXmlTests>,
     lit: BTreeMap<PartKey, LitResults>,
+    pub meson: MesonRuns,
 }
 
-struct CtestXmlTest {
-    was_skipped: bool,
-    millis: u32,
+/// The tests in CTest's XML files, by 64-bit hashes of their names. No file overwrites what
+/// another has shown, so the order of the files does not matter.
+#[derive(Default)]
+struct CtestXmlTests {
+    names: HashSet<u64>,
+    /// The time of each skip of a test.
+    skip_millis: HashMap<u64, Vec<u32>>,
 }
 
 /// What lit's JSON and console say that its XML cannot.
@@ -41,30 +46,27 @@ struct LitResults {
 /// Whether the file must wait for all the others, because they change what it counts for.
 pub fn depends_on_other_files(cases: &Cases) -> bool {
     match cases.format {
-        Format::CtestLog | Format::BazelLog | Format::BazelEvents | Format::LitXml => true,
+        Format::CtestLog
+        | Format::BazelLog
+        | Format::BazelEvents
+        | Format::LitXml
+        | Format::MesonJson => true,
         Format::Deqp => !cases.needed.is_empty(),
         _ => false,
     }
 }
 
 impl Corrections {
-    /// Learns from deqp-runner's full results and from CTest's XML.
-    pub fn learn(&mut self, path: &EntryPath, cases: &Cases) {
+    /// Learns from deqp-runner's full results, from CTest's XML and from Meson's files.
+    pub fn learn(&mut self, path: &EntryPath, part: PartKey, cases: &Cases) {
         match cases.format {
             Format::Deqp if cases.needed.is_empty() => {
                 self.deqp_folders.insert(folder_of(path).to_owned());
             }
             Format::CtestJunit | Format::CtestXml => {
-                for case in &cases.cases {
-                    let test = CtestXmlTest {
-                        was_skipped: case.outcome.status == Status::Skipped,
-                        millis: case.outcome.millis,
-                    };
-                    let name = checksum(cases.name(case));
-                    self.ctest_xml_tests.insert(name, test);
-                }
+                self.ctest_xml.entry(part).or_default().learn(cases);
             }
-            _ => {}
+            _ => self.meson.learn(path, cases),
         }
     }
 
@@ -74,32 +76,16 @@ impl Corrections {
     }
 
     /// Makes a CTest log agree with CTest's XML. Any other file stays as it is.
-    pub fn apply_to_ctest_log(&self, cases: &mut Cases) {
+    pub fn apply_to_ctest_log(&self, part: &PartKey, cases: &mut Cases) {
         if cases.format != Format::CtestLog {
             return;
         }
-        let is_in_xml = |name: &str| self.ctest_xml_tests.contains_key(&checksum(name));
-        results::choose_programs_or_cases(cases, is_in_xml);
-        self.discard_false_passes(cases);
-    }
-
-    /// Discards the log's passes that the XML shows as skips.
-    ///
-    /// Only the XML has the output of a test that passed, which may show that it tested nothing.
-    fn discard_false_passes(&self, log: &mut Cases) {
-        if self.ctest_xml_tests.is_empty() {
+        let Some(xml) = self.ctest_xml.get(part) else {
+            results::choose_programs_or_cases(cases, |_name| false);
             return;
-        }
-        for case_index in 0..log.cases.len() {
-            let case = &log.cases[case_index];
-            let Some(in_xml) = self.ctest_xml_tests.get(&checksum(log.name(case))) else {
-                continue;
-            };
-            let is_same_try = in_xml.millis.abs_diff(case.outcome.millis) <= ROUNDING_MILLIS;
-            if case.outcome.passed() && in_xml.was_skipped && is_same_try {
-                log.discard(case_index);
-            }
-        }
+        };
+        results::choose_programs_or_cases(cases, |name| xml.names.contains(&hash_of(name)));
+        xml.discard_false_passes(cases);
     }
 
     /// Learns from lit's JSON and console, and corrects its XML, which is added after them.
@@ -116,6 +102,41 @@ impl Corrections {
     fn lit_results(&mut self, key: &PartKey) -> &mut LitResults {
         self.lit.entry(key.clone()).or_default()
     }
+}
+
+impl CtestXmlTests {
+    fn learn(&mut self, xml: &Cases) {
+        for case in &xml.cases {
+            let name = hash_of(xml.name(case));
+            self.names.insert(name);
+            if case.outcome.status == Status::Skipped {
+                let skips = self.skip_millis.entry(name).or_default();
+                skips.push(case.outcome.millis);
+            }
+        }
+    }
+
+    /// Discards the log's passes that the XML shows as skips.
+    ///
+    /// Only the XML has the output of a test that passed, which may show that it tested nothing.
+    fn discard_false_passes(&self, log: &mut Cases) {
+        for case_index in 0..log.cases.len() {
+            let case = &log.cases[case_index];
+            let Some(skips) = self.skip_millis.get(&hash_of(log.name(case))) else {
+                continue;
+            };
+            let is_same_try = skips
+                .iter()
+                .any(|millis| millis.abs_diff(case.outcome.millis) <= ROUNDING_MILLIS);
+            if case.outcome.passed() && is_same_try {
+                log.discard(case_index);
+            }
+        }
+    }
+}
+
+fn hash_of(name: &str) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(name)
 }
 
 impl LitResults {

@@ -10,6 +10,7 @@ mod collected;
 mod corrections;
 mod full_reports;
 mod identity;
+mod meson_runs;
 mod names;
 mod parts;
 mod place;
@@ -97,7 +98,8 @@ impl Collector {
             return;
         }
 
-        let cases = match results::read(reader, &path.whole, &self.budget) {
+        let pattern = self.placement.pattern.as_ref();
+        let cases = match results::read(reader, &path.whole, pattern, &self.budget) {
             Ok(cases) => cases,
             Err(error) => {
                 self.reject(path, error);
@@ -108,7 +110,8 @@ impl Collector {
             self.reject(path, FileError::SideJob);
             return;
         }
-        self.collected.lock().corrections.learn(path, &cases);
+        let part = self.place_outside_bazel(path, None).key;
+        self.collected.lock().corrections.learn(path, part, &cases);
 
         let repeats_pytorch_reports = if is_in_pytorch_job {
             cases.format == Format::GoogletestLog || cases.format.may_be_nested()
@@ -150,6 +153,7 @@ impl Collector {
                 );
                 self.ignore(path, &error.to_string());
             }
+            FileError::BadPattern(why) => self.collected.lock().refuse(format!("{path} {why}")),
             FileError::Unrelated { why, target } => {
                 self.learn_bazel_path(path, target.as_deref());
                 self.ignore(path, &why);
@@ -242,6 +246,9 @@ impl Collector {
             }
         }
         collected.warnings.extend(targets.warnings());
+        collected
+            .warnings
+            .extend(collected.corrections.meson.warnings());
     }
 
     /// Drops the reports of targets that did not run in this build.
@@ -268,12 +275,14 @@ impl Collector {
     }
 
     fn correct_and_add(&mut self, mut file: ParsedFile, trees: &BazelTrees) {
+        let part = self.place_outside_bazel(&file.path, None).key;
         let corrections = &self.collected.get_mut().corrections;
         if corrections.is_redundant(&file.path, &file.cases) {
             self.ignore(&file.path, "repeats what the report beside it says");
             return;
         }
-        corrections.apply_to_ctest_log(&mut file.cases);
+        corrections.apply_to_ctest_log(&part, &mut file.cases);
+        corrections.meson.apply(&file.path, &mut file.cases);
         let place = Place::of(&file.path, Some(&file.cases), &self.placement, trees);
         self.add(file, place);
     }

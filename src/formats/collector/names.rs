@@ -81,8 +81,13 @@ impl<'a> Names<'a> {
         if self.may_have_unstable_names
             && let Cow::Owned(changed) = stable_name(name, &self.cases.parents[case.parent])
         {
-            return Cow::Owned(changed);
+            return Cow::Owned(self.apply_rules_of_runner(&changed).into_owned());
         }
+        self.apply_rules_of_runner(name)
+    }
+
+    #[inline]
+    fn apply_rules_of_runner<'n>(&self, name: &'n str) -> Cow<'n, str> {
         match self.cases.format {
             Format::CtestLog | Format::CtestJunit | Format::CtestXml => {
                 native_names::ctest_name(name)

@@ -4,13 +4,12 @@
 use std::mem::take;
 
 use foldhash::HashSet;
-use regex::{Captures, regex};
+use regex::{Captures, Regex, regex};
 
 use super::googletest_output::GoogletestOutput;
-use super::{Cases, Format, FullReport, LogReader, Parent, Result, bazel};
+use super::{Cases, Ending, Format, FullReport, LogReader, Parent, Result, Tally, Totals, bazel};
 use crate::formats::text;
-use crate::parity::display::thousands;
-use crate::parity::{Cause, Status, stable_hash};
+use crate::parity::{Cause, stable_hash};
 
 const END_OF_OUTPUT: &str =
     "================================================================================";
@@ -46,11 +45,19 @@ struct Invocation {
     is_open: bool,
     /// How many test targets it said that it found.
     announced: u64,
-    /// How many targets it gave a verdict for.
-    named: u64,
-    /// How many of those it skipped.
-    named_skips: u64,
+    /// The targets that it gave a verdict for.
+    named: Tally,
+    /// How many of those failed to build. Bazel names only the first five.
+    named_build_failures: u64,
     has_failed_build: bool,
+}
+
+/// `Executed 2 out of 10 tests: 2 tests pass, 7 fail to build and 1 was skipped.`
+struct Summary {
+    targets: u64,
+    passes: u64,
+    build_failures: u64,
+    skips: u64,
 }
 
 /// `//a:b (k8-opt)   (2/3 cached) FAILED in 1 out of 3 in 0.4s`. Only the label and the status
@@ -76,7 +83,7 @@ impl LogReader for BazelLog {
     }
 
     fn owns_output(&self) -> bool {
-        self.is_following_a_target() || self.invocation.named > 0
+        self.is_following_a_target() || self.invocation.named.tests() > 0
     }
 
     fn line(&mut self, line: &str) -> Result {
@@ -165,9 +172,11 @@ impl BazelLog {
             return Ok(());
         };
 
-        self.invocation.named += 1;
-        self.invocation.named_skips += u64::from(verdict.status == Status::Skipped);
-        self.invocation.has_failed_build |= verdict.cause == Some(Cause::Build);
+        self.invocation.named.add(verdict.status);
+        if verdict.cause == Some(Cause::Build) {
+            self.invocation.has_failed_build = true;
+            self.invocation.named_build_failures += 1;
+        }
         if line.status == "PASSED" {
             if self.targets_with_output.contains(&label) {
                 self.has_pass_with_output = true;
@@ -192,17 +201,14 @@ impl BazelLog {
     fn read_status_line(&mut self, line: &str) -> Result {
         let start =
             regex!(r"^INFO: Found (?:\d+ targets? and )?(?<tests>[1-9]\d*) test targets?\.\.\.");
-        let totals = regex!(
-            r"^Executed \d+ out of (?<tests>\d+) tests?: (?:.*?(?<skips>\d+) w\w+ skipped)?"
-        );
         if let Some(found) = start.captures(line) {
             self.end_invocation_without_totals()?;
             self.is_recognised = true;
             self.invocation.is_open = true;
             self.invocation.announced = count(&found, "tests");
-        } else if let Some(found) = totals.captures(line) {
+        } else if let Some(summary) = Summary::parse(line) {
             self.is_recognised = true;
-            self.end_invocation(count(&found, "tests"), count(&found, "skips"))?;
+            self.end_invocation(&summary)?;
         } else if regex!(r"^ERROR: (?:Build did NOT complete|.*[Ii]nterrupted)").is_match(line) {
             self.invocation.has_failed_build = true;
         }
@@ -210,40 +216,74 @@ impl BazelLog {
     }
 
     /// Checks the targets that were named against Bazel's totals.
-    fn end_invocation(&mut self, targets: u64, skips: u64) -> Result {
+    fn end_invocation(&mut self, summary: &Summary) -> Result {
         let invocation = take(&mut self.invocation);
-        // Bazel does not name every target that it skips. That is harmless, except after a failed
-        // build, when it also calls the targets that it never got to skipped.
-        let unnamed_skips = skips.saturating_sub(invocation.named_skips);
-        let may_have_stopped = invocation.has_failed_build && unnamed_skips > 0;
-        let (accounted_for, report) = if may_have_stopped {
-            (invocation.named, FullReport::BazelEvents { targets })
-        } else {
-            let named_or_skipped = invocation.named.saturating_add(unnamed_skips);
-            (named_or_skipped, FullReport::Bazel { targets })
-        };
-        if accounted_for >= targets {
-            return Ok(());
+        let targets = summary.targets;
+        let mut read = invocation.named;
+
+        let has_unnamed_build_failures = summary.build_failures > invocation.named_build_failures;
+        if has_unnamed_build_failures {
+            let named_that_ran = read.passed + read.failed - invocation.named_build_failures;
+            let did_not_run = summary.skips + summary.build_failures;
+            self.cases.unnamed_targets_did_not_run |= named_that_ran + did_not_run >= targets;
         }
 
-        let problem = format!(
-            "names only {} of Bazel's {} test targets; use --keep_going and --test_summary=short, \
-             or upload the events of --build_event_json_file",
-            thousands(invocation.named),
-            thousands(targets)
-        );
-        self.cases.needs(report, &problem)
+        // Bazel does not name every target that it skips. That is harmless, except after a failed
+        // build, when it also calls the targets that it never got to skipped.
+        let may_have_stopped = invocation.has_failed_build && summary.skips > read.skipped;
+        let report = if may_have_stopped || has_unnamed_build_failures {
+            FullReport::BazelEvents { targets }
+        } else {
+            read.skipped = read.skipped.max(summary.skips);
+            FullReport::Bazel { targets }
+        };
+        let advice = if has_unnamed_build_failures {
+            "it names only five targets that fail to build, \
+             so upload the events of --build_event_json_file"
+        } else {
+            "use --keep_going and --test_summary=short, \
+             or upload the events of --build_event_json_file"
+        };
+
+        let totals = Totals {
+            runner: "Bazel",
+            tests: Some(targets),
+            passed: Some(summary.passes),
+            full_report: Some(report),
+            advice,
+            ..Totals::default()
+        };
+        totals.check(read, &mut self.cases)
     }
 
     fn end_invocation_without_totals(&mut self) -> Result {
         let invocation = take(&mut self.invocation);
-        let named_all = invocation.announced > 0 && invocation.named >= invocation.announced;
+        let named = invocation.named.tests();
+        let named_all = invocation.announced > 0 && named >= invocation.announced;
         if !invocation.is_open || named_all {
             return Ok(());
         }
-        let targets = invocation.announced.max(invocation.named).max(1);
-        let problem = "is truncated: it ends before Bazel's summary does";
-        self.cases.needs(FullReport::Bazel { targets }, problem)
+        let targets = invocation.announced.max(named).max(1);
+        let totals = Totals {
+            runner: "Bazel",
+            planned: (invocation.announced > 0).then_some(invocation.announced),
+            ending: Ending::BrokeOff,
+            full_report: Some(FullReport::Bazel { targets }),
+            ..Totals::default()
+        };
+        totals.check(invocation.named, &mut self.cases)
+    }
+}
+
+impl Summary {
+    fn parse(line: &str) -> Option<Self> {
+        let found = regex!(r"^Executed \d+ out of (?<tests>\d+) tests?: ").captures(line)?;
+        Some(Self {
+            targets: count(&found, "tests"),
+            passes: count_in(line, regex!(r"(?<tests>\d+) tests? pass")),
+            build_failures: count_in(line, regex!(r"(?<tests>\d+) fails? to build")),
+            skips: count_in(line, regex!(r"(?<tests>\d+) w\w+ skipped")),
+        })
     }
 }
 
@@ -300,10 +340,18 @@ fn is_status_line(line: &str) -> bool {
     line.starts_with("Executed ") || line.starts_with("INFO: ") || line.starts_with("ERROR: ")
 }
 
+/// Returns the number that the pattern captures as `tests`, or zero if the line lacks it.
+fn count_in(line: &str, pattern: &Regex) -> u64 {
+    match pattern.captures(line) {
+        Some(found) => count(&found, "tests"),
+        None => 0,
+    }
+}
+
 /// Returns the number in a group of the match, or zero.
 fn count(found: &Captures<'_>, group: &str) -> u64 {
     match found.name(group) {
-        Some(number) => number.as_str().parse().unwrap_or(0),
+        Some(number) => number.as_str().parse::<u32>().unwrap_or(u32::MAX).into(),
         None => 0,
     }
 }

@@ -152,6 +152,8 @@ pub struct Cases {
     pub programs: HashMap<u32, bool>,
     /// The Bazel targets that were left out of the build, and have no entry.
     pub skipped_targets: Vec<String>,
+    /// Bazel counts targets that failed to build and that it does not name, and names all that ran.
+    pub unnamed_targets_did_not_run: bool,
     has_discarded: bool,
     /// The names of all entries, joined, so that an entry needs no allocation of its own.
     names: String,
@@ -325,17 +327,6 @@ impl Cases {
         self.charge_text(problem.len())
     }
 
-    /// Records that the file leaves this many tests unnamed. It is then incomplete, unless a
-    /// report that names them comes with it.
-    pub fn leave_unnamed(&mut self, tests: u64, millis: Option<u64>, problem: String) {
-        self.uncharged_bytes += STRING_OVERHEAD_BYTES + problem.len();
-        let report = FullReport::Tests {
-            at_least: tests.max(1),
-            millis,
-        };
-        self.needed.push((report, problem));
-    }
-
     /// Marks an entry for removal. Indices stay valid until [`Self::compact`].
     pub fn discard(&mut self, entry: usize) {
         self.cases[entry].outcome = Outcome::default();
@@ -356,9 +347,13 @@ impl Cases {
             .retain(|(report, _)| !matches!(report, FullReport::Googletest { .. }));
     }
 
-    /// Discards all but one of these entries for each test. The one that stays is its first
-    /// failure, else its first pass, else its first skip.
-    pub fn keep_worst(&mut self, entries: impl ExactSizeIterator<Item = usize>) {
+    /// Discards all but one of these entries for each test. The one that stays is the first
+    /// with the highest `severity`.
+    pub fn keep_worst(
+        &mut self,
+        entries: impl ExactSizeIterator<Item = usize>,
+        severity: fn(Status) -> u8,
+    ) {
         let mut kept_by_test = HashMap::with_capacity(entries.len());
         let mut unwanted = Vec::new();
         for entry in entries {
@@ -368,7 +363,7 @@ impl Cases {
             if *kept == entry {
                 continue;
             }
-            if Priority::of(case) > Priority::of(&self.cases[*kept]) {
+            if severity(case.outcome.status) > severity(self.cases[*kept].outcome.status) {
                 unwanted.push(*kept);
                 *kept = entry;
             } else {
@@ -441,28 +436,5 @@ impl Cases {
         let bytes = take(&mut self.uncharged_bytes);
         self.budget.spend_results(tests, bytes)?;
         Ok(())
-    }
-}
-
-/// Which of a test's entries [`Cases::keep_worst`] prefers. The greatest wins.
-#[derive(PartialEq, PartialOrd)]
-enum Priority {
-    Discarded,
-    Skip,
-    Pass,
-    Failure,
-}
-
-impl Priority {
-    fn of(case: &Case) -> Self {
-        if case.outcome.status.is_failure() {
-            Self::Failure
-        } else if case.outcome.passed() {
-            Self::Pass
-        } else if case.outcome.is_present() {
-            Self::Skip
-        } else {
-            Self::Discarded
-        }
     }
 }

@@ -1,4 +1,6 @@
-//! Catch2's JUnit reporter, versions 2 and 3.
+//! Catch2's JUnit reporter, versions 2 and 3. doctest's reader shares most of this.
+
+use regex::regex;
 
 use super::{Cases, Parent, Result, Verdict};
 use crate::formats::IndexMap;
@@ -58,7 +60,14 @@ pub fn refine(mut verdict: Verdict, may_fail: bool) -> Verdict {
 }
 
 fn is_boilerplate(line: &str) -> bool {
-    matches!(line, "" | "FAILED:" | "SKIPPED") || line.starts_with("at ")
+    matches!(line, "" | "FAILED:" | "SKIPPED")
+        || line.starts_with("at ")
+        || is_place_in_doctest(line)
+}
+
+/// Returns true for `file.cpp:7:` and `file.cpp(7):`.
+fn is_place_in_doctest(line: &str) -> bool {
+    line.ends_with(':') && regex!(r"\.\w+(?::[0-9]+|\([0-9]+\)):$").is_match(line)
 }
 
 /// Returns true for a line such as `SIGSEGV - Segmentation violation signal`.

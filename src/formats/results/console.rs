@@ -3,7 +3,8 @@
 
 use regex::regex;
 
-use super::{Cases, FileError, Format, READERS, Reader, Result, bazel};
+use super::pattern::PatternLog;
+use super::{Cases, FileError, Format, Pattern, READERS, Reader, Result, bazel};
 use crate::formats::limits::Budget;
 use crate::formats::source::Source;
 use crate::formats::text;
@@ -37,17 +38,26 @@ pub fn has_results(text: &str) -> bool {
     text.contains("[ RUN      ]") || text.contains("Test project ")
 }
 
-pub fn read(mut source: Source<'_>, budget: &Budget) -> Result<Cases> {
+pub fn read(mut source: Source<'_>, pattern: Option<&Pattern>, budget: &Budget) -> Result<Cases> {
     let mut log = Log::new(budget);
+    let mut own_reader = pattern.map(|pattern| pattern.reader(Cases::new(Format::Pattern, budget)));
     let mut line_buffer = Vec::new();
     while let Some(mut raw) = source.line(&mut line_buffer, MAX_LINE_BYTES)? {
         if text::contains_ascii(&raw, b'\0') {
             raw = raw.replace('\0', "").into();
         }
-        let line = text::without_colours(&raw);
-        log.read_line(without_ci_prefix(&line).trim_end())?;
+        let whole_line = text::without_colours(&raw);
+        let line = without_ci_prefix(&whole_line).trim_end();
+        if let Some(own_reader) = &mut own_reader {
+            own_reader.read_either(line, &whole_line)?;
+        }
+        log.read_line(line)?;
     }
-    log.finish()
+
+    match own_reader {
+        Some(own_reader) if own_reader.is_recognised() => log.finish_with_pattern(own_reader),
+        _ => log.finish(),
+    }
 }
 
 struct Candidate {
@@ -127,6 +137,18 @@ impl Log {
         }
     }
 
+    /// Returns what the uploader's pattern read, in place of all other results in the log.
+    fn finish_with_pattern(self, own_reader: PatternLog<'_>) -> Result<Cases> {
+        let mut cases = Box::new(own_reader).finish(&[])?;
+        for Candidate { format, reader } in self.candidates {
+            if reader.is_recognised() {
+                cases.warn(&unread_warning(format));
+            }
+        }
+        cases.target = self.target;
+        Ok(cases)
+    }
+
     fn finish(mut self) -> Result<Cases> {
         self.candidates
             .retain(|candidate| candidate.reader.is_recognised());
@@ -148,15 +170,17 @@ impl Log {
         let mut cases = winner.reader.finish(&unread)?;
         for format in unread {
             if format.may_be_nested() {
-                cases.warn(&format!(
-                    "results of another kind ({}) were not read; upload them separately",
-                    format.display_name()
-                ));
+                cases.warn(&unread_warning(format));
             }
         }
         cases.target = self.target;
         Ok(cases)
     }
+}
+
+fn unread_warning(format: Format) -> String {
+    let kind = format.display_name();
+    format!("results of another kind ({kind}) were not read; upload them separately")
 }
 
 /// Removes what CI systems put before each line.

@@ -5,7 +5,7 @@ use std::mem::take;
 use itertools::Itertools;
 use regex::regex;
 
-use super::{Cases, Verdict};
+use super::{Cases, Verdict, googletest_line};
 use crate::formats::text;
 use crate::parity::{Cause, Status};
 
@@ -63,8 +63,10 @@ pub fn unless_nothing_ran(mut verdict: Verdict, output: &str) -> Verdict {
 }
 
 fn reason_why_nothing_ran(raw_output: &str) -> Option<String> {
-    let any_sign =
-        regex!(r"HIP_SKIP_THIS_TEST|\[  PASSED  \] 0 tests|No tests ran|Ran 0 tests in ");
+    let any_sign = regex!(
+        r"(?x) HIP_SKIP_THIS_TEST | \[\ \ PASSED\ \ \]\ 0\ tests | No\ tests\ ran
+        | Ran\ 0\ tests\ in\x20 | \[\ SKIPPED\ \ \]\ [1-9]"
+    );
     if !any_sign.is_match(raw_output) {
         return None;
     }
@@ -84,6 +86,13 @@ fn reason_why_nothing_ran(raw_output: &str) -> Option<String> {
     let is_one_test = output.contains("[  PASSED  ] 1 test.");
     if has_hip_skip && (is_one_test || !some_tests_ran) {
         return Some(skip_reason(&output));
+    }
+
+    if is_one_test && output.contains(googletest_line::LISTENER_SKIPS) {
+        let reason = output
+            .lines()
+            .find_map(googletest_line::listener_skip_reason);
+        return Some(reason.unwrap_or_default().to_owned());
     }
 
     let empty_run = regex!(r"(?m)\[  PASSED  \] 0 tests|^No tests ran$|^Ran 0 tests in ");

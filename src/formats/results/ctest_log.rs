@@ -1,15 +1,18 @@
 //! CTest's console output: plain, with `--output-on-failure`, or with `-V`, which also shows the
 //! cases of googletest programs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::mem::take;
 
 use regex::{Captures, Regex, regex};
 
 use super::googletest_output::{GoogletestOutput, ProgramEnd};
-use super::{Cases, Format, LogReader, Parent, Result, Verdict, ctest, googletest_line};
+use super::{
+    Cases, Ending, Format, LogReader, Parent, Result, Tally, Totals, Verdict, ctest,
+    googletest_line,
+};
 use crate::formats::text::{self, ClippedText};
-use crate::parity::display::{first_few, thousands};
+use crate::parity::display::first_few;
 use crate::parity::ingest::merging::Work;
 use crate::parity::ingest::native_names::without_run_counter;
 use crate::parity::{Status, stable_hash};
@@ -29,7 +32,8 @@ struct CtestLog {
     /// A nested run has begun, and the run around it has not ended. If the nested run was killed,
     /// it swallows the outer summary, and later runs are lost.
     awaits_outer_summary: bool,
-    /// On Windows the result line of a crash is broken in two. This is its first half.
+    /// On Windows the result line of a crash is broken after its exit code, which stands before or
+    /// after `***Exception:`. This is the first half.
     half_result_line: Option<String>,
     /// The last test with a verdict. It waits for what `--output-on-failure` prints below it.
     pending: Option<FinishedTest>,
@@ -43,11 +47,30 @@ struct Invocation {
     /// It has printed `Test project`, and no summary yet.
     is_open: bool,
     /// How many tests it said that it has.
-    announced: usize,
+    announced: u64,
     running: BTreeMap<u32, RunningTest>,
-    finished: BTreeSet<u32>,
+    /// How CTest counts the last try of each finished test.
+    finished: BTreeMap<u32, Counted>,
     /// The googletest shard of each test. It is remembered, since a retry may show no output.
     shards: BTreeMap<u32, u32>,
+}
+
+/// How a test enters `50% tests passed, 3 tests failed out of 6`.
+#[derive(Clone, Copy, PartialEq)]
+enum Counted {
+    /// This includes a skip.
+    AsPass,
+    /// This includes a test that could not start.
+    AsFailure,
+    /// The test is disabled.
+    NotAtAll,
+}
+
+/// The counts of the line that ends an invocation.
+#[derive(Default)]
+struct Summary {
+    tests: Option<u64>,
+    failed: Option<u64>,
 }
 
 #[derive(Default)]
@@ -86,10 +109,18 @@ impl LogReader for CtestLog {
     fn line(&mut self, line: &str) -> Result {
         if !line.is_empty()
             && let Some(first_half) = self.half_result_line.take()
-            && line.starts_with("***")
         {
-            self.try_result_line(&(first_half + line))?;
-            return Ok(());
+            if regex!(r"^\s*(?:\*\*\*|\d[\d.,]* sec)").is_match(line) {
+                self.try_result_line(&format!("{first_half} {line}"))?;
+                return Ok(());
+            }
+            // Other output came between the halves. The first is enough to know of the crash.
+            let marker = if first_half.contains("***") {
+                ""
+            } else {
+                "***Exception:"
+            };
+            self.try_result_line(&format!("{first_half} {marker} 0 sec"))?;
         }
         if self.is_in_nested_run {
             self.is_in_nested_run = !summary_pattern().is_match(line);
@@ -110,7 +141,10 @@ impl LogReader for CtestLog {
         } else if let Some(found) = project.find(line) {
             self.start_invocation(found.as_str().trim_start())?;
         } else if let Some(found) = summary_pattern().captures(line) {
-            self.read_summary(total_in(&found))?;
+            self.read_summary(Summary {
+                tests: count_in(&found, "total"),
+                failed: count_in(&found, "failed"),
+            })?;
         } else if let Some(found) = total_time.captures(line)
             && !self.owns_output()
         {
@@ -128,7 +162,7 @@ impl LogReader for CtestLog {
                 "is truncated: a run inside a failed test, or the one around it, never ends".into(),
             );
         }
-        self.end_invocation()?;
+        self.end_invocation(Summary::default())?;
         if unread.contains(&Format::GoogletestLog) {
             self.cases.warn(
                 "googletest also ran outside CTest, and those results were not read; \
@@ -148,7 +182,7 @@ impl CtestLog {
             self.awaits_outer_summary = true;
             return Ok(());
         }
-        self.end_invocation()?;
+        self.end_invocation(Summary::default())?;
         self.invocation.is_open = true;
         self.project = stable_hash(project_line.as_bytes()) as u32;
         Ok(())
@@ -165,14 +199,10 @@ impl CtestLog {
         self.cases.charge_text(name.len())
     }
 
-    fn read_summary(&mut self, total: Option<usize>) -> Result {
+    fn read_summary(&mut self, summary: Summary) -> Result {
         self.is_recognised |= self.invocation.is_open;
         self.awaits_outer_summary = false;
-        // With `--progress` on a terminal, only the summary counts the tests that passed.
-        if let Some(total) = total {
-            self.invocation.announced = self.invocation.announced.max(total);
-        }
-        self.end_invocation()
+        self.end_invocation(summary)
     }
 
     /// Reads a line that a running test printed under `-V`. Returns false for any other line.
@@ -242,7 +272,7 @@ impl CtestLog {
         let verdict = parse_status(status_text, &mut self.cases).with_millis(millis);
 
         self.is_recognised = true;
-        if let Some(total) = total_in(&found) {
+        if let Some(total) = count_in(&found, "total") {
             self.invocation.announced = total;
         }
         self.finish_test(number, name, verdict)?;
@@ -258,7 +288,9 @@ impl CtestLog {
         self.add_pending_test()?;
 
         let mut test = self.invocation.running.remove(&number).unwrap_or_default();
-        self.invocation.finished.insert(number);
+        self.invocation
+            .finished
+            .insert(number, Counted::of(&verdict));
         output += &test.output.take();
 
         self.select_test(number);
@@ -298,7 +330,7 @@ impl CtestLog {
         self.cases.add(parent, &test.name, verdict)
     }
 
-    fn end_invocation(&mut self) -> Result {
+    fn end_invocation(&mut self, summary: Summary) -> Result {
         self.add_pending_test()?;
         let mut invocation = take(&mut self.invocation);
         for test in invocation.running.values_mut() {
@@ -306,40 +338,69 @@ impl CtestLog {
                 googletest.abandon(&mut self.cases)?;
             }
         }
-        if self.is_recognised && invocation.stopped_early() {
-            self.cases.incomplete = Some(invocation.describe_early_stop());
+        if !self.is_recognised {
+            return Ok(());
         }
-        Ok(())
+        invocation.check(&summary, &mut self.cases)
     }
 }
 
 impl Invocation {
-    fn stopped_early(&self) -> bool {
-        self.finished.len() < self.announced || !self.running.is_empty()
+    fn check(&self, summary: &Summary, cases: &mut Cases) -> Result {
+        let read = Tally {
+            passed: self.count(Counted::AsPass),
+            failed: self.count(Counted::AsFailure),
+            skipped: self.count(Counted::NotAtAll),
+        };
+
+        let ending = if !self.running.is_empty() {
+            let names = self.running.values().map(|test| text::name(&test.name));
+            Ending::Stopped(format!("{} never finished", first_few(names, 3)))
+        } else if summary.tests.is_none() && read.tests() < self.announced {
+            Ending::BrokeOff
+        } else {
+            Ending::Finished
+        };
+        let totals = Totals {
+            runner: "CTest",
+            planned: (self.announced > 0).then_some(self.announced),
+            tests: summary.tests.map(|tests| tests + read.skipped),
+            failed: summary.failed,
+            ending,
+            advice: "upload its whole output, and run it without --progress",
+            ..Totals::default()
+        };
+        totals.check(read, cases)
     }
 
-    fn describe_early_stop(&self) -> String {
-        let finished = thousands(self.finished.len());
-        let mut problem = format!("is truncated: CTest stopped after {finished}");
-        if self.announced > 0 {
-            problem += &format!(" of {}", thousands(self.announced));
+    fn count(&self, kind: Counted) -> u64 {
+        let tests = self.finished.values().filter(|&&counted| counted == kind);
+        tests.count() as u64
+    }
+}
+
+impl Counted {
+    /// Takes a verdict as [`parse_status`] returns it.
+    fn of(verdict: &Verdict) -> Self {
+        match (verdict.status, verdict.message.as_str()) {
+            (Status::Passed, _) | (Status::Skipped, "Skipped") => Self::AsPass,
+            (Status::Skipped, "Disabled") => Self::NotAtAll,
+            _ => Self::AsFailure,
         }
-        problem += " tests";
-        if !self.running.is_empty() {
-            let names = self.running.values().map(|test| text::name(&test.name));
-            problem += &format!(", while {} ran", first_few(names, 3));
-        }
-        problem
     }
 }
 
 fn summary_pattern() -> &'static Regex {
-    regex!(r"\d+% tests passed(?:.* out of (?<total>\d{1,9}))?|No tests were found!!!")
+    regex!(
+        r"(?x) \d+%\ tests\ passed (?:,\ (?<failed>\d{1,9})\ tests?\ failed)?
+        (?:.*\ out\ of\ (?<total>\d{1,9}))?
+        | No\ tests\ were\ found!!!"
+    )
 }
 
-/// Returns the number of tests that a summary or a result line gives.
-fn total_in(found: &Captures<'_>) -> Option<usize> {
-    found.name("total")?.as_str().parse().ok()
+/// Returns a number that a summary or a result line gives.
+fn count_in(found: &Captures<'_>, group: &str) -> Option<u64> {
+    found.name(group)?.as_str().parse().ok()
 }
 
 /// Returns true for the `test 3` that `-V` prints before a test starts.

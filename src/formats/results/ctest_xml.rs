@@ -6,17 +6,18 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use flate2::read::ZlibDecoder;
 
-use super::{Cases, FileError, Node, Parent, Result, Tag, Verdict, Xml, ctest};
+use super::{Cases, FileError, Node, Parent, Result, Tag, Tally, Totals, Verdict, Xml, ctest};
 use crate::formats::text::{self, ClippedText};
 
 /// The most that is read of a test's compressed output, before and after it is unpacked.
 const MAX_PACKED_OUTPUT_BYTES: usize = 1024 * 1024;
 
 pub fn read(mut xml: Xml<'_>, _root: &Tag<'_>, mut cases: Cases) -> Result<Cases> {
-    let parent = cases.parent(Parent::default());
     let mut clip = ClippedText::default();
     let mut sessions = 0;
     let mut start_seconds = None;
+    let mut listed = None;
+    let mut read = Tally::default();
     loop {
         let tag = match xml.next()? {
             Node::Open(tag) => tag,
@@ -34,9 +35,10 @@ pub fn read(mut xml: Xml<'_>, _root: &Tag<'_>, mut cases: Cases) -> Result<Cases
                     _ => None,
                 };
             }
+            "TestList" => *listed.get_or_insert(0) += count_children(&mut xml)?,
             "Test" => {
                 let [status] = tag.values(["Status"])?;
-                Test::read(&mut xml)?.add_to(&mut cases, parent, &status)?;
+                Test::read(&mut xml)?.add_to(&mut cases, &status, &mut read)?;
             }
             _ => xml.skip()?,
         }
@@ -48,7 +50,29 @@ pub fn read(mut xml: Xml<'_>, _root: &Tag<'_>, mut cases: Cases) -> Result<Cases
     if sessions > 1 {
         cases.elapsed_millis = None;
     }
+
+    let totals = Totals {
+        runner: "CTest",
+        tests: listed,
+        ..Totals::default()
+    };
+    totals.check(read, &mut cases)?;
     Ok(cases)
+}
+
+/// Reads the rest of the element that was just opened, and returns the number of its children.
+fn count_children(xml: &mut Xml<'_>) -> Result<u64> {
+    let mut children = 0;
+    loop {
+        match xml.next()? {
+            Node::Open(_) => {
+                children += 1;
+                xml.skip()?;
+            }
+            Node::Other => {}
+            Node::Close | Node::End => return Ok(children),
+        }
+    }
 }
 
 fn read_seconds(xml: &mut Xml<'_>, clip: &mut ClippedText) -> Result<Option<f64>> {
@@ -58,6 +82,8 @@ fn read_seconds(xml: &mut Xml<'_>, clip: &mut ClippedText) -> Result<Option<f64>
 #[derive(Default)]
 struct Test {
     name: String,
+    /// The folder that defines it. Tests in different folders may share a name.
+    path: String,
     /// CTest's words for how a failed test ended, such as `SEGFAULT`.
     exit_code: String,
     /// CTest's words for why a test did not run.
@@ -83,6 +109,7 @@ impl Test {
                 ("Results", _) => {}
                 ("NamedMeasurement" | "Measurement", _) => [measurement] = tag.values(["name"])?,
                 ("Name", _) => test.name = xml.text(&mut clip)?.trim().to_owned(),
+                ("Path", _) => test.path = xml.text(&mut clip)?.trim().replace('\\', "/"),
                 ("Value", "Exit Code") => test.exit_code = xml.text(&mut clip)?.trim().to_owned(),
                 ("Value", "Completion Status") => {
                     test.completion_status = xml.text(&mut clip)?.trim().to_owned();
@@ -104,7 +131,7 @@ impl Test {
         Ok(test)
     }
 
-    fn add_to(self, cases: &mut Cases, parent: usize, status: &str) -> Result {
+    fn add_to(self, cases: &mut Cases, status: &str, read: &mut Tally) -> Result {
         if self.name.is_empty() {
             return Err(FileError::Invalid("has a <Test> without a <Name>".into()));
         }
@@ -116,6 +143,12 @@ impl Test {
         };
         let verdict = ctest::refine(verdict, &self.output).with_millis(self.millis);
 
+        read.add(verdict.status);
+
+        let parent = cases.parent(Parent {
+            source_file: text::checksum(&self.path),
+            ..Parent::default()
+        });
         cases.begin_new_origin();
         cases.work.piece = ctest::shard(&self.output).unwrap_or_default();
         cases.add(parent, &self.name, verdict)

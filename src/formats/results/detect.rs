@@ -5,7 +5,9 @@ use std::io::{self, BufRead, Read};
 use encoding_rs::UTF_8;
 use regex::regex;
 
-use super::{Cases, FileError, Node, READERS, Reader, Result, Tag, Xml, console, json_lines};
+use super::{
+    Cases, FileError, Node, Pattern, READERS, Reader, Result, Tag, Xml, console, json_lines,
+};
 use crate::formats::limits::Budget;
 use crate::formats::source::{HEAD_BYTES, Source};
 use crate::formats::text;
@@ -18,9 +20,14 @@ pub fn is_named_like_results(path: &str) -> bool {
     regex!(r"(?i-u)\.(?:xml|zip|tar|tgz|txz|tbz2)(?:\.(?:zst|gz|bz2|xz))*$").is_match(path)
 }
 
-/// Reads one file of any format.
-pub fn read(reader: &mut dyn Read, path: &str, budget: &Budget) -> Result<Cases> {
-    match read_by_content(Source::new(reader), path, budget) {
+/// Reads one file of any format. In a log, the uploader's `pattern` goes before onpar's readers.
+pub fn read(
+    reader: &mut dyn Read,
+    path: &str,
+    pattern: Option<&Pattern>,
+    budget: &Budget,
+) -> Result<Cases> {
+    match read_by_content(Source::new(reader), path, pattern, budget) {
         Ok(mut cases) => {
             cases.compact();
             cases.charge_budget()?;
@@ -36,13 +43,21 @@ pub fn read(reader: &mut dyn Read, path: &str, budget: &Budget) -> Result<Cases>
     }
 }
 
-fn read_by_content(mut source: Source<'_>, path: &str, budget: &Budget) -> Result<Cases> {
+fn read_by_content(
+    mut source: Source<'_>,
+    path: &str,
+    pattern: Option<&Pattern>,
+    budget: &Budget,
+) -> Result<Cases> {
     let bytes = source.peek(HEAD_BYTES)?;
     let is_whole_file = bytes.len() < HEAD_BYTES;
     let head_bytes = &bytes[..bytes.len().min(HEAD_BYTES)];
     let untrimmed = UTF_8.decode_without_bom_handling(head_bytes).0.into_owned();
     let head = untrimmed
         .trim_start_matches(|letter: char| letter.is_whitespace() || letter == BYTE_ORDER_MARK);
+    if pattern.is_some_and(|pattern| is_log_for(pattern, &untrimmed)) {
+        return console::read(source, pattern, budget);
+    }
     source.consume(untrimmed.len() - head.len());
 
     let is_empty = head.is_empty() && is_whole_file;
@@ -67,12 +82,20 @@ fn read_by_content(mut source: Source<'_>, path: &str, budget: &Budget) -> Resul
     } else if is_binary(head) {
         Err(FileError::unrelated("is binary data, not test results"))
     } else {
-        console::read(source, budget)
+        console::read(source, pattern, budget)
     };
     match result {
         Err(FileError::Unrelated { why, .. }) if must_hold_results => Err(FileError::Invalid(why)),
         result => result,
     }
+}
+
+/// Returns true if the pattern matches in the head of a file that is no XML or JSON report.
+///
+/// Such a file is a log even if it looks like CSV, and its first line keeps its indentation.
+fn is_log_for(pattern: &Pattern, head: &str) -> bool {
+    let report = regex!(r#"^\s*\{\s*"|<\?xml |<testsuites?[\s>]"#);
+    !report.is_match(head) && head.lines().any(|line| pattern.matches(line))
 }
 
 /// Returns where the XML begins, or None if the file is not XML.

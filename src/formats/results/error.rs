@@ -32,6 +32,9 @@ pub enum FileError {
     /// The file breaks a rule of its format, or is not the report that its name promises.
     #[error("{0}")]
     Invalid(String),
+    /// The uploader's pattern misreads a line, and so cannot be trusted with any file.
+    #[error("{0}")]
+    BadPattern(String),
 }
 
 impl FileError {

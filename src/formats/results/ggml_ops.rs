@@ -2,12 +2,13 @@
 //! whatever the backend.
 
 use csv::StringRecord;
-use indexmap::IndexSet;
+use foldhash::HashSet;
 use regex::regex;
 
 use super::parents::LastParent;
 use super::{Cases, Parent, Result, Verdict, table};
 use crate::formats::source::Source;
+use crate::parity::Status;
 
 /// The program's modes. Each is a piece of work of its own, so that a supported operation does
 /// not make up for its failed test. The numbers are stored.
@@ -45,7 +46,7 @@ struct Row<'a> {
 struct Results {
     cases: Cases,
     header: Option<Header>,
-    backends: IndexSet<String, foldhash::fast::RandomState>,
+    backends: HashSet<String>,
     last_parent: LastParent,
     /// Reused from row to row.
     test_name: String,
@@ -67,8 +68,8 @@ pub fn read(source: Source<'_>, cases: Cases) -> Result<Cases> {
     table::read(source, rows_fit, |cells, line| results.add_row(cells, line))?;
 
     let mut cases = results.cases;
-    // The program's own list of tests has some twice.
-    cases.keep_worst(0..cases.cases.len());
+    // The program's own list of tests has some twice, and each backend has them all.
+    cases.keep_worst(0..cases.cases.len(), Status::severity);
     if results.backends.len() > 1 {
         cases.warn("it holds several backends, and the worst result counts; choose one with -b");
     }
@@ -112,7 +113,12 @@ impl Results {
             Some(true) => Verdict::failed(format!("{} {}", row.message, row.remark)),
             None => self.cases.unknown_status(row.supported),
         };
-        self.cases.origin = self.backend_index(row.backend)? as u32;
+        if let Some(backend) = row.backend_under_test()
+            && !self.backends.contains(backend)
+        {
+            self.cases.charge_text(backend.len())?;
+            self.backends.insert(backend.to_owned());
+        }
         self.cases.work.piece = row.mode as u32;
 
         let operation = row.operation;
@@ -123,15 +129,6 @@ impl Results {
         self.test_name.clear();
         self.test_name.extend([operation, "(", row.parameters, ")"]);
         self.cases.add(parent, &self.test_name, verdict)
-    }
-
-    fn backend_index(&mut self, backend: &str) -> Result<usize> {
-        if let Some(index) = self.backends.get_index_of(backend) {
-            return Ok(index);
-        }
-        self.cases.charge_text(backend.len())?;
-        let (index, _) = self.backends.insert_full(backend.to_owned());
-        Ok(index)
     }
 }
 
@@ -173,6 +170,15 @@ impl<'a> Row<'a> {
         // A remark may precede the row on its line, and each comma in it shifts the cells.
         let extra_cells = cells.len().checked_sub(header.width)?;
         (0..=extra_cells).find_map(|shift| Self::parse_shifted(cells, header, shift))
+    }
+
+    /// A test that cannot run lists the backend that refused each of its tensors. That may be the
+    /// CPU, which only gives the reference values.
+    fn backend_under_test(&self) -> Option<&'a str> {
+        if self.mode == Mode::Support || parse_flag(self.supported) != Some(false) {
+            return Some(self.backend);
+        }
+        self.backend.split(", ").find(|&backend| backend != "CPU")
     }
 
     fn parse_shifted(cells: &'a StringRecord, header: &Header, shift: usize) -> Option<Self> {

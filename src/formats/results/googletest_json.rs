@@ -5,8 +5,9 @@ use regex::regex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::googletest_fail_fast::FailFastInReport;
 use super::json::{self, JsonStream};
-use super::{Cases, FileError, Result, Verdict, googletest};
+use super::{Cases, FileError, Result, Tally, Totals, Verdict, googletest};
 use crate::formats::source::Source;
 use crate::formats::text;
 use crate::parity::Cause;
@@ -42,6 +43,10 @@ struct Report {
     /// When the program started.
     timestamp: String,
     has_suites: bool,
+    /// The count at the top of the report. Those of joined reports add up.
+    counted_tests: Option<u64>,
+    read: Tally,
+    fail_fast: FailFastInReport,
     /// Some tests have only a name, as `--gtest_list_tests` writes them.
     has_listed_tests: bool,
 }
@@ -82,6 +87,13 @@ pub fn read(source: Source<'_>, cases: Cases) -> Result<Cases> {
         return Err(FileError::unrelated("is JSON of another kind"));
     }
 
+    let totals = Totals {
+        runner: "googletest",
+        tests: report.counted_tests,
+        ..Totals::default()
+    };
+    totals.check(report.read, &mut cases)?;
+
     // Reports that were joined end to end have no one time.
     if documents != 1 {
         cases.elapsed_millis = None;
@@ -99,6 +111,12 @@ impl Report {
                 let seconds: Box<RawValue> = stream.value()?;
                 self.cases.elapsed_millis = json::millis(&seconds);
             }
+            "tests" => {
+                let count: Box<RawValue> = stream.value()?;
+                if let Ok(count) = count.get().parse::<u32>() {
+                    *self.counted_tests.get_or_insert(0) += u64::from(count);
+                }
+            }
             "timestamp" => self.timestamp = stream.value()?,
             "testsuites" => {
                 self.has_suites = true;
@@ -113,6 +131,10 @@ impl Report {
         stream.object(|stream, key| {
             match key {
                 "name" => self.suite = stream.value()?,
+                "timestamp" => {
+                    let timestamp: String = stream.value()?;
+                    self.fail_fast.start_suite(googletest::is_epoch(&timestamp));
+                }
                 "testsuite" => stream.list(|stream| self.add_test(stream.value()?))?,
                 _ => stream.skip()?,
             }
@@ -136,6 +158,13 @@ impl Report {
         let verdict = test
             .verdict(&mut self.cases)
             .with_millis(millis.unwrap_or_default());
+        // An entry without a name holds a failure outside the tests.
+        if !test.name.is_empty() {
+            self.read.add(verdict.status);
+        }
+        let never_started = googletest::is_epoch(&test.timestamp);
+        self.fail_fast
+            .read_test(&verdict, never_started, &mut self.cases);
         googletest::add(&mut self.cases, parent, &test.name, verdict)
     }
 }

@@ -7,6 +7,10 @@ use crate::formats::text;
 /// Every marker has this many letters between its brackets.
 const MARKER_WIDTH: usize = 10;
 
+/// The listener of rocBLAS and hipBLASLt ends a run with this and its count of skips. googletest
+/// calls those tests passes, and pads its own marker differently.
+pub const LISTENER_SKIPS: &str = "[ SKIPPED  ] ";
+
 /// What stands between the brackets.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Marker {
@@ -17,6 +21,8 @@ pub enum Marker {
     Disabled,
     /// Before the number of tests that passed.
     Passed,
+    /// See [`LISTENER_SKIPS`].
+    ListenerSkips,
     /// `[==========]`, at the start and at the end of a run.
     Banner,
     /// `[----------]`, at the start and at the end of a test suite.
@@ -32,6 +38,7 @@ impl Marker {
             "  SKIPPED " => Some(Self::Skipped),
             " DISABLED " => Some(Self::Disabled),
             "  PASSED  " => Some(Self::Passed),
+            " SKIPPED  " => Some(Self::ListenerSkips),
             "==========" => Some(Self::Banner),
             "----------" => Some(Self::Suite),
             _ => None,
@@ -139,10 +146,25 @@ fn split_at_time(text: &str) -> Option<(&str, u64)> {
     Some((before.strip_suffix(' ')?, millis.parse().ok()?))
 }
 
-/// Returns the reason in a line such as `[ SKIP ] reason`, which a test printed itself.
+/// Returns the reason in a line such as `[ SKIP ] reason`, which a test or a listener printed.
 pub fn printed_skip_reason(line: &str) -> Option<&str> {
+    if let Some(reason) = listener_skip_reason(line) {
+        return Some(reason);
+    }
     let (word, reason) = line.trim_start().strip_prefix('[')?.split_once(']')?;
     matches!(word.trim(), "SKIP" | "SKIPPED").then_some(reason)
+}
+
+/// Returns the line, if it is how the listener of [`LISTENER_SKIPS`] says that a test skips.
+pub fn listener_skip_reason(line: &str) -> Option<&str> {
+    let is_skip = line.starts_with("Skipped test due to ") || line.starts_with("Skipped known bug");
+    is_skip.then_some(line)
+}
+
+/// Returns the number in `3 tests.`.
+pub fn count_of_tests(text: &str) -> Option<u64> {
+    let (count, _rest) = text.split_once(" test")?;
+    count.parse().ok()
 }
 
 /// Returns the lines below the first `file.cpp:12: Failure` or `Skipped` in a test's output.

@@ -8,11 +8,15 @@ use std::mem::take;
 use foldhash::HashMap;
 use regex::regex;
 
+use super::googletest_fail_fast::FailFast;
 use super::googletest_line::{self, Banner, MarkedLine, Marker, name_and_millis};
 use super::parents::LastParent;
-use super::{Cases, FullReport, PROCESS_DIED, Parent, Result, Verdict, bazel, ctest, googletest};
+use super::{
+    Cases, Ending, Format, FullReport, PROCESS_DIED, Parent, Result, Tally, Totals, Verdict, bazel,
+    ctest, googletest,
+};
 use crate::formats::text::{self, ClippedText};
-use crate::parity::display::plural;
+use crate::parity::display::{plural, thousands};
 use crate::parity::ingest::native_names;
 use crate::parity::{Cause, Status};
 
@@ -27,6 +31,8 @@ pub struct GoogletestOutput {
     pub millis: Option<u64>,
     has_cases: bool,
     has_failure: bool,
+    /// How many skips were shown since a listener last counted its own.
+    skips_shown: u64,
     program: Program,
     current: CurrentTest,
     last_parent: LastParent,
@@ -53,7 +59,10 @@ struct Program {
     has_ranks: bool,
     /// How many tests its opening banner announced.
     announced: u64,
-    verdicts: u64,
+    /// Its verdicts since it last ended, as googletest counts them.
+    verdicts: Tally,
+    /// The same for the run that ended last.
+    verdicts_of_last_run: Tally,
     verdicts_before_last_start: u64,
     millis: Option<u64>,
     /// A test suite that it ran, by which its XML is recognised.
@@ -65,11 +74,20 @@ struct Program {
     unfinished: HashMap<String, UnfinishedTest>,
     /// Its last run counted more tests than it gave verdicts for, as with `--gtest_brief`.
     was_quiet: bool,
-    /// How many tests each quiet run counted, unless none of them passed.
-    quiet_runs: Vec<u64>,
+    /// The quiet runs that leave tests unnamed.
+    quiet_runs: Vec<QuietRun>,
+    /// The last quiet run, if none of its tests passed.
+    quiet_run_without_passes: Option<QuietRun>,
+    fail_fast: FailFast,
     /// It failed, and listed no failed test.
     failed_without_tests: bool,
     has_failed_suite: bool,
+}
+
+struct QuietRun {
+    /// How many tests its closing banner counted.
+    tests: u64,
+    verdicts: Tally,
 }
 
 struct UnfinishedTest {
@@ -94,14 +112,15 @@ pub enum ProgramEnd {
 impl GoogletestOutput {
     pub fn line(&mut self, line: &str, cases: &mut Cases) -> Result {
         let Some(marked) = MarkedLine::parse(line) else {
-            self.current.read_output(line);
+            self.read_output(line);
             return Ok(());
         };
         let text = marked.after;
         match marked.marker {
             Marker::Run => self.start_test(text, cases)?,
             Marker::Ok => self.read_verdict(Status::Passed, text, cases)?,
-            Marker::Skipped => self.read_verdict(Status::Skipped, text, cases)?,
+            Marker::Skipped => self.read_skip(text, cases)?,
+            Marker::ListenerSkips => self.read_count_of_listener(text, cases),
             Marker::Failed => self.read_failure(text, cases)?,
             Marker::Disabled => {
                 let verdict = Verdict::skipped("").with_cause(Cause::Disabled);
@@ -109,14 +128,47 @@ impl GoogletestOutput {
             }
             Marker::Banner => self.read_banner(&marked, cases)?,
             Marker::Suite => self.program.read_suite_heading(text),
-            Marker::Passed => {
-                // A quiet run lists its failures and skips, so only its passes are unnamed.
-                if self.program.was_quiet && text.starts_with("0 tests") {
-                    self.program.quiet_runs.pop();
-                }
-            }
+            Marker::Passed => self.program.read_count_of_passes(text, cases)?,
         }
         Ok(())
+    }
+
+    fn read_output(&mut self, line: &str) {
+        if self.current.running > 0 {
+            self.skips_shown += u64::from(googletest_line::listener_skip_reason(line).is_some());
+            self.current.read_output(line);
+        } else if !line.is_empty() && self.program.is_running() {
+            self.program.fail_fast.read_output_between_tests();
+        }
+    }
+
+    fn read_skip(&mut self, text: &str, cases: &mut Cases) -> Result {
+        if self.program.ends > 0
+            && let Some(skips) = googletest_line::count_of_tests(text)
+        {
+            self.skips_shown = self.skips_shown.saturating_add(skips);
+            let quiet_run = self.program.quiet_run_without_passes.take();
+            if !text.ends_with("listed below:") {
+                self.program.quiet_runs.extend(quiet_run);
+            }
+        }
+        self.read_verdict(Status::Skipped, text, cases)
+    }
+
+    /// No report can name the skips that a listener hides, since googletest calls them passes.
+    fn read_count_of_listener(&mut self, text: &str, cases: &mut Cases) {
+        let Some(counted) = googletest_line::count_of_tests(text) else {
+            return;
+        };
+        let shown = take(&mut self.skips_shown);
+        if counted > shown && !self.program.has_ranks {
+            cases.incomplete = Some(format!(
+                "names only {} of the {} skips that its listener counts, and the others look like \
+                 passes; run without GTEST_LISTENER",
+                thousands(shown),
+                thousands(counted)
+            ));
+        }
     }
 
     fn start_test(&mut self, name: &str, cases: &mut Cases) -> Result {
@@ -182,6 +234,9 @@ impl GoogletestOutput {
             && !program.has_ranks
         {
             // The test printed a skip line of its own and returned, which googletest calls a pass.
+            current.was_skipped = false;
+            program.verdicts.skipped = program.verdicts.skipped.saturating_sub(1);
+            program.verdicts.passed += 1;
             return Ok(());
         } else if let Some(unfinished) = program.unfinished.get_mut(name) {
             // A slower rank has finished an earlier test.
@@ -201,9 +256,11 @@ impl GoogletestOutput {
             return Ok(());
         }
 
-        program.verdicts += 1;
+        program.verdicts.add(status);
         let verdict = current.take_verdict(name, status);
-        self.add(name, verdict.with_millis(millis.unwrap_or(0)), cases)?;
+        let verdict = verdict.with_millis(millis.unwrap_or(0));
+        program.fail_fast.read_verdict(&verdict);
+        self.add(name, verdict, cases)?;
         Ok(())
     }
 
@@ -249,7 +306,7 @@ impl GoogletestOutput {
         }
 
         self.program.announced = announced;
-        self.program.verdicts_before_last_start = self.program.verdicts;
+        self.program.verdicts_before_last_start = self.program.verdicts.tests();
         self.program.starts += 1;
         Ok(())
     }
@@ -365,7 +422,7 @@ impl GoogletestOutput {
         let program = take(&mut self.program);
         let has_crash = program.settle_unfinished_tests(cases);
         if program.has_ranks || program.was_quiet {
-            cases.keep_worst(program.entries.iter().copied());
+            cases.keep_worst(program.entries.iter().copied(), severity_among_ranks);
         }
 
         let has_failed_test = program
@@ -379,22 +436,49 @@ impl GoogletestOutput {
         }
 
         if program.failed_without_tests && !program.has_failed_suite && !has_failed_test {
-            cases.warn(
-                "a program failed outside its tests, \
-                 as when its global environment's set-up or tear-down fails",
-            );
+            note_failure_outside_tests(cases)?;
         }
         if program.is_running() && !has_crash {
-            let problem = "is truncated: a run breaks off between two tests";
+            let totals = Totals {
+                planned: Some(program.announced),
+                ending: Ending::BrokeOff,
+                ..program.totals(program.announced)
+            };
+            totals.check(program.verdicts, cases)?;
+        }
+        if program.fail_fast.is_likely() && !program.has_ranks {
+            let problem = "skips every test after its first failure, as --gtest_fail_fast does; \
+                           if that flag was not given, upload the report of --gtest_output=xml too";
             cases.needs(program.full_report(program.announced), problem)?;
         }
-        for &tests in &program.quiet_runs {
-            let problem = "does not name every test, as with --gtest_brief or a quiet listener; \
-                           upload the report of --gtest_output=xml with it";
-            cases.needs(program.full_report(tests), problem)?;
+        for run in &program.quiet_runs {
+            let totals = Totals {
+                tests: Some(run.tests),
+                advice: "with --gtest_brief or a quiet listener, \
+                         upload the report of --gtest_output=xml too",
+                ..program.totals(run.tests)
+            };
+            totals.check(run.verdicts, cases)?;
         }
         Ok(())
     }
+}
+
+/// Under CTest or Bazel the program has a verdict of its own, which shows the failure.
+fn note_failure_outside_tests(cases: &mut Cases) -> Result {
+    const WHY: &str = "a program failed outside its tests, \
+                       as when its global environment's set-up or tear-down fails";
+    if cases.format != Format::GoogletestLog {
+        cases.warn(WHY);
+        return Ok(());
+    }
+    let totals = Totals {
+        runner: "googletest",
+        has_failed: true,
+        advice: WHY,
+        ..Totals::default()
+    };
+    totals.check(Tally::default(), cases)
 }
 
 fn parent(target: &str, class: &str) -> Parent {
@@ -404,11 +488,18 @@ fn parent(target: &str, class: &str) -> Parent {
     }
 }
 
+/// A test often leaves its spare ranks idle with a skip, so a pass on another rank counts.
+fn severity_among_ranks(status: Status) -> u8 {
+    match status {
+        Status::Missed => 0,
+        Status::Skipped | Status::Xfailed => 1,
+        Status::Passed => 2,
+        Status::Failed | Status::Error => 3,
+    }
+}
+
 impl CurrentTest {
     fn read_output(&mut self, line: &str) {
-        if self.running == 0 {
-            return;
-        }
         if let Some(reason) = googletest_line::printed_skip_reason(line) {
             self.printed_skip.get_or_insert_with(|| reason.to_owned());
         } else if line.starts_with(ctest::HIP_SKIP) {
@@ -448,7 +539,7 @@ impl Program {
     /// Returns how many tests of the current run come after the running one.
     fn tests_after_current(&self) -> Option<u64> {
         let verdicts_when_done = self.verdicts_before_last_start + self.announced;
-        verdicts_when_done.checked_sub(self.verdicts + 1)
+        verdicts_when_done.checked_sub(self.verdicts.tests() + 1)
     }
 
     /// Reads `3 tests from Suite`.
@@ -468,12 +559,14 @@ impl Program {
         self.has_ranks |= self.starts > 1 && self.ends == self.starts;
 
         let tests = tests.unwrap_or(0);
-        self.was_quiet = tests > self.verdicts;
+        self.was_quiet = tests > self.verdicts.tests();
+        self.verdicts_of_last_run = self.verdicts;
         if self.was_quiet && self.quiet_runs.len() < MAX_QUIET_RUNS {
-            self.quiet_runs.push(tests);
+            let verdicts = self.verdicts;
+            self.quiet_runs.push(QuietRun { tests, verdicts });
         }
         if !self.has_ranks && !self.is_running() {
-            self.verdicts = 0;
+            self.verdicts = Tally::default();
         }
 
         if let Some(millis) = millis {
@@ -507,6 +600,35 @@ impl Program {
             }
         }
         has_crash
+    }
+
+    /// Reads `[  PASSED  ] 3 tests.`, which follows a closing banner.
+    fn read_count_of_passes(&mut self, text: &str, cases: &mut Cases) -> Result {
+        let passed = googletest_line::count_of_tests(text);
+        // A quiet run lists its failures, and may list its skips.
+        if self.was_quiet && passed == Some(0) {
+            self.quiet_run_without_passes = self.quiet_runs.pop();
+        }
+
+        let is_one_whole_run = self.starts == 1 && self.ends == 1 && !self.has_ranks;
+        if self.was_quiet || !is_one_whole_run {
+            return Ok(());
+        }
+        let totals = Totals {
+            passed,
+            advice: "upload the report of --gtest_output=xml too",
+            ..self.totals(self.announced)
+        };
+        totals.check(self.verdicts_of_last_run, cases)
+    }
+
+    /// Returns totals without counts, for a run of this many tests.
+    fn totals(&self, tests: u64) -> Totals {
+        Totals {
+            runner: "googletest",
+            full_report: Some(self.full_report(tests)),
+            ..Totals::default()
+        }
     }
 
     /// Describes the XML report that would name this program's tests.

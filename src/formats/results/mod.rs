@@ -13,10 +13,12 @@ mod ctest_log;
 mod ctest_xml;
 mod deqp;
 mod detect;
+mod doctest;
 mod error;
 mod ggml_ops;
 mod go_json;
 mod googletest;
+mod googletest_fail_fast;
 mod googletest_json;
 mod googletest_line;
 mod googletest_log;
@@ -25,7 +27,10 @@ mod json;
 mod json_lines;
 mod junit;
 mod lit;
+pub mod meson;
+mod opencl_cts;
 mod parents;
+mod pattern;
 mod piglit;
 mod piglit_json;
 mod pytest;
@@ -35,6 +40,7 @@ mod table;
 mod tap;
 mod totals;
 mod verdict;
+mod wgpu;
 mod xml;
 
 use serde::Serialize;
@@ -46,6 +52,7 @@ pub use self::ctest::choose_programs_or_cases;
 pub use self::detect::{is_named_like_results, read};
 pub use self::error::FileError;
 use self::error::Result;
+pub use self::pattern::Pattern;
 use self::totals::{Ending, Tally, Totals};
 use self::verdict::{FAILED_TO_BUILD, PROCESS_DIED, Verdict};
 use self::xml::{Node, Tag, Xml};
@@ -61,6 +68,7 @@ pub enum Format {
     Pytest,
     Absltest,
     Catch2,
+    Doctest,
     CtestJunit,
     GoogletestXml,
     BazelStandIn,
@@ -73,6 +81,9 @@ pub enum Format {
     BazelEvents,
     PiglitJson,
     GoogletestJson,
+    MesonJson,
+    MesonLog,
+    OpenclCts,
     JsonLines,
     GgmlOps,
     Deqp,
@@ -83,6 +94,10 @@ pub enum Format {
     LitLog,
     PytestLog,
     Tap,
+    Benchdnn,
+    DeqpLog,
+    /// A log that the uploader's own [`Pattern`] read.
+    Pattern,
 }
 
 impl Format {
@@ -93,6 +108,7 @@ impl Format {
             Self::Pytest => "pytest JUnit XML",
             Self::Absltest => "absltest XML",
             Self::Catch2 => "Catch2 JUnit XML",
+            Self::Doctest => "doctest JUnit XML",
             Self::CtestJunit => "CTest JUnit XML",
             Self::GoogletestXml => "googletest XML",
             Self::BazelStandIn => "Bazel stand-in XML",
@@ -105,6 +121,9 @@ impl Format {
             Self::BazelEvents => "Bazel build events",
             Self::PiglitJson => "piglit JSON",
             Self::GoogletestJson => "googletest JSON",
+            Self::MesonJson => "Meson testlog.json",
+            Self::MesonLog => "Meson testlog.txt",
+            Self::OpenclCts => "OpenCL CTS JSON",
             Self::JsonLines => "onpar JSON Lines",
             Self::GgmlOps => "test-backend-ops CSV",
             Self::Deqp => "deqp-runner CSV",
@@ -115,12 +134,18 @@ impl Format {
             Self::LitLog => "lit log",
             Self::PytestLog => "pytest log",
             Self::Tap => "TAP",
+            Self::Benchdnn => "benchdnn log",
+            Self::DeqpLog => "dEQP log",
+            Self::Pattern => "log read by a pattern",
         }
     }
 
     /// Returns true for console output that may also be what a test of another runner printed.
     pub fn may_be_nested(self) -> bool {
-        matches!(self, Self::LitLog | Self::PytestLog | Self::Tap)
+        matches!(
+            self,
+            Self::LitLog | Self::PytestLog | Self::Tap | Self::Benchdnn | Self::DeqpLog
+        )
     }
 }
 
@@ -207,6 +232,27 @@ const READERS: &[(Format, Reader)] = &[
         },
     ),
     (
+        Format::MesonJson,
+        Reader::Text {
+            recognises: meson::recognises_json,
+            read: meson::read_json,
+        },
+    ),
+    (
+        Format::MesonLog,
+        Reader::Text {
+            recognises: meson::recognises_text,
+            read: meson::read_text,
+        },
+    ),
+    (
+        Format::OpenclCts,
+        Reader::Text {
+            recognises: opencl_cts::recognises,
+            read: opencl_cts::read,
+        },
+    ),
+    (
         Format::JsonLines,
         Reader::Text {
             recognises: json_lines::recognises,
@@ -234,4 +280,6 @@ const READERS: &[(Format, Reader)] = &[
     (Format::LitLog, Reader::Log(lit::log::reader)),
     (Format::PytestLog, Reader::Log(pytest::log::reader)),
     (Format::Tap, Reader::Log(tap::reader)),
+    (Format::Benchdnn, Reader::Log(pattern::rows::benchdnn)),
+    (Format::DeqpLog, Reader::Log(pattern::rows::deqp)),
 ];

@@ -2,13 +2,14 @@
 
 use std::cell::OnceCell;
 
+use foldhash::HashMap;
 use regex::regex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::json::{self, JsonStream, Text};
 use super::parents::LastParent;
-use super::{Cases, FileError, Result, Verdict, piglit};
+use super::{Cases, FileError, Result, Tally, Totals, Verdict, piglit};
 use crate::formats::source::Source;
 use crate::formats::text;
 use crate::parity::Status;
@@ -44,10 +45,18 @@ struct Time<'a> {
     end: Option<&'a RawValue>,
 }
 
+/// The counts of each group's results by status. A test with subtests counts once for each.
+#[derive(Deserialize)]
+struct GroupTotals {
+    root: Option<HashMap<String, u32>>,
+}
+
 #[derive(Default)]
 struct Report {
     cases: Cases,
     has_tests: bool,
+    counted_tests: Option<u64>,
+    read: Tally,
     last_parent: LastParent,
 }
 
@@ -69,6 +78,7 @@ pub fn read(source: Source<'_>, cases: Cases) -> Result<Cases> {
     JsonStream::new(source).documents(|stream, key| match key {
         "tests" => stream.object(|stream, name| report.read_test(stream, name)),
         "time_elapsed" => report.read_elapsed_time(stream),
+        "totals" => report.read_totals(stream),
         _ => stream.skip(),
     })?;
 
@@ -77,10 +87,26 @@ pub fn read(source: Source<'_>, cases: Cases) -> Result<Cases> {
             "is a piece of an unfinished piglit run; join them with `piglit summary aggregate`",
         ));
     }
+
+    let totals = Totals {
+        runner: "piglit",
+        tests: report.counted_tests,
+        ..Totals::default()
+    };
+    totals.check(report.read, &mut report.cases)?;
     Ok(report.cases)
 }
 
 impl Report {
+    fn read_totals(&mut self, stream: &mut JsonStream<'_>) -> Result {
+        let totals: Option<GroupTotals> = stream.value()?;
+        if let Some(counts) = totals.and_then(|totals| totals.root) {
+            let tests: u64 = counts.into_values().map(u64::from).sum();
+            *self.counted_tests.get_or_insert(0) += tests;
+        }
+        Ok(())
+    }
+
     fn read_elapsed_time(&mut self, stream: &mut JsonStream<'_>) -> Result {
         stream.record(|text| {
             let (time, length) = json::parse::<Option<Time<'_>>>(text)?;
@@ -110,6 +136,7 @@ impl Report {
         let mut has_failed_subtest = false;
         for (subtest, status) in test.subtests() {
             let verdict = test.verdict(status, &mut self.cases);
+            self.read.add(verdict.status);
             has_failed_subtest |= verdict.status.is_failure();
             let verdict = verdict.with_millis(millis / subtest_count);
             self.add_entry(full_name, subtest, verdict)?;
@@ -117,6 +144,9 @@ impl Report {
 
         // Subtests replace their test, unless that would hide a crash after the last of them.
         let verdict = test.verdict(&test.result, &mut self.cases);
+        if subtest_count == 0 {
+            self.read.add(verdict.status);
+        }
         let failed_outside_subtests = verdict.status.is_failure() && !has_failed_subtest;
         if subtest_count > 0 && !failed_outside_subtests {
             return Ok(());

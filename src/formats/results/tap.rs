@@ -10,9 +10,10 @@ use foldhash::HashMap;
 use itertools::Itertools;
 use regex::regex;
 
-use super::{Cases, Format, LogReader, Parent, Result, Verdict, WHOLE_SUITE, bazel};
-use crate::formats::text::{self, ClippedText};
-use crate::parity::display::thousands;
+use super::{
+    Cases, Ending, Format, LogReader, Parent, Result, Tally, Totals, Verdict, WHOLE_SUITE, bazel,
+};
+use crate::formats::text::ClippedText;
 use crate::parity::{Cause, Status};
 
 /// How many of the comments below a failure make its message.
@@ -27,10 +28,9 @@ struct Stream {
     plan: Option<u64>,
     /// The plan came after the tests, and so ended the stream.
     is_closed: bool,
-    tests: u64,
+    read: Tally,
     /// Tests may come in any order, but a second test 1 is another program's.
     has_test_one: bool,
-    has_failure: bool,
 }
 
 #[derive(Default)]
@@ -45,8 +45,10 @@ struct Tap {
     script: String,
     /// The parent of that script's tests, once one was added.
     parent: Option<usize>,
-    /// How many tests there were since `prove` last printed its totals.
-    tests_since_totals: u64,
+    /// The tests since `prove` began.
+    read_under_prove: Tally,
+    /// A script failed outside its tests, and got an entry for that.
+    has_failed_script: bool,
     /// How often each name has occurred, by a hash of the name and its parent.
     name_counts: HashMap<u64, u32>,
     /// The name and verdict of a failure that waits for the comments below it.
@@ -88,6 +90,10 @@ impl LogReader for Tap {
 
     fn line(&mut self, line: &str) -> Result {
         self.lines_read += 1;
+        if is_time_of_script(line) {
+            self.owns_line = false;
+            return Ok(());
+        }
         if let Some(test) = TestLine::parse(line)
             && (test.is_unmistakable() || self.stream.expects_tests())
         {
@@ -100,9 +106,12 @@ impl LogReader for Tap {
             self.stream.has_version = true;
             self.is_recognised = true;
         } else if let Some(reason) = line.trim_start().strip_prefix("Bail out!") {
-            self.is_recognised |= self.stream.plan.is_some() || self.stream.tests > 0;
-            let problem = format!("shows that the tests bailed out: {}", reason.trim());
-            self.cases.incomplete = Some(text::message(&problem));
+            self.is_recognised |= self.stream.plan.is_some() || self.stream.tests() > 0;
+            let totals = Totals {
+                ending: Ending::Stopped(format!("it bailed out. {}", reason.trim())),
+                ..self.stream.totals()
+            };
+            totals.check(self.stream.read, &mut self.cases)?;
         } else if line.starts_with(['#', ' ', '\t']) || line.is_empty() {
             // Such a line belongs to whoever printed the line before it.
             return self.read_comment(line);
@@ -125,7 +134,7 @@ impl Tap {
     fn shows_start_of_tap(&self, test: &TestLine<'_>) -> bool {
         match test.number {
             Some(1) => self.lines_read == 1,
-            Some(2) => self.stream.tests == 1 && self.owns_line,
+            Some(2) => self.stream.tests() == 1 && self.owns_line,
             _ => false,
         }
     }
@@ -137,23 +146,23 @@ impl Tap {
         }
         self.add_pending_failure()?;
         self.is_recognised |= self.stream.plan.is_some();
-        self.stream.tests += 1;
         self.stream.has_test_one |= is_test_one;
-        self.tests_since_totals += 1;
 
         let (description, directive) = split_directive(test.rest);
-        let name = test_name(description, test.number.unwrap_or(self.stream.tests));
+        let name = test_name(description, test.number.unwrap_or(self.stream.tests() + 1));
         let verdict = match directive {
             Some(Directive::Skip(reason)) => Verdict::skipped(reason),
             _ if test.is_ok => Verdict::passed(),
             Some(Directive::Todo(reason)) => Verdict::new(Status::Xfailed, None, reason),
-            None => {
-                let verdict = Verdict::failed("").with_detail(self.failed_subtests.take());
-                self.pending_failure = Some((name.into_owned(), verdict));
-                self.stream.has_failure = true;
-                return Ok(());
-            }
+            None => Verdict::failed("").with_detail(self.failed_subtests.take()),
         };
+        self.stream.read.add(verdict.status);
+        self.read_under_prove.add(verdict.status);
+
+        if verdict.status.is_failure() {
+            self.pending_failure = Some((name.into_owned(), verdict));
+            return Ok(());
+        }
         self.failed_subtests.clear();
         self.add_entry(&name, verdict)
     }
@@ -219,7 +228,7 @@ impl Tap {
         if self.stream.plan.is_some() {
             self.end_stream()?;
         }
-        let follows_tests = self.stream.tests > 0;
+        let follows_tests = self.stream.tests() > 0;
         self.stream.plan = Some(count);
         self.stream.is_closed = follows_tests || count == 0;
         self.is_recognised |= follows_tests;
@@ -256,12 +265,16 @@ impl Tap {
             && let Some(found) = script_start.captures(line)
         {
             self.end_stream()?;
+            if self.script.is_empty() {
+                self.read_under_prove = Tally::default();
+            }
             self.script = found["script"].to_owned();
             self.parent = None;
             if let Some(reason) = found.name("reason") {
                 self.skip_script(reason.as_str())?;
             }
-        } else if line.starts_with("Dubious, test returned ") && !self.stream.has_failure {
+        } else if line.starts_with("Dubious, test returned ") && self.stream.read.failed == 0 {
+            self.has_failed_script = true;
             let parent = self.parent();
             let verdict = Verdict::new(Status::Error, None, line);
             self.cases.add(parent, WHOLE_SUITE, verdict)?;
@@ -269,48 +282,70 @@ impl Tap {
             && let Some(found) = regex!(r"^Files=\d+, Tests=(\d+), ").captures(line)
         {
             self.is_recognised = true;
-            let counted: u64 = found[1].parse().unwrap_or_default();
-            let named = take(&mut self.tests_since_totals);
-            if counted > named {
-                self.cases.incomplete = Some("does not name its tests; run prove with -v".into());
-            }
+            self.end_stream()?;
+            let totals = Totals {
+                runner: "prove",
+                tests: found[1].parse().ok(),
+                advice: "run prove with -v",
+                ..Totals::default()
+            };
+            totals.check(self.read_under_prove, &mut self.cases)?;
+        } else if self.is_recognised && matches!(line, "Result: PASS" | "Result: FAIL") {
+            self.end_prove(line == "Result: FAIL")?;
         }
         Ok(())
+    }
+
+    fn end_prove(&mut self, has_failed: bool) -> Result {
+        if self.script.is_empty() {
+            return Ok(());
+        }
+        self.script.clear();
+        self.parent = None;
+        let is_explained = take(&mut self.has_failed_script);
+        let totals = Totals {
+            runner: "prove",
+            has_failed: has_failed && !is_explained,
+            ..Totals::default()
+        };
+        totals.check(take(&mut self.read_under_prove), &mut self.cases)
     }
 
     fn end_stream(&mut self) -> Result {
         self.add_pending_failure()?;
         let stream = take(&mut self.stream);
-        if let Some(problem) = stream.problem() {
-            self.cases.incomplete.get_or_insert(problem);
-        }
-        Ok(())
+        stream.totals().check(stream.read, &mut self.cases)
     }
 }
 
 impl Stream {
+    fn tests(&self) -> u64 {
+        self.read.tests()
+    }
+
     /// Returns true if the stream has begun and more tests are due. After its last test, a bare
     /// `ok` is from `prove`.
     fn expects_tests(&self) -> bool {
         match self.plan {
             _ if self.is_closed => false,
-            Some(plan) => self.tests < plan,
-            None => self.has_version || self.tests > 0,
+            Some(plan) => self.tests() < plan,
+            None => self.has_version || self.tests() > 0,
         }
     }
 
-    /// Returns why a stream that has ended is incomplete, if it is.
-    fn problem(&self) -> Option<String> {
-        match self.plan {
-            Some(plan) if plan != self.tests => Some(format!(
-                "has {} of the {} tests that it planned",
-                thousands(self.tests),
-                thousands(plan)
-            )),
-            None if self.has_version || self.tests > 0 => {
-                Some("is truncated: its tests have no plan, such as `1..5`".into())
-            }
-            _ => None,
+    /// A plan may come last, so a stream that has begun and has none broke off.
+    fn totals(&self) -> Totals {
+        let has_begun = self.has_version || self.tests() > 0;
+        let ending = if has_begun && self.plan.is_none() {
+            Ending::BrokeOff
+        } else {
+            Ending::Finished
+        };
+        Totals {
+            runner: "the TAP program",
+            planned: self.plan,
+            ending,
+            ..Totals::default()
         }
     }
 }
@@ -343,6 +378,11 @@ impl<'a> TestLine<'a> {
     fn is_unmistakable(&self) -> bool {
         self.number.is_some() || !self.is_ok || self.rest.starts_with("- ")
     }
+}
+
+/// Returns true for `ok     39 ms (…)`, with which `prove --timer` ends a script that passed.
+fn is_time_of_script(line: &str) -> bool {
+    line.starts_with("ok  ") && regex!(r"^ok +<?[0-9]+ m?s(?: \(.* CPU\))?$").is_match(line)
 }
 
 fn is_at_end_of_word(rest: &str) -> bool {

@@ -1,7 +1,7 @@
 //! The elements around a JUnit entry, and the dialect that they and the entry reveal.
 
 use super::entry::Entry;
-use crate::formats::results::{Result, Tag, lit, python};
+use crate::formats::results::{Result, Tag, googletest, lit, python};
 use crate::formats::text;
 use crate::parity::Span;
 
@@ -15,6 +15,9 @@ pub struct Container {
     pub is_suite: bool,
     /// The index of the session that its entries belong to, if it is a suite.
     pub session: u32,
+    pub is_dated_at_epoch: bool,
+    /// How many checks failed, if it is doctest's suite.
+    pub doctest_failures: Option<u32>,
     is_catch2: bool,
     /// It has just the attributes that lit writes.
     may_be_lit: bool,
@@ -39,6 +42,8 @@ impl Container {
             span,
             is_suite: tag.name() == "testsuite",
             session: 0,
+            is_dated_at_epoch: googletest::is_epoch(&timestamp),
+            doctest_failures: doctest_failures(tag)?,
             is_catch2,
             may_be_lit: has_attributes_of_lit(tag)?,
         })
@@ -48,6 +53,16 @@ impl Container {
     pub fn is_a_run(&self) -> bool {
         self.is_suite || self.millis.is_some()
     }
+}
+
+fn doctest_failures(tag: &Tag<'_>) -> Result<Option<u32>> {
+    let [version, failures] = tag.raw_values(["doctest_version", "failures"])?;
+    if version.is_none() {
+        return Ok(None);
+    }
+    Ok(Some(
+        failures.unwrap_or_default().parse().unwrap_or_default(),
+    ))
 }
 
 fn has_attributes_of_lit(tag: &Tag<'_>) -> Result<bool> {
@@ -61,6 +76,7 @@ pub enum Dialect {
     Piglit,
     Googletest,
     Catch2,
+    Doctest,
     Ctest,
     /// Bazel, for a test program that wrote no report itself.
     BazelStandIn,
@@ -110,6 +126,8 @@ impl OpenContainers {
             Dialect::Ordinary
         } else if self.is_catch2() {
             Dialect::Catch2
+        } else if self.is_doctest() {
+            Dialect::Doctest
         } else if entry.is_from_ctest() {
             Dialect::Ctest
         } else if self.is_bazel_stand_in(entry) {
@@ -136,6 +154,11 @@ impl OpenContainers {
 
     pub fn is_catch2(&self) -> bool {
         self.suite().is_some_and(|suite| suite.is_catch2)
+    }
+
+    fn is_doctest(&self) -> bool {
+        self.suite()
+            .is_some_and(|suite| suite.doctest_failures.is_some())
     }
 
     fn is_bazel_stand_in(&self, entry: &Entry) -> bool {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use regex::regex;
 
 use crate::formats::results::xml::{Node, Tag, Xml};
-use crate::formats::results::{Cases, FileError, Result, Verdict, googletest, python};
+use crate::formats::results::{Cases, FileError, Result, Verdict, doctest, googletest, python};
 use crate::formats::text::{self, ClippedText};
 use crate::parity::{Cause, Status};
 
@@ -28,6 +28,8 @@ pub struct Entry {
     /// `<system-out>` and `<system-err>`, which are kept only where they may explain something.
     pub stdout: String,
     pub stderr: String,
+    /// How many `<failure>` children it has.
+    pub failures: u32,
     failure: Option<Child>,
     error: Option<Child>,
     skip: Option<Child>,
@@ -90,6 +92,7 @@ impl Entry {
         self.is_dated_at_epoch = false;
         self.stdout.clear();
         self.stderr.clear();
+        self.failures = 0;
         self.failure = None;
         self.error = None;
         self.skip = None;
@@ -113,7 +116,11 @@ impl Entry {
             match tag.name() {
                 "failure" => {
                     let failure = Child::new(&tag)?.with_body(xml, clip)?;
-                    failure.merge_into(&mut self.failure);
+                    let only_warns = self.status == "run" && doctest::is_warning(&failure.kind);
+                    if !only_warns {
+                        self.failures = self.failures.saturating_add(1);
+                        failure.merge_into(&mut self.failure);
+                    }
                 }
                 "error" => {
                     let error = Child::new(&tag)?.with_body(xml, clip)?;

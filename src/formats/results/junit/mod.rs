@@ -7,9 +7,10 @@ mod subtests;
 use self::containers::{Container, Dialect, OpenContainers};
 use self::entry::{Entry, Output};
 use self::subtests::Subtests;
+use super::googletest_fail_fast::FailFastInReport;
 use super::{
     Cases, FileError, Format, Node, Parent, Repeats, Result, Session, Tag, Verdict, WHOLE_SUITE,
-    Xml, bazel, catch2, ctest, googletest, lit, piglit, python,
+    Xml, bazel, catch2, ctest, doctest, googletest, lit, meson, piglit, python, wgpu,
 };
 use crate::formats::text::{self, ClippedText};
 use crate::parity::{Cause, Status};
@@ -23,6 +24,9 @@ struct Report {
     outermost_runs: usize,
     outermost_millis: Option<u64>,
     catch2_sections: catch2::Sections,
+    doctest_checks: doctest::FailedChecks,
+    fail_fast: FailFastInReport,
+    wgpu_tests: wgpu::Tests,
     subtests: Subtests,
     /// Bazel's stand-in entry waits for the suite's `<system-out>`, which follows it.
     pending_stand_in: Option<Verdict>,
@@ -106,6 +110,8 @@ impl Report {
         if container.is_suite {
             self.begin_session(&container);
             container.session = self.cases.session;
+            self.fail_fast.start_suite(container.is_dated_at_epoch);
+            self.doctest_checks.counted += u64::from(container.doctest_failures.unwrap_or(0));
         }
         self.last_class = None;
         self.open.push(container);
@@ -145,6 +151,10 @@ impl Report {
     }
 
     fn add(&mut self, entry: &mut Entry) -> Result {
+        if let Some(name) = wgpu::Name::parse(&entry.name) {
+            return self.add_wgpu(name, entry);
+        }
+
         // Most entries are passes that follow another test of their class, and need no more care.
         if self.last_was_ordinary
             && entry.is_plain_pass()
@@ -165,6 +175,7 @@ impl Report {
             Dialect::Piglit => self.add_piglit(entry),
             Dialect::Googletest => self.add_googletest(entry),
             Dialect::Catch2 => self.add_catch2(entry),
+            Dialect::Doctest => self.add_doctest(entry),
             Dialect::Ctest => self.add_ctest(entry),
             Dialect::Lit => self.add_lit(entry),
             Dialect::Absltest => self.add_absltest(entry),
@@ -218,6 +229,8 @@ impl Report {
         if entry.is_dated_at_epoch && verdict.status == Status::Passed {
             verdict = googletest::never_started();
         }
+        self.fail_fast
+            .read_test(&verdict, entry.is_dated_at_epoch, &mut self.cases);
 
         let class = if entry.classname.is_empty() {
             self.open.suite_name()
@@ -246,6 +259,29 @@ impl Report {
         }
         self.catch2_sections.add(parent, &entry.name, verdict);
         Ok(())
+    }
+
+    fn add_doctest(&mut self, entry: &mut Entry) -> Result {
+        self.cases.format = Format::Doctest;
+        self.doctest_checks.named += u64::from(entry.failures);
+        let parent = self.ordinary_parent(entry);
+        let verdict = entry.take_verdict(&mut self.cases);
+        let bytes_held = 2 * entry.name.len() + verdict.message.len() + verdict.detail.len();
+        self.cases.charge_text(bytes_held)?;
+
+        // doctest does not mark a test that may fail.
+        let may_fail = false;
+        let verdict = catch2::refine(verdict, may_fail);
+        self.catch2_sections.add(parent, &entry.name, verdict);
+        Ok(())
+    }
+
+    fn add_wgpu(&mut self, name: wgpu::Name, entry: &mut Entry) -> Result {
+        let parent = self.ordinary_parent(entry);
+        let verdict = entry.take_verdict(&mut self.cases);
+        let bytes_held = entry.name.len() + verdict.message.len() + verdict.detail.len();
+        self.wgpu_tests.add(parent, name, verdict);
+        self.cases.charge_text(bytes_held)
     }
 
     fn add_ctest(&mut self, entry: &mut Entry) -> Result {
@@ -286,6 +322,9 @@ impl Report {
             python::refine(&mut verdict);
             if entry.classname == "pytest" && entry.name == "internal" {
                 self.cases.incomplete = Some(python::INTERNAL_ERROR.into());
+            }
+            if verdict.message == meson::INTERRUPTED {
+                self.cases.incomplete = Some(meson::STOPPED.into());
             }
             let was_added = python::add_setup_failure(
                 &mut self.cases,
@@ -378,6 +417,8 @@ impl Report {
             return Err(FileError::SideJob);
         }
         self.catch2_sections.add_to(&mut self.cases)?;
+        self.doctest_checks.check(&mut self.cases)?;
+        self.wgpu_tests.add_to(&mut self.cases)?;
         self.subtests.add_to(&mut self.cases)?;
         if self.outermost_runs == 1 {
             self.cases.elapsed_millis = self.outermost_millis;

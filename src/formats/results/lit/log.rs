@@ -3,9 +3,10 @@
 use regex::regex;
 
 use crate::formats::results::parents::Parents;
-use crate::formats::results::{Cases, Format, LogReader, Result};
+use crate::formats::results::{
+    Cases, Ending, Format, FullReport, LogReader, Result, Tally, Totals,
+};
 use crate::formats::text::{self, ClippedText};
-use crate::parity::display::thousands;
 
 /// The line that ends a test's output. The line that opens it begins the same way.
 const RULE: &str = "********************";
@@ -30,13 +31,15 @@ struct Run {
     announced: Option<u64>,
     /// The number in the last verdict line.
     last_number: u64,
-    /// How many tests the log has named.
-    named: u64,
+    /// The tests that the log has named.
+    named: Tally,
     /// For each of [`CODES`], whether a verdict line has had it.
     is_code_shown: [bool; CODES.len()],
     /// The code of the closing list that is being read, unless verdict lines named its tests.
     list_code: Option<&'static str>,
     is_in_totals: bool,
+    /// Its totals count tests that it never got to.
+    was_stopped: bool,
     millis: Option<u64>,
 }
 
@@ -163,25 +166,31 @@ impl Run {
             .is_some_and(|announced| self.last_number < announced)
     }
 
-    /// Returns how many tests the log does not name. Without a count from lit, it may be any.
-    fn unnamed_tests(&self) -> u64 {
-        match self.announced {
-            Some(announced) => announced.saturating_sub(self.named),
-            None if self.named > 0 => 1,
-            None => 0,
-        }
-    }
-
-    fn describe_unnamed_tests(&self) -> String {
-        let start = if self.is_in_totals {
-            "names only"
+    /// The closing counts are of no use here. They count the cases of a googletest program, where
+    /// the verdict lines and the opening count have its shards.
+    fn totals(&self) -> Totals {
+        let named = self.named.tests();
+        let unnamed = self.announced.unwrap_or(0).saturating_sub(named);
+        let ending = if self.was_stopped {
+            Ending::Stopped(String::new())
+        } else if unnamed > 0 && !self.is_in_totals {
+            Ending::BrokeOff
+        } else if self.announced.is_none() && named > 0 {
+            Ending::LeftTestsUnnamed
         } else {
-            "is truncated after"
+            Ending::Finished
         };
-        let named = thousands(self.named);
-        let total = self.announced.map_or("its".into(), thousands);
-        let advice = "run lit without -s or -q, or upload the JSON of `lit -o` too";
-        format!("{start} {named} of {total} tests; {advice}")
+        Totals {
+            runner: "lit",
+            planned: self.announced.map(|announced| announced.max(named)),
+            ending,
+            full_report: Some(FullReport::Tests {
+                at_least: unnamed.max(1),
+                millis: self.millis,
+            }),
+            advice: "run lit without -s or -q, or upload the JSON of `lit -o` too",
+            ..Totals::default()
+        }
     }
 }
 
@@ -198,7 +207,6 @@ impl LitLog {
 
         let run = self.run.get_or_insert_default();
         run.last_number = verdict.number;
-        run.named += 1;
         if let Some(index) = CODES.iter().position(|(code, _)| *code == verdict.code) {
             run.is_code_shown[index] = true;
         }
@@ -218,6 +226,9 @@ impl LitLog {
     fn add_test(&mut self, code: &str, test: &str) -> Result {
         let verdict = super::verdict(&mut self.cases, code, || self.output.take());
         self.output.clear();
+        if let Some(run) = &mut self.run {
+            run.named.add(verdict.status);
+        }
         super::add(&mut self.cases, &mut self.parents, test, verdict)
     }
 
@@ -249,7 +260,6 @@ impl LitLog {
         if let Some(code) = run.list_code
             && line.contains(" :: ")
         {
-            run.named += 1;
             self.is_recognised = true;
             self.owns_line = true;
             return self.add_test(code, line);
@@ -265,7 +275,7 @@ impl LitLog {
             && run.has_tests_left()
             && regex!(r"^Skipped *: +\d+(?: \([\d.]+%\))?$").is_match(line)
         {
-            self.cases.incomplete = Some(super::STOPPED.into());
+            run.was_stopped = true;
         }
         Ok(())
     }
@@ -285,11 +295,7 @@ impl LitLog {
         let Some(run) = self.run.take() else {
             return Ok(());
         };
-        let unnamed = run.unnamed_tests();
-        if unnamed > 0 {
-            let problem = run.describe_unnamed_tests();
-            self.cases.leave_unnamed(unnamed, run.millis, problem);
-        }
+        run.totals().check(run.named, &mut self.cases)?;
         if let Some(millis) = run.millis {
             self.cases.add_elapsed(millis);
         }
