@@ -17,7 +17,7 @@ pub struct Problem {
     pub title: Box<str>,
     pub status: u16,
     pub code: Code,
-    /// The query key, JSON key or form field that caused the error, or that would avoid it.
+    /// The query key, JSON key, form field or header that caused the error, or would avoid it.
     pub field: Option<String>,
     /// The cause and what to do, for a person to read. Its wording may change.
     pub detail: String,

@@ -88,9 +88,8 @@ impl Caller {
             scope => format!("a token of this project with scope `{scope}`"),
         };
         match self {
-            Self::Anonymous => Error::Unauthenticated(format!(
-                "this needs {needed_token}; send it as `Authorization: Bearer TOKEN`"
-            )),
+            Self::Anonymous => Error::Unauthenticated(format!("this needs {needed_token}"))
+                .avoided_by("Authorization"),
             Self::Person(person) => Error::Forbidden(format!(
                 "this needs the role `{needed}`, which {} does not have in this project",
                 person.email

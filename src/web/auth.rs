@@ -59,8 +59,8 @@ async fn caller_from_cookies(parts: &Parts, app: &App, project: &str) -> Result<
     // else. This looks at the route, since a nested router's URI lacks its prefix.
     let is_page = route_of(&parts.extensions).is_some_and(|route| route.starts_with("/p/"));
     if !parts.method.is_safe() && !is_page {
-        let detail = "this needs a token; send it as `Authorization: Bearer TOKEN`";
-        return Err(Error::Unauthenticated(detail.into()).into());
+        let error = Error::Unauthenticated("this needs a bearer token".into());
+        return Err(error.avoided_by("Authorization").into());
     }
 
     for session in cookies::sessions_in(&parts.headers, project) {

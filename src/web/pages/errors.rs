@@ -64,12 +64,6 @@ impl ErrorPage {
             sign_in,
         })
     }
-
-    /// Returns the error's text, without the advice that is meant for callers of the API.
-    fn detail(&self) -> String {
-        let advice = "; send it as `Authorization: Bearer TOKEN`";
-        self.problem.detail.replace(advice, "")
-    }
 }
 
 /// Returns the wrong part of a query, or a space to mark if the mistake is a missing part.
