@@ -100,7 +100,7 @@ fn nothing_changes_a_release() {
         ("POST", "/notes".into(), note.to_string().into()),
         (
             "POST",
-            "/uploads?platform=rocm/mi350&commit=c2&attempt=2".into(),
+            "/uploads?platform=rocm/mi350&commit=c2&attempt=2&time=2026-01-02T06:00:00Z".into(),
             results("pass pass pass pass pass"),
         ),
         ("PUT", "/rules".into(), rules.into()),
