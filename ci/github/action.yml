@@ -40,7 +40,7 @@ inputs:
   labels:
     description: Labels such as rocm=7.1, one per line.
   allow-outage:
-    description: Whether to warn, and not fail, when the server cannot be reached.
+    description: Whether to warn, and not fail, when the server is down or busy. A fault of the server still fails.
     default: "false"
 
 outputs:

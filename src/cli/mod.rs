@@ -30,11 +30,11 @@ const EXAMPLES: &str = "Examples:
   onpar upload results/ --project torch --platform rocm/mi350
   onpar compare cuda.xml rocm.xml
 
-Exit codes: 0 done, 1 a gate failed, 2 bad input or usage, 3 the server could not be reached.";
+Exit codes: 0 done, 1 a gate did not pass, 2 bad input or usage, 3 the server is down or failed.";
 
 const EXIT_GATE_FAILED: u8 = 1;
 const EXIT_BAD_INPUT: u8 = 2;
-const EXIT_UNREACHABLE: u8 = 3;
+const EXIT_SERVER_FAILED: u8 = 3;
 
 #[derive(Parser)]
 #[command(name = "onpar", version, about, after_help = EXAMPLES, max_term_width = 110)]
@@ -161,8 +161,8 @@ pub fn run() -> ExitCode {
     }
 
     eprintln!("error: {error:#}");
-    if error.is::<client::Unreachable>() {
-        ExitCode::from(EXIT_UNREACHABLE)
+    if error.is::<client::Unreachable>() || error.is::<client::ServerFault>() {
+        ExitCode::from(EXIT_SERVER_FAILED)
     } else {
         ExitCode::from(EXIT_BAD_INPUT)
     }

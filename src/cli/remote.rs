@@ -99,7 +99,8 @@ impl Remote {
 /// The flag that keeps an outage of the server from failing a CI job.
 #[derive(clap::Args)]
 pub struct Outage {
-    /// Warn and exit with 0 when the server cannot be reached; bad input still fails
+    /// Warn and exit with 0 when the server is down or busy; bad input and a fault of the server
+    /// still fail
     #[arg(long, env = "ONPAR_ALLOW_OUTAGE")]
     #[arg(value_parser = clap::builder::FalseyValueParser::new())]
     allow_outage: bool,

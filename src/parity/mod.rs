@@ -42,7 +42,7 @@ pub use self::ingest::part::{
 pub use self::ingest::results::{Merger, PartInfo, Results};
 pub use self::ingest::run::{Run, RunTags, Series, Stamp};
 pub use self::ingest::summary::RunSummary;
-pub use self::ledger::explain::{Explained, ExplainedGap, Explainer};
+pub use self::ledger::explain::{Excuse, Explained, ExplainedGap, Explainer};
 pub use self::ledger::gap_sources::{GapDetails, GapSources};
 pub use self::ledger::reasons::{ReasonGroup, Why};
 pub use self::message::{Message, MessageKey, Messages, stable_hash};

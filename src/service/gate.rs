@@ -1,5 +1,7 @@
 //! Gathers what the gate's verdict depends on.
 
+use std::sync::Arc;
+
 use foldhash::HashSet;
 use itertools::Itertools;
 use serde::Deserialize;
@@ -9,12 +11,15 @@ use super::compare::choose::{self, PairQuery};
 use super::compare::run_name::RunName;
 use super::{Error, Gaps, ProjectState, Result, Wait};
 use crate::parity::display::short_commit;
-use crate::parity::gate::{self, Thresholds, Verdict};
+use crate::parity::gate::{Demands, Judgement, Lack, Novelty, reference, runs};
 use crate::parity::history::series::title;
-use crate::parity::{GapSources, Pairing, Platform, RenamedId, Results, Run, Status, TestName};
-use crate::report::Top;
+use crate::parity::ingest::build::pull_request_of;
+use crate::parity::{
+    Explained, GapSources, Pairing, Platform, RenamedId, Role, Run, Status, TestName, Timeline, Why,
+};
 use crate::report::gate::{Gate, MAX_LISTED};
 use crate::report::ledger::GapEntry;
+use crate::report::{Comparison, Top};
 
 #[derive(Clone, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -23,9 +28,13 @@ pub struct GateQuery {
     #[serde(default)]
     #[param(required = false)]
     pub platform: Vec<Platform>,
-    /// Such as `python=3.12`. By default, each series with a run of the commit must pass.
-    pub series: Option<String>,
+    /// Such as `python=3.12`. May be repeated. By default, each expected series must pass, and any
+    /// other that ran the commit.
+    #[serde(default)]
+    #[param(required = false)]
+    pub series: Vec<String>,
     pub commit: Option<String>,
+    /// `pr/N` stands for all builds of that pull request.
     pub build: Option<String>,
     /// Default: the project's default branch.
     pub branch: Option<String>,
@@ -46,14 +55,6 @@ pub struct GateQuery {
     pub strict: Option<bool>,
 }
 
-/// The earlier comparison that tells a run's new gaps from its old ones.
-struct Reference {
-    pairing: Pairing,
-    old_gaps: HashSet<RenamedId>,
-    /// Its target's results. Only a strict gate reads them, and a pruned run has none.
-    results: Option<Results<RenamedId>>,
-}
-
 impl GateQuery {
     fn validate(&self) -> Result<()> {
         if let Some(percent) = self.min_parity
@@ -71,77 +72,59 @@ impl GateQuery {
         Ok(())
     }
 
-    fn is_strict(&self) -> bool {
-        self.strict == Some(true)
+    fn demands(&self) -> Demands {
+        Demands {
+            min_parity: self.min_parity,
+            allow_unexplained: self.allow_unexplained == Some(true),
+            strict: self.strict == Some(true),
+        }
     }
 
-    /// Returns a query for each run to judge: one for each platform and series.
-    fn runs_to_judge(&self, project: &ProjectState) -> Vec<PairQuery> {
-        let mut query = PairQuery {
-            platform: None,
-            series: self.series.clone(),
-            commit: self.commit.clone(),
-            build: self.build.clone(),
-            branch: self.branch.clone(),
-            baseline: self.baseline.clone(),
-            target: self.target.clone(),
-        };
-        if self.platform.is_empty() {
-            return vec![query];
-        }
-
+    /// Returns a query for each platform and series that is named.
+    fn named_runs(&self, project: &ProjectState) -> Vec<PairQuery> {
         // An unknown name is kept, since the platform's first upload may still be on its way.
         let platforms = self
             .platform
             .iter()
             .map(|name| project.platform(name).unwrap_or_else(|_| name.clone()));
+
         let mut queries = Vec::new();
-        for platform in platforms.unique() {
-            query.platform = Some(platform);
-            queries.extend(choose::each_series(project, &query));
+        for platform in each_or_none(platforms) {
+            for series in each_or_none(self.series.iter().cloned()) {
+                queries.push(PairQuery {
+                    platform: platform.clone(),
+                    series,
+                    commit: self.commit.clone(),
+                    build: self.build.clone(),
+                    branch: self.branch.clone(),
+                    baseline: self.baseline.clone(),
+                    target: self.target.clone(),
+                });
+            }
         }
         queries
     }
 }
 
-impl Reference {
-    /// Returns the first complete comparison among those that can be the run's reference.
-    async fn find(gaps: &Gaps, run: &Run, query: &GateQuery) -> Result<Option<Self>> {
-        let comparisons = &gaps.comparisons;
-        let candidates = gate::references(&gaps.project.timeline, run, query.base_commit.as_ref());
-        let Some(pairing) = comparisons.first_complete(candidates.into_iter()).await? else {
-            return Ok(None);
-        };
-
-        let catalog = gaps.results.catalog().await?;
-        let scored = comparisons.scored(&pairing).await?;
-        let results = if query.is_strict() && !pairing.target.pruned {
-            Some(gaps.results.of_run(&pairing.target).await?.results)
-        } else {
-            None
-        };
-        Ok(Some(Self {
-            pairing,
-            old_gaps: scored.breakdown.old_gaps(&catalog),
-            results,
-        }))
+/// Returns each value of a repeatable parameter once, or a single None if it was not given.
+fn each_or_none<T: Clone + Eq + std::hash::Hash>(
+    values: impl Iterator<Item = T>,
+) -> Vec<Option<T>> {
+    let mut values = values.unique().map(Some).collect_vec();
+    if values.is_empty() {
+        values.push(None);
     }
-
-    fn is_new_gap(&self, test: RenamedId) -> bool {
-        !self.old_gaps.contains(&test)
-    }
-
-    /// Returns true if the test passed in the reference run.
-    fn has_passed(&self, test: RenamedId) -> bool {
-        match &self.results {
-            Some(results) => results.get(test).passed(),
-            // Of a pruned run only the gaps are known, so any other test counts as passed.
-            None => self.is_new_gap(test),
-        }
-    }
+    values
 }
 
-/// Returns a verdict for each platform and series that the query names.
+/// A run that must pass.
+struct Required {
+    run: PairQuery,
+    /// True if no one named the run, but its series is expected to run the commit.
+    is_expected_series: bool,
+}
+
+/// Returns a verdict for each run that must pass.
 pub async fn judge(gaps: &Gaps, query: &GateQuery) -> Result<Vec<Gate>> {
     query.validate()?;
     // The verdict needs only the run and its reference, which are always scored. What may be
@@ -149,109 +132,299 @@ pub async fn judge(gaps: &Gaps, query: &GateQuery) -> Result<Vec<Gate>> {
     let gaps = &gaps.waiting(Wait::FOR_PAGE);
 
     let mut gates = Vec::new();
-    for run in query.runs_to_judge(&gaps.project) {
-        gates.push(find_and_judge(gaps, &run, query).await?);
+    for named in query.named_runs(&gaps.project) {
+        for required in required_runs(&gaps.project.timeline, named) {
+            gates.push(find_and_judge(gaps, &required, query).await?);
+        }
     }
     Ok(gates)
 }
 
-/// Judges the run that `run` names. If there is none yet, the verdict is to wait.
-async fn find_and_judge(gaps: &Gaps, run: &PairQuery, query: &GateQuery) -> Result<Gate> {
+/// Turns a commit or a pull request into each of its runs that must pass, present or not.
+fn required_runs(timeline: &Timeline, named: PairQuery) -> Vec<Required> {
+    let runs = runs_of_commit(timeline, &named);
+    let judged = runs::to_judge(&runs);
+    // A branch's run expects more series than a pull request's does.
+    let Some(leading) = judged.iter().max_by_key(|run| run.is_branch_run()) else {
+        return vec![Required {
+            run: named,
+            is_expected_series: false,
+        }];
+    };
+    let at_commit = PairQuery {
+        commit: Some(leading.commit.clone()),
+        ..named
+    };
+
+    let mut required = Vec::new();
+    for run in &judged {
+        required.push(Required {
+            run: PairQuery {
+                series: run.series.name(),
+                build: Some(run.build.clone()),
+                ..at_commit.clone()
+            },
+            is_expected_series: false,
+        });
+    }
+    if at_commit.series.is_some() {
+        return required;
+    }
+
+    let mut absent_series = runs::expected_series(timeline, leading);
+    for run in &judged {
+        absent_series.remove(&run.series);
+    }
+    for series in absent_series {
+        required.push(Required {
+            run: PairQuery {
+                series: series.name(),
+                ..at_commit.clone()
+            },
+            is_expected_series: true,
+        });
+    }
+    required
+}
+
+/// Returns the runs of the commit or pull request that the query names, in its series if it names
+/// one. Returns none if it names a single run.
+fn runs_of_commit<'a>(timeline: &'a Timeline, query: &PairQuery) -> Vec<&'a Run> {
+    let pull_request = query.build.as_deref().and_then(pull_request_of);
+    let names_one_run = query.target.is_some() || query.build.as_deref() != pull_request;
+    let Some(platform) = &query.platform else {
+        return Vec::new();
+    };
+    if names_one_run {
+        return Vec::new();
+    }
+
+    let is_of_pull_request =
+        |run: &Run| pull_request.is_none() || run.pull_request() == pull_request;
+    let commit = match &query.commit {
+        Some(commit) => commit.trim(),
+        None => {
+            let mut runs = timeline.runs_of(platform).iter();
+            let newest = runs.rfind(|run| is_of_pull_request(run));
+            newest.map_or("", |run| &run.commit)
+        }
+    };
+
+    let series = query.series.as_deref();
+    timeline
+        .runs_at(platform, commit)
+        .map(AsRef::<Run>::as_ref)
+        .filter(|run| is_of_pull_request(run))
+        .filter(|run| series.is_none_or(|name| run.series.is_named(name)))
+        .collect()
+}
+
+/// Judges the run, or says that it or its baseline run is absent.
+async fn find_and_judge(gaps: &Gaps, required: &Required, query: &GateQuery) -> Result<Gate> {
+    let project = &gaps.project;
+    let run = &required.run;
     if let Some(platform) = &run.platform
         && run.baseline.is_none()
-        && !gaps.project.is_target(platform)
+        && !project.is_target(platform)
     {
         return Err(Error::Invalid(format!(
             "{platform} is the baseline; the gate judges the other platforms"
         )));
     }
 
-    match choose::pairing(&gaps.project, run) {
-        Ok(pairing) => judge_pairing(gaps, &pairing, query).await,
-        // A job that never uploaded must not let a commit through.
-        Err(Error::NotFound(why)) => Ok(Gate {
-            platform: run.platform.clone(),
-            series: run.series.clone(),
-            ..Gate::waiting(why)
-        }),
-        Err(error) => Err(error),
-    }
+    let why = match choose::pairing(project, run) {
+        Ok(pairing) => return judge_pairing(gaps, &pairing, query).await,
+        Err(Error::NotFound(why)) => why,
+        Err(error) => return Err(error),
+    };
+    let lack = if required.is_expected_series
+        && let Some(platform) = &run.platform
+    {
+        Lack::Series(title(platform, run.series.as_deref()))
+    } else if choose::unpaired_run(project, run).is_some() {
+        Lack::BaselineRun(why)
+    } else {
+        Lack::Run(why)
+    };
+    Ok(Gate {
+        platform: run.platform.clone(),
+        series: run.series.clone(),
+        ..Gate::lacking(lack)
+    })
 }
 
 async fn judge_pairing(gaps: &Gaps, pairing: &Pairing, query: &GateQuery) -> Result<Gate> {
-    let project = &gaps.project;
+    let timeline = &gaps.project.timeline;
     let target = &pairing.target;
     let sources = gaps.sources(pairing).await?;
-    let reference = Reference::find(gaps, target, query).await?;
+    let reference = Reference::find(gaps, &sources, query).await?;
     let reference_pairing = reference.as_ref().map(|reference| &reference.pairing);
 
     let mut comparison = gaps.comparisons.compare(pairing).await?;
-    let warnings = &mut comparison.warnings;
-    let mut awaited_series = Vec::new();
-    if !names_one_run(query, target) {
-        warnings.extend(project.timeline.other_builds(target));
-        if query.series.is_none() {
-            awaited_series = absent_series(project, target, reference_pairing);
-        }
-    }
-    for name in &awaited_series {
-        warnings.push(format!(
-            "{name} has no run of this commit, and was not judged"
-        ));
-    }
-    warnings.extend(reference_warnings(target, reference_pairing, query));
+    let warnings = reference_warnings(target, reference_pairing, query);
+    comparison.warnings.extend(warnings);
 
-    let incomplete_because = &comparison.incomplete_because;
-    let verdict = verdict(&sources, incomplete_because, reference.as_ref(), query);
-    let details = gaps.details(&sources, listed_tests(&verdict)).await?;
-    let mut gate = Gate::new(comparison, verdict, |gap| {
-        GapEntry::new(gap, &sources, &details)
+    // The gaps of an incomplete run are mostly tests that have not arrived, so they are not judged.
+    let judgement = if comparison.complete {
+        judge_gaps(timeline, &sources, reference.as_ref(), query.demands())
+    } else {
+        Judgement::lacking(incompleteness(timeline, pairing, &comparison))
+    };
+    let details = gaps.details(&sources, listed_tests(&judgement)).await?;
+    let mut gate = Gate::new(comparison, &judgement, |gap| {
+        let mut entry = GapEntry::new(gap, &sources, &details);
+        if let Some(reference) = &reference
+            && gap.expired.is_none()
+            && gap.excuse.is_none()
+        {
+            entry.context.expired = reference.expired_reason(gap.test).cloned();
+        }
+        entry
     });
 
     gate.platform = Some(target.platform.clone());
     gate.series = target.series.name();
+    if timeline.other_builds(target).is_some() {
+        gate.build = Some(target.build.clone());
+    }
     if let Some(reference) = &reference {
         gate.reference = Some(reference.pairing.target.as_ref().into());
         gate.fixed = fixed_tests(gaps, &sources, reference).await?;
     }
-    let awaits_baseline = gate::expects_baseline(&project.timeline, pairing, reference_pairing);
-    if awaits_baseline || !awaited_series.is_empty() {
+    if reference::expects_baseline(timeline, pairing, reference_pairing) {
         gate.settled = false;
     }
     Ok(gate)
 }
 
-/// Returns true if the query names exactly this run, and not just its commit or its pull request.
-fn names_one_run(query: &GateQuery, run: &Run) -> bool {
-    let names_build = match &query.build {
-        Some(build) => run.pull_request() != Some(build),
-        None => false,
-    };
-    names_build || query.target.is_some()
+/// Says why a comparison is incomplete, and what would make each side count.
+fn incompleteness(timeline: &Timeline, pairing: &Pairing, comparison: &Comparison) -> Lack {
+    let remedies = [Role::Baseline, Role::Target]
+        .into_iter()
+        .filter_map(|role| timeline.what_to_do(pairing.side(role), role))
+        .unique();
+    Lack::CompleteRun {
+        because: comparison.incomplete_because.clone(),
+        remedies: remedies.map(String::from).collect(),
+    }
 }
 
-/// Returns the titles of the series that ran the reference's commit, and have not run this one.
-fn absent_series(project: &ProjectState, run: &Run, reference: Option<&Pairing>) -> Vec<String> {
-    let Some(reference) = reference else {
-        return Vec::new();
-    };
-    // A pull request may run fewer series on purpose.
-    if run.is_pull_request() {
-        return Vec::new();
+/// Judges a complete comparison. Without a reference, none of its gaps is new.
+fn judge_gaps(
+    timeline: &Timeline,
+    sources: &GapSources,
+    reference: Option<&Reference>,
+    demands: Demands,
+) -> Judgement {
+    let novelty = |test| reference.map_or(Novelty::Old, |reference| reference.novelty(test));
+    let total = sources.scored.scores.total();
+    let mut judgement = Judgement::of(&total, &sources.explained, novelty, demands);
+
+    // The default branch has to begin somewhere, so its first run needs no reference.
+    let run = &sources.pairing.target;
+    if reference.is_none() && !run.is_on(&timeline.default_branch) {
+        judgement.lack = Some(Lack::Reference {
+            platform: run.platform.clone(),
+            default_branch: timeline.default_branch.clone(),
+        });
+    }
+    judgement
+}
+
+/// The earlier comparison that tells a run's new gaps from its old ones.
+struct Reference {
+    pairing: Pairing,
+    old_gaps: HashSet<RenamedId>,
+    /// The judged run's gaps that passed in the reference run.
+    regressions: HashSet<RenamedId>,
+    /// The reasons for its gaps. They are not read unless some reason of the project has expired.
+    explained: Option<Arc<Explained>>,
+}
+
+impl Reference {
+    /// Returns the first complete comparison among those that can be the run's reference.
+    async fn find(gaps: &Gaps, judged: &GapSources, query: &GateQuery) -> Result<Option<Self>> {
+        let comparisons = &gaps.comparisons;
+        let candidates = reference::candidates(
+            &gaps.project.timeline,
+            &judged.pairing.target,
+            query.base_commit.as_ref(),
+        );
+        let Some(pairing) = comparisons.first_complete(candidates.into_iter()).await? else {
+            return Ok(None);
+        };
+
+        let scored = comparisons.scored(&pairing).await?;
+        let old_gaps = scored.breakdown.old_gaps(&judged.catalog);
+        let all_gaps = judged.explained.gaps.iter().map(|gap| gap.test);
+        let new_gaps = all_gaps
+            .filter(|test| !old_gaps.contains(test))
+            .collect_vec();
+        // Of a pruned run only the gaps are known, so any other test counts as passed.
+        let regressions = if pairing.target.pruned {
+            new_gaps
+        } else {
+            passed_in(gaps, &pairing, new_gaps).await?
+        };
+        let explained = if has_expired_reason(&gaps.project) {
+            Some(gaps.explained(&pairing).await?)
+        } else {
+            None
+        };
+        Ok(Some(Self {
+            pairing,
+            old_gaps,
+            regressions: regressions.into_iter().collect(),
+            explained,
+        }))
     }
 
-    let timeline = &project.timeline;
-    let present: Vec<_> = timeline
-        .runs_at(&run.platform, &run.commit)
-        .map(|sibling| &sibling.series)
-        .collect();
-    timeline
-        .runs_at(&run.platform, &reference.target.commit)
-        .map(|earlier| &earlier.series)
-        .unique()
-        .filter(|series| !present.contains(series))
-        .map(|series| title(&run.platform, series.name().as_deref()))
-        .collect()
+    fn novelty(&self, test: RenamedId) -> Novelty {
+        if self.regressions.contains(&test) {
+            Novelty::Regression
+        } else if self.expired_reason(test).is_some() {
+            Novelty::Overdue
+        } else if self.old_gaps.contains(&test) {
+            Novelty::Old
+        } else {
+            Novelty::New
+        }
+    }
+
+    /// Returns the expired reason that the test had in the reference run, if it had no other.
+    fn expired_reason(&self, test: RenamedId) -> Option<&Why> {
+        let explained = self.explained.as_ref()?;
+        let index = explained.find(test)?.expired?;
+        Some(&explained.whys[index])
+    }
+}
+
+fn has_expired_reason(project: &ProjectState) -> bool {
+    let rules = project.rules();
+    let of_rules = rules.known.iter().chain(&rules.excludes);
+    let of_notes = project.annotations.in_force();
+    of_rules
+        .map(|rule| &rule.reason)
+        .chain(of_notes.map(|note| &note.body.reason))
+        .any(|reason| reason.has_expired(project.today))
+}
+
+/// Returns those of the tests that pass on the comparison's target.
+async fn passed_in(
+    gaps: &Gaps,
+    pairing: &Pairing,
+    tests: Vec<RenamedId>,
+) -> Result<Vec<RenamedId>> {
+    let runs = std::slice::from_ref(&pairing.target);
+    let statuses_by_run = gaps.results.statuses(runs, &tests).await?;
+
+    let mut passed = Vec::new();
+    for (test, &(status, _)) in tests.into_iter().zip(&statuses_by_run[0]) {
+        if status == Status::Passed {
+            passed.push(test);
+        }
+    }
+    Ok(passed)
 }
 
 /// Returns a warning for each way in which the reference is not the one that a user would expect.
@@ -274,37 +447,13 @@ fn reference_warnings(run: &Run, reference: Option<&Pairing>, query: &GateQuery)
     warnings
 }
 
-/// Judges the run's gaps. Without a reference, none of them is new.
-fn verdict<'a>(
-    sources: &'a GapSources,
-    incomplete_because: &[String],
-    reference: Option<&Reference>,
-    query: &GateQuery,
-) -> Verdict<'a> {
-    let is_new = |test| reference.is_some_and(|reference| reference.is_new_gap(test));
-    let is_regression =
-        |test| query.is_strict() && reference.is_some_and(|reference| reference.has_passed(test));
-    let thresholds = Thresholds {
-        min_parity: query.min_parity,
-        allow_unexplained: query.allow_unexplained == Some(true),
-    };
-    gate::judge(
-        incomplete_because,
-        &sources.scored.scores.total(),
-        &sources.explained,
-        is_new,
-        is_regression,
-        thresholds,
-    )
-}
-
-/// Returns the tests that the answer names: the first few of each of the verdict's lists.
-fn listed_tests(verdict: &Verdict) -> Vec<RenamedId> {
+/// Returns the tests that the answer names: the first few of each of the judgement's lists.
+fn listed_tests(judgement: &Judgement) -> Vec<RenamedId> {
     let lists = [
-        &verdict.new_unexplained,
-        &verdict.new_explained,
-        &verdict.expired,
-        &verdict.regressions,
+        &judgement.new_unexplained,
+        &judgement.new_explained,
+        &judgement.expired,
+        &judgement.regressions,
     ];
     let listed = lists
         .into_iter()
@@ -318,25 +467,21 @@ async fn fixed_tests(
     sources: &GapSources,
     reference: &Reference,
 ) -> Result<Top<TestName>> {
-    let target = &sources.pairing.target;
-    if target.pruned {
+    if sources.pairing.target.pruned {
         return Ok(Top::default());
     }
 
     // A gap also closes when the baseline stops passing the test, so the statuses must be read.
     let old_gaps = reference.old_gaps.iter().copied();
-    let closed: Vec<_> = old_gaps
+    let closed = old_gaps
         .filter(|&test| sources.explained.find(test).is_none())
         .collect();
-    let runs = std::slice::from_ref(target);
-    let statuses_by_run = gaps.results.statuses(runs, &closed).await?;
+    let passed = passed_in(gaps, &sources.pairing, closed).await?;
 
-    let mut fixed = Vec::new();
-    for (&test, &(status, _)) in closed.iter().zip(&statuses_by_run[0]) {
-        if status == Status::Passed {
-            fixed.push(sources.catalog.test(test));
-        }
-    }
-    fixed.sort();
+    let fixed = passed
+        .into_iter()
+        .map(|test| sources.catalog.test(test))
+        .sorted()
+        .collect_vec();
     Ok(Top::of(&fixed, MAX_LISTED, |&test| test.into()))
 }

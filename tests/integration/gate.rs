@@ -3,13 +3,18 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::nights::{CUDA, Desk, FAR_OFF, LONG_AGO, ROCM, lettered, numbered, passing, says};
 use crate::support::{Project, Ran};
 
 fn gate(project: &Project<'_>, day: u32, flags: &str) -> Ran {
     project.command(&format!("gate --platform {ROCM} --commit c{day} {flags}"))
+}
+
+/// Returns the API's answer about the day's commit. `more` is further query text.
+fn answer(project: &Project<'_>, day: u32, more: &str) -> Value {
+    project.get(&format!("/gate?platform={ROCM}&commit=c{day}{more}"))
 }
 
 #[track_caller]
@@ -131,14 +136,21 @@ fn a_partial_run_is_judged_on_its_own_tests_and_used_nowhere_else() {
 }
 
 #[test]
-fn an_absent_or_incomplete_run_fails() {
+fn an_absent_or_incomplete_run_is_undecided() {
     let project = Project::new();
     project.night(1, "..", "..");
-    objects(gate(&project, 2, ""), &["no run of commit c2"]);
+    objects(
+        gate(&project, 2, ""),
+        &[
+            "gate undecided",
+            "no run of commit c2",
+            "Upload the commit's results",
+        ],
+    );
     project.upload(ROCM, 2, "&shard=1/2", lettered("."));
     objects(
         gate(&project, 2, "--allow-unexplained --wait 1"),
-        &["shard 2/2"],
+        &["gate undecided", "shard 2/2", "Upload what is missing"],
     );
 }
 
@@ -205,7 +217,10 @@ fn offline_every_gap_is_new() {
     );
     objects(desk.offline("gate b.xml subset.xml"), &["2 new gaps"]);
     desk.offline("gate b.xml subset.xml --partial").ok();
-    objects(desk.offline("gate b.xml cut"), &["Incomplete", "b.xml"]);
+    objects(
+        desk.offline("gate b.xml cut"),
+        &["gate undecided", "Incomplete", "b.xml"],
+    );
 }
 
 #[test]
@@ -309,20 +324,25 @@ fn one_drivers_pass_does_not_hide_anothers_failure_in_a_pull_request() {
     );
     let passing = gate(&project, 2, "--pull-request 7 --label rocm=7.1").ok();
     assert!(!passing.contains("has not run this commit"), "{passing}");
-    let unclear = gate(&project, 2, "--pull-request 7");
-    assert_eq!(unclear.code, 2);
-    says(unclear.err, &["pr/7/rocm=7.0", "pr/7/rocm=7.1"]);
+    objects(
+        gate(&project, 2, "--pull-request 7"),
+        &[
+            r#"failed: rocm/mi350, build "pr/7/rocm=7.0""#,
+            r#"passed: rocm/mi350, build "pr/7/rocm=7.1""#,
+        ],
+    );
 }
 
 #[test]
-fn the_gate_says_what_it_did_not_judge() {
+fn builds_that_ran_side_by_side_must_all_pass() {
     let project = Project::new();
     project.night(1, "..", "..");
     project.night(2, "..", "F.");
     project.upload(ROCM, 2, "&label=rocm=7.1", lettered(".."));
+    objects(gate(&project, 2, ""), &["1 new gap"]);
     says(
-        gate(&project, 2, "--base-commit c9").ok(),
-        &["the commit also has", "c9 has no complete run"],
+        gate(&project, 2, "--label rocm=7.1 --base-commit c9").ok(),
+        &["c9 has no complete run"],
     );
     let of_baseline = project.command(&format!("gate --platform {CUDA} --commit c2 --wait 600"));
     assert_eq!(of_baseline.code, 2, "{}", of_baseline.err);
@@ -358,4 +378,150 @@ fn a_verdict_is_not_settled_while_the_usual_baseline_run_has_not_arrived() {
     assert_eq!(settled(), false);
     project.upload(CUDA, 2, "", lettered(".."));
     assert_eq!(settled(), true);
+}
+
+#[test]
+fn a_run_off_the_default_branch_needs_a_reference() {
+    for place in ["&pull_request=7", "&branch=fix", "&partial=true"] {
+        let project = Project::new();
+        project.upload(CUDA, 2, place, lettered(".."));
+        project.upload(ROCM, 2, place, lettered("FF"));
+        let undecided = answer(&project, 2, "&strict=true");
+        assert_eq!(undecided["verdict"], "undecided", "{place}");
+        assert_eq!(undecided["passed"], false);
+        assert_eq!(undecided["settled"], false);
+        objects(
+            gate(&project, 2, ""),
+            &["What it lacks", "no reference run", "on the branch main"],
+        );
+        assert_eq!(answer(&project, 2, "&min_parity=50")["verdict"], "failed");
+
+        project.night(1, "..", "FF");
+        assert_eq!(answer(&project, 2, "")["verdict"], "passed", "{place}");
+    }
+}
+
+#[test]
+fn of_several_platforms_the_worst_verdict_counts() {
+    let project = Project::new();
+    project.night(1, "..", "..");
+    project.night(2, "..", ".F");
+    let verdict = |day| answer(&project, day, "&platform=xpu/pvc")["verdict"].clone();
+    assert_eq!([verdict(1), verdict(2)], ["undecided", "failed"]);
+
+    project.upload("xpu/pvc", 1, "", lettered(".."));
+    assert_eq!(verdict(1), "passed");
+}
+
+/// Uploads a passing run of the baseline, and of each of these versions of Python on the target.
+fn pythons(project: &Project<'_>, day: u32, place: &str, versions: &[&str]) {
+    project.upload(CUDA, day, place, lettered(".."));
+    for version in versions {
+        let more = format!("{place}&label=python={version}");
+        project.upload(ROCM, day, &more, lettered(".."));
+    }
+}
+
+fn with_three_pythons() -> Project<'static> {
+    let project = Project::new();
+    for day in [1, 2] {
+        pythons(&project, day, "", &["10", "11", "12"]);
+    }
+    project
+}
+
+#[test]
+fn each_series_that_still_runs_is_expected() {
+    let project = with_three_pythons();
+    pythons(&project, 3, "&branch=fix", &["10", "11"]);
+    assert_eq!(answer(&project, 3, "")["verdict"], "undecided");
+
+    // Nothing ran for two weeks, which is no sign that a series has stopped.
+    pythons(&project, 16, "", &["10", "11"]);
+    objects(
+        gate(&project, 16, ""),
+        &["undecided: rocm/mi350 (python=12)", "--series"],
+    );
+    gate(&project, 16, "--series python=10 --series python=11").ok();
+    gate(&project, 16, "--label python=10").ok();
+
+    pythons(&project, 17, "", &["10", "11"]);
+    assert_eq!(answer(&project, 17, "")["verdict"], "undecided");
+    pythons(&project, 25, "", &["10", "11", "13"]);
+    assert_eq!(answer(&project, 25, "")["verdict"], "passed");
+    assert_eq!(answer(&project, 2, "")["verdict"], "passed");
+}
+
+#[test]
+fn a_pull_request_is_expected_to_run_the_series_that_recent_ones_ran() {
+    let project = with_three_pythons();
+    let verdict_on = |number, versions: &[&str]| {
+        pythons(
+            &project,
+            number,
+            &format!("&pull_request={number}"),
+            versions,
+        );
+        answer(&project, number, &format!("&build=pr/{number}"))["verdict"].clone()
+    };
+    assert_eq!(verdict_on(3, &["10", "11"]), "undecided", "the first");
+    assert_eq!(verdict_on(4, &["10", "11", "14"]), "passed");
+    assert_eq!(verdict_on(5, &["10", "11"]), "passed", "14 was a one-off");
+    assert_eq!(verdict_on(6, &["10"]), "undecided");
+    assert_eq!(verdict_on(28, &["10"]), "undecided", "after a pause");
+}
+
+#[test]
+fn only_a_reason_that_names_a_test_excuses_its_regression() {
+    let project = Project::new();
+    project.night(1, "..", "F.");
+    let group = project.get("/ledger")["reasons"]["items"][0]["group"].clone();
+    project.add_note(json!({"group": group, "reason": "Harmless"}));
+
+    // `c` is a new test, which the note on its message excuses.
+    project.night(2, "...", "F.F");
+    says(gate(&project, 2, "").ok(), &["| Harmless | wrong result |"]);
+    project.night(3, "...", "FFF");
+    objects(
+        gate(&project, 3, ""),
+        &[
+            "1 new gap where the reference run passed",
+            "| Harmless | wrong result |",
+        ],
+    );
+
+    let rules = [
+        ("message = 'wrong'", "failed"),
+        ("status = 'failed'", "failed"),
+        ("platforms = 'rocm/*'", "failed"),
+        ("name = '*'\nmessage = 'wrong'", "failed"),
+        ("name = 'b'\nmessage = 'another'", "failed"),
+        ("name = 'b'\nmessage = 'wrong'", "passed"),
+        ("class = 'C'", "passed"),
+        ("suite = 'm'", "passed"),
+    ];
+    for (selector, verdict) in rules {
+        project.set_rules(&format!(
+            "[[known]]\nmessage = 'result'\nreason = 'First'\n\
+             [[known]]\n{selector}\nreason = 'Second'"
+        ));
+        assert_eq!(answer(&project, 3, "")["verdict"], verdict, "{selector}");
+    }
+    says(gate(&project, 3, "").ok(), &["| Second | wrong result |"]);
+}
+
+#[test]
+fn skipping_a_test_does_not_shed_its_expired_reason() {
+    let project = Project::new();
+    project.night(1, "..", "F.");
+    project.add_note(json!({
+        "tests": [{"suite": "m", "class": "C", "name": "a"}],
+        "reason": "Soon",
+        "expires": LONG_AGO,
+    }));
+    project.night(2, "..", "s.");
+    objects(
+        gate(&project, 2, "--allow-unexplained"),
+        &["has expired", "| Soon |"],
+    );
 }

@@ -46,6 +46,54 @@ fn an_outage_fails_the_job_unless_it_is_allowed() {
     }
 }
 
+fn problem(status: u16, code: &str) -> Vec<u8> {
+    let document = json!({
+        "type": "about:blank",
+        "title": "Title",
+        "status": status,
+        "code": code,
+        "detail": "the cause",
+    });
+    response(status, document)
+}
+
+#[test]
+fn a_fault_of_the_server_is_not_an_outage() {
+    let exit_codes = [
+        (problem(500, "internal"), 3),
+        (problem(507, "disk_full"), 3),
+        (response(500, "Internal Server Error"), 3),
+        (problem(503, "unavailable"), 0),
+        (response(504, "Gateway Timeout"), 0),
+        (response(429, ""), 0),
+    ];
+    for (answer, code) in exit_codes {
+        let server = Mock::start(move |_, _| answer.clone());
+        for line in ["upload 05-nested-suites.xml", "gate"] {
+            let line = format!("{line} --commit c1 --allow-outage");
+            let ran = run(&mut client(&server.url, &line));
+            assert_eq!(ran.code, code, "{line}: {}", ran.err);
+        }
+    }
+}
+
+#[test]
+fn an_outage_does_not_undo_what_the_server_has_said() {
+    let project = Project::new();
+    let undecided = project.get("/gate?platform=rocm/mi350&commit=c1");
+    let cases = [
+        (problem(500, "internal"), "--retries 1", 3),
+        (response(200, undecided), "--wait 5", 1),
+    ];
+    for (first_answer, flags, code) in cases {
+        let mut first_answer = Some(first_answer);
+        let server = Mock::start(move |_, _| first_answer.take().unwrap_or(response(502, "")));
+        let line = format!("gate --commit c1 --allow-outage {flags}");
+        let ran = run(&mut client(&server.url, &line));
+        assert_eq!(ran.code, code, "{}", ran.err);
+    }
+}
+
 #[test]
 fn bad_input_fails_even_in_an_allowed_outage() {
     let down = Mock::start(|_, _| response(502, ""));

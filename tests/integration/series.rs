@@ -191,11 +191,11 @@ fn the_gate_judges_each_series_against_itself() {
     build(&project, 5, "3.10", "F..F");
     let gate = || project.get(&format!("/gate?platform={ROCM}&commit=c5"));
     assert_eq!(
-        (&gate()["passed"], &gate()["settled"]),
-        (&json!(true), &json!(false))
+        (&gate()["verdict"], &gate()["settled"]),
+        (&json!("undecided"), &json!(false))
     );
     says(
-        &gate()["comparison"]["warnings"],
+        &gate()["objections"],
         &["(python=3.12) has no run of this commit"],
     );
 

@@ -19,6 +19,12 @@ pub(super) const BAD_URL: &str = "--url must look like https://onpar.example.com
 #[error("{0}")]
 pub struct Unreachable(pub String);
 
+/// The server answered that it has failed. That is no outage, since it may be a bug that this very
+/// input brings out.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ServerFault(pub String);
+
 /// A failure after which the same request may succeed.
 #[derive(Debug, thiserror::Error)]
 #[error("{reason}")]
@@ -26,6 +32,8 @@ pub(super) struct Transient {
     pub reason: String,
     /// How long a busy server asked to wait.
     pub retry_after: Option<Duration>,
+    /// True if it becomes a [`ServerFault`] once the retries are used up.
+    pub is_fault: bool,
 }
 
 impl Transient {
@@ -33,23 +41,37 @@ impl Transient {
         Self {
             reason,
             retry_after: None,
+            is_fault: false,
         }
     }
 }
 
 /// Returns true if the same request may succeed later.
-pub(super) fn is_transient(status: StatusCode) -> bool {
+pub(in crate::cli) fn is_transient(status: StatusCode) -> bool {
     status.is_server_error()
         || status == StatusCode::REQUEST_TIMEOUT
         || status == StatusCode::TOO_MANY_REQUESTS
 }
 
+/// Returns true unless a transient failure says that the server is down or busy. `code` is None if
+/// the answer is no problem document, such as a proxy's.
+fn is_fault(status: StatusCode, code: Option<Code>) -> bool {
+    match (code, status.as_u16()) {
+        (Some(Code::Internal | Code::DiskFull), _) => true,
+        (_, 408 | 429 | 502..=504) => false,
+        // Cloudflare has statuses of its own for a server that it cannot reach.
+        (None, 520..=530) => false,
+        _ => true,
+    }
+}
+
 /// Returns the error for a response that is no success. It is a [`Transient`] if a retry may help.
 pub(super) fn from_response(mut response: Response<Body>, server_url: &str) -> anyhow::Error {
     let status = response.status();
-    let reason = match response.body_mut().read_json::<Problem>() {
-        Ok(problem) => describe_problem(&problem),
-        Err(_) => describe_status(&response),
+    let problem = response.body_mut().read_json::<Problem>().ok();
+    let reason = match &problem {
+        Some(problem) => describe_problem(problem),
+        None => describe_status(&response),
     };
 
     if is_transient(status) {
@@ -57,6 +79,7 @@ pub(super) fn from_response(mut response: Response<Body>, server_url: &str) -> a
         return anyhow!(Transient {
             reason,
             retry_after: retry_after(response.headers(), now.into()),
+            is_fault: is_fault(status, problem.map(|problem| problem.code)),
         });
     }
     // A token is often refused because it belongs to another server.

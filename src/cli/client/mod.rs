@@ -18,8 +18,9 @@ use ureq::http::{Method, Request, request};
 use ureq::{Agent, Body};
 
 pub use self::answer::Answer;
-pub use self::failure::Unreachable;
+pub(super) use self::failure::is_transient;
 use self::failure::{BAD_URL, Transient};
+pub use self::failure::{ServerFault, Unreachable};
 pub use self::payload::{Multipart, Payload};
 pub use self::url::{segment, with_query};
 use crate::http_client::agent_config;
@@ -74,12 +75,15 @@ impl Server {
 
     /// Sends a request, with retries if need be, and returns the body of the successful response.
     ///
-    /// Fails with [`Unreachable`] once the retries are used up.
+    /// Once the retries are used up, it fails with [`ServerFault`] if any attempt met one, and
+    /// otherwise with [`Unreachable`].
     fn send(&self, method: &Method, path: &str, payload: &Payload) -> Result<Body> {
         // An attempt that fails may still have taken effect. The key lets the server recognise the
         // next attempt as a repeat.
         let idempotency_key = random_hex();
         let mut schedule = RetrySchedule::new(self.retries);
+        // A server that fails on a request and then goes down is still at fault.
+        let mut fault = None;
 
         loop {
             let failure = match self.send_once(method, path, payload, &idempotency_key) {
@@ -87,8 +91,14 @@ impl Server {
                 // Any other error is permanent, and is returned.
                 Err(error) => error.downcast::<Transient>()?,
             };
+            if failure.is_fault {
+                fault = Some(ServerFault(failure.reason.clone()));
+            }
             let Some(delay) = schedule.next_delay(&failure) else {
-                bail!(Unreachable(failure.reason));
+                match fault {
+                    Some(fault) => bail!(fault),
+                    None => bail!(Unreachable(failure.reason)),
+                }
             };
 
             eprintln!("{failure}; trying again in {:.1} s", delay.as_secs_f64());

@@ -8,21 +8,22 @@ use itertools::Itertools;
 use serde::Serialize;
 use time::Date;
 
-use crate::cli::ci::forge::Forge;
+use crate::cli::ci::forge::{Failure, Forge};
 use crate::cli::ci::{self, comment};
-use crate::cli::client::with_query;
-use crate::cli::environment::non_empty;
+use crate::cli::client::{ServerFault, Unreachable, with_query};
+use crate::cli::environment::{env_var, non_empty};
 use crate::cli::files::read_rules;
 use crate::cli::offline::{self, CompareOptions, LocalRuns, PairOptions};
 use crate::cli::output::{print, print_json, warn};
 use crate::cli::remote::{Outage, Remote};
 use crate::formats::upload_request::labels;
 use crate::parity::Platform;
-use crate::parity::gate::{Thresholds, judge};
+use crate::parity::gate::{Demands, Judgement, Lack, Novelty, Verdict};
 use crate::parity::ingest::build;
 use crate::parity::ledger::annotations::Annotations;
 use crate::report::document::Document;
-use crate::report::gate::{Gate as Verdict, MAX_LISTED};
+use crate::report::gate::{Gate as Report, MAX_LISTED};
+use crate::report::table::one_line;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -40,7 +41,7 @@ const SERVER_ONLY_FLAGS: [&str; 8] = [
 
 /// The error that makes onpar exit with 1.
 #[derive(Debug, thiserror::Error)]
-#[error("the gate failed")]
+#[error("the gate did not pass")]
 pub struct Failed;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -50,8 +51,8 @@ enum Format {
     Json,
 }
 
-/// Exit with 1 if a commit opens gaps that no rule or note explains, an explanation has expired, or
-/// the run is incomplete
+/// Exit with 1 if a commit opens gaps that no rule or note excuses, an explanation has expired, or
+/// the gate lacks what it needs to decide
 ///
 /// Given two sets of files it needs no server, and then every gap counts as new.
 #[derive(clap::Args)]
@@ -66,14 +67,14 @@ pub struct Gate {
     /// The platform to judge; may be repeated, and then all must pass
     #[arg(long, env = "ONPAR_PLATFORM")]
     platform: Vec<Platform>,
-    /// Only this series of a split platform, such as python=3.12 [default: each one that ran the
-    /// commit]
+    /// Only this series of a split platform, such as python=3.12; may be repeated [default: each
+    /// one that is expected to run the commit, or that ran it]
     #[arg(long)]
-    series: Option<String>,
+    series: Vec<String>,
     /// The commit to judge [default: from the CI or git]
     #[arg(long, value_name = "SHA")]
     commit: Option<String>,
-    /// Which of the commit's runs [default: the pull request's, else the newest]
+    /// Which of the commit's runs [default: all of the pull request's, else the newest]
     #[arg(long)]
     build: Option<String>,
     /// Choose the run by a label that it was uploaded with; may be repeated
@@ -95,7 +96,7 @@ pub struct Gate {
     /// Fail if a test that passed in the reference run is a gap, whatever explains it
     #[arg(long)]
     strict: bool,
-    /// Wait this long for the run and its baseline to be complete
+    /// Wait this long while the gate is undecided, or the baseline has yet to run the commit
     #[arg(long, value_name = "SECONDS", default_value_t = 0)]
     wait: u32,
     /// Keep one comment up to date on the pull request; needs GITHUB_TOKEN or GITLAB_TOKEN
@@ -121,7 +122,7 @@ pub struct Gate {
 #[derive(Serialize)]
 struct GateQuery<'a> {
     platform: &'a [Platform],
-    series: Option<&'a str>,
+    series: &'a [String],
     commit: String,
     build: String,
     base_commit: Option<String>,
@@ -145,51 +146,76 @@ impl Gate {
         } else {
             self.judge_files(today)
         };
-        let verdict = match result {
-            Ok(verdict) => verdict,
-            Err(error) => return self.outage.ignore_if_allowed(error),
+        let report = match result {
+            Ok(report) => report,
+            Err(error) => {
+                // The comment must not go on showing an earlier verdict.
+                if self.comment && (error.is::<Unreachable>() || error.is::<ServerFault>()) {
+                    self.update_comment(&self.unanswered());
+                }
+                return self.outage.ignore_if_allowed(error);
+            }
         };
 
-        self.print_verdict(&verdict)?;
-        if self.comment
-            && let Err(error) = self.publish_comment(&verdict)
-        {
-            warn(format!(
-                "no comment was written, and the verdict stands: {error:#}"
-            ));
+        self.print_report(&report)?;
+        if self.comment {
+            self.update_comment(&report);
         }
 
         // Standard output often goes to a summary file, and the job's log should still say why.
-        for objection in &verdict.objections {
-            eprintln!("The gate failed: {objection}");
+        let outcome = match report.verdict {
+            Verdict::Passed => return Ok(()),
+            Verdict::Failed => "failed",
+            Verdict::Undecided => "is undecided",
+        };
+        for objection in &report.objections {
+            eprintln!("The gate {outcome}: {objection}");
         }
-        if !verdict.passed {
-            bail!(Failed);
+        for remedy in &report.remedies {
+            eprintln!("What would settle it: {remedy}");
         }
-        Ok(())
+        bail!(Failed)
     }
 
     /// Asks the server until its verdict is settled, or `--wait` runs out.
-    fn wait_for_verdict(&self) -> Result<Verdict> {
+    fn wait_for_verdict(&self) -> Result<Report> {
         self.options.ensure_unused()?;
         let path = with_query("/gate", self.query()?)?;
 
         let deadline = Instant::now() + Duration::from_secs(self.wait.into());
+        let mut report: Report = self.remote.get(&path)?.value;
         let mut last_reason = String::new();
         loop {
-            let verdict: Verdict = self.remote.get(&path)?.value;
             let time_left = deadline.saturating_duration_since(Instant::now());
-            if verdict.settled || time_left.is_zero() {
-                return Ok(verdict);
+            if report.settled || time_left.is_zero() {
+                return Ok(report);
             }
 
-            let reason = reason_to_wait(&verdict);
+            let reason = reason_to_wait(&report);
             if reason != last_reason {
                 eprintln!("Waiting: {reason}");
                 last_reason = reason;
             }
             std::thread::sleep(POLL_INTERVAL.min(time_left));
+
+            match self.remote.get(&path) {
+                Ok(answer) => report = answer.value,
+                // Otherwise --allow-outage would pass a run that the server has refused.
+                Err(error) if error.is::<Unreachable>() => {
+                    warn(format!("{error}; the server's last answer stands"));
+                }
+                Err(error) => return Err(error),
+            }
         }
+    }
+
+    /// Returns what the comment says if the server gave no verdict.
+    fn unanswered(&self) -> Report {
+        let reports = self.platform.iter().map(|platform| Report {
+            platform: Some(platform.clone()),
+            ..Report::lacking(Lack::Answer)
+        });
+        Report::of_all(reports.collect())
     }
 
     /// Combines the flags with what git and the CI say.
@@ -214,7 +240,7 @@ impl Gate {
         };
         Ok(GateQuery {
             platform: &self.platform,
-            series: self.series.as_deref(),
+            series: &self.series,
             commit,
             build,
             base_commit,
@@ -224,7 +250,7 @@ impl Gate {
         })
     }
 
-    fn judge_files(&self, today: Date) -> Result<Verdict> {
+    fn judge_files(&self, today: Date) -> Result<Report> {
         let rules = read_rules(self.rules.as_deref())?;
         ensure!(
             self.platform.len() <= 1,
@@ -242,72 +268,115 @@ impl Gate {
         let target = &targets[0];
         let comparison = &target.study.comparison;
 
-        // Without an earlier run, every gap is new and none is known to be a regression.
-        let is_new = |_| true;
-        let is_regression = |_| false;
-        let thresholds = Thresholds {
+        let demands = Demands {
             min_parity: self.min_parity,
             allow_unexplained: self.allow_unexplained,
+            strict: self.strict,
         };
-        let judgement = judge(
-            &comparison.incomplete_because,
-            &target.total,
-            &target.study.explained,
-            is_new,
-            is_regression,
-            thresholds,
-        );
+        let judgement = if comparison.complete {
+            // Without an earlier run, every gap is new and none is known to be a regression.
+            let novelty = |_| Novelty::New;
+            Judgement::of(&target.total, &target.study.explained, novelty, demands)
+        } else {
+            Judgement::lacking(Lack::CompleteRun {
+                because: comparison.incomplete_because.clone(),
+                remedies: Vec::new(),
+            })
+        };
 
-        let mut verdict = Verdict::new(comparison.clone(), judgement, |gap| target.gap_entry(gap));
+        let mut report = Report::new(comparison.clone(), &judgement, |gap| target.gap_entry(gap));
         // The platform decides which section of the comment is this job's.
         if self.comment {
-            verdict.platform = self.platform.first().cloned();
+            report.platform = self.platform.first().cloned();
         }
-        Ok(verdict)
+        Ok(report)
     }
 
-    fn print_verdict(&self, verdict: &Verdict) -> Result<()> {
+    fn print_report(&self, report: &Report) -> Result<()> {
         let render = match self.format {
             Format::Markdown => Document::markdown,
             Format::Text => Document::text,
-            Format::Json => return print_json(verdict),
+            Format::Json => return print_json(report),
         };
-        let text = verdict
-            .each()
+        let text = report
+            .verdicts()
             .into_iter()
             .map(|gate| render(&gate.document(MAX_LISTED)))
             .join("\n");
         print(&text)
     }
 
-    fn publish_comment(&self, verdict: &Verdict) -> Result<()> {
+    /// Writes the verdict into the comment. The exit code stays the verdict's if that fails.
+    fn update_comment(&self, report: &Report) {
+        let forge = match self.forge() {
+            Ok(forge) => forge,
+            Err(error) => return warn_of_no_comment(&error),
+        };
+        let project = self.remote.project.as_deref().unwrap_or_default();
+        let selection = self
+            .build
+            .iter()
+            .chain(&self.label)
+            .chain(&self.series)
+            .sorted()
+            .join("\n");
+
+        match comment::publish(&forge, project, &selection, report) {
+            Ok(()) => {}
+            Err(error) if Failure::refusal(&error).is_some() => warn_of_no_comment(&error),
+            Err(error) => self.report_stale_comment(&error, report.verdict),
+        }
+    }
+
+    fn forge(&self) -> Result<Forge> {
         let pull_request = self
             .pull_request
             .or_else(|| self.detect_pull_request())
             .context("this job is not of a pull request; name one with --pull-request")?;
-        let forge = Forge::from_environment(pull_request)?;
-        let project = self.remote.project.as_deref().unwrap_or_default();
-        comment::publish(&forge, project, verdict)
+        Forge::from_environment(pull_request)
     }
 
     fn detect_pull_request(&self) -> Option<u64> {
         let (_commit, detected) = ci::detect(self.commit.as_deref()).ok()?;
         detected.pull_request
     }
+
+    /// Says that the comment may be out of date, wherever the job's result is read.
+    fn report_stale_comment(&self, error: &anyhow::Error, verdict: Verdict) {
+        let message = format!(
+            "The pull request's comment could not be updated, and may show an earlier verdict. \
+             This job's verdict is: {verdict}."
+        );
+        eprintln!(
+            "error: {message} The cause: {}",
+            one_line(&format!("{error:#}"))
+        );
+
+        // GitHub shows this line as an annotation on the pull request's checks.
+        if env_var("GITHUB_ACTIONS").is_some() {
+            eprintln!("::error title=onpar gate::{message}");
+        }
+        if matches!(self.format, Format::Markdown)
+            && let Err(error) = print(&format!("\n> **{message}**"))
+        {
+            warn(error);
+        }
+    }
 }
 
-/// Says why a verdict may still change. Of several platforms, the first unsettled one speaks.
-fn reason_to_wait(verdict: &Verdict) -> String {
-    let unsettled = verdict.gates.iter().find(|gate| !gate.settled);
-    let unsettled = unsettled.unwrap_or(verdict);
+/// Warns that the job may not comment, which is usual in a pull request from a fork.
+fn warn_of_no_comment(error: &anyhow::Error) {
+    warn(format!(
+        "no comment was written, and the verdict stands: {error:#}"
+    ));
+}
 
-    match &unsettled.comparison {
-        Some(comparison) if comparison.complete && comparison.aligned => {
-            "not every series has run this commit".into()
-        }
-        Some(comparison) if comparison.complete => {
-            "the baseline has not run this commit yet".into()
-        }
-        _ => unsettled.objections.join("; "),
+/// Says why a verdict may still change. Of several runs, the first unsettled one speaks.
+fn reason_to_wait(report: &Report) -> String {
+    let unsettled = report.gates.iter().find(|gate| !gate.settled);
+    let unsettled = unsettled.unwrap_or(report);
+    match unsettled.verdict {
+        Verdict::Undecided => unsettled.objections.join("; "),
+        Verdict::Passed | Verdict::Failed => "the baseline has not run this commit yet".into(),
     }
 }

@@ -23,6 +23,11 @@ fn allows(globs: Option<&Globs>, text: &str) -> bool {
     globs.is_none_or(|globs| globs.matches(text))
 }
 
+fn matches_everything(globs: &Globs) -> bool {
+    let mut patterns = globs.patterns().iter();
+    patterns.any(|pattern| !pattern.is_empty() && pattern.trim_matches('*').is_empty())
+}
+
 impl Selector {
     /// Returns true if no condition is set, so that it matches every test.
     pub fn is_empty(&self) -> bool {
@@ -68,6 +73,15 @@ impl Selector {
     /// Returns true if it selects tests by name, and so still matches them once they pass.
     pub fn names_tests(&self) -> bool {
         self.suite.is_some() || self.class.is_some() || self.name.is_some()
+    }
+
+    /// Like [`Self::names_tests`], but a `*` that matches every name does not count.
+    pub fn singles_out_tests(&self) -> bool {
+        let conditions = [&self.suite, &self.class, &self.name];
+        conditions
+            .into_iter()
+            .flatten()
+            .any(|globs| !matches_everything(globs))
     }
 
     /// Returns the tests whose identity matches.

@@ -212,6 +212,7 @@ fn frozen_reasons(pair: &Pair, entry: Entry<'_>, gaps: &[FrozenGap]) -> Explaine
             message: row.target.message,
             why,
             expired: None,
+            excuse: None,
         });
     }
 

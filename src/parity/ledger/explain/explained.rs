@@ -11,7 +11,7 @@ use crate::parity::{
 };
 
 /// Rough sizes in memory, for the cache's budget.
-const BYTES_PER_GAP: usize = 64;
+const BYTES_PER_GAP: usize = 80;
 const BYTES_PER_WHY: usize = 600;
 
 /// One gap: the test, its result on the target, and where to find its reason.
@@ -25,6 +25,17 @@ pub struct ExplainedGap {
     pub why: usize,
     /// The index of a reason that has expired, if no rule or note has replaced it.
     pub expired: Option<usize>,
+    /// What the gate goes by. A skip list gives no excuse, since that is where gaps get forgotten.
+    pub excuse: Option<Excuse>,
+}
+
+/// A current rule or note about a gap, as an index in [`Explained::whys`].
+#[derive(Clone, Copy, Debug)]
+pub enum Excuse {
+    /// It selects the test by name, class or suite.
+    ByName(usize),
+    /// It covers any test with such a message or status.
+    ByResult(usize),
 }
 
 impl ExplainedGap {

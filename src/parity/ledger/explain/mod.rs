@@ -13,7 +13,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use time::Date;
 
-pub use self::explained::{Explained, ExplainedGap};
+pub use self::explained::{Excuse, Explained, ExplainedGap};
 use self::note_index::NoteIndex;
 use self::why_table::{Additions, Origin, WhyTable};
 use super::annotations::Annotations;
@@ -70,6 +70,8 @@ impl<'a> Explainer<'a> {
 struct GivenReasons {
     current: Option<Origin>,
     expired: Option<Origin>,
+    /// The first current one that selects the test by name, class or suite.
+    by_name: Option<Origin>,
 }
 
 impl GivenReasons {
@@ -78,6 +80,14 @@ impl GivenReasons {
             self.expired.get_or_insert(origin);
         } else {
             self.current.get_or_insert(origin);
+        }
+    }
+
+    /// Like [`Self::add`], for a reason that selects the test by name, class or suite.
+    fn add_by_name(&mut self, origin: Origin, reason: &Reason, today: Date) {
+        self.add(origin, reason, today);
+        if !reason.has_expired(today) {
+            self.by_name.get_or_insert(origin);
         }
     }
 }
@@ -147,7 +157,8 @@ impl<'a> ReasonSearch<'a> {
             && list_entry.is_none()
             && let Some(note) = self.note_on_message(gap, id, result)
         {
-            self.add_note(&mut given, note);
+            let reason = &self.explainer.annotations.notes[note].body.reason;
+            given.add(Origin::Note(note), reason, self.explainer.today);
         }
 
         let main = match given.current.or(list_entry) {
@@ -171,13 +182,15 @@ impl<'a> ReasonSearch<'a> {
             additions.result = Some(result);
         }
 
+        let why = self.table.index_with(main, additions);
         ExplainedGap {
             test: id,
             status: gap.status,
             cause: gap.cause,
             message: gap.message,
-            why: self.table.index_with(main, additions),
+            why,
             expired,
+            excuse: self.excuse(&given, why),
         }
     }
 
@@ -207,9 +220,14 @@ impl<'a> ReasonSearch<'a> {
         }
     }
 
-    fn add_note(&self, given: &mut GivenReasons, note: usize) {
-        let reason = &self.explainer.annotations.notes[note].body.reason;
-        given.add(Origin::Note(note), reason, self.explainer.today);
+    /// Returns the best excuse among a gap's reasons. `why` is the index of the one that is shown.
+    fn excuse(&mut self, given: &GivenReasons, why: usize) -> Option<Excuse> {
+        let shown = given.current?;
+        Some(match given.by_name {
+            Some(origin) if origin == shown => Excuse::ByName(why),
+            Some(origin) => Excuse::ByName(self.table.index_of(origin)),
+            None => Excuse::ByResult(why),
+        })
     }
 
     /// Returns the note on a gap's message. `result` is the index of the gap's own reason.
@@ -231,7 +249,8 @@ impl<'a> ReasonSearch<'a> {
         let mut given = GivenReasons::default();
 
         if let Some(note) = self.notes.newest_on_test(id, gap.status) {
-            self.add_note(&mut given, note);
+            let reason = &explainer.annotations.notes[note].body.reason;
+            given.add_by_name(Origin::Note(note), reason, explainer.today);
         }
 
         let test = explainer.catalog.names.test(id);
@@ -246,7 +265,12 @@ impl<'a> ReasonSearch<'a> {
         });
         for &(origin, rule) in rules.iter() {
             let selector = &rule.selector;
-            if selector.matches_name(test.name) && selector.matches_result(gap.status, message) {
+            if !selector.matches_name(test.name) || !selector.matches_result(gap.status, message) {
+                continue;
+            }
+            if selector.singles_out_tests() {
+                given.add_by_name(origin, &rule.reason, explainer.today);
+            } else {
                 given.add(origin, &rule.reason, explainer.today);
             }
         }
