@@ -12,6 +12,8 @@ mod name_clashes;
 mod native_logs;
 mod native_properties;
 mod native_reports;
+mod native_truth;
+mod patterns;
 mod properties;
 mod pytest;
 mod pytorch;
