@@ -353,13 +353,15 @@ impl Invocation {
             skipped: self.count(Counted::NotAtAll),
         };
 
-        let ending = if !self.running.is_empty() {
+        let has_running_tests = !self.running.is_empty();
+        if has_running_tests {
             let names = self.running.values().map(|test| text::name(&test.name));
-            Ending::Stopped(format!("{} never finished", first_few(names, 3)))
-        } else if summary.tests.is_none() && read.tests() < self.announced {
-            Ending::BrokeOff
-        } else {
-            Ending::Finished
+            cases.warn(&format!("{} never finished", first_few(names, 3)));
+        }
+        let ending = match summary.tests {
+            Some(_) if has_running_tests => Ending::Stopped(String::new()),
+            None if has_running_tests || read.tests() < self.announced => Ending::BrokeOff,
+            _ => Ending::Finished,
         };
         let totals = Totals {
             runner: "CTest",

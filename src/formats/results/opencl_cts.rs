@@ -21,10 +21,8 @@ struct Report<'a> {
 }
 
 pub fn recognises(head: &str, _path: &str) -> bool {
-    let first_result = regex!(r#""results"\s*:\s*\{\s*(?:\}|"[^"]*"\s*:\s*"(?:pass|fail|skip))"#);
-    head.starts_with('{')
-        && regex!(r#""cmd"\s*:\s*""#).is_match(head)
-        && first_result.is_match(head)
+    let results = regex!(r#""results"\s*:\s*\{(?:\s*\}|[^{}]*:\s*"(?:pass|fail|skip)")"#);
+    head.starts_with('{') && regex!(r#""cmd"\s*:\s*""#).is_match(head) && results.is_match(head)
 }
 
 pub fn read(source: Source<'_>, mut cases: Cases) -> Result<Cases> {

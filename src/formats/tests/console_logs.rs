@@ -103,7 +103,10 @@ fn a_ctest_log_cut_before_its_last_verdict_is_never_complete() {
 fn ctest_verdicts_that_the_log_does_not_show_make_it_incomplete() {
     let log = "Test project /b\n1/2 Test #1: a\r2/2 Test #2: b ...***Failed  0.1 sec\n\
                50% tests passed, 1 tests failed out of 2";
-    assert_says(&read_text("a.log", log).missing(), "1 of 2");
+    assert_says(
+        &read_text("a.log", log).missing(),
+        "CTest counted 2 tests, and the file names 1",
+    );
 }
 
 #[test]

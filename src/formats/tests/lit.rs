@@ -56,7 +56,10 @@ fn a_message_is_the_tools_first_error() {
 #[test]
 fn output_that_leaves_tests_out_is_incomplete() {
     for name in ["succinct.log", "quiet.log"] {
-        assert_says(&read(&[output(name)]).missing(), "names only 3 of 9 tests");
+        assert_says(
+            &read(&[output(name)]).missing(),
+            "lit counted 9 tests, and the file names 3",
+        );
         assert_eq!(read(&[output(name), output("odd.json")]).missing(), "");
     }
     for name in ["stopped.log", "stopped.xml"] {

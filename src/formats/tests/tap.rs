@@ -39,7 +39,7 @@ fn test_more_gives_each_kind_of_verdict() {
             "none.t::(whole suite): skipped, disabled"
         ]
     );
-    assert_says(&run.missing(), "1 of the 3 tests");
+    assert_says(&run.missing(), "counted 3 tests, and the file names 1");
 }
 
 #[test]
@@ -62,8 +62,8 @@ fn a_stream_is_whole_only_if_it_meets_its_plan() {
             "0 passed, 1 failed",
             "",
         ),
-        ("1..3\nok 1 a", "1 passed", "1 of the 3"),
-        ("make\nok 1 a\nok 2 b", "2 passed", "no plan"),
+        ("1..3\nok 1 a", "1 passed", "counted 3 tests"),
+        ("make\nok 1 a\nok 2 b", "2 passed", "breaks off"),
         (
             "1..1\nok 1 a\nBail out! device lost",
             "1 passed",
