@@ -11,6 +11,7 @@ mod support;
 
 mod access;
 mod backup;
+mod branches;
 mod clock;
 mod comments;
 mod completeness;
@@ -57,6 +58,7 @@ mod settling;
 mod skips;
 mod support_matrix;
 mod suspects;
+mod times;
 mod timing;
 mod upgrade;
 mod upload_order;
