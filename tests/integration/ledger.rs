@@ -353,6 +353,10 @@ fn a_lists_own_words_are_mapped_or_reported() {
 #[test]
 fn attention_goes_to_what_is_expired_passing_gone_old_or_without_a_ticket() {
     let project = Project::new();
+    let earlier = format!("/uploads?platform={CUDA}&commit=c0&time=2019-12-01");
+    project
+        .call("POST", &earlier, junit([("vanished", "pass")]))
+        .ok();
     let time = "&commit=c1&time=2020-01-01";
     project
         .call(
@@ -420,16 +424,13 @@ fn attention_goes_to_what_is_expired_passing_gone_old_or_without_a_ticket() {
 }
 
 #[test]
-fn an_entry_whose_test_left_the_target_is_gone() {
+fn an_entry_whose_test_only_the_target_lacks_is_not_gone() {
     let project = Project::new();
     project.night(1, "...", "s-.");
     project.call("PUT", "/skip-lists/skips", "a\nb\n").ok();
     assert_eq!(
-        each(
-            &project.get("/ledger/attention?concern=listed_but_gone")["items"],
-            "/subject"
-        ),
-        json!(["b"])
+        project.get("/ledger/attention?concern=listed_but_gone")["total"],
+        0
     );
 }
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::slice::from_ref;
 
 use anyhow::{Context, Result, ensure};
+use foldhash::HashSet;
 use itertools::Itertools;
 use time::Date;
 use ureq::http::Method;
@@ -17,18 +18,21 @@ use crate::formats::skips::{self, SkipList, removal};
 use crate::parity::Platform;
 use crate::parity::TestName;
 use crate::parity::display::{first_few, plural};
+use crate::parity::ledger::skip_lists::SkipIndex;
 use crate::parity::ledger::skip_lists::verdicts::{EntryVerdict, Judge, ListVerdicts};
 use crate::report::rerun::Rerun;
 
 /// The summary has a line for each verdict, in this order.
 const VERDICT_TEXTS: [(EntryVerdict, &str); 5] = [
     (EntryVerdict::Passes, "can go: the tests pass"),
-    (EntryVerdict::Gone, "can go: no such test runs any more"),
+    (
+        EntryVerdict::Gone,
+        "can go: the baseline once reported the tests, and no longer does",
+    ),
     (EntryVerdict::Needed, "must stay: a test fails or is flaky"),
     (
         EntryVerdict::Unknown,
-        "must stay: there are no results for every platform, \
-         or the results may lack tests that exist",
+        "must stay: a platform has no results for the tests, which the list itself may hide",
     ),
     (
         EntryVerdict::Untried,
@@ -37,7 +41,7 @@ const VERDICT_TEXTS: [(EntryVerdict, &str); 5] = [
 ];
 const EXAMPLES_PER_VERDICT: usize = 3;
 
-/// Remove the entries whose tests pass on every platform that they cover, or no longer exist
+/// Remove the entries whose tests pass on every platform that they cover, or were deleted
 ///
 /// It prints a diff, and changes the list only with --write.
 #[derive(clap::Args)]
@@ -144,7 +148,7 @@ impl Prune {
         let runs = LocalRuns::read_pair(&self.results, &self.options, today)?;
         let target = runs.compare_pair(&rules, platform.as_ref());
 
-        // The tests of a lost shard would look as though they had been deleted.
+        // A lost shard may hold tests of an entry that the target has not tried.
         let missing = &target.study.comparison.baseline.incomplete_because;
         ensure!(
             missing.is_empty(),
@@ -152,9 +156,12 @@ impl Prune {
             missing.join("; ")
         );
 
-        // One run shows no history, so no test is known to be flaky.
+        // One run shows no history, so no test is known to be flaky or deleted.
         let is_flaky = |_| false;
-        let mut judge = Judge::new(&list.entries, &rules);
+        let deleted = HashSet::default();
+        let index = SkipIndex::new(&list.entries);
+        let pairs = [&target.study.pair];
+        let mut judge = Judge::new(&list.entries, &index, &rules, &pairs, &deleted);
         judge.add(
             platform.as_ref(),
             &target.study.pair,

@@ -261,7 +261,7 @@ fn clean(entry: &mut SkipEntry) -> usize {
 
 fn matcher_texts(matcher: &mut SkipMatcher) -> Vec<&mut String> {
     match matcher {
-        SkipMatcher::Name | SkipMatcher::Filter => Vec::new(),
+        SkipMatcher::Name | SkipMatcher::Filter | SkipMatcher::Substring => Vec::new(),
         SkipMatcher::Glob { glob } => vec![glob],
         SkipMatcher::Pytorch { class, name } => vec![class, name],
         SkipMatcher::Exact { suite, class, name } => vec![suite, class, name],

@@ -1,7 +1,7 @@
 //! A plain list: a name, googletest filter, pytest node id or Bazel label on each line.
 //!
 //! Comments start with `#`. The lists of Triton, which pytest-skip reads, and those of the array
-//! API are of this kind.
+//! API and Keras are of this kind.
 
 use regex::regex;
 
@@ -24,6 +24,7 @@ pub fn read(text: &str, is_only_file: bool, list: &mut ListBuilder) -> Result<()
         list.warn(1, "the file is empty");
     }
     let has_literal_stars = has_literal_stars(list.file_name(), text);
+    let has_substrings = has_substrings(list.file_name(), text);
 
     for line in lines_with_headings(text) {
         let (content, comment) = split_comment(line.content);
@@ -38,6 +39,9 @@ pub fn read(text: &str, is_only_file: bool, list: &mut ListBuilder) -> Result<()
             }
             if has_literal_stars && has_wildcard_in_parameters(test) {
                 matcher = python_ids::exact(test);
+            }
+            if has_substrings && matches!(matcher, SkipMatcher::Name | SkipMatcher::Node { .. }) {
+                matcher = SkipMatcher::Substring;
             }
             let mut listing = new_listing(test, line.number);
             set_reason(&mut listing, &comment, &line.heading);
@@ -54,6 +58,14 @@ fn has_literal_stars(file_name: &str, text: &str) -> bool {
     let sign_of_such_a_list =
         regex!(r"(?m)\]@regexp|^\s*array_api_tests/|::.*\[\*(?:[fiu]|bf)p?\d");
     file_name.contains("xfail") || sign_of_such_a_list.is_match(text)
+}
+
+/// Whether the list is like Keras', which skips each test whose node id contains a line.
+///
+/// Most of its lines are `Class::test`. pytest takes no such id, since it lacks the file.
+fn has_substrings(file_name: &str, text: &str) -> bool {
+    let is_id_without_file = |line: &str| regex!(r"^\w+::test").is_match(line);
+    file_name.contains("excluded_concrete_tests") || file::most_lines(text, is_id_without_file)
 }
 
 fn has_wildcard_in_parameters(test: &str) -> bool {

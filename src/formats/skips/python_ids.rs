@@ -24,7 +24,7 @@ pub fn matcher(id: &str) -> Option<SkipMatcher> {
 
     if id.contains("::") {
         // An id may omit its file, but C++ and Rust names have `::` too.
-        if start.is_empty() || start.starts_with("Test") {
+        if start.is_empty() || start.starts_with("Test") || in_file.starts_with("test") {
             return Some(node("", id.trim_start_matches(':')));
         }
         return None;

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::rules;
+use super::skip_lists::reported_by_earlier_baselines;
 use crate::parity::ledger::attention::{self, Attention, Concern};
+use crate::parity::ledger::skip_lists::gone::absent_tests;
 use crate::service::cache::AttentionOf;
 use crate::service::{Gaps, Page, Paging, Result, Wait};
 
@@ -54,9 +57,24 @@ async fn find(gaps: &Gaps) -> Result<Vec<Attention>> {
     let rule_uses = rules::uses(&gaps).await?;
 
     let project = Arc::clone(&gaps.project);
+    let pairs = latest.iter().map(|(_, pair)| pair.clone()).collect_vec();
+    let find_absent = move || {
+        let lists = project.annotations.lists.iter();
+        let indexes = lists.map(|(_, index)| index).collect_vec();
+        absent_tests(&indexes, &pairs.iter().collect_vec())
+    };
+    let absent = gaps.service.compute(find_absent).await?;
+    let pairings = latest
+        .iter()
+        .map(|(sources, _)| &sources.pairing)
+        .collect_vec();
+    let deleted = reported_by_earlier_baselines(&gaps.history, &pairings, &absent).await?;
+
+    let project = Arc::clone(&gaps.project);
     let find = move || {
         attention::find(
             &latest,
+            &deleted,
             project.rules(),
             &rule_uses,
             &project.annotations,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use time::Date;
@@ -12,13 +13,19 @@ use crate::formats::skips::SkipList;
 use crate::formats::{fields, skips, text};
 use crate::parity::history::flakiness::Records;
 use crate::parity::ledger::annotations::{PushedList, covers_platform};
+use crate::parity::ledger::skip_lists::gone::absent_tests;
 use crate::parity::ledger::skip_lists::verdicts::{Judge, ListVerdicts};
-use crate::parity::ledger::skip_lists::{EntryFilter, Listing, SkipEntry, unmapped_words};
-use crate::parity::{Pair, Platform, Results};
+use crate::parity::ledger::skip_lists::{
+    EntryFilter, Listing, SkipEntry, SkipIndex, unmapped_words,
+};
+use crate::parity::{Pair, Pairing, Platform, RenamedId, Results, Run, Status, Timeline};
 use crate::report::admin::Scope;
 use crate::report::ledger::ListInfo;
 use crate::service::{Access, Error, History, Page, Paging, ProjectState, Result};
 use crate::store;
+
+/// How many of a baseline's earlier runs are searched for the tests that it no longer reports.
+const MAX_EARLIER_RUNS: usize = 64;
 
 #[derive(Clone, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -124,10 +131,17 @@ pub fn entries(
 
 /// One series' latest complete comparison, by which a list's entries are judged.
 struct LatestResults {
+    pairing: Pairing,
     pair: Pair,
     /// The target's results under the names in its reports, which a list uses too.
     before_renames: Results,
     flakiness: Arc<Records>,
+}
+
+/// A list that is being checked.
+struct IndexedList {
+    entries: Vec<SkipEntry>,
+    index: SkipIndex,
 }
 
 /// Judges each entry of a list by the latest complete comparisons. Nothing is stored.
@@ -150,11 +164,72 @@ pub async fn check(access: &Access, check: ListCheck, inputs: Vec<Input>) -> Res
         )));
     }
 
-    let judge = move || {
-        let list = parse(inputs)?;
-        Ok(judge_entries(&project, &list.entries, &by_platform))
+    let list = access.service.compute(move || parse(inputs)).await??;
+    let all_series = by_platform
+        .iter()
+        .flat_map(|(_, all_series)| all_series)
+        .collect_vec();
+    let pairs = all_series
+        .iter()
+        .map(|series| series.pair.clone())
+        .collect_vec();
+    let find_absent = move || {
+        let index = SkipIndex::new(&list.entries);
+        let absent = absent_tests(&[&index], &pairs.iter().collect_vec());
+        (
+            IndexedList {
+                entries: list.entries,
+                index,
+            },
+            absent,
+        )
     };
-    access.service.compute(judge).await?
+    let (list, absent) = access.service.compute(find_absent).await?;
+    let pairings = all_series
+        .iter()
+        .map(|series| &series.pairing)
+        .collect_vec();
+    let deleted = reported_by_earlier_baselines(&history, &pairings, &absent).await?;
+
+    let judge = move || judge_entries(&project, &list, &by_platform, &deleted);
+    access.service.compute(judge).await
+}
+
+/// Returns those of `tests` that an earlier run of one of the comparisons' baselines has.
+pub(super) async fn reported_by_earlier_baselines(
+    history: &History,
+    latest: &[&Pairing],
+    tests: &[RenamedId],
+) -> Result<HashSet<RenamedId>> {
+    let mut reported = HashSet::default();
+    if tests.is_empty() {
+        return Ok(reported);
+    }
+
+    let runs = earlier_baseline_runs(&history.project.timeline, latest);
+    for statuses in history.results.statuses(&runs, tests).await? {
+        for (&test, (status, _)) in tests.iter().zip(statuses) {
+            if status != Status::Missed {
+                reported.insert(test);
+            }
+        }
+    }
+    Ok(reported)
+}
+
+/// Returns the baselines' earlier runs on the default branch that still have their results.
+///
+/// Of a long history it returns an even sample. A test that falls between the samples is not known
+/// to be deleted, and so its entry stays.
+fn earlier_baseline_runs(timeline: &Timeline, latest: &[&Pairing]) -> Vec<Arc<Run>> {
+    let baselines = latest.iter().map(|pairing| &pairing.baseline);
+    let runs = baselines
+        .flat_map(|baseline| timeline.runs_before(baseline, &timeline.default_branch))
+        .filter(|run| !run.pruned)
+        .unique_by(|run| run.id)
+        .collect_vec();
+    let step = runs.len().div_ceil(MAX_EARLIER_RUNS).max(1);
+    runs.into_iter().step_by(step).cloned().collect()
 }
 
 async fn latest_results(history: &History, platform: &Platform) -> Result<Vec<LatestResults>> {
@@ -165,6 +240,7 @@ async fn latest_results(history: &History, platform: &Platform) -> Result<Vec<La
             pair: history.comparisons.pair(&pairing).await?,
             before_renames: history.results.unrenamed(target).await?,
             flakiness: history.latest_records(platform, &target.series).await?,
+            pairing,
         });
     }
     Ok(latest)
@@ -172,10 +248,13 @@ async fn latest_results(history: &History, platform: &Platform) -> Result<Vec<La
 
 fn judge_entries(
     project: &ProjectState,
-    entries: &[SkipEntry],
+    list: &IndexedList,
     by_platform: &[(Platform, Vec<LatestResults>)],
+    deleted: &HashSet<RenamedId>,
 ) -> ListVerdicts {
-    let mut judge = Judge::new(entries, project.rules());
+    let every_series = by_platform.iter().flat_map(|(_, all_series)| all_series);
+    let pairs = every_series.map(|series| &series.pair).collect_vec();
+    let mut judge = Judge::new(&list.entries, &list.index, project.rules(), &pairs, deleted);
     for (platform, all_series) in by_platform {
         let lacks_a_series = all_series.len() < project.timeline.series_of(platform).len();
         if lacks_a_series {

@@ -305,3 +305,27 @@ fn a_tier_that_leaves_a_test_to_another_does_not_switch_it_off() {
         ]
     );
 }
+
+#[test]
+fn keras_lines_are_parts_of_node_ids_whatever_the_class_is_called() {
+    covers(
+        "DtypeTest::test_add_\nlower::test_b\nOps::test_c\nRot90\nops/nn_test.py",
+        &[
+            "k.np_test|NumpyDtypeTest|test_add_('int8', 'bool')",
+            "k.np_test.lower||test_b",
+            "k.np_test|Ops|test_cumsum",
+            "k.np_test|NumPyTestRot90|test_basic",
+            "k.ops.nn_test|T|test_relu",
+        ],
+        &[
+            "k.np_test|NumpyDtypeTest|test_add",
+            "k.np_test|Other|test_c",
+            "k.ops.nn_test_more|T|test_relu",
+        ],
+    );
+    covers(
+        "a.py::t\na.py::u\nOpsTest::test_c",
+        &["m|OpsTest|test_c[1]"],
+        &["m|OpsTest|test_cumsum"],
+    );
+}

@@ -1,25 +1,14 @@
-//! Finds the entries of a skip list whose tests pass, or are gone.
+//! Finds the entries of a skip list whose tests pass, or were deleted.
+
+use foldhash::HashSet;
+use itertools::Itertools;
 
 use super::collector::Collector;
 use super::{Attention, Concern};
 use crate::parity::ledger::annotations::PushedList;
 use crate::parity::ledger::skip_lists::SkipIndex;
-use crate::parity::ledger::skip_lists::stale::{Presence, gone_from_target};
-use crate::parity::{GapSources, Pair, Platform, Row, Why};
-
-/// What one series' latest comparison shows about each entry of the list.
-struct SeriesCheck<'a> {
-    sources: &'a GapSources,
-    pair: &'a Pair,
-    /// True if the run holds only a selection of the tests, so that an absence proves nothing.
-    is_selection: bool,
-    /// For each entry: whether it applies to the series' platform.
-    applies: Vec<bool>,
-    /// For each entry: where its tests were found.
-    presence: Vec<Presence>,
-    /// For each entry: whether its tests have left the target.
-    is_gone: Vec<bool>,
-}
+use crate::parity::ledger::skip_lists::gone::gone_entries;
+use crate::parity::{GapSources, Pair, Platform, RenamedId, Row, Why};
 
 /// Adds the concerns about one skip list. `latest` holds each series' latest comparison.
 pub fn check_list(
@@ -27,68 +16,37 @@ pub fn check_list(
     list: &PushedList,
     index: &SkipIndex,
     latest: &[(GapSources, Pair)],
+    deleted: &HashSet<RenamedId>,
 ) {
-    let Some((_, first_pair)) = latest.first() else {
+    let pairs = latest.iter().map(|(_, pair)| pair).collect_vec();
+    let Some(first_pair) = pairs.first() else {
         return;
     };
-    let catalog = &first_pair.catalog;
+    let matches = index.all_matches(&first_pair.catalog);
+    let is_gone = gone_entries(&list.entries, &matches, &pairs, deleted);
 
-    let mut checks = Vec::new();
     for (sources, pair) in latest {
-        checks.push(SeriesCheck {
-            sources,
-            pair,
-            is_selection: pair.target.results.is_selection(),
-            applies: list.applies_to(Some(sources.platform()), collector.rules),
-            presence: vec![Presence::Nowhere; list.entries.len()],
-            is_gone: Vec::new(),
-        });
-    }
+        let platform = sources.platform();
+        let applies = list.applies_to(Some(platform), collector.rules);
 
-    for test in catalog.names.ids() {
-        for entry in index.matching_any_name(catalog, test) {
-            for check in checks.iter_mut().filter(|check| check.applies[entry]) {
-                let Some(row) = check.pair.row(test) else {
-                    continue;
-                };
-                check.record_presence(entry, &row);
-
-                let platform = check.sources.platform();
-                if passes_in_every_series(&row, platform, latest) && !list.entries[entry].may_pass()
-                {
-                    let test = check.pair.catalog.test(test);
-                    let detail = "passes, though its list turns it off";
-                    let place = Why::of_entry(list, entry, collector.rules).place;
-                    collector.add_test(Concern::ListedButPassing, test, platform, detail, place);
-                }
+        for &(test, entry) in &matches {
+            if applies[entry]
+                && !list.entries[entry].may_pass()
+                && let Some(row) = pair.row(test)
+                && passes_in_every_series(&row, platform, latest)
+            {
+                let test = pair.catalog.test(test);
+                let detail = "passes, though its list turns it off";
+                let place = Why::of_entry(list, entry, collector.rules).place;
+                collector.add_test(Concern::ListedButPassing, test, platform, detail, place);
             }
         }
-    }
 
-    for check in &mut checks {
-        check.is_gone = gone_from_target(&list.entries, &check.presence);
-    }
-    for entry in 0..list.entries.len() {
-        add_if_gone(collector, list, entry, &checks);
-    }
-}
-
-impl SeriesCheck<'_> {
-    /// Records where one of the entry's tests was found.
-    fn record_presence(&mut self, entry: usize, row: &Row) {
-        let group = self.pair.catalog.test(row.test).group;
-        let presence = if row.target.is_present() {
-            Presence::OnTarget
-        } else if self.sources.scored.breakdown.fact_about(group).is_some() {
-            Presence::Lost
-        } else {
-            Presence::OnlyOnBaseline
-        };
-        self.presence[entry] = self.presence[entry].max(presence);
-    }
-
-    fn matches_nothing(&self, entry: usize) -> bool {
-        self.presence[entry] == Presence::Nowhere
+        for entry in 0..list.entries.len() {
+            if applies[entry] && is_gone[entry] {
+                add_gone_entry(collector, list, entry, platform);
+            }
+        }
     }
 }
 
@@ -103,40 +61,17 @@ fn passes_in_every_series(row: &Row, platform: &Platform, latest: &[(GapSources,
         .all(|(sources, _)| sources.explained.find(row.test).is_none())
 }
 
-/// Adds a concern if none of the platforms that the entry applies to has its tests.
-fn add_if_gone(
+fn add_gone_entry(
     collector: &mut Collector<'_>,
     list: &PushedList,
     entry: usize,
-    checks: &[SeriesCheck<'_>],
+    platform: &Platform,
 ) {
-    let checks: Vec<_> = checks.iter().filter(|check| check.applies[entry]).collect();
-    if checks.iter().any(|check| check.is_selection) {
-        return;
-    }
-
-    let matches_nothing = checks.iter().all(|check| check.matches_nothing(entry));
-    let has_left_targets = checks
-        .iter()
-        .all(|check| check.matches_nothing(entry) || check.is_gone[entry]);
-    let detail = if matches_nothing {
-        "matches no test of the latest runs"
-    } else if has_left_targets {
-        "matches only tests that the target no longer has, \
-         unless the list keeps them out of its reports"
-    } else {
-        return;
-    };
-
     let subject = &list.entries[entry].test;
+    let detail = "the baseline once reported its tests, and no longer does";
     let place = Why::of_entry(list, entry, collector.rules).place;
     let key = format!("{place:?} {subject}");
-    for check in checks {
-        collector.add(
-            Concern::ListedButGone,
-            &key,
-            check.sources.platform(),
-            || Attention::new(Concern::ListedButGone, subject, detail, place.clone()),
-        );
-    }
+    collector.add(Concern::ListedButGone, &key, platform, || {
+        Attention::new(Concern::ListedButGone, subject, detail, place)
+    });
 }

@@ -13,7 +13,7 @@ use self::list_check::check_list;
 use super::annotations::Annotations;
 use super::rule_effects::{Flag, RuleKind, RuleUse};
 use crate::parity::rules::Rule;
-use crate::parity::{GapSources, Pair, Platform, Rules, TestName};
+use crate::parity::{GapSources, Pair, Platform, RenamedId, Rules, TestName};
 
 // The variants are in order of urgency, which is the order in which they are listed.
 #[derive(
@@ -39,7 +39,7 @@ pub enum Concern {
     /// A rule, note or skip list names a test that passes.
     #[strum(to_string = "Listed, but passing")]
     ListedButPassing,
-    /// A rule or skip list names no test that either side has.
+    /// A rule names no test that either side has, or a skip list names only deleted tests.
     #[strum(to_string = "Listed, but gone")]
     ListedButGone,
     #[strum(to_string = "Skipped for over 180 days")]
@@ -100,8 +100,10 @@ impl Attention {
 /// Returns everything that needs attention, the most urgent first.
 ///
 /// `latest` holds each series' latest comparison. The series of one platform must be adjacent.
+/// `deleted` holds the listed tests that the baseline once reported, and no longer does.
 pub fn find(
     latest: &[(GapSources, Pair)],
+    deleted: &HashSet<RenamedId>,
     rules: &Rules,
     uses: &[RuleUse],
     annotations: &Annotations,
@@ -118,7 +120,7 @@ pub fn find(
         collector.add_notes(annotations, series);
     }
     for (list, index) in annotations.lists.iter() {
-        check_list(&mut collector, list, index, latest);
+        check_list(&mut collector, list, index, latest, deleted);
     }
     let mut items = collector.finish();
 

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::expressions::{LazyRegex, wider_glob};
 use super::glob_index::GlobIndex;
-use super::node_ids::{Node, NodeIndex, endings};
+use super::node_ids::{Node, NodeIndex, dotted, dotted_id, endings};
 use super::spellings::{Spellings, before_address};
 use super::{SkipEntry, SkipMatcher};
 use crate::parity::glob::is_wild;
@@ -30,6 +30,8 @@ pub struct SkipIndex {
     keywords: GlobIndex,
     /// For each regular expression, a glob that matches at least the same tests.
     expressions: GlobIndex,
+    /// The parts of node ids, as dotted paths.
+    substrings: GlobIndex,
 }
 
 /// The entries, sorted by the index that will hold them. The fields are those of [`SkipIndex`].
@@ -42,6 +44,7 @@ struct IndexBuilder {
     nodes: Vec<Node>,
     keywords: Vec<(String, usize)>,
     expressions: Vec<(String, usize)>,
+    substrings: Vec<(String, usize)>,
 }
 
 impl IndexBuilder {
@@ -79,6 +82,10 @@ impl IndexBuilder {
             SkipMatcher::Regex { expression } => {
                 self.expressions.push((wider_glob(expression), position));
             }
+            SkipMatcher::Substring => {
+                let glob = format!("*{}*", dotted(&entry.test));
+                self.substrings.push((glob, position));
+            }
         }
     }
 
@@ -106,7 +113,19 @@ impl SkipIndex {
             nodes: NodeIndex::new(builder.nodes),
             keywords: GlobIndex::new(builder.keywords),
             expressions: GlobIndex::new(builder.expressions),
+            substrings: GlobIndex::new(builder.substrings),
         }
+    }
+
+    /// Returns every test of the catalog with each entry that matches it.
+    pub fn all_matches(&self, catalog: &RenamedCatalog) -> Vec<(RenamedId, usize)> {
+        let mut matches = Vec::new();
+        for test in catalog.names.ids() {
+            for entry in self.matching_any_name(catalog, test) {
+                matches.push((test, entry));
+            }
+        }
+        matches
     }
 
     /// Returns the entries that match the test under any of its names, in the list's order.
@@ -162,9 +181,13 @@ impl SkipIndex {
         self.nodes.add_matches(spellings, &mut found);
         self.expressions
             .add_matches(&spellings.qualified, &mut found);
-        // Building the keywords allocates, so it is done only for lists that need them.
+        // Building these texts allocates, so it is done only for lists that need them.
         if !self.keywords.is_empty() {
             self.keywords.add_matches(&spellings.keywords(), &mut found);
+        }
+        if !self.substrings.is_empty() {
+            self.substrings
+                .add_matches(&dotted_id(spellings), &mut found);
         }
         found
     }

@@ -3,11 +3,11 @@
 pub mod expressions;
 mod filter;
 mod glob_index;
+pub mod gone;
 mod matching;
 mod node_ids;
 mod platform_words;
 mod spellings;
-pub mod stale;
 pub mod verdicts;
 
 use serde::{Deserialize, Serialize};
@@ -111,4 +111,6 @@ pub enum SkipMatcher {
     },
     /// The regular expression is found in the name, or in `Class.Name`.
     Regex { expression: String },
+    /// `test` is found anywhere in the pytest node id.
+    Substring,
 }

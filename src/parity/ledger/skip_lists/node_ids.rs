@@ -86,6 +86,23 @@ impl NodeIndex {
     }
 }
 
+/// Writes a node id, or any part of one, with dots for its separators.
+pub fn dotted(id: &str) -> String {
+    let id = id
+        .replace(".py::", ".")
+        .replace("::", ".")
+        .replace('/', ".");
+    match id.strip_suffix(".py") {
+        Some(module) => format!("{module}."),
+        None => id,
+    }
+}
+
+/// Returns `module.Class.name[parameters]`, in the form of [`dotted`].
+pub fn dotted_id(test: &Spellings<'_>) -> String {
+    dotted(&(path_without_parameters(test) + test.variant()))
+}
+
 /// Returns `module.Class.name`.
 fn path_without_parameters(test: &Spellings<'_>) -> String {
     let parts = [test.module, &test.test.group.class, test.without_variant];

@@ -1,27 +1,25 @@
 //! Decides which entries of a skip list can be removed.
 //!
-//! A test that was skipped or left out proves nothing, so its entry stays.
+//! A test that was skipped, left out or never reported proves nothing, so its entry stays.
 
 use foldhash::HashSet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::gone::gone_entries;
 use super::platform_words::names_platform;
 use super::{SkipEntry, SkipIndex};
-use crate::parity::{
-    Cause, Outcome, Pair, Platform, RenamedCatalog, RenamedId, Results, Rules, Status, TestName,
-};
+use crate::parity::{Cause, Outcome, Pair, Platform, RenamedId, Results, Rules, Status, TestName};
 
 /// An entry gets the last of those that its tests give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum EntryVerdict {
-    /// No test matches it, although others of its file do match.
+    /// The baseline once reported its tests, and no longer does.
     Gone,
     Passes,
-    /// A platform that it covers has no results, nothing in its file matches a test, or a run may
-    /// hide its tests.
+    /// A platform that it covers has no results, or reports none of its tests.
     Unknown,
     /// A test was skipped, or left out.
     Untried,
@@ -60,35 +58,45 @@ pub struct ListVerdicts {
 pub struct Judge<'a> {
     entries: &'a [SkipEntry],
     rules: &'a Rules,
-    /// Every test with each entry that matches it. It is found from the first comparison.
-    matches: Option<Vec<(RenamedId, usize)>>,
-    /// Each entry's verdict so far.
-    verdicts: Vec<EntryVerdict>,
+    /// Every test with each entry that matches it.
+    matches: Vec<(RenamedId, usize)>,
+    /// For each entry: whether all its tests were deleted.
+    is_gone: Vec<bool>,
+    /// Each entry's verdict so far. None until a platform that it covers has been added.
+    verdicts: Vec<Option<EntryVerdict>>,
     /// The platforms whose results have been added.
     platforms: Vec<Platform>,
     /// The tests that did not run, each after the entry that matches it.
     untried: Vec<(usize, TestName)>,
-    /// True if a crash, a failed import or a selection took tests out of a run. An absent test
-    /// may then still exist.
-    has_lost_tests: bool,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(entries: &'a [SkipEntry], rules: &'a Rules) -> Self {
+    /// `pairs` are the comparisons that will be added, which must have the same catalog.
+    ///
+    /// `deleted` holds the tests that the baseline once reported, and that none of them has.
+    pub fn new(
+        entries: &'a [SkipEntry],
+        index: &SkipIndex,
+        rules: &'a Rules,
+        pairs: &[&Pair],
+        deleted: &HashSet<RenamedId>,
+    ) -> Self {
+        let matches = match pairs.first() {
+            Some(pair) => index.all_matches(&pair.catalog),
+            None => Vec::new(),
+        };
         Self {
             entries,
             rules,
-            matches: None,
-            verdicts: vec![EntryVerdict::Gone; entries.len()],
+            is_gone: gone_entries(entries, &matches, pairs, deleted),
+            matches,
+            verdicts: vec![None; entries.len()],
             platforms: Vec::new(),
             untried: Vec::new(),
-            has_lost_tests: false,
         }
     }
 
-    /// Adds the results of one comparison. All comparisons must have the same catalog.
-    ///
-    /// `written` is the target's run without renames.
+    /// Adds the results of one comparison. `written` is the target's run without renames.
     pub fn add(
         &mut self,
         platform: Option<&Platform>,
@@ -96,24 +104,17 @@ impl<'a> Judge<'a> {
         written: &Results,
         is_flaky: impl Fn(RenamedId) -> bool,
     ) {
-        let mut baseline_facts = pair.baseline.facts.iter();
-        let baseline_lost_tests = baseline_facts.any(|(_, fact)| fact.cause != Cause::Disabled);
-        if baseline_lost_tests || written.is_selection() {
-            self.has_lost_tests = true;
-        }
         if let Some(platform) = platform {
             self.platforms.push(platform.clone());
         }
-
-        let applies: Vec<_> = self
+        let applies = self
             .entries
             .iter()
             .map(|entry| entry.applies_to(platform, self.rules))
-            .collect();
-        let matches = self
-            .matches
-            .get_or_insert_with(|| find_matches(self.entries, &pair.catalog));
-        for &(test, entry) in matches.iter() {
+            .collect_vec();
+
+        let mut by_results = vec![None; self.entries.len()];
+        for &(test, entry) in &self.matches {
             if !applies[entry] {
                 continue;
             }
@@ -121,12 +122,22 @@ impl<'a> Judge<'a> {
                 continue;
             };
             let verdict = EntryVerdict::of_result(row.target, is_flaky(test));
-            self.verdicts[entry] = self.verdicts[entry].max(verdict);
+            by_results[entry] = by_results[entry].max(Some(verdict));
             if verdict == EntryVerdict::Untried {
                 for name in pair.catalog.as_written(test, written) {
                     self.untried.push((entry, name));
                 }
             }
+        }
+
+        for (entry, by_result) in by_results.into_iter().enumerate() {
+            let verdict = match by_result {
+                _ if !applies[entry] => continue,
+                Some(verdict) => verdict,
+                None if self.is_gone[entry] => EntryVerdict::Gone,
+                None => EntryVerdict::Unknown,
+            };
+            self.verdicts[entry] = self.verdicts[entry].max(Some(verdict));
         }
     }
 
@@ -134,17 +145,16 @@ impl<'a> Judge<'a> {
     pub fn add_without_results(&mut self, platform: &Platform) {
         for (entry, verdict) in self.entries.iter().zip(&mut self.verdicts) {
             if entry.applies_to(Some(platform), self.rules) {
-                *verdict = EntryVerdict::Unknown.max(*verdict);
+                *verdict = Some(EntryVerdict::Unknown).max(*verdict);
             }
         }
     }
 
     /// Returns the verdicts, once every comparison has been added.
     pub fn finish(self) -> ListVerdicts {
-        let matched_files = self.files_with_a_match();
         let mut entries = Vec::new();
         for (entry, &verdict) in self.entries.iter().zip(&self.verdicts) {
-            entries.push(self.final_verdict(entry, verdict, &matched_files));
+            entries.push(self.final_verdict(entry, verdict));
         }
 
         let untried = self
@@ -157,34 +167,14 @@ impl<'a> Judge<'a> {
         ListVerdicts { entries, untried }
     }
 
-    /// Returns the list's files in which some entry matches a test.
-    ///
-    /// The other files prove nothing. They may be about another suite, or keep their tests out of
-    /// both sides' reports.
-    fn files_with_a_match(&self) -> HashSet<&'a str> {
-        let mut files = HashSet::default();
-        for (entry, verdict) in self.entries.iter().zip(&self.verdicts) {
-            if !matches!(verdict, EntryVerdict::Gone | EntryVerdict::Unknown) {
-                files.insert(entry.file.as_str());
-            }
-        }
-        files
-    }
-
     /// Keeps an entry from going where the results leave room for doubt.
-    fn final_verdict(
-        &self,
-        entry: &SkipEntry,
-        verdict: EntryVerdict,
-        matched_files: &HashSet<&str>,
-    ) -> EntryVerdict {
-        let has_evidence = matched_files.contains(entry.file.as_str())
-            && entry.on.iter().all(|word| self.has_results_for(word));
+    fn final_verdict(&self, entry: &SkipEntry, verdict: Option<EntryVerdict>) -> EntryVerdict {
+        let lacks_a_platform = entry.on.iter().any(|word| !self.has_results_for(word));
         match verdict {
-            EntryVerdict::Passes if entry.may_pass() => EntryVerdict::Needed,
-            EntryVerdict::Gone if self.has_lost_tests => EntryVerdict::Unknown,
-            EntryVerdict::Gone | EntryVerdict::Passes if !has_evidence => EntryVerdict::Unknown,
-            _ => verdict,
+            None => EntryVerdict::Unknown,
+            Some(EntryVerdict::Passes) if entry.may_pass() => EntryVerdict::Needed,
+            Some(verdict) if verdict.can_go() && lacks_a_platform => EntryVerdict::Unknown,
+            Some(verdict) => verdict,
         }
     }
 
@@ -195,16 +185,4 @@ impl<'a> Judge<'a> {
             .iter()
             .any(|platform| names_platform(&word, platform, self.rules))
     }
-}
-
-/// Returns every test of the catalog with each entry that matches it.
-fn find_matches(entries: &[SkipEntry], catalog: &RenamedCatalog) -> Vec<(RenamedId, usize)> {
-    let index = SkipIndex::new(entries);
-    let mut matches = Vec::new();
-    for test in catalog.names.ids() {
-        for entry in index.matching_any_name(catalog, test) {
-            matches.push((test, entry));
-        }
-    }
-    matches
 }
