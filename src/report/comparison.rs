@@ -7,6 +7,7 @@ use time::OffsetDateTime;
 use utoipa::ToSchema;
 
 use crate::parity::compare::completeness;
+use crate::parity::compare::drift::Drift;
 use crate::parity::display::thousands;
 use crate::parity::history::series::title;
 use crate::parity::{
@@ -244,6 +245,8 @@ pub struct Comparison {
     pub baseline: Side,
     pub target: Side,
     pub total: Score,
+    /// Null unless each side has many tests that the other lacks. `warnings` then says so too.
+    pub drift: Option<Drift>,
     pub configs: BTreeMap<String, Score>,
     /// Configs that the rules' `configs` leave out.
     pub not_compared: Vec<String>,
@@ -267,14 +270,24 @@ impl Comparison {
             configs.insert(config.clone(), Score::from(tally.as_ref()));
         }
 
+        // The absent tests of an incomplete comparison have a known cause.
+        let total = scores.total();
+        let mut drift = None;
+        if incomplete_because.is_empty() {
+            drift = Drift::of(&total.counted);
+        }
+        let mut warnings = Vec::from_iter(drift.as_ref().map(Drift::to_string));
+        warnings.extend(completeness::warnings(scores));
+
         Self {
             complete: incomplete_because.is_empty(),
             incomplete_because,
             aligned,
-            warnings: completeness::warnings(scores),
+            warnings,
             baseline,
             target,
-            total: Score::from(&scores.total()),
+            total: Score::from(&total),
+            drift,
             configs,
             not_compared: scores.not_compared.clone(),
         }

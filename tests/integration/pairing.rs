@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::nights::{CUDA, ROCM, each, lettered, says};
+use crate::nights::{CUDA, Desk, ROCM, each, lettered, numbered, passing, says};
 use crate::support::{ADMIN, Project, Server};
 
 #[test]
@@ -150,4 +150,42 @@ fn a_voided_misspelling_does_not_keep_a_bare_backend() {
         .ok();
     project.night(1, ".", ".");
     assert_eq!(project.compared(1)["baseline"]["platform"], CUDA);
+}
+
+#[test]
+fn runs_of_different_versions_get_a_second_figure_beside_their_parity() {
+    // The sides share 100 tests, of which 4 fail. Each has 100 of its own.
+    let older = numbered(&[("m.C", 100..104, "fail"), ("m.C", 104..300, "pass")]);
+    let project = Project::new();
+    project.upload(CUDA, 1, "", passing(0..200));
+    project.upload(ROCM, 1, "", older.clone());
+
+    let comparison = project.compared(1);
+    assert_eq!(comparison["total"]["parity"], 48.0);
+    assert_eq!(comparison["drift"]["parity_on_shared_tests"], 96.0);
+
+    let remarks = ["48.00%", "96.00%", "different versions of the suite"];
+    let page = format!("/p/{}/compare?platform={ROCM}", project.name);
+    says(
+        project.server.call("GET", &page, Some(ADMIN), []).text,
+        &remarks,
+    );
+    let desk = Desk::with(&[("new.xml", &passing(0..200)), ("old.xml", &older)]);
+    for command in [
+        "compare new.xml old.xml",
+        "compare new.xml old.xml --format markdown",
+        "gate new.xml old.xml",
+    ] {
+        says(desk.offline(command).out, &remarks);
+    }
+}
+
+#[test]
+fn a_port_that_lacks_tests_or_an_incomplete_run_gets_no_second_figure() {
+    let project = Project::new();
+    for (day, more, target) in [(1, "", 80..210), (2, "&shard=1/2", 100..300)] {
+        project.upload(CUDA, day, "", passing(0..200));
+        project.upload(ROCM, day, more, passing(target));
+        assert_eq!(project.compared(day)["drift"], json!(null));
+    }
 }

@@ -2,6 +2,7 @@
 
 pub mod across_rules;
 pub mod completeness;
+pub mod drift;
 pub mod exclusions;
 pub mod key;
 pub mod matrix;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use time::{Date, OffsetDateTime};
 
 use crate::parity::compare::across_rules::LikeForLike;
+use crate::parity::compare::drift::Drift;
 use crate::parity::compare::movement::Change;
 use crate::parity::history::gap_ages::Since;
 use crate::parity::ledger::message_pattern::Source;
@@ -82,8 +83,18 @@ shapes! {
         baseline: Side,
         target: Side,
         total: Score,
+        #[serde(default)]
+        drift: Option<Drift>,
         configs: BTreeMap<String, Score>,
         not_compared: Vec<String>,
+    }
+
+    struct StoredDrift for Drift {
+        parity_on_shared_tests: f64,
+        passed_on_baseline: u32,
+        only_on_baseline: u32,
+        only_on_target: u32,
+        likely_cause: String,
     }
 
     struct StoredSide for Side {
