@@ -195,6 +195,7 @@ pub fn comparison(
 
     let max_rows = max_rows.min(SHORT_LIST_ROWS);
     add_baseline_failures(timing, &total.matrix, max_rows, &mut document);
+    add_cured_failures(timing, &total.matrix, max_rows, &mut document);
     let has_times = timing.baseline.seconds + timing.target.seconds != 0.0;
     if has_times {
         add_total_times(timing, &mut document);
@@ -259,7 +260,7 @@ fn add_baseline_failures(
     let failures = timing
         .one_sided
         .iter()
-        .filter(|failure| failure.baseline.is_failure());
+        .filter(|failure| failure.baseline.is_failure() && !failure.passed_on_rerun);
     let mut table = Table::empty(["Test", "Status"]);
     for failure in failures.take(max_rows) {
         table.push(cells![failure.test, failure.baseline]);
@@ -267,6 +268,22 @@ fn add_baseline_failures(
     let total =
         matrix.get(Status::Failed, Status::Passed) + matrix.get(Status::Error, Status::Passed);
     document.excerpt("Failing only on the baseline", table, total as usize);
+}
+
+/// Lists the tests that failed on only one side, and passed there on a rerun.
+fn add_cured_failures(timing: &Timing, matrix: &Matrix, max_rows: usize, document: &mut Document) {
+    let cured = timing
+        .one_sided
+        .iter()
+        .filter(|failure| failure.passed_on_rerun);
+    let mut table = Table::empty(["Test", "Baseline", "Target"]);
+    for failure in cured.take(max_rows) {
+        table.push(cells![failure.test, failure.baseline, failure.target]);
+    }
+    let total = timing
+        .one_sided_failures
+        .saturating_sub(matrix.one_sided_failures());
+    document.excerpt("Failing on one side until a rerun", table, total as usize);
 }
 
 /// Adds each side's total time, the speed-up, and how uneven the shards are.
@@ -289,7 +306,11 @@ fn add_total_times(timing: &Timing, document: &mut Document) {
 
 fn side_time_row(side_name: &str, side: &SideTime) -> Vec<Cell> {
     const NAME_CHARS: usize = 60;
-    let elapsed = side.wall_seconds.map_or("not given".into(), duration);
+    let elapsed = match side.wall_seconds {
+        Some(seconds) => duration(seconds),
+        None if side.has_several_sessions => "several sessions".into(),
+        None => "not given".into(),
+    };
     let longest_test = match side.longest.first() {
         Some(longest) => {
             let name = shortened(&longest.test.name, NAME_CHARS);

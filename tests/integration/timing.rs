@@ -257,3 +257,65 @@ fn runs_of_different_tests_have_no_speed_up() {
         &["ran 3 tests and the target 2", "In the 2 tests passing"],
     );
 }
+
+/// Builds a CTest log of a session that took `seconds`, from each test's number and verdict.
+fn ctest_log(tests: &[(u32, &str)], seconds: u32) -> Vec<u8> {
+    let total = tests.len();
+    let failed = tests.iter().filter(|test| test.1 != "Passed").count();
+    let mut log = String::from("Test project /build\n");
+    for (position, (number, verdict)) in (1..).zip(tests) {
+        log += &format!("    Start {number}: test_{number}\n");
+        log += &format!(
+            "{position}/{total} Test #{number}: test_{number} ....   {verdict}   1.00 sec\n"
+        );
+    }
+    let percent = 100 * (total - failed) / total;
+    log += &format!("\n{percent}% tests passed, {failed} tests failed out of {total}\n");
+    log += &format!("\nTotal Test time (real) = {seconds}.00 sec\n");
+    log.into_bytes()
+}
+
+#[test]
+fn a_rerun_hides_neither_the_speed_up_nor_the_failure_that_it_cured() {
+    let serial = ctest_log(&[(1, "Passed"), (2, "Passed")], 30);
+    let parallel = ctest_log(&[(1, "Passed"), (2, "***Failed")], 10);
+    let rerun = ctest_log(&[(2, "Passed")], 2);
+    for uploads in [
+        vec![("", &parallel), ("&attempt=2", &rerun)],
+        vec![("&attempt=2", &rerun), ("", &parallel)],
+    ] {
+        let project = Project::new();
+        project.set_rules(EXPERIMENT);
+        project.upload("rocm/gfx942/j1", 1, "", serial.clone());
+        for (more, log) in uploads {
+            project.upload("rocm/gfx942/j16", 1, more, log.clone());
+        }
+
+        assert_eq!(speed_up(&project), json!([3.0, 2]));
+        let trial = &project.get("/experiments")["items"][0]["trials"][0];
+        assert_eq!(trial["one_sided_failures"], 1);
+        let timing = project.get("/compare/timing?platform=rocm/gfx942/j16&commit=c1");
+        let failure = &timing["one_sided"][0];
+        assert_eq!(
+            json!([
+                failure["name"],
+                failure["target"],
+                failure["passed_on_rerun"]
+            ]),
+            json!(["test_2", "failed", true])
+        );
+    }
+}
+
+#[test]
+fn sessions_of_different_tests_are_named_as_the_reason_for_no_elapsed_time() {
+    let project = Project::new();
+    project.upload(CUDA, 1, "", ctest_log(&[(1, "Passed"), (2, "Passed")], 30));
+    project.upload(ROCM, 1, "", ctest_log(&[(1, "Passed")], 10));
+    project.upload(ROCM, 1, "", ctest_log(&[(2, "Passed")], 10));
+    let timing = timing(&project);
+    assert_eq!(
+        json!([timing["speed_up"], timing["target"]["has_several_sessions"]]),
+        json!([null, true])
+    );
+}

@@ -12,8 +12,8 @@ use utoipa::ToSchema;
 use crate::parity::display::{plural, thousands};
 use crate::parity::ingest::summary::elapsed_by_slot;
 use crate::parity::{
-    Catalog, Cause, Inclusion, Matrix, Pair, RenamedId, Results, Row, RunSummary, Slot, Status,
-    TestName,
+    Catalog, Cause, Elapsed, Inclusion, Matrix, Outcome, Pair, RenamedId, Results, Row, RunSummary,
+    Slot, Status, TestName,
 };
 
 /// A difference is reported only if it is over this many seconds.
@@ -65,6 +65,9 @@ pub struct LongTest {
 pub struct SideTime {
     pub seconds: f64,
     pub wall_seconds: Option<f64>,
+    /// True if there is no elapsed time because the results come from several sessions.
+    #[serde(default)]
+    pub has_several_sessions: bool,
     /// Summed test time ÷ elapsed time.
     pub parallelism: Option<f64>,
     /// The longest tests. No number of workers can finish sooner than the first of these.
@@ -145,6 +148,9 @@ pub struct OneSided {
     pub baseline: Status,
     pub target: Status,
     pub cause: Option<Cause>,
+    /// True if a rerun passed, so that the scores count the test as passed.
+    #[serde(default)]
+    pub passed_on_rerun: bool,
 }
 
 /// How many tests ran. Skipped tests do not count. Excluded tests do, since they take time too.
@@ -222,6 +228,7 @@ pub struct Timing {
     pub suites: Vec<SuiteTime>,
     pub slower: Vec<TestTime>,
     pub faster: Vec<TestTime>,
+    /// Includes the failures that a rerun cured, since they are part of the timed run.
     pub one_sided_failures: u32,
     /// The first few one-sided failures of the target, then those of the baseline.
     pub one_sided: Vec<OneSided>,
@@ -301,7 +308,48 @@ struct RowScan {
     by_group: Vec<Millis>,
     differences: Vec<Difference>,
     /// The tests that pass on one side and fail on the other.
-    one_sided: Vec<Row>,
+    one_sided: Vec<Failure>,
+}
+
+/// A one-sided failure, with each side's status before any rerun that cured it.
+struct Failure {
+    row: Row,
+    baseline: Status,
+    target: Status,
+}
+
+impl Failure {
+    /// Returns None unless the test fails on exactly one side, in the end or at first.
+    #[inline]
+    fn of(row: Row) -> Option<Self> {
+        let (baseline, target) = match (row.baseline.status, row.target.status) {
+            (Status::Passed, Status::Passed) => (first_try(row.baseline), first_try(row.target)),
+            statuses => statuses,
+        };
+        let fails_on_target = baseline == Status::Passed && target.is_failure();
+        let fails_on_baseline = target == Status::Passed && baseline.is_failure();
+        (fails_on_target || fails_on_baseline).then_some(Self {
+            row,
+            baseline,
+            target,
+        })
+    }
+
+    fn is_on_baseline(&self) -> bool {
+        self.baseline.is_failure()
+    }
+
+    fn passed_on_rerun(&self) -> bool {
+        self.row.baseline.passed() && self.row.target.passed()
+    }
+}
+
+fn first_try(outcome: Outcome) -> Status {
+    if outcome.is_flaky() {
+        Status::Failed
+    } else {
+        outcome.status
+    }
 }
 
 /// A test whose time differs significantly between the two sides.
@@ -329,8 +377,9 @@ impl RowScan {
 
             if row.baseline.passed() && row.target.passed() {
                 scan.add_times(&row);
-            } else if is_one_sided_failure(&row) {
-                scan.one_sided.push(row);
+            }
+            if let Some(failure) = Failure::of(row) {
+                scan.one_sided.push(failure);
             }
         }
         scan
@@ -358,12 +407,6 @@ impl RowScan {
             });
         }
     }
-}
-
-fn is_one_sided_failure(row: &Row) -> bool {
-    let fails_on_target = row.baseline.passed() && row.target.status.is_failure();
-    let fails_on_baseline = row.target.passed() && row.baseline.status.is_failure();
-    fails_on_target || fails_on_baseline
 }
 
 fn most_time_lost_first(left: &Times, right: &Times) -> Ordering {
@@ -428,18 +471,23 @@ fn list_suites(by_group: &[Millis], names: &Catalog<RenamedId>) -> Vec<SuiteTime
     suites
 }
 
-/// Lists the target's first failures by name, and then the baseline's.
-fn list_one_sided(mut rows: Vec<Row>, names: &Catalog<RenamedId>) -> Vec<OneSided> {
-    rows.sort_by_key(|row| (row.target.passed(), names.test(row.test)));
+/// Lists the target's first failures, and then the baseline's. Those that a rerun cured come last.
+fn list_one_sided(mut failures: Vec<Failure>, names: &Catalog<RenamedId>) -> Vec<OneSided> {
+    failures.sort_by_key(|failure| {
+        let test = names.test(failure.row.test);
+        (failure.is_on_baseline(), failure.passed_on_rerun(), test)
+    });
 
     let mut listed = Vec::new();
-    for side in rows.chunk_by(|row, next| row.target.passed() == next.target.passed()) {
-        for row in side.iter().take(MAX_LISTED) {
+    for side in failures.chunk_by(|left, right| left.is_on_baseline() == right.is_on_baseline()) {
+        for failure in side.iter().take(MAX_LISTED) {
+            let row = &failure.row;
             listed.push(OneSided {
                 test: names.test(row.test).into(),
-                baseline: row.baseline.status,
-                target: row.target.status,
+                baseline: failure.baseline,
+                target: failure.target,
                 cause: row.target.cause.or(row.baseline.cause),
+                passed_on_rerun: failure.passed_on_rerun(),
             });
         }
     }
@@ -520,12 +568,21 @@ impl SideTime {
         Self {
             seconds: summary.seconds(),
             wall_seconds: summary.wall_seconds(),
+            has_several_sessions: summary.wall_millis.is_none() && has_several_sessions(results),
             parallelism: ratio(Some(summary.seconds()), summary.wall_seconds()),
             longest: longest.list(names),
             imbalance: by_config.filter_map(imbalance).collect(),
             shards,
         }
     }
+}
+
+/// Returns true if some file gives an elapsed time, or some upload holds several sessions.
+fn has_several_sessions(results: &Results<RenamedId>) -> bool {
+    results.parts().iter().any(|part| {
+        let elapsed = part.findings.elapsed;
+        elapsed == Elapsed::Unknown || elapsed.millis().is_some()
+    })
 }
 
 /// Lists the shards that have tests. The list is empty for a run with only one.

@@ -28,7 +28,7 @@ pub struct Trial {
     pub tests_run: TestsRun,
     /// The target's summed test time ÷ its elapsed time.
     pub parallelism: Option<f64>,
-    /// Tests that fail on one side and pass on the other.
+    /// Tests that fail on one side and pass on the other, even if a rerun then passed.
     pub one_sided_failures: u32,
 }
 
@@ -175,7 +175,20 @@ async fn trial(comparisons: &Comparisons, pairing: &Pairing) -> Result<Trial> {
         speed_up: tests_run.speed_up(summaries),
         tests_run,
         parallelism: ratio(Some(target.seconds), target.wall_seconds),
-        one_sided_failures: comparison.total.matrix.one_sided_failures(),
+        one_sided_failures: one_sided_failures(comparisons, pairing, &comparison).await?,
         comparison,
     })
+}
+
+/// Counts the one-sided failures. The scores have them all, unless a rerun has cured some.
+async fn one_sided_failures(
+    comparisons: &Comparisons,
+    pairing: &Pairing,
+    comparison: &Comparison,
+) -> Result<u32> {
+    let passed_on_rerun = comparison.baseline.counts.flaky + comparison.target.counts.flaky;
+    if passed_on_rerun == 0 || pairing.has_pruned_side() {
+        return Ok(comparison.total.matrix.one_sided_failures());
+    }
+    Ok(timing(comparisons, pairing).await?.one_sided_failures)
 }
