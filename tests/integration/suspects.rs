@@ -228,3 +228,129 @@ fn a_name_that_many_classes_share_is_found_in_each() {
         json!([[300], [0]])
     );
 }
+
+/// Like [`tests_and_gaps_left`], for passing tests that are given as `suite|class|name`.
+fn suspects_of(baseline: &[&str], target: &[&str]) -> Value {
+    let report = |tests: &[&str]| {
+        json_lines(tests.iter().chain(&["m||test_shared"]).map(|test| {
+            let parts: Vec<_> = test.split('|').collect();
+            json!({"suite": parts[0], "class": parts[1], "name": parts[2], "status": "passed"})
+        }))
+    };
+    tests_and_gaps_left(&report(baseline), &report(target))
+}
+
+#[test]
+fn another_checkouts_path_is_offered_a_rename() {
+    assert_eq!(
+        suspects_of(
+            &[
+                "m||t[/builds/kern/data/a/model.onnx]",
+                "m||t[/builds/kern/data/b/model.onnx]",
+                "m||t[/builds/kern/data/c/model.onnx]",
+            ],
+            &[
+                "m||t[/home/ci/_work/2/s/data/c/model.onnx]",
+                "m||t[/home/ci/_work/2/s/data/b/model.onnx]",
+                "m||t[/home/ci/_work/2/s/data/d/model.onnx]",
+            ],
+        ),
+        json!([[2], [1]])
+    );
+}
+
+#[test]
+fn a_chips_name_is_offered_a_rename_unless_a_side_has_several() {
+    assert_eq!(
+        suspects_of(
+            &[
+                "m||t[wormhole_b0-1-is_wormhole_b0]",
+                "m||t[wormhole_b0-2-is_wormhole_b0]"
+            ],
+            &[
+                "m||t[blackhole-1-is_blackhole]",
+                "m||t[blackhole-2-is_blackhole]"
+            ],
+        ),
+        json!([[2], [0]])
+    );
+    let nccl = ["//comm:nccl_sm90|AllReduce|Sum"];
+    assert_eq!(
+        suspects_of(&nccl, &["//comm:rccl_gfx942|AllReduce|Sum"]),
+        json!([[1], [0]])
+    );
+    assert_eq!(
+        suspects_of(
+            &nccl,
+            &[
+                "//comm:rccl_gfx942|AllReduce|Sum",
+                "//comm:rccl_gfx90a|AllReduce|Sum"
+            ],
+        ),
+        json!([[1], [null]])
+    );
+}
+
+#[test]
+fn a_shifted_index_is_offered_a_rename_if_other_parameters_tell_the_cases_apart() {
+    let baseline = ["m||t[64-opts0]", "m||t[128-opts1]", "m||t[256-opts2]"];
+    let target = ["m||t[128-opts0]", "m||t[256-opts1]"];
+    assert_eq!(suspects_of(&baseline, &target), json!([[2], [1]]));
+
+    let alike = ["m||u[opts0]", "m||u[opts1]"];
+    assert_eq!(
+        suspects_of(
+            &[&baseline[..], &alike].concat(),
+            &[&target[..], &alike].concat()
+        ),
+        json!([[2], [null]])
+    );
+}
+
+#[test]
+fn different_values_are_never_paired() {
+    for (baseline, target) in [
+        (
+            "m||SOFT_MAX(type=f32,ne=[16,16,1,1],mask=1,scale=1.0,max_bias=8.0)",
+            "m||SOFT_MAX(type=f32,ne=[16,16,1,1],mask=1,scale=1.0,max_bias=0.0,new=0)",
+        ),
+        ("m||test_softmax(dim=1)", "m||test_softmax(dim=-1,b)"),
+        ("m||test_activation[16-relu]", "m||test_activation[16-gelu]"),
+        ("m||test_activation[cuda]", "m||test_activation[cpu]"),
+        ("m||test_activation_float16", "m||test_activation_bfloat16"),
+        (
+            "m||test_activation[8-dtype0]",
+            "m||test_activation[8-dtype1]",
+        ),
+        ("m|TestBias_{max_bias=8}|a", "m|TestBias_{max_bias=0}|a"),
+        (
+            "m||t[/models/bert/model.onnx]",
+            "m||t[/models/gpt/model.onnx]",
+        ),
+        (
+            "m||t[/models/fp16/v1/a.onnx]",
+            "m||t[/models/fp32/v1/a.onnx]",
+        ),
+    ] {
+        assert_eq!(
+            suspects_of(&[baseline], &[target]),
+            json!([[], []]),
+            "{baseline}"
+        );
+    }
+}
+
+#[test]
+fn two_missed_tests_never_share_a_twin() {
+    // One twin is too few to show that a suite has moved, so both tests are of an absent suite.
+    let test =
+        |suite, class| json!({"suite": suite, "class": class, "name": "a", "status": "passed"});
+    let desk = Desk::with(&[
+        ("b.jsonl", &json_lines([test("Sort", ""), test("", "Sort")])),
+        ("t.jsonl", &json_lines([test("merge_lists", "")])),
+    ]);
+    assert_eq!(
+        each(&desk.json("compare b.jsonl t.jsonl")["suspects"], "/kind"),
+        json!(["absent_suite", "absent_suite"])
+    );
+}

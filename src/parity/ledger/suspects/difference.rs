@@ -1,5 +1,8 @@
 //! How a test's twin is spelt differently, both for people to read and as a rename.
 
+use super::backend_words::{are_counterparts, first_chip};
+use super::case_index::shifted_arguments;
+use super::checkout::Checkouts;
 use super::similarity::{CommonEnds, extra_folders};
 use crate::parity::Test;
 use crate::parity::rules::Field;
@@ -14,6 +17,8 @@ pub struct Difference {
     /// The `from` and `to` of a `[[rename]]` that gives both sides one spelling.
     pub from: String,
     pub to: String,
+    /// True if it is a checkout's path or a case's index, which say nothing about the test.
+    pub is_incidental: bool,
 }
 
 /// Returns a difference for each field in which the two tests differ.
@@ -32,6 +37,20 @@ impl Difference {
             && let Some(folders) = extra_folders(target, baseline)
         {
             return Self::in_folders(folders, target, baseline);
+        }
+
+        if field != Field::Config
+            && let Some(difference) = Self::in_chip(field, target, baseline)
+        {
+            return difference;
+        }
+        if field == Field::Name && !are_counterparts(target, baseline) {
+            if let Some(checkouts) = Checkouts::of(target, baseline) {
+                return Self::in_checkout(checkouts);
+            }
+            if let Some(arguments) = shifted_arguments(target, baseline) {
+                return Self::in_case_index(&arguments);
+            }
         }
 
         let ends = match field {
@@ -65,6 +84,7 @@ impl Difference {
             on_baseline,
             from: format!("^{}", regex::escape(folders)),
             to: String::new(),
+            is_incidental: false,
         }
     }
 
@@ -76,6 +96,57 @@ impl Difference {
             on_baseline: "_param_N_".into(),
             from: r"_param_\d+_".into(),
             to: "_param_".into(),
+            is_incidental: false,
+        }
+    }
+
+    /// Returns None unless each side names its own chip, in one place or in several.
+    fn in_chip(field: Field, target: &str, baseline: &str) -> Option<Self> {
+        let on_target = first_chip(target)?;
+        let on_baseline = first_chip(baseline)?;
+        if on_baseline.contains(on_target) || target.replace(on_target, on_baseline) != baseline {
+            return None;
+        }
+        Some(Self {
+            field,
+            on_target: on_target.into(),
+            on_baseline: on_baseline.into(),
+            from: regex::escape(on_target),
+            to: on_baseline.into(),
+            is_incidental: false,
+        })
+    }
+
+    fn in_checkout(checkouts: Checkouts<'_>) -> Self {
+        let Checkouts {
+            on_target,
+            on_baseline,
+        } = checkouts;
+        // A rename applies to both sides, so it must not match the spelling that it makes.
+        let (from, to) = if on_baseline.contains(on_target) {
+            (on_baseline, on_target)
+        } else {
+            (on_target, on_baseline)
+        };
+        Self {
+            field: Field::Name,
+            on_target: on_target.into(),
+            on_baseline: on_baseline.into(),
+            from: regex::escape(from),
+            to: to.into(),
+            is_incidental: true,
+        }
+    }
+
+    /// pytest's ids have these arguments' names, each with an index that has shifted.
+    fn in_case_index(arguments: &[&str]) -> Self {
+        Self {
+            field: Field::Name,
+            on_target: "another index".into(),
+            on_baseline: format!("{}N", arguments.join("N, ")),
+            from: format!(r"\b({})\d+\b", arguments.join("|")),
+            to: "${1}".into(),
+            is_incidental: true,
         }
     }
 
@@ -105,6 +176,7 @@ impl Difference {
             on_baseline: on_baseline.into(),
             from: format!("{start_anchor}{}{end_anchor}", regex::escape(from)),
             to: to.replace('$', "$$"),
+            is_incidental: false,
         }
     }
 }

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use foldhash::{HashMap, HashSet};
 use regex::regex;
 
-use super::backend_words::{are_counterparts, without_backend};
+use super::backend_words::{are_counterparts, counterpart_key, first_chip, without_backend};
 use super::difference::Difference;
 use super::similarity::{extra_folders, is_near};
 use super::twins::Twins;
@@ -34,6 +34,47 @@ pub fn are_respelt(pair: &Pair, twins: &[Twins]) -> bool {
             && are_counterparts(&missed.group.class, &extra.group.class)
             && are_counterparts(missed.name, extra.name)
     })
+}
+
+/// Returns true if the twins differ in a chip, and a side has one of them for several chips.
+///
+/// A rename would then choose one of that side's results, and might choose the only pass.
+pub fn have_several_chips(pair: &Pair, differences: &[Difference], twins: &[Twins]) -> bool {
+    let differ_in_chip = differences.iter().any(|difference| {
+        first_chip(&difference.on_target).is_some() || first_chip(&difference.on_baseline).is_some()
+    });
+    if !differ_in_chip {
+        return false;
+    }
+
+    let names = pair.names();
+    let mut places = HashSet::default();
+    let mut keys = HashSet::default();
+    for twins in twins {
+        let test = names.test(twins.missed);
+        places.insert(counterpart_place(test.group));
+        keys.insert((counterpart_place(test.group), counterpart_key(test.name)));
+    }
+
+    let mut results = 0;
+    for id in names.ids_in(|group| places.contains(&counterpart_place(group))) {
+        let test = names.test(id);
+        let key = (counterpart_place(test.group), counterpart_key(test.name));
+        if keys.contains(&key)
+            && let Some(row) = pair.row(id)
+        {
+            results += usize::from(row.baseline.is_present());
+            results += usize::from(row.target.is_present());
+        }
+    }
+    // Each test of `keys` has one result on each side, if there is no further chip.
+    results > 2 * keys.len()
+}
+
+/// Returns a text that is the same for a group and all its counterparts.
+fn counterpart_place(group: &Group) -> String {
+    let place = format!("{}\n{}\n{}", group.config, group.suite, group.class);
+    counterpart_key(&place).into_owned()
 }
 
 /// Returns true if whole suites or classes have a new name.

@@ -1,6 +1,8 @@
 //! Groups missed tests by their likely cause, and suggests a rule where one would help.
 
 mod backend_words;
+mod case_index;
+mod checkout;
 mod difference;
 mod evidence;
 mod guesses;
@@ -9,6 +11,7 @@ mod suggestions;
 #[cfg(test)]
 mod tests;
 mod twins;
+mod values;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;

@@ -1,5 +1,9 @@
 //! Measures how alike two names are.
 
+use regex::regex;
+
+use crate::parity::ingest::parameters::is_dtype;
+
 /// Edit distance takes quadratic time, so it is computed only for shorter texts.
 const EDIT_DISTANCE_LIMIT_BYTES: usize = 300;
 
@@ -83,4 +87,9 @@ pub fn is_near(a: &str, b: &str) -> bool {
 pub fn extra_folders<'a>(a: &'a str, b: &'a str) -> Option<&'a str> {
     let extra = a.strip_suffix(b).or_else(|| b.strip_suffix(a))?;
     extra.ends_with('.').then_some(extra)
+}
+
+/// Returns true for a word such as `float16`, `bf16` or `i8`.
+pub fn is_data_type(word: &str) -> bool {
+    is_dtype(word) || regex!(r"^(?:b?fp?|tf|[isu])(?:4|8|16|32|64)$").is_match(word)
 }

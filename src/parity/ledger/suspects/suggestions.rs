@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::difference::Difference;
-use super::evidence::{Extras, are_respelt, have_moved};
+use super::evidence::{Extras, are_respelt, have_moved, have_several_chips};
 use super::guesses::AbsentArea;
 use super::twins::Twins;
 use crate::parity::ledger::rule_effects::Effect;
@@ -99,7 +99,13 @@ impl<'a> Suggester<'a> {
 
     /// Suggests a `[[rename]]` for each way in which the twins differ, if that is safe.
     pub fn renaming(&self, differences: &[Difference], twins: &[Twins]) -> Option<Suggestion> {
-        let is_respelt = are_respelt(self.pair, twins);
+        if have_several_chips(self.pair, differences, twins) {
+            return None;
+        }
+        let is_incidental = differences
+            .iter()
+            .all(|difference| difference.is_incidental);
+        let is_respelt = is_incidental || are_respelt(self.pair, twins);
         if !is_respelt {
             let [difference] = differences else {
                 return None;
@@ -115,7 +121,27 @@ impl<'a> Suggester<'a> {
             .map(|difference| scope.rule_for(difference))
             .join("\n");
         let renames = Rules::parse(&text).ok()?.renames;
-        self.suggest_if_helpful(text, &self.totals_after(&renames), 0)
+        let joined = self.tests_sharing_a_new_name(&renames);
+        if is_incidental && !self.are_only_twins(&joined, twins) {
+            return None;
+        }
+        self.suggest_if_helpful(text, &self.totals_after(joined), 0)
+    }
+
+    /// Returns true if each set of tests that would share a name is one test, or a pair of twins.
+    fn are_only_twins(&self, joined: &[Vec<RenamedId>], twins: &[Twins]) -> bool {
+        let pairs: HashSet<_> = twins
+            .iter()
+            .map(|twins| (twins.missed, twins.extra))
+            .collect();
+        joined.iter().all(|tests| {
+            let rows = tests.iter().filter_map(|&test| self.pair.row(test));
+            match rows.map(|row| row.test).collect_vec()[..] {
+                [] | [_] => true,
+                [a, b] => pairs.contains(&(a, b)) || pairs.contains(&(b, a)),
+                _ => false,
+            }
+        })
     }
 
     /// Returns None for a rule that closes no gap. It is useless, or has merged tests that differ.
@@ -132,13 +158,11 @@ impl<'a> Suggester<'a> {
         Some(Suggestion { rule, effect })
     }
 
-    /// Returns the totals as they would be with these renames.
-    ///
-    /// The renames may reach more tests than the suspect's own, so they are applied to all.
-    fn totals_after(&self, renames: &[Rename]) -> Matrix {
+    /// Returns the totals as they would be if each of these sets of tests were one test.
+    fn totals_after(&self, joined: Vec<Vec<RenamedId>>) -> Matrix {
         let mut removed = Matrix::default();
         let mut added = Matrix::default();
-        for tests in self.tests_sharing_a_new_name(renames) {
+        for tests in joined {
             let rows = tests.into_iter().filter_map(|test| self.pair.row(test));
             let mut merged: Option<Row> = None;
             for row in rows.filter(Row::is_counted) {
@@ -159,6 +183,8 @@ impl<'a> Suggester<'a> {
     }
 
     /// Returns, for each name that the renames make, all the tests that would then have it.
+    ///
+    /// The renames may reach more tests than the suspect's own, so they are applied to all.
     fn tests_sharing_a_new_name(&self, renames: &[Rename]) -> Vec<Vec<RenamedId>> {
         let names = self.pair.names();
         let selected = names.ids_in(|group| {

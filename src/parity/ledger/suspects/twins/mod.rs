@@ -3,14 +3,17 @@
 //! An *extra* is a test that only the target has. A missed test's *twin* is the extra that is
 //! probably the same test under another name.
 
+mod other_checkout;
 mod same_name;
+mod shifted_index;
 mod similar_name;
 
 use std::collections::VecDeque;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 
-use crate::parity::{Catalog, Pair, RenamedId, TestId};
+use crate::parity::{Catalog, Pair, RenamedId, Row, TestId};
 
 /// A missed test with its twin.
 #[derive(Clone, Copy)]
@@ -34,6 +37,8 @@ pub fn find(pair: &Pair, missed: &[RenamedId]) -> HashMap<RenamedId, RenamedId> 
     let steps = [
         Search::match_moved,
         Search::match_on_another_backend,
+        Search::match_in_other_checkout,
+        Search::match_shifted_indexes,
         Search::match_in_similar_group,
         Search::match_similar_names,
         Search::match_in_another_suite,
@@ -83,6 +88,45 @@ impl<'a> Search<'a> {
 
     fn is_free(&self, test: RenamedId) -> bool {
         self.free[test.index()]
+    }
+
+    fn is_on_baseline(&self, test: RenamedId) -> bool {
+        self.pair.baseline.results.get(test).is_present()
+    }
+
+    /// Returns, for each class in which a missed test and an extra have a wanted name, all the rows
+    /// with such a name.
+    fn classes_with_names(
+        &self,
+        unmatched: &Unmatched,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Vec<Vec<Row>> {
+        let names = self.names;
+        let mut with_extra = HashSet::default();
+        for &test in &unmatched.extras {
+            let group = names.group_of(test);
+            if !with_extra.contains(&group) && is_wanted(names.name(test)) {
+                with_extra.insert(group);
+            }
+        }
+        let mut with_both = HashSet::default();
+        for &test in &unmatched.missed {
+            let group = names.group_of(test);
+            if with_extra.contains(&group) && is_wanted(names.name(test)) {
+                with_extra.remove(&group);
+                with_both.insert(group);
+            }
+        }
+        if with_both.is_empty() {
+            return Vec::new();
+        }
+
+        self.pair
+            .rows()
+            .filter(|row| with_both.contains(&row.group) && is_wanted(names.name(row.test)))
+            .into_group_map_by(|row| row.group)
+            .into_values()
+            .collect()
     }
 
     /// Records that the two tests are twins.

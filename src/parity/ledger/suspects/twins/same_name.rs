@@ -5,12 +5,13 @@ use std::collections::{VecDeque, vec_deque};
 use std::hash::Hash;
 use std::iter::{Copied, Take};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::{Search, Twins, Unmatched};
 use crate::parity::ledger::suspects::backend_words::without_backend;
 use crate::parity::ledger::suspects::similarity::{differing_bytes, extra_folders, is_near};
+use crate::parity::ledger::suspects::values::differ_in_a_value;
 use crate::parity::{Catalog, Group, GroupId, RenamedId, Test};
 
 /// How many extras of its own name one test is compared with.
@@ -94,7 +95,7 @@ impl Search<'_> {
         let missed_by_area = missed.into_group_map_by(|&test| area_of(names.test(test)));
 
         // Sorting keeps the result independent of the hash map's order.
-        for missed_tests in missed_by_area.into_values().sorted() {
+        for ((_, missed_area), missed_tests) in missed_by_area.into_iter().sorted() {
             let mut twins_by_area = HashMap::<_, Vec<Twins>>::default();
             for &missed in &missed_tests {
                 let Some(namesakes) = extras_by_key.get(&key_across_suites(names.test(missed)))
@@ -112,7 +113,11 @@ impl Search<'_> {
                 }
             }
 
-            let best_areas = twins_by_area.into_values().max_set_by_key(Vec::len);
+            let best_areas = twins_by_area
+                .into_iter()
+                .filter(|((_, area), _)| !differ_in_a_value(missed_area, area))
+                .map(|(_, twins)| one_to_one(twins))
+                .max_set_by_key(Vec::len);
             let [best] = best_areas.as_slice() else {
                 continue;
             };
@@ -124,6 +129,20 @@ impl Search<'_> {
             }
         }
     }
+}
+
+/// Keeps the first pair of each test. A suite and a class of the same name are one area, so a test
+/// may have two namesakes in it.
+fn one_to_one(mut pairs: Vec<Twins>) -> Vec<Twins> {
+    let mut taken = HashSet::default();
+    pairs.retain(|twins| {
+        if taken.contains(&twins.missed) || taken.contains(&twins.extra) {
+            return false;
+        }
+        taken.extend([twins.missed, twins.extra]);
+        true
+    });
+    pairs
 }
 
 /// Returns what stays the same when a test moves to another config or folder.
@@ -225,7 +244,7 @@ fn choose_in_similar_group(
             Some((extra, field))
         })
         .min_by_key(|(extra, field)| (field.differing_per_mille(), *extra))?;
-    if !is_near(field.missed, field.extra) {
+    if !is_near(field.missed, field.extra) || differ_in_a_value(field.missed, field.extra) {
         return None;
     }
     last_matches.insert(group, names.group_of(twin));

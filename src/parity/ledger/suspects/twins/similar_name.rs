@@ -12,6 +12,7 @@ use super::{Search, Unmatched};
 use crate::parity::ledger::suspects::backend_words::without_backend;
 use crate::parity::ledger::suspects::difference::Difference;
 use crate::parity::ledger::suspects::similarity::{differing_bytes, is_near};
+use crate::parity::ledger::suspects::values::differ_in_a_value;
 use crate::parity::rules::Field;
 use crate::parity::{Catalog, GroupId, Pair, RenamedId};
 
@@ -71,7 +72,7 @@ impl Search<'_> {
 
             let missed_name = self.names.name(missed);
             let extra_name = self.names.name(extra.test);
-            if !is_near(missed_name, extra_name) || differ_only_in_digits(missed_name, extra_name) {
+            if !is_near(missed_name, extra_name) || are_siblings(missed_name, extra_name) {
                 continue;
             }
             self.join(missed, extra.test);
@@ -150,6 +151,7 @@ impl Search<'_> {
             if let Some(test) = self.names.find(group, &respelt)
                 && self.is_free(test)
                 && class_missed.binary_search(&test).is_err()
+                && !are_siblings(name, &respelt)
             {
                 return Some(test);
             }
@@ -224,7 +226,12 @@ fn words(name: &str) -> impl Iterator<Item = &str> {
         .filter(|word| word.starts_with(char::is_alphabetic))
 }
 
-/// Returns true if only numbers tell the names apart, as with two values of a parameter.
+/// Returns true if the names are those of two parameter sets, and so of different tests.
+fn are_siblings(a: &str, b: &str) -> bool {
+    differ_only_in_digits(a, b) || differ_in_a_value(a, b)
+}
+
+/// Returns true if only numbers tell the names apart, as with `test_sum` and `test_sum2`.
 fn differ_only_in_digits(a: &str, b: &str) -> bool {
     let a = without_backend(a);
     let b = without_backend(b);
