@@ -132,3 +132,19 @@ UPDATE commits
 SET time = coalesce(given, greatest(first_upload_at, arrived)), time_is_given = given IS NOT NULL
 FROM on_default_branch
 WHERE (commits.project_id, commits.name) = (on_default_branch.project_id, on_default_branch.commit);
+
+-- Where nothing shows a retry, the worst result counts. A run's summary also names its jobs and its
+-- empty shards. Neither changes a run that has one part, without a job or a shard.
+INSERT INTO pending_upgrades (step, subject)
+SELECT 'merge_run', runs.id
+FROM runs
+JOIN uploads ON uploads.run_id = runs.id
+JOIN parts ON parts.upload_id = uploads.id
+WHERE NOT runs.pruned AND uploads.voided IS NULL
+GROUP BY runs.id
+HAVING count(*) > 1 OR bool_or(parts.job <> '' OR parts.shard IS NOT NULL)
+ON CONFLICT DO NOTHING;
+
+-- onpar 0.2 stored the names of JSON Lines as they were. See `store/old_spellings.rs`.
+ALTER TABLE catalogs ADD second_release_tests integer NOT NULL DEFAULT 0;
+UPDATE catalogs SET second_release_tests = tests;

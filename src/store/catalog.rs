@@ -6,6 +6,7 @@ use futures_util::TryStreamExt;
 use itertools::Itertools;
 use sqlx::FromRow;
 
+use super::old_spellings::StoredBy;
 use super::{Connection, Error, Result, block, old_spellings};
 use crate::parity::{Catalog, Group, GroupId, ProjectId, StoredId, TestId};
 
@@ -16,6 +17,8 @@ struct CatalogRow {
     tests: i32,
     /// The tests with lower ids may be spelled as onpar 0.1 read them.
     first_release_tests: i32,
+    /// The same for onpar 0.2. This is never the lower number.
+    second_release_tests: i32,
 }
 
 #[derive(FromRow)]
@@ -48,11 +51,14 @@ pub async fn catch_up(
     project: ProjectId,
     catalog: &mut Catalog,
 ) -> Result<()> {
-    let stored: CatalogRow =
-        sqlx::query_as("SELECT tests, first_release_tests FROM catalogs WHERE project_id = $1")
-            .bind(project)
-            .fetch_one(&mut *db)
-            .await?;
+    let stored: CatalogRow = sqlx::query_as(
+        "SELECT tests, first_release_tests, second_release_tests
+         FROM catalogs
+         WHERE project_id = $1",
+    )
+    .bind(project)
+    .fetch_one(&mut *db)
+    .await?;
     let first_new_id = catalog.len();
     if stored.tests as usize <= first_new_id {
         return Ok(());
@@ -62,9 +68,14 @@ pub async fn catch_up(
     read_new_groups(db, project, catalog).await?;
     read_new_names(db, project, stored.tests, catalog).await?;
 
-    for index in first_new_id..stored.first_release_tests as usize {
+    for index in first_new_id..stored.second_release_tests as usize {
         let id = StoredId::at(index);
-        if let Some((group, name)) = old_spellings::current_spelling(catalog.test(id)) {
+        let stored_by = if index < stored.first_release_tests as usize {
+            StoredBy::FirstRelease
+        } else {
+            StoredBy::SecondRelease
+        };
+        if let Some((group, name)) = old_spellings::current_spelling(catalog.test(id), stored_by) {
             catalog.set_current_spelling(id, group, name);
         }
     }

@@ -20,7 +20,7 @@ use crate::formats::Limits;
 use crate::notify::{Guard, Mail, Notifier};
 use crate::service::admin::tokens::first_admin_token;
 use crate::service::{self, Service, background, demo};
-use crate::store::Address;
+use crate::store::{Address, Db};
 use crate::web::{self, Clients, PublicUrl};
 
 /// How long running requests may take to finish after a signal. `docker-compose.yml` waits longer
@@ -209,8 +209,14 @@ impl Serve {
         clock: Clock,
     ) -> Result<()> {
         let mut signals = Signals::install()?;
-        let db = connect(address, Service::connections()).await?;
-        db.migrate().await?;
+        // An upgrade may take minutes. If it is stopped, the next start goes on with it.
+        let db = tokio::select! {
+            db = connect_and_upgrade(address) => db?,
+            () = signals.wait_for_stop() => {
+                tracing::info!("shutting down before the database is ready");
+                return Ok(());
+            }
+        };
         let metrics = start_metrics()?;
 
         let service = Service::new(db.clone(), self.service_options(&settings, clock)?);
@@ -307,6 +313,12 @@ impl Serve {
             scopes: self.login_scopes.clone(),
         })
     }
+}
+
+async fn connect_and_upgrade(address: Address) -> Result<Db> {
+    let db = connect(address, Service::connections()).await?;
+    db.migrate().await?;
+    Ok(db)
 }
 
 /// The server's signal handlers, which are in force once they are installed.

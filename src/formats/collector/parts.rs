@@ -9,9 +9,7 @@ use super::tries::TestResult;
 use crate::formats::layout::Suite;
 use crate::formats::{Format, Placement, text};
 use crate::parity::display::first_few;
-use crate::parity::ingest::merging::{
-    DefaultMerge, Disagreements, Merging, Report, Source, twin_jobs_warning,
-};
+use crate::parity::ingest::merging::{Disagreements, Merging, Report, Source, twin_jobs_warning};
 use crate::parity::ingest::part::{file_hashes, in_any_attempt};
 use crate::parity::{Catalog, Elapsed, Outcome, Part, PartKey, Span, Status, StoredId, SuiteFact};
 
@@ -234,7 +232,7 @@ fn decide_repeats(
         let Some((_, outcome)) = remaining.find(|(id, _)| *id == test) else {
             break;
         };
-        let decision = merging.decide(reports, DefaultMerge::Best);
+        let decision = merging.decide(reports);
         if let Some(disagreeing_files) = decision.unexplained {
             disagreements.add(disagreeing_files, test);
         }

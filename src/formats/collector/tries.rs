@@ -9,8 +9,8 @@ use parking_lot::RwLock;
 use super::identity::Entry;
 use crate::formats::layout::Suite;
 use crate::formats::results::{Case, Cases, Parent, Repeats};
-use crate::formats::{IndexMap, text};
-use crate::parity::ingest::merging::{DefaultMerge, Merging, Report, Source, Work};
+use crate::formats::{Format, IndexMap, text};
+use crate::parity::ingest::merging::{Merging, Report, Source, Work};
 use crate::parity::{Catalog, Cause, Outcome, Status, StoredId};
 
 /// The result of one test in one file.
@@ -239,6 +239,7 @@ impl<'a> File<'a> {
             return Some(earlier);
         }
         match self.cases.sessions[case.session as usize].repeats {
+            Repeats::Unexplained if self.is_marked_as_retry(case) => Some(case.outcome),
             Repeats::Unexplained => None,
             Repeats::Tries if case.outcome.status == Status::Skipped => Some(earlier),
             Repeats::Tries => Some(case.outcome.after(earlier)),
@@ -249,6 +250,11 @@ impl<'a> File<'a> {
                 ..case.outcome
             }),
         }
+    }
+
+    /// Returns true for a record of JSON Lines with `"flaky": true`.
+    fn is_marked_as_retry(&self, case: &Case) -> bool {
+        self.cases.format == Format::JsonLines && case.outcome.is_flaky()
     }
 
     /// Merges a test's reports into one result. A file gets at most two warnings about doubts.
@@ -263,12 +269,7 @@ impl<'a> File<'a> {
             .iter()
             .map(|report| self.cases.sessions[report.source as usize].name)
             .all_equal();
-        let default_merge = if is_in_one_suite {
-            DefaultMerge::Last
-        } else {
-            DefaultMerge::Worst
-        };
-        let decision = merging.decide(reports, default_merge);
+        let decision = merging.decide(reports);
         let case_index = test.case_indexes[decision.by];
         let case = &self.cases.cases[case_index];
 
@@ -279,14 +280,13 @@ impl<'a> File<'a> {
             .map(|report| (report.work.number, report.work.file))
             .all_equal();
         let are_different_tests = !is_same_work || (is_unexplained && !is_in_one_suite);
-        let may_hide_failure = is_unexplained && !decision.outcome.status.is_failure();
         if are_different_tests && warnings.is_empty() {
             warnings.push(format!(
                 "different tests share a name, such as {name}; the worst result counts"
             ));
-        } else if may_hide_failure && warnings.len() < 2 {
+        } else if is_unexplained && warnings.len() < 2 {
             warnings.push(format!(
-                "{name} has several results, and nothing shows a retry; the last counts. \
+                "{name} has several results, and nothing shows a retry; the worst counts. \
                  If they are different tests, name them apart. \
                  Else choose with merge=worst or merge=best"
             ));

@@ -1,5 +1,7 @@
 //! onpar's own format, for any other runner: one JSON object for each test, one to a line.
 
+use std::borrow::Cow;
+
 use regex::regex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -7,8 +9,10 @@ use serde_json::{Deserializer, Value};
 
 use super::json::{self, JsonStream, Text};
 use super::parents::Parents;
-use super::{Cases, FileError, Parent, Result, Verdict, python};
+use super::{Cases, FileError, Parent, Repeats, Result, Session, Verdict, python};
 use crate::formats::source::{HEAD_BYTES, Source};
+use crate::parity::ingest::native_names::ctest_name;
+use crate::parity::ingest::python_names::without_xdist_group;
 use crate::parity::{Cause, Status};
 
 /// The keys of a [`Record`].
@@ -39,6 +43,20 @@ struct Record<'a> {
     detail: Option<String>,
     cause: Option<Cause>,
     flaky: Option<bool>,
+}
+
+impl Record<'_> {
+    /// Returns the name without what pytest-xdist and CTest add, which differs from run to run.
+    fn stable_name(&self) -> Cow<'_, str> {
+        let name = without_xdist_group(&self.name);
+        // CTest's tests have no class.
+        let has_class = self.class.as_deref().is_some_and(|class| !class.is_empty());
+        if has_class {
+            name.into()
+        } else {
+            ctest_name(name)
+        }
+    }
 }
 
 pub fn has_extension(path: &str) -> bool {
@@ -97,11 +115,17 @@ pub fn read(mut source: Source<'_>, mut cases: Cases) -> Result<Cases> {
             "is not JSON Lines: write one object to a line, with nothing around them".into(),
         ));
     }
-    let repeats_are_retries = check_keys(source.peek(HEAD_BYTES)?, &mut cases);
+    let same_name = check_keys(source.peek(HEAD_BYTES)?, &mut cases);
+    if same_name == SameName::Unexplained {
+        cases.begin_session(Session {
+            repeats: Repeats::Unexplained,
+            ..Session::default()
+        });
+    }
 
     let mut tests = Tests {
         cases,
-        repeats_are_retries,
+        same_name,
         ..Tests::default()
     };
     JsonStream::new(source).records(|text| {
@@ -112,10 +136,19 @@ pub fn read(mut source: Source<'_>, mut cases: Cases) -> Result<Cases> {
     Ok(tests.cases)
 }
 
-/// Warns of unknown keys in the first records. Returns whether records of one name are retries.
-///
-/// They are not if an unknown key, such as a misspelt `class`, may tell two tests apart.
-fn check_keys(head: &[u8], cases: &mut Cases) -> bool {
+/// What the keys of a file show about several records of one name.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum SameName {
+    /// A key such as `attempt` counts the tries.
+    Tries,
+    /// An unknown key, such as a misspelt `class`, may tell them apart.
+    DifferentTests,
+    #[default]
+    Unexplained,
+}
+
+/// Warns of unknown keys in the first records, and returns what those keys show.
+fn check_keys(head: &[u8], cases: &mut Cases) -> SameName {
     let mut may_identify_tests = false;
     let mut counts_tries = false;
     let records = Deserializer::from_slice(head).into_iter();
@@ -126,20 +159,27 @@ fn check_keys(head: &[u8], cases: &mut Cases) -> bool {
             counts_tries |= regex!("(?i-u)attempt|retr[yi]|rerun|^try$").is_match(key);
         }
     }
-    counts_tries || !may_identify_tests
+
+    if counts_tries {
+        SameName::Tries
+    } else if may_identify_tests {
+        SameName::DifferentTests
+    } else {
+        SameName::Unexplained
+    }
 }
 
 #[derive(Default)]
 struct Tests {
     cases: Cases,
-    repeats_are_retries: bool,
+    same_name: SameName,
     parents: Parents,
     /// Reused from record to record.
     parent_key: String,
 }
 
 impl Tests {
-    fn add(&mut self, record: Record<'_>) -> Result {
+    fn add(&mut self, mut record: Record<'_>) -> Result {
         if record.name.is_empty() {
             let number = self.cases.cases.len() + 1;
             let why = format!("has an empty `name` in record {number}");
@@ -149,16 +189,20 @@ impl Tests {
 
         let mut verdict = match record.status.trim().parse() {
             Ok(Status::Missed) | Err(_) => self.cases.unknown_status(&record.status),
-            Ok(status) => Verdict::new(status, record.cause, record.message.unwrap_or_default()),
+            Ok(status) => Verdict::new(
+                status,
+                record.cause,
+                record.message.take().unwrap_or_default(),
+            ),
         };
         verdict.millis = record.seconds.and_then(json::millis).unwrap_or_default();
-        verdict.detail = record.detail.unwrap_or_default();
+        verdict.detail = record.detail.take().unwrap_or_default();
         verdict.retried = record.flaky.unwrap_or_default();
 
-        if !self.repeats_are_retries {
+        if self.same_name == SameName::DifferentTests {
             self.cases.begin_new_origin();
         }
-        self.cases.add(parent, &record.name, verdict)
+        self.cases.add(parent, &record.stable_name(), verdict)
     }
 
     fn parent_of(&mut self, record: &Record<'_>) -> Result<usize> {

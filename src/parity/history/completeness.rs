@@ -1,15 +1,17 @@
 //! Decides which runs are complete.
 //!
-//! A run is complete if none of its files is missing, its tests ran, and it is not much smaller
-//! than the complete run before it. A smaller size counts once it has settled, which means that
-//! several runs in a row have it.
+//! A run is complete if none of its files, shards or usual jobs is missing, its tests ran, and it
+//! is not much smaller than the complete run before it. A loss counts once it has settled, which
+//! means that several runs in a row have it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::successors;
 use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
 use itertools::Itertools;
 
+use super::absences::{RECENT_RUNS, absences};
 use super::shrinkage::{ConfigCounts, is_collapse, losses, total};
 use crate::parity::compare::completeness::one_sided_configs;
 use crate::parity::display::{plural, short_commit};
@@ -110,13 +112,10 @@ impl<'a> SeriesJudge<'a> {
         };
 
         // If the run has a fault such as a missing shard, a lower test count says nothing new.
-        let faults = run.summary.incomplete_because(self.role, run.tags.partial);
+        let faults = run.summary.faults(self.role, run.tags.partial);
         let mut loss = None;
-        if faults.is_empty()
-            && !run.tags.partial
-            && let Some(previous) = self.previous_complete_run(run)
-        {
-            loss = self.loss(run, previous);
+        if faults.is_empty() && !run.tags.partial {
+            loss = self.loss_since(run, &self.recent_complete_runs(run));
         }
 
         if run.accepted.is_some() {
@@ -208,12 +207,29 @@ impl<'a> SeriesJudge<'a> {
     }
 
     fn record_step(&mut self, run: &Arc<Run>, loss: &Loss) {
+        // An empty shard, or a lost job whose tests another job has too, may leave the size alone.
+        if loss.after == loss.before {
+            return;
+        }
         self.verdicts.steps.push(Step {
             run: Arc::clone(run),
             role: self.role,
             before: loss.before,
             after: loss.after,
         });
+    }
+
+    /// Returns the run to measure losses against, and then the complete runs just before that one.
+    fn recent_complete_runs(&self, run: &'a Run) -> Vec<&'a Run> {
+        let Some(previous) = self.previous_complete_run(run) else {
+            return Vec::new();
+        };
+        let branch = self.timeline.home_branch(previous);
+        successors(Some(previous), |later| {
+            self.last_complete_before(later, branch)
+        })
+        .take(RECENT_RUNS)
+        .collect()
     }
 
     /// Returns the run to measure losses against: the complete run at the merge base, else the last
@@ -254,16 +270,34 @@ impl<'a> SeriesJudge<'a> {
     /// Returns true if either run has lost tests when measured against the other.
     fn differ_in_size(&mut self, run: &Run, earlier: &Run) -> bool {
         // Both are measured, since each may ask for counts or find the runs decisive.
-        let has_shrunk = self.loss(run, earlier).is_some();
-        let has_grown = self.loss(earlier, run).is_some();
+        let has_shrunk = self.loss_since(run, &[earlier]).is_some();
+        let has_grown = self.loss_since(earlier, &[run]).is_some();
         has_shrunk || has_grown
+    }
+
+    /// Returns the tests, jobs and shards that `run` has lost. `recent` has the newest run first.
+    fn loss_since(&mut self, run: &Run, recent: &[&Run]) -> Option<Loss> {
+        let previous = recent.first().copied();
+        let lost_tests = previous.and_then(|previous| self.lost_tests(run, previous));
+        let absences = absences(run, recent, &self.timeline.rules);
+        if absences.is_empty() {
+            return lost_tests;
+        }
+
+        let mut loss = lost_tests.unwrap_or_else(|| Loss {
+            reasons: Vec::new(),
+            before: previous.unwrap_or(run).summary.counts(),
+            after: run.summary.counts(),
+        });
+        loss.reasons.extend(absences);
+        Some(loss)
     }
 
     /// Returns what `run` has lost since `previous`, if that is more than the bounds allow.
     ///
     /// Runs' summaries include the excluded tests. So if rules could make a difference, and both
     /// runs still have their results, the counts without those tests decide.
-    fn loss(&mut self, run: &Run, previous: &Run) -> Option<Loss> {
+    fn lost_tests(&mut self, run: &Run, previous: &Run) -> Option<Loss> {
         let timeline = self.timeline;
         let rules = &timeline.rules;
         let summaries = Sizes {

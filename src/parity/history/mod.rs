@@ -1,6 +1,7 @@
 //! Runs over time: their series, their completeness, their baseline runs, flakiness and the age of
 //! gaps.
 
+mod absences;
 pub mod baseline_run;
 pub mod completeness;
 pub mod flakiness;

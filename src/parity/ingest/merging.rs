@@ -1,14 +1,15 @@
 //! Decides between several results for one test: in one file, in several files, or in several
 //! uploads.
 //!
-//! A retry replaces the result before it. Of different work, the worst result counts. The order in
-//! which the reports arrive plays no role. `docs/concepts.md` has the rules as a table, and
-//! [`Merging::decide`] has them as code.
+//! A retry replaces the result before it. Without evidence of a retry, the worst result counts.
+//! The order in which the reports arrive plays no role. `docs/concepts.md` has the rules as a
+//! table, and [`Merging::decide`] has them as code.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ptr;
 
+use foldhash::HashSet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -76,6 +77,10 @@ pub struct Source {
     pub tests: u32,
     pub span: Option<Span>,
     pub shard: Option<Shard>,
+    /// A hash of its job's name, if the uploader gave one.
+    pub job: Option<u64>,
+    /// Its job and shard have a higher attempt too.
+    pub was_run_again: bool,
     pub is_pytorch: bool,
     pub job_id: Option<u64>,
     /// The uploader's `--merge`.
@@ -89,6 +94,7 @@ impl Source {
     fn shares_pytorch_job(&self, other: &Self) -> bool {
         self.is_pytorch
             && other.is_pytorch
+            && self.job == other.job
             && !are_known_to_differ(self.job_id, other.job_id)
             && !are_known_to_differ(self.shard, other.shard)
     }
@@ -108,8 +114,19 @@ impl Source {
         }
 
         // Within one PyTorch job, an overlap counts only if the sources look like MPI ranks.
-        let look_like_ranks = self.tests == other.tests && self.tests > 1;
-        look_like_ranks || !self.shares_pytorch_job(other)
+        self.looks_like_rank_beside(other) || !self.shares_pytorch_job(other)
+    }
+
+    fn looks_like_rank_beside(&self, other: &Self) -> bool {
+        self.tests == other.tests && self.tests > 1
+    }
+
+    /// Returns true if the two are different shards of the same total.
+    fn is_sibling_shard(&self, other: &Self) -> bool {
+        match (self.shard, other.shard) {
+            (Some(shard), Some(other_shard)) => shard.is_sibling_of(other_shard),
+            _ => false,
+        }
     }
 
     fn start(&self) -> Option<i64> {
@@ -189,17 +206,21 @@ impl Report {
         self.status() != Status::Skipped
     }
 
+    /// A Bazel target that was skipped as a whole has a result too, since all its shards must pass.
+    fn has_result(&self) -> bool {
+        self.ran() || self.outcome.stand_in
+    }
+
     fn failed(&self) -> bool {
         self.status().is_failure()
     }
 }
 
-/// Which result counts if there is no evidence, and the uploader did not choose.
-#[derive(Clone, Copy, PartialEq)]
-pub enum DefaultMerge {
+/// Which of a test's remaining results counts.
+#[derive(Clone, Copy)]
+enum Counting {
     Best,
     Worst,
-    Last,
 }
 
 /// What the sources show about why a test has several results in its last attempt.
@@ -209,6 +230,9 @@ enum Evidence {
     NoConflict,
     /// The results that differ from the last were earlier tries of the same work.
     Retry,
+    /// The results are tries in one PyTorch job, and no times give their order. PyTorch's runner
+    /// tries again only after a failure, so the best was the last.
+    RetryWithoutTimes,
     /// The results come from different work, such as MPI ranks or shards.
     DifferentWork,
     /// Nothing shows whether it is a retry or different work.
@@ -233,6 +257,8 @@ pub struct Merging<'a> {
     sources: &'a [Source],
     /// For each source, whether every test that it ran also failed in another source.
     is_rerun: Vec<bool>,
+    /// The jobs that did more than rerun failures.
+    jobs_with_own_work: HashSet<Option<u64>>,
 }
 
 impl<'a> Merging<'a> {
@@ -257,32 +283,39 @@ impl<'a> Merging<'a> {
             }
         }
 
-        let is_rerun = sources
-            .iter()
-            .zip(rerun_tests)
-            .map(|(source, rerun_tests)| rerun_tests == source.tests)
-            .collect();
-        Self { sources, is_rerun }
+        let mut is_rerun = Vec::with_capacity(sources.len());
+        let mut jobs_with_own_work = HashSet::default();
+        for (source, rerun_tests) in sources.iter().zip(rerun_tests) {
+            let has_only_failed_tests = rerun_tests == source.tests;
+            is_rerun.push(has_only_failed_tests);
+            if !has_only_failed_tests {
+                jobs_with_own_work.insert(source.job);
+            }
+        }
+        Self {
+            sources,
+            is_rerun,
+            jobs_with_own_work,
+        }
     }
 
     /// Decides which of one test's reports counts. Of equal results, the first report decides.
-    ///
-    /// For [`DefaultMerge::Last`], the reports must be in the order of their file.
-    pub fn decide(&self, reports: &[Report], default: DefaultMerge) -> Decision {
-        let mut candidates = self.in_last_attempt(reports);
+    pub fn decide(&self, reports: &[Report]) -> Decision {
+        let mut candidates = self.in_last_attempts(reports);
         let evidence = self.weigh_evidence(&mut candidates);
         let uploaders_choice = self.uploaders_choice(&candidates);
 
-        let counts = match (evidence, uploaders_choice) {
-            (Evidence::NoConflict, _) => DefaultMerge::Best,
+        let counting = match (evidence, uploaders_choice) {
+            (Evidence::NoConflict, _) => Counting::Best,
             // Only the last try is left among the candidates, so its status counts.
-            (Evidence::Retry, _) => DefaultMerge::Best,
-            (Evidence::DifferentWork, _) => DefaultMerge::Worst,
-            (Evidence::Unknown, Some(Merge::Worst)) => DefaultMerge::Worst,
-            (Evidence::Unknown, Some(Merge::Best)) => DefaultMerge::Best,
-            (Evidence::Unknown, None) => default,
+            (Evidence::Retry, _) => Counting::Best,
+            (Evidence::RetryWithoutTimes, None | Some(Merge::Best)) => Counting::Best,
+            (Evidence::RetryWithoutTimes, Some(Merge::Worst)) => Counting::Worst,
+            (Evidence::DifferentWork, _) => Counting::Worst,
+            (Evidence::Unknown, None | Some(Merge::Worst)) => Counting::Worst,
+            (Evidence::Unknown, Some(Merge::Best)) => Counting::Best,
         };
-        let mut outcome = combine(&candidates, counts);
+        let mut outcome = combine(&candidates, counting);
         // A failure in any report, even a replaced one, makes a pass flaky.
         for report in reports {
             outcome = outcome.after(report.outcome);
@@ -290,7 +323,7 @@ impl<'a> Merging<'a> {
 
         let is_same_work = matches!(evidence, Evidence::NoConflict | Evidence::Retry);
         let unexplained = match (evidence, uploaders_choice) {
-            (Evidence::Unknown, None) => self.unexplained_sources(&candidates),
+            (Evidence::Unknown, None) => unexplained_sources(&candidates),
             _ => None,
         };
         Decision {
@@ -308,8 +341,67 @@ impl<'a> Merging<'a> {
         &self.sources[report.source as usize]
     }
 
-    /// Returns the reports of the highest attempt, without skips if one of them has a result.
-    fn in_last_attempt<'r>(&self, reports: &'r [Report]) -> Vec<&'r Report> {
+    fn job(&self, report: &Report) -> Option<u64> {
+        self.source(report).job
+    }
+
+    /// Returns the reports of each job's highest attempt, without skips if there is a result.
+    ///
+    /// A job's attempt says nothing about the other jobs, which may have run on other hardware.
+    fn in_last_attempts<'r>(&self, reports: &'r [Report]) -> Vec<&'r Report> {
+        let mut remaining = self.without_skips_for_other_shards(reports);
+
+        // An upload that names no job may be a retry of any job.
+        let has_unnamed_job = remaining.iter().any(|report| self.job(report).is_none());
+        if !has_unnamed_job {
+            remaining.sort_by_key(|report| self.job(report));
+        }
+        let jobs =
+            remaining.chunk_by(|left, right| has_unnamed_job || self.job(left) == self.job(right));
+
+        let mut candidates = Vec::with_capacity(remaining.len());
+        let mut skips = Vec::new();
+        for of_job in jobs {
+            let has_failed = of_job.iter().any(|report| report.failed());
+            for report in self.in_last_attempt_of_job(of_job) {
+                // A skip that replaces a failure must not make way for another job's pass.
+                if report.has_result() || has_failed {
+                    candidates.push(report);
+                } else {
+                    skips.push(report);
+                }
+            }
+        }
+        if candidates.is_empty() {
+            return skips;
+        }
+        candidates
+    }
+
+    /// Returns those of one job's reports that no higher attempt replaces.
+    fn in_last_attempt_of_job<'r>(
+        &self,
+        reports: &[&'r Report],
+    ) -> impl Iterator<Item = &'r Report> {
+        let rank = |report: &Report| (self.source(report).attempt, report.has_result());
+        let last = reports.iter().copied().max_by_key(|report| rank(report));
+        reports.iter().copied().filter(move |report| {
+            last.is_some_and(|last| rank(report) == rank(last) || self.outlasts(report, last))
+        })
+    }
+
+    /// Returns true if `later` is from a retry of another shard, which leaves this result standing.
+    ///
+    /// If the result's own shard ran again too, the test may have moved between the shards.
+    fn outlasts(&self, report: &Report, later: &Report) -> bool {
+        let source = self.source(report);
+        report.ran()
+            && !source.was_run_again
+            && !source.is_pytorch
+            && source.is_sibling_shard(self.source(later))
+    }
+
+    fn without_skips_for_other_shards<'r>(&self, reports: &'r [Report]) -> Vec<&'r Report> {
         let shards_that_ran_it = reports
             .iter()
             .filter(|report| report.ran())
@@ -320,10 +412,7 @@ impl<'a> Merging<'a> {
         reports
             .iter()
             .filter(|report| !self.is_left_to_another_shard(report, &shards_that_ran_it))
-            .max_set_by_key(|report| {
-                let has_result = report.ran() || report.outcome.stand_in;
-                (self.source(report).attempt, has_result)
-            })
+            .collect()
     }
 
     /// Returns true for a skip that only means that the test belongs to another shard.
@@ -338,7 +427,7 @@ impl<'a> Merging<'a> {
         };
         shards_that_ran_it
             .iter()
-            .any(|other| other.total == shard.total && other.index != shard.index)
+            .any(|&other| other.is_sibling_of(shard))
     }
 
     /// Finds out why the candidates differ, and removes those that a retry replaced.
@@ -349,7 +438,7 @@ impl<'a> Merging<'a> {
             return Evidence::NoConflict;
         }
 
-        if let Some(last_try) = self.last_possible_retry(candidates) {
+        for last_try in self.last_possible_retries(candidates) {
             candidates.retain(|report| !self.is_retry_of(last_try, report));
         }
 
@@ -357,6 +446,8 @@ impl<'a> Merging<'a> {
             Evidence::Retry
         } else if self.shows_different_work(candidates) {
             Evidence::DifferentWork
+        } else if self.are_tries_in_pytorch_job(candidates) {
+            Evidence::RetryWithoutTimes
         } else {
             Evidence::Unknown
         }
@@ -374,26 +465,60 @@ impl<'a> Merging<'a> {
         self.is_rerun[report.source as usize]
     }
 
-    fn last_possible_retry<'r>(&self, reports: &[&'r Report]) -> Option<&'r Report> {
+    /// Returns, for each job, the last of its reports that may be a retry.
+    fn last_possible_retries<'r>(&self, reports: &[&'r Report]) -> Vec<&'r Report> {
         reports
             .iter()
             .copied()
             .filter(|report| self.is_from_rerun(report) || self.source(report).is_pytorch)
-            .max_by_key(|report| self.source(report).try_order())
+            .sorted_by_key(|report| (self.job(report), self.source(report).try_order()))
+            .rev()
+            .dedup_by(|left, right| self.job(left) == self.job(right))
+            .take(MAX_REPORTS_CHECKED)
+            .collect()
     }
 
     /// Returns true if `later` is another try of the work that gave `earlier`.
     fn is_retry_of(&self, later: &Report, earlier: &Report) -> bool {
+        if self.are_different_work(later, earlier) {
+            return false;
+        }
         let later_source = self.source(later);
         let earlier_source = self.source(earlier);
+        let reruns_a_failure = self.is_from_rerun(later) && earlier.failed();
 
+        if later_source.job != earlier_source.job {
+            return reruns_a_failure && self.retries_other_job(later_source, earlier_source);
+        }
         let is_later_in_pytorch_job = later_source.shares_pytorch_job(earlier_source)
             && later_source.started_after(earlier_source);
-        let reruns_the_failure = self.is_from_rerun(later)
-            && earlier.failed()
-            && later_source.seems_later_than(earlier_source);
+        let is_later_rerun = reruns_a_failure && later_source.seems_later_than(earlier_source);
+        is_later_in_pytorch_job || is_later_rerun
+    }
 
-        (is_later_in_pytorch_job || reruns_the_failure) && !self.are_different_work(later, earlier)
+    /// Returns true if `rerun`, which has only failed tests, is a retry of another job's `earlier`.
+    ///
+    /// That takes more evidence than within a job, since a small job on other hardware looks alike.
+    fn retries_other_job(&self, rerun: &Source, earlier: &Source) -> bool {
+        let is_known_later = rerun.started_after(earlier) || rerun.attempt > earlier.attempt;
+        let has_own_work = self.jobs_with_own_work.contains(&rerun.job);
+        is_known_later && !has_own_work && rerun.tests < earlier.tests
+    }
+
+    /// Returns true if there are failures, and each has a better result in its own PyTorch job.
+    fn are_tries_in_pytorch_job(&self, reports: &[&Report]) -> bool {
+        let (failures, others): (Vec<&Report>, Vec<&Report>) =
+            reports.iter().partition(|report| report.failed());
+        let was_retried = |failure: &&Report| {
+            let source = self.source(failure);
+            others.iter().take(MAX_REPORTS_CHECKED).any(|other| {
+                let other_source = self.source(other);
+                failure.source != other.source
+                    && source.shares_pytorch_job(other_source)
+                    && !source.looks_like_rank_beside(other_source)
+            })
+        };
+        !failures.is_empty() && failures.iter().all(was_retried)
     }
 
     fn are_different_work(&self, left: &Report, right: &Report) -> bool {
@@ -417,38 +542,25 @@ impl<'a> Merging<'a> {
         }
         false
     }
+}
 
-    /// Returns the source of a failure and that of another result, to name in a warning.
-    ///
-    /// A failure with another result in the same PyTorch job needs no warning: it was retried.
-    fn unexplained_sources(&self, reports: &[&Report]) -> Option<[u32; 2]> {
-        let (failures, others): (Vec<&Report>, Vec<&Report>) =
-            reports.iter().partition(|report| report.failed());
-        let first_other = others.first()?;
-
-        for failure in failures.into_iter().take(MAX_REPORTS_CHECKED) {
-            let was_retried = others
-                .iter()
-                .any(|other| self.source(failure).shares_pytorch_job(self.source(other)));
-            if !was_retried {
-                return Some([failure.source, first_other.source]);
-            }
-        }
-        None
-    }
+/// Returns the source of a failure and that of another result, to name in a warning.
+fn unexplained_sources(reports: &[&Report]) -> Option<[u32; 2]> {
+    let failure = reports.iter().find(|report| report.failed())?;
+    let other = reports.iter().find(|report| !report.failed())?;
+    Some([failure.source, other.source])
 }
 
 fn have_same_status(reports: &[&Report]) -> bool {
     reports.iter().map(|report| report.status()).all_equal()
 }
 
-/// Returns the best, the worst or the last of the reports' outcomes.
-fn combine(reports: &[&Report], counts: DefaultMerge) -> Outcome {
-    let mut outcomes = reports.iter().map(|report| report.outcome);
-    let outcome = match counts {
-        DefaultMerge::Best => outcomes.reduce(Outcome::merge),
-        DefaultMerge::Worst => outcomes.reduce(Outcome::worst),
-        DefaultMerge::Last => outcomes.next_back(),
+/// Returns the best or the worst of the reports' outcomes.
+fn combine(reports: &[&Report], counting: Counting) -> Outcome {
+    let outcomes = reports.iter().map(|report| report.outcome);
+    let outcome = match counting {
+        Counting::Best => outcomes.reduce(Outcome::merge),
+        Counting::Worst => outcomes.reduce(Outcome::worst),
     };
     outcome.unwrap_or_default()
 }
@@ -520,8 +632,8 @@ impl Disagreement {
         };
         format!(
             "{first} and {second} disagree on {tests}, such as {example}, and nothing shows a \
-             retry; the better result counts. {how_to_separate}. Else choose with merge=worst or \
-             merge=best, or give the retry a higher attempt"
+             retry; the worst result counts. {how_to_separate}. If one is a retry, give it the \
+             same job and a higher attempt. Else choose with merge=worst or merge=best"
         )
     }
 }

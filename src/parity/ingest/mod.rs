@@ -1,6 +1,7 @@
 //! How uploads merge into a run, and what the run is missing.
 
 pub mod build;
+pub mod empty_shards;
 pub mod merging;
 pub mod missing;
 pub mod native_names;

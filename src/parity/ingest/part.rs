@@ -44,6 +44,11 @@ impl Shard {
         Some(Self { index, total })
     }
 
+    /// Returns true if the two are different shards of the same total.
+    pub fn is_sibling_of(self, other: Self) -> bool {
+        self.total == other.total && self.index != other.index
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let (index, total) = text.split_once('/')?;
         Self::new(index.trim().parse().ok()?, total.trim().parse().ok()?)

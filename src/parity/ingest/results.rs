@@ -1,20 +1,20 @@
 //! A run's results: the merge of its parts, whatever their order.
 
 use std::cmp::Reverse;
+use std::hash::BuildHasher;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use foldhash::quality::FixedState;
 use itertools::Itertools;
 
-use super::merging::{
-    Decision, DefaultMerge, Disagreements, Merging, Report, Source, Work, twin_jobs_warning,
-};
+use super::merging::{Decision, Disagreements, Merging, Report, Source, Work, twin_jobs_warning};
 use super::pages::Pages;
 use super::part::UNNAMED_FILE;
 use crate::parity::{
     Catalog, Findings, Group, MessageKey, Outcome, Part, PartKey, Position, RenamedId, Status,
-    StoredId, SuiteFact, TestId,
+    StoredId, SuiteFact, TestId, stable_hash,
 };
 
 /// A part without its results.
@@ -34,8 +34,14 @@ impl From<&Part> for PartInfo {
 }
 
 impl PartInfo {
-    fn as_source(&self) -> Source {
+    fn as_source(&self, was_run_again: bool) -> Source {
+        let job = match self.key.slot.job.as_str() {
+            "" => None,
+            name => Some(stable_hash(name.as_bytes())),
+        };
         Source {
+            job,
+            was_run_again,
             attempt: self.key.attempt,
             tests: self.findings.tests,
             span: self.findings.span,
@@ -64,6 +70,23 @@ impl PartInfo {
     }
 }
 
+/// Those of a part's results whose tests other parts report too.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RepeatedResults {
+    pub tests: u32,
+    /// Equal for two parts that give the same tests the same statuses and times.
+    pub fingerprint: u64,
+}
+
+impl RepeatedResults {
+    fn add(&mut self, report: &Report) {
+        let result = (report.test, report.outcome.status, report.outcome.millis);
+        let hash = FixedState::default().hash_one(result);
+        self.tests += 1;
+        self.fingerprint = self.fingerprint.wrapping_add(hash);
+    }
+}
+
 /// A run that is being merged. Give it each part's results, in any order.
 #[derive(Debug, Default)]
 pub struct Merger {
@@ -71,6 +94,8 @@ pub struct Merger {
     pages: Pages,
     /// Further results of tests that have one in `pages`. They wait here until they are merged.
     repeats: Vec<Report>,
+    /// By part. It is empty if no test has several results.
+    repeated_by_part: Vec<RepeatedResults>,
     /// The tests on which parts of one attempt disagree, or whose last attempt was overruled.
     contested: Vec<usize>,
     disagreements: Disagreements,
@@ -118,13 +143,30 @@ impl Merger {
         }
         let reports = self.take_reports_of_repeated_tests();
         let reports_by_test = reports.chunk_by(|left, right| left.test == right.test);
-        let sources = self.parts.iter().map(PartInfo::as_source).collect_vec();
+        self.repeated_by_part = vec![RepeatedResults::default(); self.parts.len()];
+        for report in &reports {
+            self.repeated_by_part[report.source as usize].add(report);
+        }
 
+        let sources = self.sources();
         let merging = Merging::new(&sources, reports_by_test.clone());
         for reports in reports_by_test {
-            let decision = merging.decide(reports, DefaultMerge::Best);
+            let decision = merging.decide(reports);
             self.record(reports, &decision);
         }
+    }
+
+    fn sources(&self) -> Vec<Source> {
+        let last_attempts = self
+            .parts
+            .iter()
+            .map(|part| (&part.key.slot, part.key.attempt))
+            .into_grouping_map()
+            .max();
+        self.parts
+            .iter()
+            .map(|part| part.as_source(part.key.attempt < last_attempts[&part.key.slot]))
+            .collect()
     }
 
     /// Returns all results of the tests that have several, sorted by test and then by part.
@@ -159,11 +201,15 @@ impl Merger {
         *outcome = decision.outcome;
         *origin = deciding.source;
 
-        let deciding_attempt = self.key_of(deciding).attempt;
-        let overrules_later_attempt = reports
+        let last_attempt = reports
             .iter()
-            .any(|report| self.key_of(report).attempt > deciding_attempt);
-        if decision.was_contested || overrules_later_attempt {
+            .map(|report| self.key_of(report).attempt)
+            .max();
+        let agrees_with_last_attempt = reports.iter().any(|report| {
+            Some(self.key_of(report).attempt) == last_attempt
+                && report.outcome.status == decision.outcome.status
+        });
+        if decision.was_contested || !agrees_with_last_attempt {
             self.contested.push(index);
         }
         if decision.failed_after_pass {
@@ -248,6 +294,12 @@ impl Results {
             warnings.extend(twin_jobs_warning(&same_key[0].key.slot, job_ids));
         }
         warnings
+    }
+
+    /// Returns what the part at this index in [`Self::parts`] has in common with the others.
+    pub fn repeated_in_part(&self, index: usize) -> RepeatedResults {
+        let repeated = self.merged.repeated_by_part.get(index);
+        repeated.copied().unwrap_or_default()
     }
 
     /// Returns the results of only these tests, indexed by their positions in `tests`.

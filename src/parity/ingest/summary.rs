@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
+use super::empty_shards::empty_shards;
 use super::missing::{AbsentShards, Missing};
 use super::part::{UNNAMED_FILE, file_hashes, has_file, in_any_attempt};
 use crate::parity::display::thousands;
@@ -27,6 +28,18 @@ pub struct RunSummary {
     pub wall_millis: Option<u64>,
     /// Why the run is incomplete, judged by its own files alone.
     pub missing: Vec<Missing>,
+    /// The shards that brought no tests of their own. History shows whether that is usual.
+    pub empty_shards: BTreeSet<Slot>,
+    /// The jobs that have tests, sorted. It is empty if no upload named its job.
+    pub jobs: Vec<JobSize>,
+}
+
+/// How many tests one job reported for one config.
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobSize {
+    pub config: String,
+    pub job: String,
+    pub tests: u64,
 }
 
 #[derive(Clone, Default)]
@@ -67,7 +80,28 @@ impl RunSummary {
             millis,
             wall_millis: wall_millis(results),
             missing,
+            empty_shards: empty_shards(results),
+            jobs: named_job_sizes(parts),
         }
+    }
+
+    /// Returns the config and the name of each of [`Self::jobs`].
+    pub fn job_names(&self) -> impl Iterator<Item = (&str, &str)> {
+        let jobs = self.jobs.iter();
+        jobs.map(|size| (size.config.as_str(), size.job.as_str()))
+    }
+
+    /// Returns the name and the number of tests of each of a config's jobs.
+    pub fn job_sizes(&self, config: &str) -> Vec<(&str, u64)> {
+        if self.jobs.is_empty() {
+            let tests = self.configs.get(config).map_or(0, Counts::tests);
+            return vec![("", tests.into())];
+        }
+        self.jobs
+            .iter()
+            .filter(|size| size.config == config)
+            .map(|size| (size.job.as_str(), size.tests))
+            .collect()
     }
 
     /// Returns true if nothing is missing that was not already missing when the run was accepted.
@@ -78,13 +112,27 @@ impl RunSummary {
     }
 
     pub fn missing_as_text(&self) -> Vec<String> {
-        self.missing.iter().map(Missing::to_string).collect()
+        let mut reasons = self.missing.iter().map(Missing::to_string).collect_vec();
+        if !self.configs.is_empty() {
+            reasons.extend(self.empty_shards.iter().map(describe_empty_shard));
+        }
+        reasons
     }
 
-    /// Returns the reasons why the run is incomplete that do not depend on earlier runs.
+    /// Returns the reasons why the run is incomplete, where there is no history to compare it with.
     pub fn incomplete_because(&self, role: Role, is_partial: bool) -> Vec<String> {
+        let faults = self.faults(role, is_partial);
+        // A chosen subset may well leave a shard without tests.
+        if !faults.is_empty() || is_partial {
+            return faults;
+        }
+        self.empty_shards.iter().map(describe_empty_shard).collect()
+    }
+
+    /// Returns the reasons why the run is incomplete, whatever earlier runs were like.
+    pub fn faults(&self, role: Role, is_partial: bool) -> Vec<String> {
         if !self.missing.is_empty() || is_partial {
-            return self.missing_as_text();
+            return self.missing.iter().map(Missing::to_string).collect();
         }
 
         let counts = self.counts();
@@ -111,6 +159,31 @@ impl RunSummary {
     pub fn wall_seconds(&self) -> Option<f64> {
         self.wall_millis.map(|millis| millis as f64 / 1000.0)
     }
+}
+
+pub fn describe_empty_shard(slot: &Slot) -> String {
+    format!("config {slot} is empty, or is a copy of another shard")
+}
+
+/// Returns the size of each job that has tests, or nothing if no job has a name.
+fn named_job_sizes(parts: &[PartInfo]) -> Vec<JobSize> {
+    if parts.iter().all(|part| part.key.slot.job.is_empty()) {
+        return Vec::new();
+    }
+
+    let mut tests_by_job = BTreeMap::<Job<'_>, u64>::new();
+    for part in timed_parts(parts).into_values().flatten() {
+        *tests_by_job.entry(Job::of(part)).or_default() += u64::from(part.findings.tests);
+    }
+    tests_by_job
+        .into_iter()
+        .filter(|(_, tests)| *tests > 0)
+        .map(|(job, tests)| JobSize {
+            config: job.config.into(),
+            job: job.name.into(),
+            tests,
+        })
+        .collect()
 }
 
 /// A slot without its shard.
@@ -150,7 +223,7 @@ fn all_shards(total: u16) -> impl Iterator<Item = Shard> {
 }
 
 /// Returns the parts, without those from before a change in their job's number of shards.
-fn current_parts(parts: &[PartInfo]) -> impl Iterator<Item = &PartInfo> {
+pub(super) fn current_parts(parts: &[PartInfo]) -> impl Iterator<Item = &PartInfo> {
     let totals = declared_totals(parts);
     parts.iter().filter(move |&part| match part.key.slot.shard {
         Some(shard) => totals[&Job::of(part)].contains(&shard.total),

@@ -99,19 +99,23 @@ pub struct RenamedTest<'a> {
     pub changed_by: Vec<usize>,
 }
 
-/// Returns a run's counts under its configs' new names. Only renames of a whole config apply.
+/// Returns a run's counts under its configs' new names.
 pub fn renamed_configs(summary: &RunSummary, renames: &[Rename]) -> BTreeMap<String, Counts> {
     let mut configs = BTreeMap::<_, Counts>::new();
     for (config, counts) in &summary.configs {
-        let group = Group {
-            config: config.clone(),
-            suite: String::new(),
-            class: String::new(),
-        };
-        let new_name = renamed_group(&group, renames).config;
-        *configs.entry(new_name).or_default() += *counts;
+        *configs.entry(renamed_config(config, renames)).or_default() += *counts;
     }
     configs
+}
+
+/// Returns a config's new name. Only renames of a whole config apply.
+pub fn renamed_config(config: &str, renames: &[Rename]) -> String {
+    let group = Group {
+        config: config.to_owned(),
+        suite: String::new(),
+        class: String::new(),
+    };
+    renamed_group(&group, renames).config
 }
 
 fn renamed_group(group: &Group, renames: &[Rename]) -> Group {

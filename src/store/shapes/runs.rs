@@ -6,6 +6,7 @@ use time::OffsetDateTime;
 
 use super::Stored;
 use crate::parity::ingest::missing::{AbsentShards, Missing};
+use crate::parity::ingest::summary::JobSize;
 use crate::parity::{
     AreaTally, BrokenFile, Cause, Counts, Elapsed, Findings, Matrix, Merge, RunSummary, RunTags,
     Scores, Shard, Slot, Span, Stamp, SuiteFact, Tally, TargetShards, UploadId,
@@ -37,6 +38,16 @@ shapes! {
         wall_millis: Option<u64>,
         #[serde(rename = "lacks")]
         missing: Vec<Missing>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        empty_shards: BTreeSet<Slot>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        jobs: Vec<JobSize>,
+    }
+
+    struct StoredJobSize for JobSize {
+        config: String,
+        job: String,
+        tests: u64,
     }
 
     #[derive(Default)]
