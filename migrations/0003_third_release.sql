@@ -148,3 +148,7 @@ ON CONFLICT DO NOTHING;
 -- onpar 0.2 stored the names of JSON Lines as they were. See `store/old_spellings.rs`.
 ALTER TABLE catalogs ADD second_release_tests integer NOT NULL DEFAULT 0;
 UPDATE catalogs SET second_release_tests = tests;
+
+-- The support matrix of an earlier release stays that of each platform's lowest series.
+ALTER TABLE releases ADD support_needs_every_series boolean NOT NULL DEFAULT false;
+ALTER TABLE releases ALTER support_needs_every_series SET DEFAULT true;

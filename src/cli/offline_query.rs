@@ -87,8 +87,8 @@ impl<'a> QueriedTargets<'a> {
         let mut platforms = Vec::new();
         let mut warnings = Vec::new();
         for target in self.targets {
-            let sources = target.study.pair.clone().into();
-            counts.push(keys.count_where(&sources, &self.filter, &evidence(target)));
+            let only_series = (target.study.pair.clone().into(), evidence(target));
+            counts.push(keys.count_where(&[only_series], &self.filter));
 
             let comparison = &target.study.comparison;
             let name = comparison.target.label.as_deref().unwrap_or("target");

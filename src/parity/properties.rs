@@ -1,5 +1,7 @@
 //! Laws that hold for any results.
 
+mod doubt;
+
 use std::sync::Arc;
 
 use proptest::collection::vec;

@@ -394,6 +394,9 @@ pub struct Superseded {
 pub struct ReleaseSummary {
     #[serde(skip)]
     pub id: i32,
+    /// False for a release of onpar 0.2, whose support matrix has each platform's lowest series.
+    #[serde(skip)]
+    pub support_needs_every_series: bool,
     pub name: String,
     #[serde(flatten)]
     pub head: ReleaseHead,

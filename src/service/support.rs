@@ -30,7 +30,7 @@ pub struct SupportQuery {
     #[serde(default)]
     #[param(required = false)]
     pub platform: Vec<Platform>,
-    /// Such as `python=3.12`. By default, each platform's lowest.
+    /// Such as `python=3.12`. By default, a test must pass in every series.
     pub series: Option<String>,
     /// A query that chooses the tests to count.
     pub r#where: Option<String>,
@@ -96,19 +96,20 @@ async fn of_latest_runs(gaps: &Gaps, query: &SupportQuery) -> Result<SupportMatr
         .query(query.r#where.as_deref(), Facts::History)?;
 
     let mut platforms = Vec::new();
-    let mut pairings = Vec::new();
+    let mut pairings_by_platform = Vec::new();
     let mut warnings = Vec::new();
     for platform in chosen_platforms(&gaps.project, query)? {
-        match latest_pairing(&gaps.history, &platform, query.series.as_deref()).await? {
-            Some(pairing) => {
-                platforms.push(platform.to_string());
-                pairings.push(pairing);
-            }
-            None => {
-                let name = title(&platform, query.series.as_deref());
-                warnings.push(format!("{name} has no complete comparison"));
-            }
+        let series = query.series.as_deref();
+        let pairings = latest_pairings(&gaps.history, &platform, series).await?;
+        if pairings.is_empty() {
+            warnings.push(no_comparison(&platform, series));
+            continue;
         }
+        if series.is_none() {
+            warnings.extend(series_left_out(&gaps.project, &platform, &pairings));
+        }
+        platforms.push(platform.to_string());
+        pairings_by_platform.push(pairings);
     }
     for held_back in all_held_back(&gaps.history).await? {
         if platforms.contains(&held_back.run.platform.to_string()) {
@@ -116,7 +117,7 @@ async fn of_latest_runs(gaps: &Gaps, query: &SupportQuery) -> Result<SupportMatr
         }
     }
 
-    let table = count_tests(gaps, &pairings, query, &test_query).await?;
+    let table = count_tests(gaps, &pairings_by_platform, query, &test_query).await?;
     Ok(SupportMatrix {
         table,
         platforms,
@@ -136,25 +137,46 @@ fn chosen_platforms(project: &ProjectState, query: &SupportQuery) -> Result<Vec<
     Ok(named.into_iter().unique().collect())
 }
 
-/// Returns the latest complete comparison of the named series, or else of the lowest one.
-async fn latest_pairing(
+/// Returns the latest complete comparison of the named series, or else of each that still runs.
+async fn latest_pairings(
     history: &History,
     platform: &Platform,
     series: Option<&str>,
-) -> Result<Option<Pairing>> {
-    for pairing in history.latest_of(platform).await? {
+) -> Result<Vec<Pairing>> {
+    let mut pairings = history.latest_of(platform).await?;
+    pairings.retain(|pairing| {
         let is_wanted = series.is_none_or(|name| pairing.target.series.is_named(name));
-        if is_wanted && !pairing.has_pruned_side() {
-            return Ok(Some(pairing));
-        }
-    }
-    Ok(None)
+        is_wanted && !pairing.has_pruned_side()
+    });
+    Ok(pairings)
 }
 
-/// Counts the tests that `test_query` chooses, with a column for each comparison.
+/// Returns a warning for each series that still runs, and has none of these comparisons.
+fn series_left_out(
+    project: &ProjectState,
+    platform: &Platform,
+    pairings: &[Pairing],
+) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for series in project.timeline.series_of(platform) {
+        if !pairings
+            .iter()
+            .any(|pairing| pairing.target.series == series)
+        {
+            warnings.push(no_comparison(platform, series.name().as_deref()));
+        }
+    }
+    warnings
+}
+
+fn no_comparison(platform: &Platform, series: Option<&str>) -> String {
+    format!("{} has no complete comparison", title(platform, series))
+}
+
+/// Counts the tests that `test_query` chooses, with a column for each platform.
 async fn count_tests(
     gaps: &Gaps,
-    pairings: &[Pairing],
+    pairings_by_platform: &[Vec<Pairing>],
     query: &SupportQuery,
     test_query: &TestQuery,
 ) -> Result<SupportTable> {
@@ -166,15 +188,18 @@ async fn count_tests(
     )?;
 
     let mut counting = Vec::new();
-    for pairing in pairings {
+    for pairings in pairings_by_platform {
         let keys = keys.clone();
         let filter = Arc::clone(&filter);
         counting.push(async move {
-            let (rows, evidence) = tokio::try_join!(
-                gaps.comparisons.parity_rows(pairing),
-                gaps.evidence(test_query, pairing),
-            )?;
-            let count = move || keys.count_where(&rows, &filter, &evidence);
+            let mut all_series = Vec::new();
+            for pairing in pairings {
+                all_series.push(tokio::try_join!(
+                    gaps.comparisons.parity_rows(pairing),
+                    gaps.evidence(test_query, pairing),
+                )?);
+            }
+            let count = move || keys.count_where(&all_series, &filter);
             service.compute(count).await
         });
     }
@@ -194,6 +219,7 @@ async fn of_release(
     name: &str,
     query: &SupportQuery,
 ) -> Result<SupportMatrix> {
+    let summary = results.project.release_summary(name)?;
     let document = read::document(results, name).await?;
     let release = &document.release;
     let frozen = FrozenTests::new(results, &document, query.r#where.as_deref()).await?;
@@ -208,10 +234,20 @@ async fn of_release(
     let mut counts = Vec::new();
     for platform in chosen {
         let entry = read::entry(&results.project, release, platform, query.series.as_deref())?;
-        let (pair, evidence) = frozen.of(entry).await?;
+        let entries = if query.series.is_none() && summary.support_needs_every_series {
+            release.entries_of(entry.name.platform)
+        } else {
+            vec![entry]
+        };
+        let mut all_series = Vec::new();
+        for entry in entries {
+            let (pair, evidence) = frozen.of(entry).await?;
+            all_series.push((pair.into(), evidence));
+        }
+
         let keys = keys.clone();
         let filter = Arc::clone(&frozen.filter);
-        let count = move || keys.count_where(&pair.into(), &filter, &evidence);
+        let count = move || keys.count_where(&all_series, &filter);
         counts.push(results.service.compute(count).await?);
         platforms.push(entry.name.platform.to_string());
     }

@@ -8,13 +8,15 @@ use super::block::{self, Block, Decoder};
 use super::shapes::Stored;
 use super::{Connection, Result, to_json};
 use crate::parity::{
-    Attempt, Findings, Merger, PartInfo, PartKey, ProjectId, Results, RunId, Slot,
+    Attempt, Findings, Merger, Outcome, PartInfo, PartKey, ProjectId, Results, RunId, Slot,
+    StoredId,
 };
 use crate::report::releases::{FrozenRelease, ReleaseHead, ReleaseSummary, Superseded};
 
 #[derive(FromRow)]
 struct ReleaseRow {
     id: i32,
+    support_needs_every_series: bool,
     name: String,
     head: ReleaseHead,
     superseded: Option<Superseded>,
@@ -24,6 +26,7 @@ impl From<ReleaseRow> for ReleaseSummary {
     fn from(row: ReleaseRow) -> Self {
         Self {
             id: row.id,
+            support_needs_every_series: row.support_needs_every_series,
             name: row.name,
             head: row.head,
             superseded: row.superseded,
@@ -33,11 +36,14 @@ impl From<ReleaseRow> for ReleaseSummary {
 
 /// Returns the project's releases, sorted by the times of their commits, oldest first.
 pub async fn list(db: &mut Connection, project: ProjectId) -> Result<Vec<ReleaseSummary>> {
-    let mut rows: Vec<ReleaseRow> =
-        sqlx::query_as("SELECT id, name, head, superseded FROM releases WHERE project_id = $1")
-            .bind(project)
-            .fetch_all(db)
-            .await?;
+    let mut rows: Vec<ReleaseRow> = sqlx::query_as(
+        "SELECT id, support_needs_every_series, name, head, superseded
+         FROM releases
+         WHERE project_id = $1",
+    )
+    .bind(project)
+    .fetch_all(db)
+    .await?;
     rows.sort_by_key(|row| (row.head.time, row.id));
     Ok(rows.into_iter().map(ReleaseSummary::from).collect())
 }
@@ -92,13 +98,9 @@ pub async fn supersede(db: &mut Connection, release: i32, mark: Option<&Supersed
     Ok(())
 }
 
-/// Packs a run's merged results for a release, without the long texts of failures.
-pub fn pack_results(results: &Results) -> Result<Vec<Block>> {
-    let outcomes: Vec<_> = results
-        .present()
-        .map(|(test, outcome)| (test, *outcome))
-        .collect();
-    block::encode(&outcomes, &BTreeMap::new())
+/// Packs a run's outcomes for a release. They must be sorted by id.
+pub fn pack_results(outcomes: &[(StoredId, Outcome)]) -> Result<Vec<Block>> {
+    block::encode(outcomes, &BTreeMap::new())
 }
 
 /// Stores a release's own copy of a run's results.
@@ -141,7 +143,7 @@ pub async fn blocks(db: &mut Connection, release: i32, run: RunId) -> Result<Vec
 
 /// Undoes [`pack_results`]. The run was merged before it was packed, so it has one nameless part.
 pub fn unpack_results(blocks: &[Block], catalog_size: usize) -> Result<Results> {
-    let mut merger = Merger::new(vec![nameless_part()]);
+    let mut merger = Merger::frozen(vec![nameless_part()]);
     let mut decoder = Decoder::new()?;
     for block in blocks {
         decoder.decode(block, catalog_size, |test, outcome| {

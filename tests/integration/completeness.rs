@@ -590,3 +590,64 @@ fn a_pull_request_is_measured_against_its_merge_base() {
         false
     );
 }
+
+#[test]
+fn an_empty_report_or_another_shards_file_is_no_shard() {
+    for wrong in [lettered(""), passing(0..10)] {
+        let project = healthy(20);
+        project.upload(ROCM, 2, "&shard=1/2", passing(0..10));
+        let receipt = project.upload(ROCM, 2, "&shard=2/2", wrong);
+        says(&receipt["incomplete_because"], &["shard 2/2 is empty"]);
+
+        let receipt = project.upload(ROCM, 2, "&shard=2/2", passing(10..20));
+        assert_eq!(receipt["complete"], true);
+    }
+}
+
+#[test]
+fn a_shard_that_is_usually_empty_has_arrived() {
+    let project = Project::new();
+    let is_complete = [1, 2, 3, 4].map(|day| {
+        project.upload(ROCM, day, "&shard=1/2", passing(0..10));
+        project.upload(ROCM, day, "&shard=2/2", lettered(""))["complete"] == true
+    });
+    assert_eq!(is_complete, [false, false, true, true]);
+}
+
+/// Three nights with a job of 200 tests and one of 2.
+fn with_a_small_job() -> Project<'static> {
+    let project = Project::new();
+    for day in 1..=3 {
+        project.upload(ROCM, day, "&job=large", passing(2..202));
+        project.upload(ROCM, day, "&job=small", passing(0..2));
+    }
+    project
+}
+
+#[test]
+fn a_run_waits_for_a_usual_job_however_small_until_its_loss_settles() {
+    let project = with_a_small_job();
+    // New tests in the other job do not make up for it.
+    let receipts = [4, 5, 6, 7].map(|day| project.upload(ROCM, day, "&job=large", passing(2..210)));
+    says(
+        &receipts[0]["incomplete_because"],
+        &["job small", "2 tests"],
+    );
+    assert_eq!(
+        receipts.map(|receipt| receipt["complete"] == true),
+        [false, false, true, true]
+    );
+}
+
+#[test]
+fn a_job_that_is_renamed_or_joined_to_another_or_unusual_is_no_loss() {
+    let project = with_a_small_job();
+    project.upload(ROCM, 4, "&job=large", passing(2..202));
+    let renamed = project.upload(ROCM, 4, "&job=tiny", passing(0..2));
+    assert_eq!(renamed["complete"], true);
+    let without_new_job = project.upload(ROCM, 5, "&job=large", passing(2..202));
+    assert_eq!(without_new_job["complete"], true);
+
+    let joined = with_a_small_job().upload(ROCM, 4, "&job=large", passing(0..202));
+    assert_eq!(joined["complete"], true);
+}

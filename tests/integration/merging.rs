@@ -52,6 +52,32 @@ fn evidence_decides_across_uploads_in_either_order() {
             "failed",
         ),
         ([("", 0, ".F"), ("", 1, "..")], "failed"),
+        // Another job's attempt replaces nothing, but a later job of only the failures does.
+        (
+            [
+                ("&job=a&merge=worst", 0, ".F"),
+                ("&job=b&attempt=2", 20, ".."),
+            ],
+            "failed",
+        ),
+        (
+            [("&job=a", 0, ".F"), ("&job=a&attempt=2", 20, "..")],
+            "passed",
+        ),
+        ([("&job=a", 0, ".F"), ("&job=retry", 20, "-.")], "passed"),
+        (
+            [("&shard=1/2", 0, ".F"), ("&shard=2/2&attempt=2", 20, "..")],
+            "failed",
+        ),
+        ([("", 0, ".F"), ("", 20, "-s")], "failed"),
+        // Jobs that skip each other's tests are shards.
+        (
+            [
+                ("&job=a&attempt=1", 0, "s."),
+                ("&job=b&attempt=2", 20, ".s"),
+            ],
+            "passed",
+        ),
         (
             [("&merge=worst", 0, ".F"), ("&merge=worst", 20, "..")],
             "failed",
@@ -99,7 +125,71 @@ fn uploads_that_disagree_for_no_known_reason_are_named() {
             "merge=worst",
         ],
     );
-    assert_eq!(second["run_counts"]["flaky"], 1);
+    assert_eq!(second["run_counts"]["failed"], 1);
+}
+
+#[test]
+fn a_pass_in_one_job_hides_no_failure_in_another() {
+    let project = Project::new();
+    project.upload(CUDA, 1, "", lettered(".."));
+    project.upload(ROCM, 1, "&job=gpu0", lettered(".."));
+    let run = &project.upload(ROCM, 1, "&job=gpu1", lettered(".F"))["run"];
+    assert_eq!(status_of_b(&project, run), "failed");
+
+    // Neither does skipping the test in a second attempt.
+    project.upload(ROCM, 1, "&job=gpu1&attempt=2", lettered(".s"));
+    assert_eq!(status_of_b(&project, run), "skipped");
+}
+
+/// Returns the target's statuses of a test on its page, oldest first.
+fn history_on_target(project: &Project<'_>, name: &str) -> Value {
+    let history = project.get(&format!("/test?config=default&suite=m&class=C&name={name}"));
+    let mut platforms = history["platforms"].as_array().unwrap().iter();
+    let on_target = platforms.find(|entry| entry["platform"] == ROCM).unwrap();
+    each(&on_target["results"], "/status")
+}
+
+/// Makes a release of that day, and returns the gaps in its support matrix.
+fn gaps_in_release(project: &Project<'_>, day: u32) -> Value {
+    let request = json!({ "name": "v1", "commit": format!("c{day}") });
+    project.call("POST", "/releases", request.to_string()).ok();
+    let matrix = project.get("/releases/v1/support?by=suite");
+    matrix["items"][0]["platforms"][ROCM]["gaps"].clone()
+}
+
+#[test]
+fn a_skip_on_one_card_is_a_gap_unless_the_baselines_jobs_differ_alike() {
+    let project = Project::new();
+    project.upload(CUDA, 1, "&job=one", lettered("..s"));
+    project.upload(CUDA, 1, "&job=two", lettered("..."));
+    project.upload(ROCM, 1, "&job=one", lettered(".ss"));
+    project.upload(ROCM, 1, "&job=two", lettered("..."));
+
+    let matrix = &project.compared(1)["total"]["matrix"];
+    assert_eq!(matrix["passed"], json!({ "passed": 2, "skipped": 1 }));
+    assert_eq!(history_on_target(&project, "b"), json!(["skipped"]));
+    assert_eq!(history_on_target(&project, "c"), json!(["passed"]));
+    assert_eq!(gaps_in_release(&project, 1), 1);
+}
+
+#[test]
+fn dropping_one_of_the_tests_that_a_rename_folds_fixes_nothing() {
+    let project = Project::new();
+    project.set_rules("[[rename]]\nfield = 'name'\nfrom = '^b$'\nto = 'a'");
+    project.night(1, "...", ".F.");
+    project.night(2, "...", ".-.");
+    project.night(3, "...", "...");
+    project.night(4, ".-.", "-..");
+
+    assert_eq!(
+        project.trend_of("/parity"),
+        json!([50.0, 50.0, 100.0, 100.0])
+    );
+    assert_eq!(
+        history_on_target(&project, "a"),
+        json!(["failed", "missed", "passed", "passed"])
+    );
+    assert_eq!(gaps_in_release(&project, 2), 1);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::nights::{CUDA, Desk, ROCM, each, says};
+use crate::nights::{CUDA, Desk, ROCM, each, lettered, says};
 use crate::support::{Project, junit};
 
 pub const XPU: &str = "xpu/pvc";
@@ -264,4 +264,28 @@ fn a_preview_says_how_far_tags_reach() {
         each(&project.get("/rules/tags")["items"], "/tests"),
         json!([20, 4])
     );
+}
+
+#[test]
+fn a_test_is_supported_only_if_it_passes_in_every_series_that_has_it() {
+    let project = Project::new();
+    for day in [1, 2] {
+        for (python, baseline, target) in [("3.10", "....-", "FF..-"), ("3.12", ".....", "..F..")] {
+            let label = format!("&label=python={python}");
+            project.upload(CUDA, day, &label, lettered(baseline));
+            project.upload(ROCM, day, &label, lettered(target));
+        }
+    }
+    let release = json!({ "name": "v1", "commit": "c2" });
+    project.call("POST", "/releases", release.to_string()).ok();
+
+    let gaps = |path: &str| {
+        let matrix = project.get(&format!("{path}by=function&sort=name"));
+        each(&matrix["items"], "/platforms/rocm~1mi350/gaps")
+    };
+    for path in ["/support?", "/releases/v1/support?"] {
+        assert_eq!(gaps(path), json!([1, 1, 1, 0, 0]));
+        let one_series = format!("{path}series=python=3.12&");
+        assert_eq!(gaps(&one_series), json!([0, 0, 1, 0, 0]));
+    }
 }

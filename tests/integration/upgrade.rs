@@ -4,6 +4,7 @@ use std::fs::File;
 use std::process::{Child, Stdio};
 use std::time::Instant;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use sqlx::migrate::Migrator;
 use sqlx::{Connection, PgConnection};
@@ -93,11 +94,50 @@ fn a_history_continues_across_the_first_releases_spellings() {
 }
 
 #[test]
-fn a_project_of_the_second_release_has_no_old_spellings() {
+fn a_project_of_the_second_release_has_no_spellings_of_the_first() {
     let url = database_of_schema("second_spellings", 2);
     drop(server_on(&url));
     let old_names = "SELECT sum(first_release_tests) FROM catalogs";
     assert_eq!(Sql::at(&url).number(old_names), 0);
+}
+
+#[test]
+fn a_history_continues_across_the_second_releases_json_lines_names() {
+    let url = database_of_schema("second_json_lines", 2);
+    Sql::at(&url).rows(
+        "INSERT INTO test_groups
+         SELECT 1, max(id) + 1, 'default', 'own', '' FROM test_groups WHERE project_id = 1;
+         INSERT INTO test_names
+         SELECT 1, tests, array_fill(own.id, ARRAY[2]), '{test_a@gpu0,\"test_b (gpu_test)\"}'
+         FROM catalogs, test_groups AS own
+         WHERE catalogs.project_id = 1 AND own.suite = 'own';
+         UPDATE catalogs SET tests = tests + 2 WHERE project_id = 1",
+    );
+    let server = server_on(&url);
+    let project = stored_project(&server);
+
+    let joined = project.get("/test?suite=own&name=test_a");
+    assert_eq!(each(&joined["written_as"], "/name"), json!(["test_a@gpu0"]));
+    let kept = project.get("/test?suite=own&name=test_b%20(gpu_test)");
+    assert_eq!(kept["name"], "test_b (gpu_test)");
+}
+
+#[test]
+fn a_signal_stops_a_server_that_is_upgrading() {
+    let url = database_of_schema("signal_in_upgrade", 1);
+    let sql = Sql::at(&url);
+    let blocker = Sql::at(&url);
+    blocker.rows("BEGIN; LOCK comparisons");
+
+    let mut server = StartingServer::on(&url);
+    wait_until(|| sql.number(WAITING_FOR_LOCK) > 0);
+    kill_process(Pid::from_child(&server.0), Signal::TERM).unwrap();
+    wait_until(|| server.0.try_wait().unwrap().is_some());
+    assert!(server.0.wait().unwrap().success());
+
+    drop(blocker);
+    drop(server_on(&url));
+    assert_eq!(sql.number(PENDING_UPGRADES), 0);
 }
 
 /// Makes runs 4 and 5 consist of two shards that disagree: one passes every test that the other
@@ -119,7 +159,7 @@ const ADD_DISAGREEING_SHARDS: &str = r#"
     WHERE part_id = 1"#;
 
 #[test]
-fn a_restore_merges_old_shards_again_and_knows_those_of_pytorch() {
+fn a_restore_merges_old_shards_again() {
     let old_url = database_of_schema("old_shards", 1);
     Sql::at(&old_url).rows(ADD_DISAGREEING_SHARDS);
 
@@ -133,7 +173,8 @@ fn a_restore_merges_old_shards_again_and_knows_those_of_pytorch() {
          GROUP BY run, status
          ORDER BY run",
     );
-    assert_eq!(statuses, ["4|failed|5", "5|passed|5"]);
+    // PyTorch's shard numbers prove no different work, but nothing shows a retry either.
+    assert_eq!(statuses, ["4|failed|5", "5|failed|5"]);
     let failed = "SELECT summary #>> '{configs,default,failed}' FROM runs WHERE id = 4";
     assert_eq!(sql.number(failed), 5);
 }
@@ -147,8 +188,8 @@ fn a_damaged_run_does_not_stop_an_upgrade() {
 
     drop(server_on(&url));
     assert_eq!(sql.number("SELECT count(*) FROM pending_upgrades"), 0);
-    let passed = "SELECT summary #>> '{configs,default,passed}' FROM runs WHERE id = 5";
-    assert_eq!(sql.number(passed), 5);
+    let failed = "SELECT summary #>> '{configs,default,failed}' FROM runs WHERE id = 5";
+    assert_eq!(sql.number(failed), 5);
 }
 
 #[test]
@@ -174,7 +215,7 @@ fn a_note_keeps_all_its_covers() {
 const RUNS: u64 = 5000;
 
 /// Copies the first night, under earlier dates, until there are 5,000 runs. Every tenth night's
-/// runs get a second shard with the same results, so that the upgrade has to merge them again.
+/// runs get a second attempt with the same results, so that the upgrade merges them again.
 const GROW: &str = "
     CREATE TEMP TABLE copies AS
     SELECT 100 + 2 * night + side AS id,
@@ -204,7 +245,7 @@ const GROW: &str = "
 
     INSERT INTO parts
     SELECT 10 * copies.id + number, copies.id, config, job,
-        CASE WHEN night % 10 = 0 THEN number || '/2' END, attempt, round, findings, stand_ins
+        shard, attempt + number - 1, round, findings, stand_ins
     FROM copies
     JOIN parts ON parts.id = original
     CROSS JOIN generate_series(1, CASE WHEN night % 10 = 0 THEN 2 ELSE 1 END) AS number;
@@ -222,6 +263,9 @@ const GROW: &str = "
 
     ANALYZE";
 const OLD_SCORES: &str = "SELECT count(*) FROM comparisons WHERE key = 'of the first scorer'";
+const WAITING_FOR_LOCK: &str = "SELECT count(*)
+    FROM pg_stat_activity
+    WHERE datname = current_database() AND wait_event = 'relation'";
 const PENDING_UPGRADES: &str = "SELECT count(*) FROM pending_upgrades";
 
 fn large_first_release_database(name: &str) -> String {
@@ -314,10 +358,7 @@ fn five_thousand_runs_upgrade_alike_whether_or_not_the_upgrade_is_killed() {
     // The first kill comes within the second migration, after it has changed `runs`.
     let blocker = Sql::at(&url);
     blocker.rows("BEGIN; LOCK comparisons");
-    let waiting_for_lock = "SELECT count(*)
-        FROM pg_stat_activity
-        WHERE datname = current_database() AND wait_event = 'relation'";
-    kill_two_servers_when(&url, || sql.number(waiting_for_lock) > 0);
+    kill_two_servers_when(&url, || sql.number(WAITING_FOR_LOCK) > 0);
     drop(blocker);
 
     // The second comes while about 500 runs are merged again, and the third while they are scored.

@@ -33,7 +33,7 @@ pub struct Support {
     /// Only this platform; may be repeated
     #[arg(long)]
     platform: Vec<Platform>,
-    /// Only this series, such as python=3.12 [default: each platform's lowest]
+    /// Only this series, such as python=3.12 [default: a test must pass in every series]
     #[arg(long)]
     series: Option<String>,
     /// Count only the tests for which this query holds

@@ -1,4 +1,4 @@
-//! A retry replaces a failure, different work never does, and without evidence there is a warning.
+//! A retry replaces a failure, different work never does, and without evidence the worst counts.
 
 use itertools::Itertools;
 
@@ -64,12 +64,11 @@ fn as_one_file(suites: Suites<'_>) -> Vec<File> {
 
 #[test]
 fn evidence_decides_alike_in_one_file_and_in_several_whatever_the_order_or_the_choice() {
-    let cases: [(Suites<'_>, &str); 8] = [
+    let cases: [(Suites<'_>, &str); 7] = [
         (&[(Some(0), "..."), (Some(1), ".F.")], ".F."),
         (&[(Some(0), ".FF"), (Some(2), "-.-")], ".FF"),
         (&[(Some(0), ".FF"), (Some(10), "-.F")], ".rF"),
         (&[(None, ".FF"), (None, "-.F"), (None, "--.")], ".rr"),
-        (&[(None, "F.--"), (None, "--.F"), (None, ".--.")], "r..r"),
         (
             &[
                 (Some(0), "..."),
@@ -95,10 +94,6 @@ fn evidence_decides_alike_in_one_file_and_in_several_whatever_the_order_or_the_c
             .into_iter()
             .cartesian_product([None, Some(Merge::Best), Some(Merge::Worst)])
     {
-        // Without times, files of one size could have run in either order.
-        if want == "r..r" && merge == Some(Merge::Worst) {
-            continue;
-        }
         for order in suites.iter().copied().permutations(suites.len()) {
             let run = read_with(
                 &Placement {
@@ -108,32 +103,30 @@ fn evidence_decides_alike_in_one_file_and_in_several_whatever_the_order_or_the_c
                 &as_files(&order),
             );
             assert_eq!(letters(&run), want, "{order:?} as files, {merge:?}");
-            if want != "r..r" {
-                assert_eq!(run.warnings(), "");
-                let run = read_with(
-                    &Placement {
-                        merge,
-                        ..Placement::default()
-                    },
-                    &as_one_file(&order),
-                );
-                assert_eq!(
-                    (&*letters(&run), &*run.warnings()),
-                    (want, ""),
-                    "{order:?} in one file, {merge:?}"
-                );
-            }
+            assert_eq!(run.warnings(), "");
+            let run = read_with(
+                &Placement {
+                    merge,
+                    ..Placement::default()
+                },
+                &as_one_file(&order),
+            );
+            assert_eq!(
+                (&*letters(&run), &*run.warnings()),
+                (want, ""),
+                "{order:?} in one file, {merge:?}"
+            );
         }
     }
 }
 
 #[test]
-fn without_evidence_a_warning_offers_the_choice() {
+fn without_evidence_the_worst_counts_and_a_warning_offers_the_choice() {
     let whole_again: Suites<'_> = &[(Some(0), ".F"), (Some(20), "..")];
     let passed_earlier: Suites<'_> = &[(Some(20), ".F"), (Some(0), "-.")];
     for files in [whole_again, passed_earlier].map(as_files) {
         let run = read(&files);
-        assert_eq!(letters(&run), ".r");
+        assert_eq!(letters(&run), ".F");
         assert_says(
             &run.warnings(),
             "0.xml and 1.xml disagree on 1 test, such as m::b",
@@ -164,7 +157,7 @@ fn entries_of_one_name_in_one_suite_are_tries_only_if_the_runner_says_so() {
     assert_eq!(letters(&read(r#"name="s""#, &pass.repeat(2))), ".");
     assert_eq!(letters(&read(r#"name="pytest""#, &pass.repeat(2))), "r");
     let unexplained = read(r#"name="s""#, &(entry("", "<failure/>") + &pass));
-    assert_eq!(letters(&unexplained), "r");
+    assert_eq!(letters(&unexplained), "F");
     assert_says(&unexplained.warnings(), "r.xml: a has several results");
     let two_sources = entry(r#"file="blas.cpp""#, "<failure/>") + &entry(r#"file="fft.cpp""#, "");
     assert_eq!(letters(&read(r#"name="s""#, &two_sources)), "F");
@@ -179,7 +172,8 @@ fn in_pytorch_job(id: u32, files: &[File]) -> Vec<File> {
 
 #[test]
 fn in_one_pytorch_job_the_last_report_counts_unless_they_are_ranks() {
-    let cases: [(Suites<'_>, &str); 4] = [
+    let cases: [(Suites<'_>, &str); 5] = [
+        (&[(None, ".F-"), (None, "...")], ".r."),
         (&[(Some(0), ".F-"), (Some(20), "-..")], ".r."),
         (&[(Some(0), ".F"), (Some(0), "-.")], ".r"),
         (&[(Some(0), ".."), (Some(20), "-F")], ".F"),
@@ -247,5 +241,35 @@ fn a_later_attempt_replaces_a_broken_file_only_with_that_file() {
             .parts
             .extend(attempt(2, &[file(name, passing("a").1)]).parts);
         assert_eq!(Run::of(reading).missing().is_empty(), is_complete, "{name}");
+    }
+}
+
+#[test]
+fn two_records_of_json_lines_are_tries_only_if_the_file_says_so() {
+    let table = [
+        ("", "F"),
+        (r#", "flaky": true"#, "r"),
+        (r#", "attempt": 2"#, "r"),
+    ];
+    for (mark, want) in table {
+        let failure = r#"{"name": "t", "status": "failed"}"#;
+        let pass = format!(r#"{{"name": "t", "status": "passed"{mark}}}"#);
+        let run = read_text("a.jsonl", &format!("{failure}\n{pass}\n"));
+        assert_eq!(letters(&run), want, "{mark}");
+    }
+}
+
+#[test]
+fn names_in_json_lines_lose_only_what_differs_from_run_to_run() {
+    let table = [
+        ("test_a[1]@gpu0", "test_a[1]"),
+        ("scan (run 1/2)", "scan"),
+        ("All/Pool.Frees/0x55d0c8a1e2b0", "All/Pool.Frees/0x…"),
+        ("test_load (gpu_test)", "test_load (gpu_test)"),
+    ];
+    for (written, want) in table {
+        let record = format!(r#"{{"name": "{written}", "status": "passed"}}"#);
+        let run = read_text("a.jsonl", &record);
+        assert_eq!(run.tests(), [format!("{want}: passed")]);
     }
 }

@@ -437,14 +437,14 @@ fn another_shard_or_number_is_other_work_and_no_retry() {
     let numbered = |number, verdict| ctest(number, "t", "", "", verdict);
     let table = [
         ([shard(1, "fail"), shard(2, "run")], "failed"),
-        ([shard(1, "fail"), shard(1, "run")], "passed, flaky"),
+        ([shard(1, "fail"), shard(1, "run")], "failed"),
         (
             [numbered(1, "***Failed"), numbered(4, "   Passed")],
             "failed",
         ),
         (
             [numbered(1, "***Failed"), numbered(1, "   Passed")],
-            "passed, flaky",
+            "failed",
         ),
     ];
     for ([first, second], want) in table {

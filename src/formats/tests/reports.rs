@@ -58,10 +58,10 @@ fn an_unknown_status_is_an_error_and_a_warning() {
 }
 
 #[test]
-fn the_last_try_decides_unless_it_is_a_teardown_error() {
+fn the_worst_entry_decides_and_a_teardown_error_replaces_no_failure() {
     let teardown = r#"<error message="failed on teardown with x"/>"#;
     for (tries, want) in [
-        (["<failure/>", ""], "passed, flaky"),
+        (["<failure/>", ""], "failed"),
         (["", "<failure/>"], "failed"),
         (["<failure/>", teardown], "failed"),
     ] {

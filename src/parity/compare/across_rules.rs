@@ -144,16 +144,12 @@ impl Translator<'_> {
             inclusions[new_id.index()] = self.before.excluded.of(old_id, old_group);
         }
 
-        let (results, collisions) = results.renamed(&new_ids);
+        let results = results.renamed(&new_ids);
         let facts = match role {
             Role::Baseline => Arc::clone(&self.before.baseline.facts),
             Role::Target => Arc::clone(&self.before.target.facts),
         };
-        RenamedResults {
-            results,
-            collisions,
-            facts,
-        }
+        RenamedResults { results, facts }
     }
 
     /// Finds another id for a test whose new id the later pair does not use.

@@ -1,5 +1,7 @@
 //! Lines up two runs test by test, and computes their scores.
 
+pub mod doubts;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -182,9 +184,12 @@ impl Pair {
     pub fn new(
         catalog: Arc<RenamedCatalog>,
         excluded: Arc<ExcludedTests>,
-        [baseline, target]: [RenamedResults; 2],
+        [baseline, mut target]: [RenamedResults; 2],
         partial: Partial,
     ) -> Self {
+        let is_folded = |test| catalog.is_folded(test);
+        target.results = doubts::overrule_passes(&baseline.results, target.results, is_folded);
+
         let groups = catalog.names.groups().iter();
         let failed_to_run = groups
             .map(|group| partial.target && has_fact_about(&target, group, &catalog))
@@ -263,12 +268,30 @@ impl Pair {
 
     /// Returns the ids into which renames fold several tests on either side, in order.
     pub fn collisions(&self) -> Vec<RenamedId> {
-        let on_either_side = self
-            .baseline
-            .collisions
-            .iter()
-            .chain(&self.target.collisions);
-        on_either_side.copied().sorted_unstable().dedup().collect()
+        let on_baseline = self.baseline.results.folded_tests();
+        let on_target = self.target.results.folded_tests();
+        on_baseline
+            .chain(on_target)
+            .sorted_unstable()
+            .dedup()
+            .collect()
+    }
+
+    /// Returns the target's `stored` results, with the passes that this pair overrules changed.
+    pub fn outcomes_as_compared(&self, stored: &Results) -> Vec<(StoredId, Outcome)> {
+        let before = self.catalog.rename_results(stored.clone()).results;
+        let mut outcomes = Vec::new();
+        for (test, &as_stored) in stored.present() {
+            let renamed = self.catalog.renamed_id(test);
+            let as_compared = self.target.results.get(renamed);
+            let is_overruled = as_compared.status != before.get(renamed).status;
+            if !is_overruled {
+                outcomes.push((test, as_stored));
+            } else if as_compared.is_present() {
+                outcomes.push((test, as_compared));
+            }
+        }
+        outcomes
     }
 
     /// Computes the scores, and lists the gaps.

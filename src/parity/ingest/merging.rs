@@ -7,6 +7,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::mem::take;
 use std::ptr;
 
 use foldhash::HashSet;
@@ -19,6 +20,9 @@ use crate::parity::{Attempt, Catalog, Outcome, Shard, Slot, Status, StoredId, Te
 
 /// How many of a test's reports are compared with all its others, so that the work stays linear.
 const MAX_REPORTS_CHECKED: usize = 16;
+/// A job is a shard, even without a number, if it skips over this many of the other jobs' tests for
+/// each of them that it runs too.
+const SKIPS_OF_A_SHARD: u32 = 10;
 /// How many pairs of sources get a warning that they disagree.
 const MAX_DISAGREEMENTS: usize = 20;
 
@@ -244,12 +248,36 @@ pub struct Decision {
     pub outcome: Outcome,
     /// The index of the report that decided.
     pub by: usize,
-    /// Results of one attempt disagreed.
+    /// The results that no higher attempt replaced disagreed.
     pub was_contested: bool,
     /// The test failed in the end, but passed in an earlier try of the same work.
     pub failed_after_pass: bool,
+    /// A skip in a job that repeats the other jobs' tests. A comparison may count it over a pass.
+    pub skip_of_another_job: Option<Report>,
     /// The source of a failure and that of another result, if nothing explains why they differ.
     pub unexplained: Option<[u32; 2]>,
+}
+
+/// What is left of a test's reports once higher attempts have replaced lower ones.
+#[derive(Default)]
+struct LastAttempts<'r> {
+    candidates: Vec<&'r Report>,
+    /// The reports of the jobs that only skipped a test that another job ran.
+    skips: Vec<&'r Report>,
+}
+
+/// What one source did with the tests that other jobs ran.
+#[derive(Clone, Copy, Default)]
+struct Overlap {
+    ran: u32,
+    skipped: u32,
+}
+
+impl Overlap {
+    /// Returns true if the source leaves nearly all of those tests to the other jobs.
+    fn is_of_a_shard(self) -> bool {
+        self.skipped > self.ran.saturating_mul(SKIPS_OF_A_SHARD)
+    }
 }
 
 /// Decides the tests that several of a set of sources report.
@@ -259,6 +287,8 @@ pub struct Merging<'a> {
     is_rerun: Vec<bool>,
     /// The jobs that did more than rerun failures.
     jobs_with_own_work: HashSet<Option<u64>>,
+    /// By source.
+    overlaps: Vec<Overlap>,
 }
 
 impl<'a> Merging<'a> {
@@ -266,7 +296,10 @@ impl<'a> Merging<'a> {
     pub fn new<'r>(sources: &'a [Source], repeated: impl Iterator<Item = &'r [Report]>) -> Self {
         // For each source, the number of its tests that a rerun of the failures could hold.
         let mut rerun_tests = vec![0; sources.len()];
+        let mut overlaps = vec![Overlap::default(); sources.len()];
         for reports in repeated {
+            count_overlaps(reports, sources, &mut overlaps);
+
             // Two failing sources are enough, since one of them differs from any given source.
             let failing_sources = reports
                 .iter()
@@ -296,12 +329,16 @@ impl<'a> Merging<'a> {
             sources,
             is_rerun,
             jobs_with_own_work,
+            overlaps,
         }
     }
 
     /// Decides which of one test's reports counts. Of equal results, the first report decides.
     pub fn decide(&self, reports: &[Report]) -> Decision {
-        let mut candidates = self.in_last_attempts(reports);
+        let LastAttempts {
+            mut candidates,
+            skips,
+        } = self.in_last_attempts(reports);
         let evidence = self.weigh_evidence(&mut candidates);
         let uploaders_choice = self.uploaders_choice(&candidates);
 
@@ -329,7 +366,8 @@ impl<'a> Merging<'a> {
         Decision {
             outcome,
             by: deciding_index(reports, &candidates, outcome.status).unwrap_or_default(),
-            was_contested: evidence != Evidence::NoConflict,
+            was_contested: evidence != Evidence::NoConflict || !skips.is_empty(),
+            skip_of_another_job: self.telling_skip(&skips, uploaders_choice),
             failed_after_pass: is_same_work
                 && outcome.status.is_failure()
                 && has_replaced_pass(reports, &candidates),
@@ -348,7 +386,7 @@ impl<'a> Merging<'a> {
     /// Returns the reports of each job's highest attempt, without skips if there is a result.
     ///
     /// A job's attempt says nothing about the other jobs, which may have run on other hardware.
-    fn in_last_attempts<'r>(&self, reports: &'r [Report]) -> Vec<&'r Report> {
+    fn in_last_attempts<'r>(&self, reports: &'r [Report]) -> LastAttempts<'r> {
         let mut remaining = self.without_skips_for_other_shards(reports);
 
         // An upload that names no job may be a retry of any job.
@@ -359,23 +397,33 @@ impl<'a> Merging<'a> {
         let jobs =
             remaining.chunk_by(|left, right| has_unnamed_job || self.job(left) == self.job(right));
 
-        let mut candidates = Vec::with_capacity(remaining.len());
-        let mut skips = Vec::new();
+        let mut last = LastAttempts::default();
         for of_job in jobs {
             let has_failed = of_job.iter().any(|report| report.failed());
             for report in self.in_last_attempt_of_job(of_job) {
                 // A skip that replaces a failure must not make way for another job's pass.
                 if report.has_result() || has_failed {
-                    candidates.push(report);
+                    last.candidates.push(report);
                 } else {
-                    skips.push(report);
+                    last.skips.push(report);
                 }
             }
         }
-        if candidates.is_empty() {
-            return skips;
+        if last.candidates.is_empty() {
+            last.candidates = take(&mut last.skips);
         }
-        candidates
+        last
+    }
+
+    /// Returns a skip which says that its job cannot run the test, and not that another job does.
+    fn telling_skip(&self, skips: &[&Report], uploaders_choice: Option<Merge>) -> Option<Report> {
+        if uploaders_choice == Some(Merge::Best) {
+            return None;
+        }
+        let telling = skips
+            .iter()
+            .find(|skip| !self.overlaps[skip.source as usize].is_of_a_shard())?;
+        Some(**telling)
     }
 
     /// Returns those of one job's reports that no higher attempt replaces.
@@ -541,6 +589,28 @@ impl<'a> Merging<'a> {
             }
         }
         false
+    }
+}
+
+/// Adds one test to the overlap of each source that reports it, if another job ran it.
+fn count_overlaps(reports: &[Report], sources: &[Source], overlaps: &mut [Overlap]) {
+    let job_of = |report: &Report| sources[report.source as usize].job;
+    let mut jobs_that_ran_it = reports.iter().filter(|report| report.ran()).map(job_of);
+    let Some(first_job) = jobs_that_ran_it.next() else {
+        return;
+    };
+    let ran_in_several_jobs = jobs_that_ran_it.any(|job| job != first_job);
+
+    for report in reports {
+        if !ran_in_several_jobs && job_of(report) == first_job {
+            continue;
+        }
+        let overlap = &mut overlaps[report.source as usize];
+        if report.ran() {
+            overlap.ran += 1;
+        } else {
+            overlap.skipped += 1;
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use crate::parity::Outcome;
 /// The number of test ids on a page.
 pub const PAGE: usize = 512;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Page {
     outcomes: [Outcome; PAGE],
     /// For each outcome, the index of the part that it came from.
@@ -24,7 +24,7 @@ impl Page {
 }
 
 /// A sparse array of outcomes, indexed by test id. A page is allocated when it is first written.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Pages(Vec<Option<Box<Page>>>);
 
 impl Pages {

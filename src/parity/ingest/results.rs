@@ -5,8 +5,8 @@ use std::hash::BuildHasher;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use foldhash::HashSet;
 use foldhash::quality::FixedState;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::merging::{Decision, Disagreements, Merging, Report, Source, Work, twin_jobs_warning};
@@ -88,7 +88,7 @@ impl RepeatedResults {
 }
 
 /// A run that is being merged. Give it each part's results, in any order.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Merger {
     parts: Vec<PartInfo>,
     pages: Pages,
@@ -101,6 +101,12 @@ pub struct Merger {
     disagreements: Disagreements,
     /// The tests that failed in the end, and passed in an earlier try.
     failed_after_pass: HashSet<usize>,
+    /// For the tests that one job passed and another skipped, that skip.
+    skips_of_other_jobs: HashMap<usize, Report>,
+    /// For the tests that renames made of several, how many of those the run reports.
+    folded: HashMap<usize, u32>,
+    /// These are a release's results.
+    is_frozen: bool,
 }
 
 /// The merged results of a run, indexed by `Id`. It is cheap to clone.
@@ -115,6 +121,14 @@ impl Merger {
         Self {
             parts,
             ..Self::default()
+        }
+    }
+
+    /// Begins a release's copy of a run, whose results no later rule may change.
+    pub fn frozen(parts: Vec<PartInfo>) -> Self {
+        Self {
+            is_frozen: true,
+            ..Self::new(parts)
         }
     }
 
@@ -215,6 +229,11 @@ impl Merger {
         if decision.failed_after_pass {
             self.failed_after_pass.insert(index);
         }
+        if let Some(skip) = decision.skip_of_another_job
+            && decision.outcome.passed()
+        {
+            self.skips_of_other_jobs.insert(index, skip);
+        }
         if let Some(sources) = decision.unexplained {
             self.disagreements.add(sources, deciding.test);
         }
@@ -311,6 +330,9 @@ impl Results {
             if self.failed_after_pass(test) {
                 chosen.failed_after_pass.insert(position);
             }
+            if let Some(&skip) = self.merged.skips_of_other_jobs.get(&test.index()) {
+                chosen.skips_of_other_jobs.insert(position, skip);
+            }
         }
         chosen.finish()
     }
@@ -333,32 +355,6 @@ impl Results {
     pub fn without_renames(self) -> Results<RenamedId> {
         Results::new(self.merged)
     }
-
-    /// Returns the results under `new_ids`, which is indexed by stored id.
-    ///
-    /// Where two tests get the same id, the worst result counts. Those ids are returned too.
-    pub fn renamed(&self, new_ids: &[RenamedId]) -> (Results<RenamedId>, Vec<RenamedId>) {
-        let mut renamed = Merger::new(self.parts().to_vec());
-        let mut collisions = Vec::new();
-        for (old_index, &outcome) in self.pages().present() {
-            let new_id = new_ids[old_index];
-            let (kept, origin) = renamed.pages.get_mut(new_id.index());
-            let status_before = kept.status;
-            if kept.is_present() {
-                collisions.push(new_id);
-                *kept = kept.worst(outcome);
-            } else {
-                *kept = outcome;
-            }
-            if kept.status != status_before {
-                *origin = self.pages().origin(old_index);
-            }
-        }
-        for &old_index in &self.merged.failed_after_pass {
-            renamed.failed_after_pass.insert(new_ids[old_index].index());
-        }
-        (renamed.finish(), collisions)
-    }
 }
 
 impl Results<RenamedId> {
@@ -371,6 +367,89 @@ impl Results<RenamedId> {
 impl<Id: TestId> Results<Id> {
     pub fn parts(&self) -> &[PartInfo] {
         &self.merged.parts
+    }
+
+    /// Returns the results under `new_ids`, which is indexed by their present ids.
+    ///
+    /// Where two tests get the same id, the worst result counts.
+    pub fn renamed<NewId: TestId>(&self, new_ids: &[NewId]) -> Results<NewId> {
+        let mut renamed = Merger::new(self.parts().to_vec());
+        renamed.is_frozen = self.is_frozen();
+        for (old_index, &outcome) in self.pages().present() {
+            let new_index = new_ids[old_index].index();
+            let (kept, origin) = renamed.pages.get_mut(new_index);
+            let status_before = kept.status;
+            if kept.is_present() {
+                *renamed.folded.entry(new_index).or_insert(1) += 1;
+                *kept = kept.worst(outcome);
+            } else {
+                *kept = outcome;
+            }
+            if kept.status != status_before {
+                *origin = self.pages().origin(old_index);
+            }
+        }
+
+        for &old_index in &self.merged.failed_after_pass {
+            renamed.failed_after_pass.insert(new_ids[old_index].index());
+        }
+        // They are sorted so that the same skip is kept every time.
+        let skips = self.merged.skips_of_other_jobs.iter();
+        for (&old_index, &skip) in skips.sorted_by_key(|(index, _)| **index) {
+            let new_index = new_ids[old_index].index();
+            renamed.skips_of_other_jobs.insert(new_index, skip);
+        }
+        renamed.finish()
+    }
+
+    /// Returns the tests that renames made of several of the run's tests, in no order.
+    pub fn folded_tests(&self) -> impl Iterator<Item = Id> {
+        self.merged.folded.keys().map(|&index| Id::at(index))
+    }
+
+    /// Returns how many of the run's tests were renamed to this one.
+    pub fn times_reported(&self, test: Id) -> u32 {
+        match self.merged.folded.get(&test.index()) {
+            Some(&times) => times,
+            None => self.get(test).is_present().into(),
+        }
+    }
+
+    /// Returns the tests that one job passed and another skipped, in no order.
+    pub fn skipped_by_another_job(&self) -> impl Iterator<Item = Id> {
+        let indexes = self.merged.skips_of_other_jobs.keys();
+        indexes.map(|&index| Id::at(index))
+    }
+
+    pub fn is_skipped_by_another_job(&self, test: Id) -> bool {
+        self.merged.skips_of_other_jobs.contains_key(&test.index())
+    }
+
+    /// Returns the results without the `missed` tests, and with the other job's skip as the result
+    /// of the `skipped` ones.
+    pub fn overruled(mut self, missed: &[Id], skipped: &[Id]) -> Self {
+        // The results are usually shared with a cache, so a change copies them.
+        if missed.is_empty() && skipped.is_empty() {
+            return self;
+        }
+        let merged = Arc::make_mut(&mut self.merged);
+        for test in missed {
+            let (outcome, _) = merged.pages.get_mut(test.index());
+            *outcome = Outcome::default();
+        }
+        for test in skipped {
+            if let Some(skip) = merged.skips_of_other_jobs.get(&test.index()) {
+                let (outcome, origin) = merged.pages.get_mut(test.index());
+                *outcome = skip.outcome;
+                *origin = skip.source;
+            }
+        }
+        self
+    }
+
+    /// Returns true for a release's copy of a run.
+    pub fn is_frozen(&self) -> bool {
+        self.merged.is_frozen
     }
 
     /// Returns true if the tests were selected from a larger report, which names them differently.
@@ -429,6 +508,8 @@ impl<Id: TestId> Results<Id> {
     /// Returns an estimate of the memory that the results take.
     pub fn bytes(&self) -> usize {
         let part_bytes: usize = self.parts().iter().map(PartInfo::bytes).sum();
-        self.pages().bytes() + part_bytes
+        let skip_bytes = self.merged.skips_of_other_jobs.len() * size_of::<(usize, Report)>();
+        let folded_bytes = self.merged.folded.len() * size_of::<(usize, u32)>();
+        self.pages().bytes() + part_bytes + skip_bytes + folded_bytes
     }
 }

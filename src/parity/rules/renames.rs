@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{Field, Rename};
@@ -85,8 +86,6 @@ impl Mapping {
 #[derive(Clone)]
 pub struct RenamedResults {
     pub results: Results<RenamedId>,
-    /// The tests that more than one of the run's tests were renamed to.
-    pub collisions: Vec<RenamedId>,
     /// Each with its config, under the new names. The latest attempt's come first.
     pub facts: Arc<[(String, SuiteFact)]>,
 }
@@ -185,6 +184,13 @@ impl RenamedCatalog {
         ids
     }
 
+    /// Returns true if renames gave this name to tests that today's readers tell apart.
+    pub fn is_folded(&self, id: RenamedId) -> bool {
+        let stored_ids = self.stored_ids(id).into_iter();
+        let mut spellings = stored_ids.map(|id| self.stored.current_spelling(id));
+        !spellings.all_equal()
+    }
+
     /// Returns the test's new name, and then every other name that result files have given it.
     pub fn spellings(&self, id: RenamedId) -> impl Iterator<Item = Test<'_>> {
         let renamed = self.test(id);
@@ -263,15 +269,11 @@ impl RenamedCatalog {
             .into_iter()
             .map(|(config, fact)| self.rename_fact(config, fact))
             .collect();
-        let (results, collisions) = match &self.mapping {
+        let results = match &self.mapping {
             Some(mapping) => results.renamed(&mapping.renamed),
-            None => (results.without_renames(), Vec::new()),
+            None => results.without_renames(),
         };
-        RenamedResults {
-            results,
-            collisions,
-            facts,
-        }
+        RenamedResults { results, facts }
     }
 
     /// Returns the new config of a fact's suite, and the fact under the suite's new name.

@@ -1,6 +1,6 @@
 //! Counts passes and gaps for each value of a key.
 
-use std::cmp::Reverse;
+use std::cmp::{Reverse, max_by_key};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -103,15 +103,24 @@ impl Keys {
         })
     }
 
-    /// Counts the tests for which the filter holds.
-    pub fn count_where(
-        &self,
-        rows: &ParityRows,
-        filter: &Filter,
-        evidence: &RowEvidence,
-    ) -> Counts {
-        let holds = filter.on(evidence);
-        self.count(rows.iter().filter(|row| holds(row)))
+    /// Counts the tests of one platform's series for which the filter holds.
+    ///
+    /// Each test counts once, and is a gap if it is one in any series.
+    pub fn count_where(&self, all_series: &[(ParityRows, RowEvidence)], filter: &Filter) -> Counts {
+        let mut rows_by_series = Vec::new();
+        for (rows, evidence) in all_series {
+            let holds = filter.on(evidence);
+            rows_by_series.push(rows.iter().filter(move |row| holds(row)));
+        }
+        if rows_by_series.len() == 1 {
+            return self.count(rows_by_series.remove(0));
+        }
+
+        let rows = rows_by_series
+            .into_iter()
+            .kmerge_by(|left, right| left.test < right.test)
+            .coalesce(keep_worse_if_same_test);
+        self.count(rows)
     }
 
     /// Counts these tests. A test with several values counts under each of them.
@@ -141,6 +150,16 @@ impl Keys {
             }
         }
     }
+}
+
+/// Of two rows of one test, keeps a gap, and else one that passes on the baseline.
+fn keep_worse_if_same_test(left: Row, right: Row) -> Result<Row, (Row, Row)> {
+    if left.test != right.test {
+        return Err((left, right));
+    }
+    Ok(max_by_key(left, right, |row| {
+        (row.is_gap(), row.baseline.passed())
+    }))
 }
 
 #[derive(

@@ -12,8 +12,8 @@ use crate::parity::compare::parameter_sets::Family;
 use crate::parity::history::flakiness::{Record, RunResult, Window};
 use crate::parity::rules::Rule;
 use crate::parity::{
-    GapSources, Outcome, Platform, Position, RenamedCatalog, RenamedId, Results, Role, Run, RunId,
-    Series, Slot, Status, StoredId, TestId, TestName, Why,
+    GapSources, Platform, Position, RenamedCatalog, RenamedId, Role, Run, RunId, Series, Slot,
+    Status, StoredId, TestId, TestName, Why,
 };
 use crate::report::ledger::GapEntry;
 use crate::report::{RunRef, Top, job_url};
@@ -172,7 +172,7 @@ pub async fn test_history(
         stored_ids: &stored_ids,
         branch,
         chosen_run,
-        occurrences: occurrences(&gaps.results, &runs, &stored_ids).await?,
+        occurrences: occurrences(&gaps.results, &runs, test).await?,
         with_gap: latest_with_gap(gaps, catalog.stored_id(test)).await?,
         series_with_older_runs: 0,
     };
@@ -329,7 +329,7 @@ impl Reader<'_> {
         let earlier = self.gaps.project.timeline.runs_before(run, branch);
         let with_results = earlier.filter(|run| !run.pruned);
         let runs: Vec<_> = with_results.take(OLDER_RUNS).cloned().collect();
-        let mut older = occurrences(&self.gaps.results, &runs, self.stored_ids).await?;
+        let mut older = occurrences(&self.gaps.results, &runs, self.test).await?;
         older.retain(Occurrence::is_conclusive);
         Ok(older)
     }
@@ -417,17 +417,19 @@ async fn other_parameter_sets(
 async fn occurrences(
     results: &StoredResults,
     runs: &[Arc<Run>],
-    stored_ids: &[StoredId],
+    test: RenamedId,
 ) -> Result<Vec<Occurrence>> {
-    let by_run = results
-        .of_tests(runs, stored_ids.to_vec(), Depth::Outcomes)
-        .await?;
-    let worst_by_run: Vec<_> = by_run.iter().map(worst_outcome).collect();
-    let message_keys = worst_by_run.iter().map(|(outcome, _)| outcome.message);
+    let by_run = results.as_compared(runs, &[test], Depth::Outcomes).await?;
+    let position = Position::at(0);
+    let outcomes: Vec<_> = by_run
+        .iter()
+        .map(|results| (results.get(position), RunResult::of(results, position)))
+        .collect();
+    let message_keys = outcomes.iter().map(|(outcome, _)| outcome.message);
     let messages = results.messages(message_keys.collect()).await?;
 
     let timeline = &results.project.timeline;
-    let with_runs = runs.iter().zip(worst_by_run);
+    let with_runs = runs.iter().zip(outcomes);
     let mut occurrences = Vec::with_capacity(runs.len());
     for (run, (outcome, for_flakiness)) in with_runs.sorted_by_key(|(run, _)| run.order()) {
         occurrences.push(Occurrence {
@@ -438,19 +440,6 @@ async fn occurrences(
         });
     }
     Ok(occurrences)
-}
-
-/// Returns the worst outcome among a test's spellings, and what it says about flakiness.
-fn worst_outcome(spellings: &Results<Position>) -> (Outcome, Option<RunResult>) {
-    let outcomes = spellings.present().map(|(_, outcome)| *outcome);
-    let worst = outcomes.fold(Outcome::default(), Outcome::worst);
-
-    let deciding = spellings
-        .present()
-        .filter(|(_, outcome)| outcome.status == worst.status)
-        .max_by_key(|(_, outcome)| outcome.saw_failure);
-    let for_flakiness = deciding.and_then(|(position, _)| RunResult::of(spellings, position));
-    (worst, for_flakiness)
 }
 
 /// Returns the test's result in one run, with its detail text and its job.

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::catalog;
+use crate::parity::compare::pair::doubts::overrule_passes;
 use crate::parity::history::flakiness::RunResult;
 use crate::parity::{
     ExcludedTests, MessageKey, Messages, Position, RenamedCatalog, RenamedId, RenamedResults,
@@ -208,37 +210,89 @@ impl StoredResults {
     }
 
     /// Returns, for each run and then each test, its status and what that says about flakiness.
-    ///
-    /// Where renames make one test of several, the worst result counts.
     pub async fn statuses(
         &self,
         runs: &[Arc<Run>],
         tests: &[RenamedId],
     ) -> Result<Vec<Vec<(Status, Option<RunResult>)>>> {
-        let catalog = self.catalog().await?;
-
-        // Each stored id, with the index in `tests` of the test that it was renamed to.
-        let mut stored = Vec::new();
-        for (index, &test) in tests.iter().enumerate() {
-            stored.extend(catalog.stored_ids(test).into_iter().map(|id| (id, index)));
-        }
-        stored.sort_unstable();
-        let (stored_ids, test_indexes): (Vec<_>, Vec<_>) = stored.into_iter().unzip();
-
         let mut by_run = Vec::new();
-        for results in self.of_tests(runs, stored_ids, Depth::Statuses).await? {
-            // The worst result comes last, so it overwrites any others of the same test.
-            let best_first = results
-                .present()
-                .sorted_by_key(|(_, outcome)| (outcome.status.severity(), outcome.saw_failure));
-            let mut statuses = vec![(Status::Missed, None); tests.len()];
-            for (position, outcome) in best_first {
-                let index = test_indexes[position.index()];
-                statuses[index] = (outcome.status, RunResult::of(&results, position));
-            }
-            by_run.push(statuses);
+        for results in self.as_compared(runs, tests, Depth::Statuses).await? {
+            let positions = (0..tests.len()).map(Position::at);
+            let statuses =
+                positions.map(|test| (results.get(test).status, RunResult::of(&results, test)));
+            by_run.push(statuses.collect());
         }
         Ok(by_run)
+    }
+
+    /// Returns, for each run, the results of only these tests as its own comparison reads them.
+    pub async fn as_compared(
+        &self,
+        runs: &[Arc<Run>],
+        tests: &[RenamedId],
+        depth: Depth,
+    ) -> Result<Vec<Results<Position>>> {
+        let catalog = self.catalog().await?;
+        let by_run = self.of_renamed_tests(runs, tests, depth).await?;
+
+        // The baselines are read only if they may overrule a pass.
+        let has_folded_test = tests.iter().any(|&test| catalog.is_folded(test));
+        let has_skip_beside_pass = by_run
+            .iter()
+            .any(|results| results.skipped_by_another_job().next().is_some());
+        if !has_folded_test && !has_skip_beside_pass {
+            return Ok(by_run);
+        }
+
+        let timeline = &self.project.timeline;
+        let pairings = runs.iter().map(|run| timeline.pair(run)).collect_vec();
+        let baselines = pairings.iter().flatten().map(|pairing| &pairing.baseline);
+        let baselines = baselines.unique_by(|run| run.id).cloned().collect_vec();
+        let on_baselines = self
+            .of_renamed_tests(&baselines, tests, Depth::Statuses)
+            .await?;
+        let by_baseline: HashMap<_, _> = baselines
+            .iter()
+            .map(|run| run.id)
+            .zip(on_baselines)
+            .collect();
+
+        let is_folded = |position: Position| catalog.is_folded(tests[position.index()]);
+        let mut compared = Vec::with_capacity(runs.len());
+        for (results, pairing) in by_run.into_iter().zip(&pairings) {
+            compared.push(match pairing {
+                Some(pairing) => {
+                    overrule_passes(&by_baseline[&pairing.baseline.id], results, is_folded)
+                }
+                None => results,
+            });
+        }
+        Ok(compared)
+    }
+
+    /// Returns, for each run, the results of only these tests, by their positions in `tests`.
+    async fn of_renamed_tests(
+        &self,
+        runs: &[Arc<Run>],
+        tests: &[RenamedId],
+        depth: Depth,
+    ) -> Result<Vec<Results<Position>>> {
+        let catalog = self.catalog().await?;
+
+        // Each stored id, with the position in `tests` of the test that it was renamed to.
+        let mut stored = Vec::new();
+        for (index, &test) in tests.iter().enumerate() {
+            let stored_ids = catalog.stored_ids(test).into_iter();
+            stored.extend(stored_ids.map(|id| (id, Position::at(index))));
+        }
+        stored.sort_unstable();
+        let (stored_ids, positions): (Vec<_>, Vec<_>) = stored.into_iter().unzip();
+
+        let by_run = self.of_tests(runs, stored_ids, depth).await?;
+        Ok(by_run
+            .iter()
+            .map(|results| results.renamed(&positions))
+            .collect())
     }
 
     /// Corrects results that were merged from only the blocks that hold `tests`.

@@ -11,7 +11,7 @@ use crate::formats::fields;
 use crate::parity::{Pairing, RunId, Stamp, Timeline};
 use crate::report::admin::Scope;
 use crate::report::releases::{NewRelease, ReleaseHead, ReleaseInfo, ReleaseSummary, Superseded};
-use crate::service::{Access, Error, Gaps, ProjectState, Result, StoredResults, Wait};
+use crate::service::{Access, Comparisons, Error, Gaps, ProjectState, Result, StoredResults, Wait};
 use crate::store;
 use crate::store::block::Block;
 
@@ -45,7 +45,7 @@ pub async fn create(access: &Access, request: NewRelease) -> Result<ReleaseInfo>
     }
     let pack = move || store::releases::pack_document(document);
     let document = access.service.compute(pack).await??;
-    let results = copy_results(&gaps.results, &chosen.pairings).await?;
+    let results = copy_results(&gaps.comparisons, &chosen.pairings).await?;
 
     let mut transaction = writer.begin().await?;
     let added = store::releases::add(&mut transaction, project.id, &name, &head, &document).await?;
@@ -128,19 +128,29 @@ fn branch_of<'a>(timeline: &'a Timeline, pairings: &'a [Pairing]) -> Option<&'a 
 
 /// Packs each run's results for the release to keep, so that no later change to a run reaches it.
 async fn copy_results(
-    results: &StoredResults,
+    comparisons: &Comparisons,
     pairings: &[Pairing],
 ) -> Result<BTreeMap<RunId, Vec<Block>>> {
+    let results = &comparisons.results;
     let mut copies = BTreeMap::new();
+
     for pairing in pairings {
-        for run in [&pairing.baseline, &pairing.target] {
-            if copies.contains_key(&run.id) {
-                continue;
-            }
-            let loaded = results.load(run).await?;
-            let pack = move || store::releases::pack_results(&loaded);
-            copies.insert(run.id, results.service.compute(pack).await??);
+        let stored = results.load(&pairing.target).await?;
+        let pair = comparisons.pair(pairing).await?;
+        let pack = move || store::releases::pack_results(&pair.outcomes_as_compared(&stored));
+        copies.insert(pairing.target.id, results.service.compute(pack).await??);
+    }
+
+    for Pairing { baseline, .. } in pairings {
+        if copies.contains_key(&baseline.id) {
+            continue;
         }
+        let stored = results.load(baseline).await?;
+        let pack = move || {
+            let outcomes = stored.present().map(|(test, outcome)| (test, *outcome));
+            store::releases::pack_results(&outcomes.collect_vec())
+        };
+        copies.insert(baseline.id, results.service.compute(pack).await??);
     }
     Ok(copies)
 }
