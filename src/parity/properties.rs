@@ -56,14 +56,17 @@ fn new_part(attempt: i64, shard: u16, outcomes: Vec<Outcome>) -> Part {
             round: 0,
         },
     };
-    let results = (0..)
+    let results: Vec<_> = (0..)
         .map(StoredId)
         .zip(outcomes)
         .filter(|(_, outcome)| outcome.is_present())
         .collect();
     Part {
         key,
-        findings: Findings::default(),
+        findings: Findings {
+            tests: results.len() as u32,
+            ..Findings::default()
+        },
         results,
         details: Default::default(),
     }

@@ -172,8 +172,7 @@ fn in_pytorch_job(id: u32, files: &[File]) -> Vec<File> {
 
 #[test]
 fn in_one_pytorch_job_the_last_report_counts_unless_they_are_ranks() {
-    let cases: [(Suites<'_>, &str); 5] = [
-        (&[(None, ".F-"), (None, "...")], ".r."),
+    let cases: [(Suites<'_>, &str); 4] = [
         (&[(Some(0), ".F-"), (Some(20), "-..")], ".r."),
         (&[(Some(0), ".F"), (Some(0), "-.")], ".r"),
         (&[(Some(0), ".."), (Some(20), "-F")], ".F"),

@@ -10,7 +10,7 @@ use quick_xml::escape::escape;
 
 use super::support::*;
 use crate::formats::{self, Limits, Placement};
-use crate::parity::{Catalog, Outcome, Results, RunSummary, Status, TestName};
+use crate::parity::{Catalog, Merge, Outcome, Results, RunSummary, Status, TestName};
 
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
@@ -112,16 +112,16 @@ fn read_back(text: &str) -> Report {
 fn merged<'a>(
     uploads: impl Iterator<Item = &'a [File]>,
 ) -> (BTreeMap<TestName, Outcome>, RunSummary) {
+    // Whether a file looks like a rerun of failures depends on what is uploaded with it. Where the
+    // best result counts either way, that makes no difference.
+    let placement = Placement {
+        merge: Some(Merge::Best),
+        ..Placement::default()
+    };
     let mut catalog = Catalog::default();
     let mut parts = Vec::new();
     for files in uploads {
-        let reading = formats::read(
-            &inputs(files),
-            &Placement::default(),
-            catalog,
-            &Limits::DEFAULT,
-        )
-        .unwrap();
+        let reading = formats::read(&inputs(files), &placement, catalog, &Limits::DEFAULT).unwrap();
         catalog = reading.catalog;
         parts.extend(reading.parts);
     }

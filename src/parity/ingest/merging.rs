@@ -118,11 +118,8 @@ impl Source {
         }
 
         // Within one PyTorch job, an overlap counts only if the sources look like MPI ranks.
-        self.looks_like_rank_beside(other) || !self.shares_pytorch_job(other)
-    }
-
-    fn looks_like_rank_beside(&self, other: &Self) -> bool {
-        self.tests == other.tests && self.tests > 1
+        let look_like_ranks = self.tests == other.tests && self.tests > 1;
+        look_like_ranks || !self.shares_pytorch_job(other)
     }
 
     /// Returns true if the two are different shards of the same total.
@@ -234,9 +231,6 @@ enum Evidence {
     NoConflict,
     /// The results that differ from the last were earlier tries of the same work.
     Retry,
-    /// The results are tries in one PyTorch job, and no times give their order. PyTorch's runner
-    /// tries again only after a failure, so the best was the last.
-    RetryWithoutTimes,
     /// The results come from different work, such as MPI ranks or shards.
     DifferentWork,
     /// Nothing shows whether it is a retry or different work.
@@ -346,8 +340,6 @@ impl<'a> Merging<'a> {
             (Evidence::NoConflict, _) => Counting::Best,
             // Only the last try is left among the candidates, so its status counts.
             (Evidence::Retry, _) => Counting::Best,
-            (Evidence::RetryWithoutTimes, None | Some(Merge::Best)) => Counting::Best,
-            (Evidence::RetryWithoutTimes, Some(Merge::Worst)) => Counting::Worst,
             (Evidence::DifferentWork, _) => Counting::Worst,
             (Evidence::Unknown, None | Some(Merge::Worst)) => Counting::Worst,
             (Evidence::Unknown, Some(Merge::Best)) => Counting::Best,
@@ -494,8 +486,6 @@ impl<'a> Merging<'a> {
             Evidence::Retry
         } else if self.shows_different_work(candidates) {
             Evidence::DifferentWork
-        } else if self.are_tries_in_pytorch_job(candidates) {
-            Evidence::RetryWithoutTimes
         } else {
             Evidence::Unknown
         }
@@ -551,22 +541,6 @@ impl<'a> Merging<'a> {
         let is_known_later = rerun.started_after(earlier) || rerun.attempt > earlier.attempt;
         let has_own_work = self.jobs_with_own_work.contains(&rerun.job);
         is_known_later && !has_own_work && rerun.tests < earlier.tests
-    }
-
-    /// Returns true if there are failures, and each has a better result in its own PyTorch job.
-    fn are_tries_in_pytorch_job(&self, reports: &[&Report]) -> bool {
-        let (failures, others): (Vec<&Report>, Vec<&Report>) =
-            reports.iter().partition(|report| report.failed());
-        let was_retried = |failure: &&Report| {
-            let source = self.source(failure);
-            others.iter().take(MAX_REPORTS_CHECKED).any(|other| {
-                let other_source = self.source(other);
-                failure.source != other.source
-                    && source.shares_pytorch_job(other_source)
-                    && !source.looks_like_rank_beside(other_source)
-            })
-        };
-        !failures.is_empty() && failures.iter().all(was_retried)
     }
 
     fn are_different_work(&self, left: &Report, right: &Report) -> bool {
