@@ -8,12 +8,17 @@
   <updated>{{ self.updated() }}</updated>
   {% for (id, event) in events %}
   <entry>
-    <title>{{ event.title }}</title>
+    <title>{% if event.withdrawn.is_some() %}Withdrawn: {% endif %}{{ event.title }}</title>
     <id>{{ home }}/activity#{{ id }}</id>
     <link href="{{ home }}{{ event.path }}"/>
-    <updated>{{ self::stamp(event.time) }}</updated>
+    <updated>{{ self::stamp(&event.updated()) }}</updated>
     <category term="{{ event.kind }}"/>
+    {% if let Some(mark) = event.withdrawn %}
+    <category term="withdrawn"/>
+    <content type="text">{{ mark.because }} It said: {{ event.details.join("\n") }}</content>
+    {% else %}
     <content type="text">{{ event.details.join("\n") }}</content>
+    {% endif %}
   </entry>
   {% endfor %}
 </feed>

@@ -83,7 +83,7 @@ impl Notifier {
         message_id: &str,
         digest: &Digest<'_>,
     ) -> Result<(), NotSent> {
-        let event = digest.events[0].body(digest.project, digest.home);
+        let event = digest.events[0].body(digest.first_event_id, digest.project, digest.home);
         let body = serde_json::to_vec(&event).map_err(NotSent::because)?;
 
         let secret = subscription.secret.as_deref().unwrap_or_default();

@@ -1,11 +1,13 @@
 //! Decides when something that happened in a project deserves an event.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use time::{Date, Duration, OffsetDateTime};
 
-use crate::parity::{Run, RunId, Status, Timeline};
+use crate::parity::history::flakiness::RECENT_RUNS;
+use crate::parity::{Pairing, Run, RunId, Status, Timeline, stable_hash};
 
 /// How many of a series' latest runs show how often it runs.
 const RHYTHM_RUNS: usize = 15;
@@ -13,6 +15,12 @@ const RHYTHM_RUNS: usize = 15;
 const MIN_SILENCE: Duration = Duration::days(3);
 /// How long before an explanation expires its event is recorded.
 pub const EXPIRES_SOON: Duration = Duration::WEEK;
+/// How long a run's events wait for the baseline run that it would usually be compared with.
+pub const BASELINE_WAIT: Duration = Duration::DAY;
+/// How many of a series' earlier runs show what it is usually compared with.
+const USUAL_PAIRING_RUNS: usize = 10;
+/// A run that is this much older than its series' newest is a backfill, and causes no event.
+const BACKFILL_AGE: Duration = Duration::WEEK;
 
 /// The state of a project when its events were last detected.
 #[derive(Clone, PartialEq)]
@@ -20,51 +28,95 @@ pub struct Cursor {
     /// Events older than this are not recorded.
     pub since: OffsetDateTime,
     pub day: Date,
+    /// None if no series has its [`SeriesCursor::checked`] runs yet.
+    pub rules_version: Option<i32>,
     /// The state of each series, by platform id and series name.
     pub series: BTreeMap<String, SeriesCursor>,
 }
 
 /// The state of one series when its events were last detected.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct SeriesCursor {
     /// The latest complete run whose events were detected.
     pub reported: Option<RunId>,
-    /// The earlier run that it was compared with.
-    pub before: Option<RunId>,
+    /// The recent runs whose events were detected, oldest first.
+    pub checked: Vec<CheckedRun>,
+    /// The recent runs that lack their usual baseline run, and since when, by the server's clock.
+    pub lacks_baseline_since: BTreeMap<RunId, WaitStart>,
     /// When its newest run last changed, by the server's clock.
     pub last_upload: Option<OffsetDateTime>,
 }
 
-/// The earlier run to compare a series' latest complete run with, to find its events.
-#[derive(Debug, PartialEq)]
-pub enum Step {
-    /// None. A newer run was reported already, and has since been voided or lost its baseline.
-    Nothing,
-    /// This run.
-    Since(RunId),
-    /// The previous run of the series.
-    SincePrevious,
+/// When a run began to wait for its baseline run.
+#[derive(Clone, Copy, PartialEq)]
+pub struct WaitStart {
+    pub time: OffsetDateTime,
 }
 
-impl SeriesCursor {
-    /// Decides what to compare `latest` with, after an upload to it or to its baseline run.
-    pub fn step(&self, timeline: &Timeline, latest: &Run) -> Step {
-        let Some(reported) = self.reported.and_then(|id| timeline.run(id)) else {
-            return Step::SincePrevious;
-        };
+/// A run as it was when its events were detected.
+#[derive(Clone, PartialEq)]
+pub struct CheckedRun {
+    pub run: RunId,
+    /// A hash of its uploads and those of its baseline run.
+    pub uploads_hash: u64,
+}
 
-        if reported.id == latest.id {
-            // The run has changed since it was reported, so the same comparison is made again.
-            return match self.before {
-                Some(before) => Step::Since(before),
-                None => Step::SincePrevious,
-            };
+impl CheckedRun {
+    pub fn of(pairing: &Pairing) -> Self {
+        let target_uploads = pairing.target.tags.uploads.iter();
+        let uploads = target_uploads
+            .chain(&pairing.baseline.tags.uploads)
+            .join(" ");
+        Self {
+            run: pairing.target.id,
+            uploads_hash: stable_hash(uploads.as_bytes()),
         }
-        if reported.order() > latest.order() {
-            return Step::Nothing;
-        }
-        Step::Since(reported.id)
     }
+}
+
+/// Returns those of a series' runs that may cause new events, oldest first.
+pub fn recent_runs<'a>(newest_first: impl Iterator<Item = &'a Arc<Run>>) -> Vec<Arc<Run>> {
+    let mut runs = newest_first.take(RECENT_RUNS).cloned().collect_vec();
+    if let Some(newest_time) = runs.first().map(|run| run.time) {
+        runs.retain(|run| newest_time - run.time <= BACKFILL_AGE);
+    }
+    runs.reverse();
+    runs
+}
+
+/// Returns true if most of the series' earlier runs had a closer baseline run than this one has,
+/// so that a closer one is likely to come.
+pub fn lacks_usual_baseline(timeline: &Timeline, pairing: &Pairing) -> bool {
+    let target = &pairing.target;
+    if timeline.rules.pair_by(&target.platform).is_some() {
+        return false;
+    }
+
+    // Runs that the baseline has not reached may be waiting too, so they show nothing.
+    let earlier = timeline
+        .runs_before(target, &timeline.default_branch)
+        .filter(|run| run.time <= pairing.baseline.time)
+        .take(USUAL_PAIRING_RUNS)
+        .filter_map(|run| timeline.pair(run))
+        .collect_vec();
+    let lacks_usual = |quality: fn(&Pairing) -> bool| {
+        let with_quality = earlier.iter().filter(|pairing| quality(pairing)).count();
+        !quality(pairing) && with_quality * 2 > earlier.len()
+    };
+    lacks_usual(shares_commit) || lacks_usual(shares_commit_or_base) || lacks_usual(shares_series)
+}
+
+fn shares_commit(pairing: &Pairing) -> bool {
+    pairing.baseline.is_at(&pairing.target.commit)
+}
+
+fn shares_commit_or_base(pairing: &Pairing) -> bool {
+    let base_commit = pairing.target.tags.base_commit.as_deref();
+    shares_commit(pairing) || base_commit.is_some_and(|base| pairing.baseline.is_at(base))
+}
+
+fn shares_series(pairing: &Pairing) -> bool {
+    pairing.baseline.series == pairing.target.series
 }
 
 /// How often a series runs.

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::table::{one_line, shortened};
 use crate::parity::display::{first_few, plural};
-use crate::parity::{Platform, Stamp};
+use crate::parity::{Platform, Stamp, UploadId};
 
 /// How many events a message describes in full.
 const EVENTS_IN_FULL: usize = 4;
@@ -36,6 +36,9 @@ pub enum EventType {
     /// Sent only to try a subscription.
     #[value(skip)]
     Test,
+    /// Sent only to those who got an event that no longer holds.
+    #[value(skip)]
+    Withdrawal,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, ValueEnum, Display)]
@@ -47,7 +50,7 @@ pub enum Channel {
     Email,
 }
 
-/// Something that happened in a project. Its text is fixed when it is recorded.
+/// Something that happened in a project.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     pub kind: EventType,
@@ -59,11 +62,25 @@ pub struct Event {
     pub path: String,
     /// A JSON object with the facts that are particular to its type.
     pub data: Value,
+    /// The uploads that a regression or a recovery was made from, in order.
+    pub uploads: Vec<UploadId>,
+    pub withdrawn: Option<Withdrawn>,
+}
+
+/// The mark of an event that no longer holds.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Withdrawn {
+    #[serde(with = "time::serde::rfc3339")]
+    pub at: OffsetDateTime,
+    pub because: String,
+    /// The event that says what holds instead. Null if there is nothing to say.
+    pub replaced_by: Option<i64>,
 }
 
 /// A webhook's body.
 #[derive(Serialize, ToSchema)]
 pub struct EventBody {
+    pub event: i64,
     pub r#type: EventType,
     #[serde(with = "time::serde::rfc3339")]
     pub timestamp: OffsetDateTime,
@@ -107,11 +124,12 @@ pub struct Digest<'a> {
     pub home: &'a str,
     /// There is at least one.
     pub events: &'a [Event],
+    pub first_event_id: i64,
 }
 
 impl Event {
     /// Returns what a webhook receives. `home` is the URL of the project's page.
-    pub fn body(&self, project: &str, home: &str) -> EventBody {
+    pub fn body(&self, id: i64, project: &str, home: &str) -> EventBody {
         let mut data = json!({
             "project": project,
             "title": self.title,
@@ -124,10 +142,16 @@ impl Event {
             }
         }
         EventBody {
+            event: id,
             r#type: self.kind,
             timestamp: self.time,
             data,
         }
+    }
+
+    /// Returns when the event was recorded, or else when it was withdrawn.
+    pub fn updated(&self) -> OffsetDateTime {
+        self.withdrawn.as_ref().map_or(self.time, |mark| mark.at)
     }
 
     /// Returns the title and the details, each on one line.
@@ -254,12 +278,15 @@ mod tests {
             details: vec!["<&>".repeat(100); 20],
             path: "/movement?from=1&to=2".into(),
             data: json!({}),
+            uploads: Vec::new(),
+            withdrawn: None,
         };
         let events = (0..50).map(event).collect_vec();
         let digest = Digest {
             project: "torch",
             home: "https://onpar.example.com/p/torch",
             events: &events,
+            first_event_id: 1,
         };
         assert_eq!(
             digest.subject(),

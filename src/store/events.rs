@@ -92,6 +92,61 @@ pub async fn recorded(
     Ok(recorded)
 }
 
+/// Returns the event that stands under this key, with its id.
+pub async fn standing(
+    db: &mut Connection,
+    project: ProjectId,
+    key: &str,
+) -> Result<Option<(i64, Event)>> {
+    let event = sqlx::query_as("SELECT id, content FROM events WHERE project_id = $1 AND key = $2")
+        .bind(project)
+        .bind(key)
+        .fetch_optional(db)
+        .await?;
+    Ok(event)
+}
+
+/// Returns the standing regressions and recoveries that begin or end at one of these commits.
+pub async fn standing_at_commits(
+    db: &mut Connection,
+    project: ProjectId,
+    commits: &[String],
+) -> Result<Vec<Event>> {
+    let events = sqlx::query_scalar(
+        "SELECT content
+         FROM events
+         WHERE project_id = $1
+             AND type IN ('regression', 'recovery')
+             AND content ->> 'withdrawn' IS NULL
+             AND (content #>> '{data,from,commit}' = ANY($2)
+                 OR content #>> '{data,to,commit}' = ANY($2))
+         ORDER BY id",
+    )
+    .bind(project)
+    .bind(commits)
+    .fetch_all(db)
+    .await?;
+    Ok(events)
+}
+
+/// Adds `#` and the event's id to its key, so that another event can have that key.
+pub async fn free_key(db: &mut Connection, id: i64) -> Result<()> {
+    sqlx::query("UPDATE events SET key = key || '#' || id WHERE id = $1")
+        .bind(id)
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
+pub async fn set_content(db: &mut Connection, id: i64, event: &Event) -> Result<()> {
+    sqlx::query("UPDATE events SET content = $2 WHERE id = $1")
+        .bind(id)
+        .bind(to_json(event))
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
 /// Records an event, and returns its id. Returns None if the key has an event already.
 pub async fn add(
     db: &mut Connection,
@@ -139,7 +194,7 @@ pub async fn list(
              SELECT *
              FROM events
              WHERE project_id = $1
-                 AND type <> 'test'
+                 AND type NOT IN ('test', 'withdrawal')
                  AND ($2::text IS NULL OR type = $2)
                  AND ($3::text[] IS NULL OR platforms && $3)
          )

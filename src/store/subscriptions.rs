@@ -148,6 +148,31 @@ pub async fn waiting(db: &mut Connection, subscription: i64, limit: i64) -> Resu
     Ok(deliveries)
 }
 
+/// An event in the form in which one subscription got it, or is about to.
+#[derive(FromRow)]
+pub struct Told {
+    pub subscription: i64,
+    pub event_id: i64,
+    pub event: Event,
+}
+
+/// Returns the last that each subscription was told under this key, by any event that had it.
+pub async fn last_told(db: &mut Connection, project: ProjectId, key: &str) -> Result<Vec<Told>> {
+    let told = sqlx::query_as(
+        "SELECT DISTINCT ON (subscription_id) subscription_id AS subscription, event_id,
+             coalesce(deliveries.content, events.content) AS event
+         FROM deliveries
+         JOIN events ON events.id = event_id
+         WHERE project_id = $1 AND split_part(key, '#', 1) = $2 AND state <> 'failed'
+         ORDER BY subscription_id, deliveries.id DESC",
+    )
+    .bind(project)
+    .bind(key)
+    .fetch_all(db)
+    .await?;
+    Ok(told)
+}
+
 /// Records an attempt to send the deliveries.
 ///
 /// Without an error, they are delivered. With one, they keep waiting, unless `is_final` is set.

@@ -41,12 +41,10 @@ fn stamp(time: &OffsetDateTime) -> String {
 }
 
 impl Feed<'_> {
-    /// Returns the time of the newest event.
+    /// Returns the last time that an event was recorded or withdrawn.
     fn updated(&self) -> String {
-        match self.events.first() {
-            Some((_, newest)) => stamp(&newest.time),
-            None => stamp(&OffsetDateTime::UNIX_EPOCH),
-        }
+        let latest = self.events.iter().map(|(_, event)| event.updated()).max();
+        stamp(&latest.unwrap_or(OffsetDateTime::UNIX_EPOCH))
     }
 }
 

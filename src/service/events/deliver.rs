@@ -171,6 +171,7 @@ pub(super) async fn send(
             project: &project,
             home: &home,
             events: &events,
+            first_event_id,
         };
         notifier.send(&settings, &message_id, &digest)
     })

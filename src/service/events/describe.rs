@@ -112,8 +112,9 @@ impl Candidate {
     /// Returns the key under which the event is stored, so that it is recorded only once.
     pub fn key(&self) -> String {
         match self {
-            Self::Regression(step) => format!("regression {}", step.after.target.id),
-            Self::Recovery(step) => format!("recovery {}", step.after.target.id),
+            Self::Regression(step) | Self::Recovery(step) => {
+                step_key(self.kind(), step.after.target.id)
+            }
             Self::Incomplete { first_run, .. } => format!("held back {first_run}"),
             Self::Silent { last_run, .. } => format!("silent {}", last_run.id),
             Self::Expiring(why) => {
@@ -136,7 +137,12 @@ impl Candidate {
         if !audience.wants_any(&text.platforms) {
             return Ok(None);
         }
-        Ok(Some(text.into_event(self.kind(), gaps.project.now())))
+
+        let mut event = text.into_event(self.kind(), gaps.project.now());
+        if let Self::Regression(step) | Self::Recovery(step) = self {
+            event.uploads = step.uploads();
+        }
+        Ok(Some(event))
     }
 
     fn kind(&self) -> EventType {
@@ -172,6 +178,11 @@ impl Candidate {
             Self::WeeklyReport { monday } => weekly_report(gaps, *monday, audience).await,
         }
     }
+}
+
+/// Returns the key of a run's regression or recovery.
+pub(super) fn step_key(kind: EventType, run: RunId) -> String {
+    format!("{kind} {run}")
 }
 
 /// Replaces the lines beyond the first few with one that counts them.

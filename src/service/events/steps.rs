@@ -1,5 +1,6 @@
 //! What a series lost or won from one complete comparison to the next.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashSet;
@@ -13,7 +14,9 @@ use crate::parity::history::series::title;
 use crate::parity::ledger::reasons::group_by_reason;
 use crate::parity::query::{ExpectedReads, TestQuery};
 use crate::parity::support::patterns;
-use crate::parity::{Explained, Pair, Pairing, Platform, RenamedId, Row, Status, TestName, events};
+use crate::parity::{
+    Explained, Pair, Pairing, Platform, RenamedId, Row, Status, TestName, UploadId, events,
+};
 use crate::report::excerpt::excerpt;
 use crate::report::table::shortened;
 use crate::report::{RunRef, Top};
@@ -29,11 +32,30 @@ const LONGEST_LINE: usize = 200;
 const LONGEST_PATTERN: usize = 100;
 const LONGEST_REASON_IN_DATA: usize = 500;
 
+/// Begins each line that names a test. Those lines end an event's details.
+pub(super) const BULLET: &str = "• ";
+
 /// Two complete comparisons of one series.
 #[derive(Clone)]
 pub(super) struct SeriesStep {
     pub before: Pairing,
     pub after: Pairing,
+}
+
+impl SeriesStep {
+    pub fn is_pruned(&self) -> bool {
+        self.before.has_pruned_side() || self.after.has_pruned_side()
+    }
+
+    /// Returns the uploads of all its runs, in order.
+    pub fn uploads(&self) -> Vec<UploadId> {
+        let mut uploads = BTreeSet::<UploadId>::new();
+        for pairing in [&self.before, &self.after] {
+            uploads.extend(&pairing.baseline.tags.uploads);
+            uploads.extend(&pairing.target.tags.uploads);
+        }
+        uploads.into_iter().collect()
+    }
 }
 
 /// Describes the step's new gaps that match the query. Returns None if there are none.
@@ -298,6 +320,13 @@ async fn describe(
         short_commit(&from.commit),
         short_commit(&to.commit),
     )];
+    if events::lacks_usual_baseline(&project.timeline, &step.after) {
+        details.push(format!(
+            "The usual baseline run has not come, so it is compared with {} at {}.",
+            step.after.baseline.platform,
+            short_commit(&step.after.baseline.commit),
+        ));
+    }
     for mark in marks.iter().take(CAUSES_NAMED) {
         details.push(shortened(mark, LONGEST_LINE));
     }
@@ -328,7 +357,10 @@ async fn describe(
 fn test_lines(tests: &Top<TestName>) -> Vec<String> {
     let mut lines = Vec::new();
     for test in tests.items.iter().take(TESTS_IN_TEXT) {
-        lines.push(format!("• {}", shortened(&test.to_string(), LONGEST_LINE)));
+        lines.push(format!(
+            "{BULLET}{}",
+            shortened(&test.to_string(), LONGEST_LINE)
+        ));
     }
     if tests.total > TESTS_IN_TEXT {
         let others = plural(tests.total - TESTS_IN_TEXT, "more test");

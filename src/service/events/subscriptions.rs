@@ -154,6 +154,8 @@ fn test_event(settings: &SubscriptionSettings, now: OffsetDateTime) -> Event {
         details: vec![format!("It will tell of: {types}.")],
         path: "/activity".into(),
         data: serde_json::json!({}),
+        uploads: Vec::new(),
+        withdrawn: None,
     }
 }
 

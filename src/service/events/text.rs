@@ -28,6 +28,8 @@ impl EventText {
             details: self.details,
             path: self.path,
             data: self.data,
+            uploads: Vec::new(),
+            withdrawn: None,
         }
     }
 }

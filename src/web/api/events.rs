@@ -9,7 +9,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::markdown;
-use crate::report::events::EventBody;
+use crate::report::events::{EventBody, Withdrawn};
 use crate::report::period::PeriodReport;
 use crate::report::subscriptions::{NewSubscription, Subscription};
 use crate::service::events::list::{self, EventFilter};
@@ -33,9 +33,10 @@ pub fn routes() -> OpenApiRouter<App> {
 
 #[derive(Serialize, ToSchema)]
 struct ListedEvent {
-    event: i64,
     #[serde(flatten)]
     body: EventBody,
+    /// Null while the event stands.
+    withdrawn: Option<Withdrawn>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -60,8 +61,8 @@ async fn list_events(
     let home = site.absolute(site.project(project, ""));
     let events = list::events(&access, &filter, paging).await?;
     Ok(Json(events.map(|(id, event)| ListedEvent {
-        event: id,
-        body: event.body(project, &home),
+        body: event.body(id, project, &home),
+        withdrawn: event.withdrawn,
     })))
 }
 

@@ -23,7 +23,7 @@ impl EventType {
             Self::Regression => "bad",
             Self::Recovery => "good",
             Self::HeldBack | Self::Silent | Self::Expiring => "warn",
-            Self::Release | Self::Report | Self::Test => "",
+            Self::Release | Self::Report | Self::Test | Self::Withdrawal => "",
         }
     }
 
