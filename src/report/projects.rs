@@ -65,7 +65,7 @@ pub struct ProjectInfo {
     #[serde(flatten)]
     pub settings: Settings,
     pub platforms: Vec<PlatformInfo>,
-    /// Warnings about rules that still use a renamed platform's old name.
+    /// Warnings about a baseline without runs, and rules that use a renamed platform's old name.
     pub warnings: Vec<String>,
 }
 

@@ -16,7 +16,7 @@ pub struct NewSubscription {
     /// The types of event to send. Default: every type.
     #[serde(default)]
     pub events: Vec<EventType>,
-    /// Globs for platforms. Default: every platform.
+    /// Platforms, backends such as `rocm`, or globs. Default: every platform.
     #[serde(default)]
     pub platforms: Vec<String>,
     /// A query that narrows regressions, recoveries and expiring reasons to some tests.
@@ -36,6 +36,9 @@ pub struct Subscription {
     pub created: Stamp,
     /// The last ten deliveries, newest first.
     pub deliveries: Vec<Delivery>,
+    /// Its platforms and the values in `where` that nothing has today, with the nearest match.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     /// A webhook's signing secret. It is shown only in the answer that creates the subscription.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret: Option<String>,

@@ -2,6 +2,7 @@
 //!
 //! Everything else is derived from this, and from rows that never change.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -20,7 +21,7 @@ use crate::parity::display::first_few;
 use crate::parity::history::flakiness::RECENT_RUNS;
 use crate::parity::history::trend_line::TrendLine;
 use crate::parity::ledger::annotations::Annotations;
-use crate::parity::query::{Facts, Language, TestQuery};
+use crate::parity::query::{Facts, Language, TestQuery, Unknown, platforms_matching};
 use crate::parity::{
     Pairing, Platform, ProjectId, Reason, RenamedCatalog, Rules, Run, RunId, ScoringRules, Series,
     Timeline, Why,
@@ -309,6 +310,31 @@ impl ProjectState {
         Err(Error::NotFound(message))
     }
 
+    /// Returns the platforms with runs that a name, a backend or a glob matches, as in a query. It
+    /// may match a platform by a name that it had before.
+    pub fn platforms_named(&self, pattern: &str) -> std::result::Result<Vec<Platform>, Unknown> {
+        let mut all_names = Vec::new();
+        for info in &self.platforms {
+            if !self.timeline.runs_of(&info.platform).is_empty() {
+                all_names.push(info.platform.clone());
+                all_names.extend(
+                    info.former_names
+                        .iter()
+                        .filter_map(|name| name.parse().ok()),
+                );
+            }
+        }
+
+        let matching_names = platforms_matching(pattern, &all_names);
+        if matching_names.is_empty() {
+            return Err(Unknown::platform(pattern, &self.active_platforms()));
+        }
+        let platforms = matching_names
+            .iter()
+            .filter_map(|name| self.platform(name).ok());
+        Ok(platforms.sorted().dedup().collect())
+    }
+
     /// Returns the platform's series with this name.
     pub fn series(&self, platform: &Platform, name: &str) -> Result<Series> {
         let all_series = || self.timeline.all_series(platform);
@@ -430,6 +456,35 @@ impl ProjectState {
         let mut branches = vec![default.clone()];
         branches.extend(others.unique().sorted().cloned());
         branches
+    }
+
+    /// Returns a warning for each baseline that has no run, once other platforms have.
+    pub fn baseline_warnings(&self) -> Vec<String> {
+        let active = self.active_platforms();
+        // A change of baseline counts before its date comes, so that a mistake shows at once.
+        let last_change = self
+            .timeline
+            .baselines
+            .last()
+            .and_then(|change| change.from);
+        let now = self.now();
+        let after_last_change = last_change.map_or(now, |time| time.max(now));
+
+        let mut baselines = BTreeSet::new();
+        for time in [now, after_last_change] {
+            for platform in &active {
+                baselines.extend(self.timeline.baseline_for(platform, time));
+            }
+        }
+
+        let mut warnings = Vec::new();
+        for baseline in baselines {
+            if self.timeline.runs_of(&baseline).is_empty() {
+                let unknown = Unknown::platform(baseline.as_str(), &active);
+                warnings.push(format!("the baseline has no run: {unknown}"));
+            }
+        }
+        warnings
     }
 
     /// Returns a warning if every run is on another branch than the one that pages show.

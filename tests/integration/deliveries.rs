@@ -16,7 +16,7 @@ use crate::mock::{Mock, response};
 use crate::nights::{CUDA, ROCM, each, lettered, numbered, passing, says};
 use crate::queue::wait_until;
 use crate::support::sql::Sql;
-use crate::support::{Project, Server, junit, scratch};
+use crate::support::{ADMIN, Project, Server, junit, scratch};
 use crate::support_matrix::{OPERATORS, XPU, operators};
 
 const LOOPBACK: [&str; 2] = ["--notify-allow", "127.0.0.1"];
@@ -424,4 +424,122 @@ fn with_two_servers_and_fifty_kills_each_event_is_recorded_once_and_delivered() 
         platforms.len() == KILLS && platforms.iter().all_unique(),
         "{platforms:?}"
     );
+}
+
+#[test]
+fn those_who_got_an_event_are_told_once_of_each_change_to_their_part() {
+    let [everyone, only_a, only_b] = [(); 3].map(|()| Mock::accepting());
+    let server = Server::start(&LOOPBACK);
+    let project = Project::on(&server);
+    for (receiver, query) in [(&everyone, ""), (&only_a, "/^a$/"), (&only_b, "/^b$/")] {
+        project.subscribe(json!({
+            "kind": "webhook",
+            "to": receiver.url,
+            "events": ["regression"],
+            "where": query,
+        }));
+    }
+    project.night(1, "...", "...");
+    let first = project.night(2, "...", "FF.");
+    server.settle();
+    let mut retry = Value::Null;
+    for _ in 0..2 {
+        retry = project.upload(ROCM, 2, "&attempt=2", lettered(".F."));
+        server.settle();
+    }
+    for receipt in [first, retry] {
+        project.void_upload_of(&receipt);
+        server.settle();
+    }
+    project.upload(ROCM, 2, "", lettered("..F"));
+    server.settle();
+    let sql = Sql::of(&server.folder);
+    wait_until(|| sql.number("SELECT count(*) FROM deliveries WHERE state = 'waiting'") == 0);
+
+    let bodies = everyone.bodies(4);
+    let titles = [
+        "2 new gaps on rocm/mi350",
+        "Correction: 1 new gap on rocm/mi350",
+        "Withdrawn: 1 new gap on rocm/mi350",
+        "1 new gap on rocm/mi350",
+    ];
+    assert_eq!(each(&bodies, "/data/title"), json!(titles));
+    assert_eq!(bodies[1]["data"]["withdraws"], bodies[0]["event"]);
+    assert_eq!(bodies[2]["data"]["withdraws"], bodies[1]["event"]);
+    says(&bodies[3]["data"]["details"], &["m::C::c"]);
+    let requests = everyone.requests();
+    let mut ids = requests
+        .iter()
+        .map(|head| headers(head)["webhook-id"].clone());
+    assert!(ids.all_unique());
+
+    for (receiver, cause) in [(only_a, "retry"), (only_b, "voided")] {
+        let bodies = receiver.bodies(2);
+        assert_eq!(each(&bodies, "/type"), json!(["regression", "withdrawal"]));
+        assert_eq!(bodies[1]["data"]["withdraws"], bodies[0]["event"]);
+        says(&bodies[1]["data"]["details"], &[cause]);
+    }
+}
+
+#[test]
+fn slack_is_told_of_a_passing_retry() {
+    let slack = slack();
+    let server = Server::start(&LOOPBACK);
+    let project = Project::on(&server);
+    project.subscribe(json!({ "kind": "slack", "to": slack.url }));
+    project.regress();
+    wait_until(|| project.last_delivery()["state"] == "delivered");
+    project.upload(ROCM, 2, "&attempt=2", lettered(".."));
+    assert_eq!(project.standing(), [""; 0]);
+
+    // The quiet minutes after the first message pass at once.
+    Sql::of(&server.folder).rows(
+        "UPDATE subscriptions SET not_before = now(); \
+        UPDATE onpar_queue._private_jobs SET run_at = now()",
+    );
+    says(
+        &slack.bodies(2)[1],
+        &["Withdrawn: 1 new gap", "retry", "m::C::b"],
+    );
+}
+
+#[test]
+fn a_subscription_takes_a_backend_and_warns_of_names_that_match_nothing() {
+    let (server, receiver) = (Server::start(&LOOPBACK), Mock::accepting());
+    let project = Project::on(&server);
+    project.set_rules("[[known]]\nname = \"z\"\nreason = \"Later\"\nowner = \"math-libs\"");
+    project.night(1, "..", "..");
+    let subscribe = |platform: &str, query: &str| {
+        let added = project.subscribe(json!({
+            "kind": "webhook",
+            "to": receiver.url,
+            "platforms": [platform],
+            "where": query,
+        }));
+        added["warnings"].clone()
+    };
+    assert_eq!(subscribe("rocm", ""), json!([]));
+    assert_eq!(subscribe("", "owner:math-libs message:later"), json!([]));
+    for (platform, query, warning) in [
+        ("rocm/mi305", "", "did you mean `rocm/mi350`?"),
+        ("rcom", "", "did you mean `rocm`?"),
+        ("", "owner:math-lib", "did you mean `math-libs`?"),
+        ("", "suite:n", "there is no suite `n`; did you mean `m`?"),
+        ("", "bb", "there is no test `bb`; did you mean `b`?"),
+        ("", "ticket:X-1", "there is no ticket `X-1`"),
+    ] {
+        says(subscribe(platform, query), &[warning]);
+    }
+
+    let add = format!("subscription add webhook {} --platform xpu", receiver.url);
+    says(project.command(&add).err, &["there is no platform `xpu`"]);
+    says(project.command("subscription list").err, &["`math-libs`?"]);
+    let page = format!("/p/{}/subscriptions", project.name);
+    says(
+        server.call("GET", &page, Some(ADMIN), []).text,
+        &["`math-libs`?"],
+    );
+
+    project.night(2, "..", ".F");
+    assert_eq!(receiver.bodies(1)[0]["data"]["platform"], ROCM);
 }

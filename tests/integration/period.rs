@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use crate::events::noon;
-use crate::nights::{CUDA, each, lettered, says};
-use crate::support::{Project, Server};
+use crate::nights::{CUDA, ROCM, each, lettered, says};
+use crate::support::{ADMIN, Project, Server};
 
 const RULES: &str = r#"
 [[goal]]
@@ -120,4 +120,60 @@ fn mistakes_in_a_goal_or_a_period_are_named() {
             .err,
         &["after its last day"],
     );
+}
+
+#[test]
+fn a_goal_for_a_backend_is_one_for_each_platform_and_a_mistyped_one_warns() {
+    let project = Project::new();
+    project.night(1, "..", ".F");
+    project.upload("rocm/mi300", 1, "", lettered(".."));
+    let goal = |platform: &str, query: &str| {
+        format!(
+            "[[goal]]\nplatform = \"{platform}\"\nparity = 99\nby = 2026-03-01\n\
+             where = \"{query}\""
+        )
+    };
+
+    assert_eq!(
+        project.set_rules(&goal("rocm", "suite:m"))["warnings"],
+        json!([])
+    );
+    let goals = &project.get("/report?from=2026-01-01&to=2026-01-02")["goals"];
+    assert_eq!(each(goals, "/platform"), json!(["rocm/mi300", ROCM]));
+    assert_eq!(each(goals, "/gaps_left"), json!([0, 1]));
+
+    let mistyped = goal("rocm/mi3500", "suite:n");
+    let warnings = ["did you mean `rocm/mi300`?", "did you mean `m`?"];
+    let preview = project
+        .call("POST", "/rules/preview", mistyped.clone())
+        .ok();
+    says(&preview["warnings"], &warnings);
+    says(&project.set_rules(&mistyped)["warnings"], &warnings);
+    let page = format!("/p/{}/rules", project.name);
+    says(
+        project.server.call("GET", &page, Some(ADMIN), []).text,
+        &warnings,
+    );
+}
+
+#[test]
+fn a_baseline_without_runs_warns_once_other_platforms_have_some() {
+    let project = Project::new();
+    assert_eq!(project.get("")["warnings"], json!([]));
+    project.upload("cuda/h10", 1, "", lettered("."));
+    project.upload(ROCM, 1, "", lettered("."));
+
+    let warning = ["there is no platform `cuda/h100`; did you mean `cuda/h10`?"];
+    says(project.command("project show").err, &warning);
+    for page in ["", "/settings"] {
+        let page = format!("/p/{}{page}", project.name);
+        says(
+            project.server.call("GET", &page, Some(ADMIN), []).text,
+            &warning,
+        );
+    }
+
+    assert_eq!(project.command("project baseline cuda").err, "");
+    let planned = project.command("project baseline cdua --from 2999-01-01");
+    says(planned.err, &["did you mean `cuda`?"]);
 }

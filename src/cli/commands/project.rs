@@ -106,6 +106,7 @@ impl Create {
         let created: Answer<ProjectInfo> =
             self.server.call(Method::POST, PROJECTS_PATH, &payload)?;
 
+        warn_each(&created.value.warnings);
         let url = format!("{}/p/{}", self.server.url(), created.value.name);
         self.output.show_answer(&created, |_| url)
     }

@@ -6,8 +6,9 @@ use ureq::http::Method;
 
 use crate::cli::cell;
 use crate::cli::client::Answer;
-use crate::cli::output::table_text;
+use crate::cli::output::{table_text, warn, warn_each};
 use crate::cli::remote::Remote;
+use crate::report::Page;
 use crate::report::events::{Channel, Delivery, EventType};
 use crate::report::subscriptions::{NewSubscription, Subscription};
 use crate::report::table::{Table, cells};
@@ -65,7 +66,7 @@ pub struct Add {
     /// Only these types of event
     #[arg(long, value_delimiter = ',', value_name = "TYPES")]
     events: Vec<EventType>,
-    /// Only platforms that match this glob; may be repeated
+    /// Only this platform, backend or glob; may be repeated
     #[arg(long)]
     platform: Vec<String>,
     /// Only the tests for which this query holds
@@ -84,9 +85,10 @@ impl Add {
             platforms: self.platform,
             r#where: self.r#where,
         };
-        let added = self
-            .remote
-            .send_json(Method::POST, "/subscriptions", &request)?;
+        let added: Answer<Subscription> =
+            self.remote
+                .send_json(Method::POST, "/subscriptions", &request)?;
+        warn_each(&added.value.warnings);
         self.remote.output.show_answer(&added, added_text)
     }
 }
@@ -121,7 +123,13 @@ fn remove(remote: &Remote, id: u64) -> Result<()> {
 }
 
 fn list(remote: &Remote) -> Result<()> {
-    let list = remote.get_list("/subscriptions")?;
+    let list: Answer<Page<Subscription>> = remote.get_list("/subscriptions")?;
+    for subscription in &list.value.items {
+        for warning in &subscription.warnings {
+            let id = subscription.subscription;
+            warn(format!("in subscription {id}, {warning}"));
+        }
+    }
     remote
         .output
         .show_answer(&list, |list| list_text(&list.items))

@@ -7,16 +7,10 @@ use regex::regex;
 use time::Duration;
 
 use super::syntax::{self, Style, WrittenTerm};
-use super::{QueryError, RowTerm, Term, TestQuery, Value};
-use crate::parity::display::first_few;
+use super::{QueryError, RowTerm, Term, TestQuery, Unknown, Value, platforms_matching};
 use crate::parity::rules::dtypes;
 use crate::parity::rules::tags::{CATEGORY, DTYPE, OWNER, RESULT_KEYS};
 use crate::parity::{Cause, Platform, Rules, Status, glob};
-
-/// An unknown word is taken for a typing error if so few edits make it a known one.
-const MAX_TYPO_DISTANCE: usize = 2;
-/// How many known words an error lists.
-const MAX_LISTED_WORDS: usize = 30;
 
 /// The values of `is:`.
 const STATES: [(&str, RowTerm); 5] = [
@@ -57,12 +51,8 @@ pub struct Language<'a> {
 /// Why a term has no meaning.
 #[derive(Debug, thiserror::Error)]
 enum TermError {
-    #[error("there is no {what} `{given}`; {advice}")]
-    Unknown {
-        what: &'static str,
-        given: String,
-        advice: String,
-    },
+    #[error(transparent)]
+    Unknown(#[from] Unknown),
     #[error("{}", describe_pattern_error(.0))]
     Pattern(#[from] regex::Error),
     #[error("write an age in days or weeks, like age:>30 or age:<2w")]
@@ -71,32 +61,6 @@ enum TermError {
     NeedsResults,
     #[error("this term needs a project's history, which files and releases do not have")]
     NeedsHistory,
-}
-
-impl TermError {
-    /// Reports a word that is not one of the known ones, and suggests the nearest.
-    fn unknown(what: &'static str, given: &str, known: &[&str]) -> Self {
-        let lower_case = given.to_lowercase();
-        let nearest = known
-            .iter()
-            .map(|word| (word, strsim::damerau_levenshtein(&lower_case, word)))
-            .min_by_key(|&(_, distance)| distance);
-        let advice = match nearest {
-            Some((word, distance)) if distance <= MAX_TYPO_DISTANCE => {
-                format!("did you mean `{word}`?")
-            }
-            Some((word, _)) => {
-                let listed = first_few(known, MAX_LISTED_WORDS);
-                format!("the nearest is `{word}`, of {listed}")
-            }
-            None => "there are none".into(),
-        };
-        Self::Unknown {
-            what,
-            given: given.into(),
-            advice,
-        }
-    }
 }
 
 /// Keeps only the cause, which the regex crate gives after drawing the pattern over several lines.
@@ -119,7 +83,7 @@ fn choose<T: Clone>(
         }
     }
     let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-    Err(TermError::unknown(what, given, &names))
+    Err(Unknown::new(what, given, &names).into())
 }
 
 /// Parses the value of `age:`, such as `>30` or `<=2w`. A bare number means that whole day.
@@ -265,7 +229,7 @@ impl Language<'_> {
             _ if self.rules.tag_keys().contains(&key.as_str()) => {
                 Term::Tag(key, written.whole_text()?)
             }
-            _ => return Err(TermError::unknown("key", &key, &self.keys())),
+            _ => return Err(Unknown::new("key", &key, &self.keys()).into()),
         };
         Ok(term)
     }
@@ -285,29 +249,11 @@ impl Language<'_> {
         written.whole_text()
     }
 
-    /// Returns the platforms that a glob matches, of which there must be some.
-    ///
-    /// A backend stands for all its platforms, unless a platform has exactly that name.
-    fn platforms_matching(&self, pattern: &str) -> Result<Vec<Platform>, TermError> {
-        let glob = Value::glob(pattern)?;
-        let is_exact_name = self
-            .platforms
-            .iter()
-            .any(|platform| platform.as_str().eq_ignore_ascii_case(pattern));
-
-        let mut found = Vec::new();
-        for platform in self.platforms {
-            let matches_backend = !is_exact_name && glob.matches(platform.backend());
-            if matches_backend || glob.matches(platform.as_str()) {
-                found.push(platform.clone());
-            }
-        }
+    /// Returns the platforms that a glob or a backend names, of which there must be some.
+    fn platforms_matching(&self, pattern: &str) -> Result<Vec<Platform>, Unknown> {
+        let found = platforms_matching(pattern, self.platforms);
         if found.is_empty() {
-            return Err(TermError::unknown(
-                "platform",
-                pattern,
-                &self.platform_names(),
-            ));
+            return Err(Unknown::platform(pattern, self.platforms));
         }
         Ok(found)
     }

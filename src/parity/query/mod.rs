@@ -10,6 +10,8 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod unknown;
+mod unknown_values;
 mod value;
 
 use std::ops::{Bound, Range};
@@ -21,6 +23,8 @@ use time::Duration;
 pub use self::filter::{ExpectedReads, Filter, PlatformResults, RowEvidence};
 pub use self::meaning::{Facts, Language};
 pub use self::tree::Tree;
+pub use self::unknown::{Unknown, platforms_matching};
+pub use self::unknown_values::KnownValues;
 pub use self::value::Value;
 use crate::parity::{Cause, Platform, Status};
 

@@ -110,6 +110,8 @@ pub async fn create(
 }
 
 pub fn info(project: &ProjectState) -> ProjectInfo {
+    let mut warnings = project.baseline_warnings();
+    warnings.extend(rules::left_behind(project, project.rules()));
     ProjectInfo {
         name: project.name.clone(),
         baseline: project.timeline.project_baseline(project.now()).cloned(),
@@ -119,7 +121,7 @@ pub fn info(project: &ProjectState) -> ProjectInfo {
             ..project.settings.clone()
         },
         platforms: project.platforms.clone(),
-        warnings: rules::left_behind(project, project.rules()),
+        warnings,
     }
 }
 

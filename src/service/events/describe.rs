@@ -9,7 +9,6 @@ use super::steps::{self, SeriesStep};
 use super::text::EventText;
 use crate::parity::display::{first_few, percent, plural, short_commit};
 use crate::parity::history::series::title;
-use crate::parity::ledger::annotations::covers_platform;
 use crate::parity::query::{ExpectedReads, Facts, RowTerm, TestQuery};
 use crate::parity::{Platform, Run, RunId, Why};
 use crate::report::RunRef;
@@ -57,15 +56,15 @@ pub(super) enum Candidate {
 
 /// The platforms and the tests that somebody wants to hear of.
 pub(super) struct Audience {
-    /// Globs. Without any, every platform is wanted.
-    platforms: Vec<String>,
+    /// None if every platform is wanted.
+    platforms: Option<Vec<Platform>>,
     query: TestQuery,
 }
 
 impl Audience {
     pub fn everyone() -> Self {
         Self {
-            platforms: Vec::new(),
+            platforms: None,
             query: TestQuery::All(Vec::new()),
         }
     }
@@ -77,34 +76,26 @@ impl Audience {
         if let Ok(query) = project.query(settings.query.as_deref(), Facts::History) {
             audience.query = query;
         }
-        if settings.platforms.is_empty() {
-            return audience;
-        }
-
-        // A subscription follows a platform through a rename.
-        audience.platforms = settings.platforms.clone();
-        for info in &project.platforms {
-            let was_wanted = info.former_names.iter().any(|name| {
-                let former: Option<Platform> = name.parse().ok();
-                covers_platform(&settings.platforms, former.as_ref())
-            });
-            if was_wanted {
-                audience.platforms.push(info.platform.to_string());
-            }
+        if !settings.platforms.is_empty() {
+            let named = |pattern: &String| project.platforms_named(pattern).unwrap_or_default();
+            audience.platforms = Some(settings.platforms.iter().flat_map(named).collect());
         }
         audience
     }
 
     pub fn is_everyone(&self) -> bool {
-        self.platforms.is_empty() && self.query.is_empty()
+        self.platforms.is_none() && self.query.is_empty()
     }
 
     fn wants(&self, platform: &Platform) -> bool {
-        covers_platform(&self.platforms, Some(platform))
+        match &self.platforms {
+            Some(wanted) => wanted.contains(platform),
+            None => true,
+        }
     }
 
     fn wants_any(&self, platforms: &[Platform]) -> bool {
-        self.platforms.is_empty() || platforms.iter().any(|platform| self.wants(platform))
+        self.platforms.is_none() || platforms.iter().any(|platform| self.wants(platform))
     }
 }
 
@@ -402,7 +393,7 @@ async fn weekly_report(
     let mut details = limit_lines(summaries);
     details.extend(limit_lines(goals.collect()));
 
-    let platforms_in_link = if audience.platforms.is_empty() {
+    let platforms_in_link = if audience.platforms.is_none() {
         &[]
     } else {
         platforms.as_slice()

@@ -15,8 +15,9 @@ use crate::parity::query::Facts;
 use crate::report::admin::Scope;
 use crate::report::events::{Channel, Event, EventType, SubscriptionSettings};
 use crate::report::subscriptions::{NewSubscription, Subscription};
+use crate::service::ledger::warnings::{self, Choice};
 use crate::service::shared::blocking;
-use crate::service::{Access, Error, Page, Paging, Result};
+use crate::service::{Access, Error, Gaps, Page, Paging, Result};
 use crate::store;
 
 const MAX_SUBSCRIPTIONS: usize = 100;
@@ -185,6 +186,14 @@ async fn without_secret(
 ) -> Result<Subscription> {
     let mut db = access.service.connection().await?;
     let deliveries = store::subscriptions::deliveries(&mut db, id, DELIVERIES_SHOWN).await?;
+    drop(db);
+
+    let choice = Choice {
+        platforms: &settings.platforms,
+        query: settings.query.as_deref(),
+        facts: Facts::History,
+    };
+    let warnings = warnings::of_choice(&Gaps::new(access), &choice).await?;
     Ok(Subscription {
         subscription: id,
         kind: settings.kind,
@@ -194,6 +203,7 @@ async fn without_secret(
         r#where: settings.query,
         created: settings.created,
         deliveries,
+        warnings,
         secret: None,
     })
 }

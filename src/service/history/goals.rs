@@ -17,13 +17,18 @@ pub async fn progress(
     let project = &history.project;
     let mut progress = Vec::new();
     for goal in &project.rules().goals {
-        match project.platform(&goal.platform) {
-            Ok(platform) if platforms.contains(&platform) => {
-                progress.extend(of_worst_series(history, goal, &platform, day).await?);
-            }
-            Ok(_) => {}
+        let Ok(named) = project.platforms_named(goal.platform.as_str()) else {
             // A goal for a misspelt platform is listed without data, so that somebody notices.
-            Err(_) => progress.push(goal.progress(&[], day)),
+            progress.push(goal.progress(&[], day));
+            continue;
+        };
+        // A goal for a backend is a goal for each of its platforms.
+        for platform in named.iter().filter(|platform| platforms.contains(platform)) {
+            let goal = Goal {
+                platform: platform.clone(),
+                ..goal.clone()
+            };
+            progress.extend(of_worst_series(history, &goal, platform, day).await?);
         }
     }
     Ok(progress)

@@ -17,3 +17,4 @@ pub mod rules;
 mod selection;
 pub mod shown;
 pub mod skip_lists;
+pub mod warnings;

@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use super::rules::{diff, left_behind, parse, sample_pairings, samples};
+use super::rules::{diff, parse, sample_pairings, samples};
+use super::warnings;
 use crate::parity::compare::completeness;
 use crate::parity::ledger::rule_effects::rule_uses;
 use crate::parity::support::tag_use::tag_uses;
@@ -13,7 +14,7 @@ use crate::parity::{Platform, Scores};
 use crate::report::admin::Scope;
 use crate::report::rules::{PlatformEffect, Preview};
 use crate::service::history::cards::all_held_back;
-use crate::service::{Access, History, Result, load};
+use crate::service::{Access, Gaps, History, Result, load};
 
 pub async fn preview(access: &Access, text: &str) -> Result<Preview> {
     if !access.may_preview() {
@@ -27,7 +28,7 @@ pub async fn preview(access: &Access, text: &str) -> Result<Preview> {
     let current = History::new(access);
     let proposed = History::new(&proposed_access);
 
-    let mut warnings = left_behind(project, &rules);
+    let mut warnings = warnings::of_rules(&Gaps::new(&proposed_access)).await?;
     warnings.extend(incomplete_run_warnings(&proposed).await?);
     let mut platforms = Vec::new();
     for platform in compared_platforms(&current, &proposed).await? {

@@ -7,6 +7,7 @@ use foldhash::HashSet;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use super::warnings;
 use crate::parity::ledger::rule_effects::{RuleUse, Sample, rule_uses};
 use crate::parity::support::tag_use::{TagUse, tag_uses};
 use crate::parity::{Pairing, Platform, Rules};
@@ -62,23 +63,23 @@ pub(super) fn diff(before: &str, after: &str) -> String {
 
 /// Describes the first of these versions, which are newest first, with its diff from the second.
 /// Without any, it describes version 0: no rules.
-fn describe(project: &ProjectState, rows: &[RulesRow]) -> RulesVersion {
+async fn describe(access: &Access, rows: &[RulesRow]) -> Result<RulesVersion> {
     let row = rows.first();
     let version = row.map_or(0, |row| row.version);
     let text = row.map_or("", |row| &row.text);
     let previous_text = rows.get(1).map_or("", |previous| &previous.text);
-    let warnings = if version == project.rules_version() {
-        left_behind(project, project.rules())
+    let warnings = if version == access.project.rules_version() {
+        warnings::of_rules(&Gaps::new(access)).await?
     } else {
         Vec::new()
     };
-    RulesVersion {
+    Ok(RulesVersion {
         version,
         changed: row.map(|row| row.stamp.clone()),
         text: text.to_owned(),
         diff: diff(previous_text, text),
         warnings,
-    }
+    })
 }
 
 pub(super) fn parse(text: &str) -> Result<Rules> {
@@ -99,7 +100,7 @@ pub async fn version(access: &Access, number: Option<i32>) -> Result<RulesVersio
     let wanted = number.unwrap_or(newest);
     let rows = read_versions(access, wanted, 1).await?;
 
-    let found = describe(&access.project, &rows);
+    let found = describe(access, &rows).await?;
     if found.version != wanted {
         return Err(Error::NotFound(format!(
             "the rules have no version {wanted}; the newest is {newest}"
@@ -116,9 +117,10 @@ pub async fn versions(access: &Access, paging: Paging) -> Result<Page<RulesVersi
     let newest = total.saturating_sub(skipped);
     let rows = read_versions(access, newest as i32, page_size).await?;
 
-    let items = (0..page_size.min(rows.len()))
-        .map(|index| describe(project, &rows[index..]))
-        .collect();
+    let mut items = Vec::new();
+    for index in 0..page_size.min(rows.len()) {
+        items.push(describe(access, &rows[index..]).await?);
+    }
     Ok(paging.page_of(items, total))
 }
 

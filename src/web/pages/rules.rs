@@ -12,6 +12,7 @@ use crate::parity::support::tag_use::TagUse;
 use crate::report::rules::{Preview, RulesVersion};
 use crate::service::ledger::preview::preview;
 use crate::service::ledger::rules::{self, RulesPush};
+use crate::service::ledger::warnings;
 use crate::service::{self, Error, Page, Paging};
 use crate::web::extract::{Form, Query};
 use crate::web::problem::{Code, Result};
@@ -51,7 +52,7 @@ impl RulesPage {
             based_on: project.rules_version(),
             uses: rules::uses(&frame.gaps()).await?.to_vec(),
             tags: rules::tags(&frame.gaps()).await?.to_vec(),
-            warnings: rules::left_behind(project, project.rules()),
+            warnings: warnings::of_rules(&frame.gaps()).await?,
             preview: None,
             mistake: None,
             versions: rules::versions(&frame.access, paging).await?,

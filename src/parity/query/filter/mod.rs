@@ -11,7 +11,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use self::row_checks::RowCheck;
-pub use self::row_checks::RowEvidence;
+pub use self::row_checks::{RowEvidence, ticket_matches};
 pub use self::test_checks::PlatformResults;
 use self::test_checks::{TestCheck, has_name, has_tag, is_among, matches_no_group};
 use super::{RowTerm, Term, TestQuery, Tree};

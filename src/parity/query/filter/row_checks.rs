@@ -152,7 +152,7 @@ impl RowEvidence {
 }
 
 /// Returns true if the value matches the ticket's id or its link.
-fn ticket_matches(ticket: &Ticket, wanted: &Value) -> bool {
+pub fn ticket_matches(ticket: &Ticket, wanted: &Value) -> bool {
     matches_in_any_form(&ticket.id, wanted)
         || ticket
             .url

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::measure::Measure;
+use crate::parity::Platform;
 use crate::parity::display::{first_few, plural, short_commit};
 use crate::parity::rules::Goal;
 use crate::report::chart::Event;
@@ -19,10 +20,11 @@ pub fn goal_lines(
     trends: &[Trend],
     filter: &TrendFilter,
 ) -> Vec<(f64, String)> {
-    let is_drawn = |platform| trends.iter().any(|trend| trend.platform == platform);
+    let is_drawn = |platform: &Platform| trends.iter().any(|trend| trend.platform == *platform);
     let mut goals = Vec::new();
     for goal in &project.rules().goals {
-        if goal.r#where == filter.r#where && project.platform(&goal.platform).is_ok_and(is_drawn) {
+        let platforms = project.platforms_named(goal.platform.as_str());
+        if goal.r#where == filter.r#where && platforms.unwrap_or_default().iter().any(is_drawn) {
             goals.push(goal);
         }
     }
