@@ -431,7 +431,7 @@ fn those_who_got_an_event_are_told_once_of_each_change_to_their_part() {
     let [everyone, only_a, only_b] = [(); 3].map(|()| Mock::accepting());
     let server = Server::start(&LOOPBACK);
     let project = Project::on(&server);
-    for (receiver, query) in [(&everyone, ""), (&only_a, "/^a$/"), (&only_b, "/^b$/")] {
+    for (receiver, query) in [(&everyone, ""), (&only_a, "a"), (&only_b, "b")] {
         project.subscribe(json!({
             "kind": "webhook",
             "to": receiver.url,

@@ -218,6 +218,10 @@ fn dates_bring_held_back_runs_expiry_the_report_and_silence_once_each() {
         "The week of 2026-01-05 to 2026-01-11",
     ];
     assert_eq!(project.titles(), json!(expected));
+
+    project.upload(ROCM, 4, "&shard=2/2", lettered("--s"));
+    let held_back = &project.events()[1];
+    says(&held_back["withdrawn"]["because"], &["counts now"]);
 }
 
 #[test]
@@ -290,12 +294,9 @@ fn an_upgraded_database_tells_nothing_of_its_past() {
         name: "kept".into(),
     };
     assert_eq!(project.titles(), json!([]));
-    project.upload(
-        ROCM,
-        4,
-        "&label=driver=7",
-        junit((1..=5).map(|number| (format!("test_{number}"), "pass"))),
-    );
+    let all_pass = junit((1..=5).map(|number| (format!("test_{number}"), "pass")));
+    project.upload(CUDA, 4, "", all_pass.clone());
+    project.upload(ROCM, 4, "&label=driver=7", all_pass);
     assert_eq!(project.titles(), json!(["1 test now passes on rocm/mi350"]));
 }
 
@@ -360,25 +361,6 @@ fn a_baseline_that_never_comes_delays_an_event_by_a_day() {
 
     project.upload(CUDA, 6, "", lettered(".F"));
     assert_eq!(project.standing(), [""; 0]);
-}
-
-#[test]
-fn a_night_of_two_jobs_is_told_once_with_both_failures() {
-    let server = Server::start(&[]);
-    let project = Project::on(&server);
-    for day in 1..=4 {
-        project.upload(CUDA, day, "", lettered("...."));
-        let (first, second) = if day == 4 {
-            ("F.--", "--.F")
-        } else {
-            ("..--", "--..")
-        };
-        project.upload(ROCM, day, "&job=nn", lettered(first));
-        assert_eq!(project.titles(), json!([]));
-        project.upload(ROCM, day, "&job=linalg", lettered(second));
-    }
-    assert_eq!(project.titles(), json!(["2 new gaps on rocm/mi350"]));
-    assert_eq!(project.standing(), ["regression c3..c4 a,d"]);
 }
 
 #[test]

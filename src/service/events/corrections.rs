@@ -1,4 +1,4 @@
-//! Brings a run's regression and recovery up to date.
+//! Brings a run's events up to date.
 //!
 //! An event that no longer holds is marked as withdrawn, and a new one may replace it. Each
 //! subscription that got it is sent one message, and only if its own part has changed.
@@ -6,7 +6,7 @@
 use serde_json::json;
 
 use super::checks::{Check, counting_uploads};
-use super::describe::{Candidate, step_key};
+use super::describe::{Candidate, held_back_key, step_key};
 use super::new_event::{NewEvent, Recipient, Subscriptions, unless_damaged};
 use super::steps::BULLET;
 use crate::parity::{ProjectId, Timeline};
@@ -56,6 +56,12 @@ pub(super) async fn updates(
             let update = update_of(gaps, check, &key, candidate, subscriptions).await;
             updates.extend(unless_damaged(gaps, &key, update)?);
         }
+
+        // If the series was said to have no complete run from this one on, that is not true.
+        if check.step.is_some() {
+            let key = held_back_key(check.run.id);
+            updates.extend(update_of(gaps, check, &key, None, subscriptions).await?);
+        }
     }
     Ok(updates)
 }
@@ -91,6 +97,8 @@ async fn update_of(
             let notice = Event {
                 kind: EventType::Withdrawal,
                 time: project.now().truncate_to_second(),
+                // The page that compares two runs may be gone with one of them.
+                path: format!("/runs/{}", check.run.id),
                 ..event.clone()
             };
             let mut withdrawal = Withdrawal {
@@ -120,6 +128,9 @@ fn says_the_same(first: &Event, second: &Event) -> bool {
 }
 
 fn why_withdrawn(timeline: &Timeline, check: &Check, event: &Event) -> &'static str {
+    if event.kind == EventType::HeldBack {
+        return "The first of those runs counts now.";
+    }
     let counting = counting_uploads(timeline);
     let has_void = event.uploads.iter().any(|id| !counting.contains(id));
     if has_void || check.run.is_void() {
@@ -181,21 +192,19 @@ fn as_correction(mut event: Event, told: &Told, because: &str) -> Event {
 
 /// Words a withdrawal for somebody to whom there is nothing else to say.
 fn as_notice(notice: &Event, told: &Told, because: &str) -> Event {
-    let outcome = match told.event.kind {
-        EventType::Recovery => "These tests are not reported as fixed by this run:",
-        _ => "These tests are not reported as new gaps of this run:",
-    };
-    let mut details = vec![because.to_owned(), outcome.to_owned()];
+    let mut details = vec![because.to_owned()];
     let lines = told.event.details.iter();
-    details.extend(lines.skip_while(|line| !line.starts_with(BULLET)).cloned());
+    let test_lines = lines.skip_while(|line| !line.starts_with(BULLET));
+    if test_lines.clone().next().is_some() {
+        details.push("It no longer holds for:".to_owned());
+        details.extend(test_lines.cloned());
+    }
 
     let mut data = told.event.data.clone();
     data["withdraws"] = told.event_id.into();
     Event {
         title: format!("Withdrawn: {}", title_of(told)),
         details,
-        // The page that compares the two runs may be gone with one of them.
-        path: format!("/runs/{}", data["to"]["run"]),
         data,
         ..notice.clone()
     }

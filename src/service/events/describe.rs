@@ -106,7 +106,7 @@ impl Candidate {
             Self::Regression(step) | Self::Recovery(step) => {
                 step_key(self.kind(), step.after.target.id)
             }
-            Self::Incomplete { first_run, .. } => format!("held back {first_run}"),
+            Self::Incomplete { first_run, .. } => held_back_key(*first_run),
             Self::Silent { last_run, .. } => format!("silent {}", last_run.id),
             Self::Expiring(why) => {
                 let last_day = why.expires.unwrap_or(Date::MIN);
@@ -174,6 +174,11 @@ impl Candidate {
 /// Returns the key of a run's regression or recovery.
 pub(super) fn step_key(kind: EventType, run: RunId) -> String {
     format!("{kind} {run}")
+}
+
+/// Returns the key of the event that a series has had no complete run from this one on.
+pub(super) fn held_back_key(first_run: RunId) -> String {
+    format!("held back {first_run}")
 }
 
 /// Replaces the lines beyond the first few with one that counts them.
