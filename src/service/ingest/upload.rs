@@ -173,7 +173,7 @@ fn no_branch_warning(project: &ProjectState) -> String {
 
 /// Returns a warning if the upload looks meant to replace the run's results, but its skips do not.
 fn ignored_skips_warning(placement: &Placement, upload: Counts, run: Counts) -> Option<String> {
-    if placement.attempt.is_some() || placement.shard.is_some() {
+    if placement.attempt.is_some() || placement.shard.is_some() || placement.job.is_some() {
         return None;
     }
     let has_all_tests = upload.tests() == run.tests();

@@ -14,7 +14,8 @@ use crate::parity::ledger::rule_effects::Effect;
 use crate::parity::rules::renames::rename;
 use crate::parity::rules::{Field, Rename, one_or_list, quoted};
 use crate::parity::{
-    Breakdown, Catalog, Group, Matrix, Pair, Platform, RenamedId, Row, Rules, Test, TestName, glob,
+    Breakdown, Catalog, Group, Matrix, Outcome, Pair, Platform, RenamedId, Row, Rules, Status,
+    Test, TestName, glob,
 };
 
 /// A suggested rename lists at most so many suites, classes or names that it applies to.
@@ -164,19 +165,13 @@ impl<'a> Suggester<'a> {
         let mut added = Matrix::default();
         for tests in joined {
             let rows = tests.into_iter().filter_map(|test| self.pair.row(test));
-            let mut merged: Option<Row> = None;
-            for row in rows.filter(Row::is_counted) {
+            let rows: Vec<Row> = rows.filter(Row::is_counted).collect();
+            for row in &rows {
                 removed.count(row.baseline.status, row.target.status);
-                match &mut merged {
-                    Some(merged) => {
-                        merged.baseline = merged.baseline.worst(row.baseline);
-                        merged.target = merged.target.worst(row.target);
-                    }
-                    None => merged = Some(row),
-                }
             }
-            if let Some(merged) = merged {
-                added.count(merged.baseline.status, merged.target.status);
+            if !rows.is_empty() {
+                let [baseline, target] = statuses_when_folded(&rows);
+                added.count(baseline, target);
             }
         }
         [self.totals.without(&removed), added].iter().sum()
@@ -215,6 +210,26 @@ impl<'a> Suggester<'a> {
         }
         by_new_name.into_values().collect()
     }
+}
+
+/// Returns the baseline's and the target's status of the test that a rename makes of these rows.
+fn statuses_when_folded(rows: &[Row]) -> [Status; 2] {
+    let on_baseline = rows
+        .iter()
+        .map(|row| row.baseline)
+        .filter(Outcome::is_present);
+    let on_target = rows
+        .iter()
+        .map(|row| row.target)
+        .filter(Outcome::is_present);
+    let target_has_fewer = on_target.clone().count() < on_baseline.clone().count();
+
+    let baseline = on_baseline.fold(Outcome::default(), Outcome::worst);
+    let target = on_target.fold(Outcome::default(), Outcome::worst);
+    if target.passed() && target_has_fewer {
+        return [baseline.status, Status::Missed];
+    }
+    [baseline.status, target.status]
 }
 
 /// Where a suspect's twins are, so that its renames can be limited to those places.
