@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::nights::{Desk, ROCM, lettered, passing, says};
+use crate::nights::{CUDA, Desk, ROCM, lettered, passing, says};
 use crate::shell::{in_checkout, shell};
 use crate::support::{Project, run};
 
@@ -181,6 +181,24 @@ fn parallel_jobs_that_count_from_zero_are_shards() {
         let run = Checkout::new().run_after(&format!("{variables} onpar upload r.xml"));
         says(&run["incomplete_because"], &["shard 2/2"]);
     }
+}
+
+#[test]
+fn a_branch_is_measured_against_its_own_runs_once_they_are_newer_than_its_base() {
+    let project = Project::new();
+    project.upload(CUDA, 1, "", passing(0..300));
+    project.upload(ROCM, 1, "", passing(0..300));
+
+    let on_branch = "&branch=release/1&base_commit=c1";
+    for day in 2..=4 {
+        project.upload(CUDA, day, on_branch, passing(0..200));
+        project.upload(ROCM, day, on_branch, passing(0..200));
+    }
+    assert_eq!(
+        project.upload(ROCM, 5, on_branch, passing(0..200))["complete"],
+        true
+    );
+    assert_eq!(project.compared(5)["baseline"]["commit"], "c4");
 }
 
 #[test]

@@ -204,6 +204,8 @@ fn run_text(detail: &RunDetail) -> String {
         );
     }
 
+    text += &format!("  Tested at {}\n", cell::timestamp(entry.tested));
+
     let advice = entry.what_to_do.iter().chain(&entry.unpaired_because);
     for note in entry.side.incomplete_because.iter().chain(advice) {
         text += &format!("  {note}\n");

@@ -180,10 +180,9 @@ impl<'a> SeriesJudge<'a> {
         }
     }
 
-    /// Returns the branch on whose trend the run is. A pull request or a partial run has none.
+    /// Returns the branch on whose trend the run is, if any.
     fn trend_branch(&self, run: &'a Run) -> Option<&'a str> {
-        let branch = self.timeline.home_branch(run);
-        run.is_on(branch).then_some(branch)
+        run.trend_branch(&self.timeline.default_branch)
     }
 
     fn mark_complete(&mut self, run: &'a Run) {
@@ -232,27 +231,33 @@ impl<'a> SeriesJudge<'a> {
         .collect()
     }
 
-    /// Returns the run to measure losses against: the complete run at the merge base, else the last
+    /// Returns the run to measure losses against: the complete run at the merge base or the last
     /// one on the run's branches, else the last one on the default branch.
     fn previous_complete_run(&self, run: &'a Run) -> Option<&'a Run> {
-        if let Some(base_commit) = &run.tags.base_commit {
-            let at_base = self
-                .timeline
-                .runs_at(&run.platform, base_commit)
-                .filter(|base| base.id != run.id && self.is_marked_complete(base))
-                .last();
-            if let Some(base) = at_base {
-                return Some(base);
-            }
+        let at_base = self.complete_run_at_base(run);
+        if at_base.is_some() && !run.is_branch_run() {
+            return at_base;
         }
 
-        let on_its_branches = run
+        // A branch that lives long moves far from its base, so the newer of the two counts.
+        let newest = run
             .tags
             .branches
             .iter()
             .filter_map(|branch| self.last_complete_before(run, branch))
+            .chain(at_base)
             .max_by_key(|earlier| earlier.order());
-        on_its_branches.or_else(|| self.last_complete_before(run, &self.timeline.default_branch))
+        newest.or_else(|| self.last_complete_before(run, &self.timeline.default_branch))
+    }
+
+    fn complete_run_at_base(&self, run: &'a Run) -> Option<&'a Run> {
+        let base_commit = run.tags.base_commit.as_ref()?;
+        let base = self
+            .timeline
+            .runs_at(&run.platform, base_commit)
+            .filter(|base| base.id != run.id && self.is_marked_complete(base))
+            .last()?;
+        Some(base)
     }
 
     fn is_marked_complete(&self, run: &'a Run) -> bool {
