@@ -27,7 +27,7 @@ pub struct FullReports {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Runner {
-    Pytest,
+    Python,
     Lit,
     Other,
 }
@@ -80,7 +80,11 @@ impl FullReports {
         }
         let files = self.by_runner.entry((key.clone(), runner)).or_default();
         let tests = results.iter().map(|result| result.test);
-        if needs_a_report || matches!(cases.format, Format::PytestLog | Format::LitLog) {
+        let is_console = matches!(
+            cases.format,
+            Format::PytestLog | Format::AbsltestLog | Format::UnittestLog | Format::LitLog
+        );
+        if needs_a_report || is_console {
             files.logs.push(Log {
                 file_index,
                 named_tests: tests.collect(),
@@ -130,6 +134,8 @@ impl FullReports {
     fn has(&self, report: &FullReport, log: &Log, coverage: &Coverage) -> bool {
         match report {
             FullReport::Tests { .. } => coverage.makes_up_for(log),
+            FullReport::SameTests => coverage.confirms(log),
+            FullReport::OtherSession => coverage.has_trusted_tests,
             FullReport::Googletest { tests, class } => {
                 self.googletest.contains(&(*tests, class.clone()))
             }
@@ -150,7 +156,10 @@ impl Runner {
             | Format::Pytest
             | Format::PytestJson
             | Format::PytestReportlog
-            | Format::PytestLog => Self::Pytest,
+            | Format::PytestLog
+            | Format::Absltest
+            | Format::AbsltestLog
+            | Format::UnittestLog => Self::Python,
             Format::LitXml | Format::LitJson | Format::LitLog => Self::Lit,
             _ => Self::Other,
         }
@@ -164,10 +173,28 @@ struct Coverage {
     shared_tests: HashSet<StoredId>,
     /// The reports have at least as many further tests as the logs leave unnamed.
     has_enough_tests: bool,
+    /// Some file that needs no other names a test.
+    has_trusted_tests: bool,
+    /// The tests of such files. Empty unless a log needs [`FullReport::SameTests`].
+    trusted_tests: HashSet<StoredId>,
 }
 
 impl Coverage {
     fn of(files: &RunnerFiles) -> Self {
+        let whole_logs = files.logs.iter().filter(|log| log.needed.is_empty());
+        let logged_tests = whole_logs.flat_map(|log| &log.named_tests);
+        let trusted_tests = files.reported_tests.iter().chain(logged_tests);
+
+        let mut coverage = Self::of_unnamed_tests(files);
+        coverage.has_trusted_tests = trusted_tests.clone().next().is_some();
+        let mut needs = files.logs.iter().flat_map(|log| &log.needed);
+        if needs.any(|(report, _)| *report == FullReport::SameTests) {
+            coverage.trusted_tests = trusted_tests.copied().collect();
+        }
+        coverage
+    }
+
+    fn of_unnamed_tests(files: &RunnerFiles) -> Self {
         // Two logs with the same count and time are copies of one session, which counts once.
         let mut sessions = BTreeSet::new();
         for (report, _) in files.logs.iter().flat_map(|log| &log.needed) {
@@ -194,7 +221,14 @@ impl Coverage {
         Self {
             shared_tests,
             has_enough_tests: further_tests >= unnamed_tests,
+            ..Self::default()
         }
+    }
+
+    /// Whether other files name all the tests of the log.
+    fn confirms(&self, log: &Log) -> bool {
+        let mut tests = log.named_tests.iter();
+        self.has_trusted_tests && tests.all(|test| self.trusted_tests.contains(test))
     }
 
     /// Whether the reports have enough tests, and are about the same tests as the log.

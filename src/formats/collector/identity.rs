@@ -76,6 +76,9 @@ impl IdentifiedFile {
             cases.incomplete = None;
             cases.needed.clear();
         }
+        if place.is_bazel && cases.format == Format::AbsltestLog {
+            cases.needed.clear();
+        }
 
         Self {
             path,

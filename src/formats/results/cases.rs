@@ -96,9 +96,13 @@ pub enum Repeats {
 /// A report that names all the tests of a run, and so can make up for a file that does not.
 #[derive(Clone, Debug, PartialEq)]
 pub enum FullReport {
-    /// A report of pytest or lit that has at least this many tests which the file does not name.
+    /// A report of a Python runner or lit that has at least this many tests which the file does not name.
     /// The time identifies two copies of one session.
     Tests { at_least: u64, millis: Option<u64> },
+    /// Another file that names all the tests of this one, and can be trusted with their results.
+    SameTests,
+    /// The report of another pytest session, in which tests ran.
+    OtherSession,
     /// The report of a program that ran this many tests, some of them in this class.
     Googletest { tests: u64, class: Option<String> },
     /// The results of this many Bazel targets.

@@ -169,7 +169,7 @@ impl Log {
 
         let mut cases = winner.reader.finish(&unread)?;
         for format in unread {
-            if format.may_be_nested() {
+            if format.may_be_nested() || format == Format::AbsltestLog {
                 cases.warn(&unread_warning(format));
             }
         }

@@ -11,6 +11,7 @@ use regex::regex;
 use super::googletest_fail_fast::FailFast;
 use super::googletest_line::{self, Banner, MarkedLine, Marker, name_and_millis};
 use super::parents::LastParent;
+use super::unittest::absltest_log;
 use super::{
     Cases, Ending, Format, FullReport, PROCESS_DIED, Parent, Result, Tally, Totals, Verdict, bazel,
     ctest, googletest,
@@ -31,6 +32,8 @@ pub struct GoogletestOutput {
     pub millis: Option<u64>,
     has_cases: bool,
     has_failure: bool,
+    /// The markers are absltest's, which has a reader of its own.
+    is_absltest: bool,
     /// How many skips were shown since a listener last counted its own.
     skips_shown: u64,
     program: Program,
@@ -112,9 +115,15 @@ pub enum ProgramEnd {
 impl GoogletestOutput {
     pub fn line(&mut self, line: &str, cases: &mut Cases) -> Result {
         let Some(marked) = MarkedLine::parse(line) else {
+            self.is_absltest |= self.current.running == 0 && absltest_log::is_header(line);
             self.read_output(line);
             return Ok(());
         };
+        if self.is_absltest && marked.marker != Marker::Banner {
+            return Ok(());
+        }
+        self.is_absltest = false;
+
         let text = marked.after;
         match marked.marker {
             Marker::Run => self.start_test(text, cases)?,
@@ -416,6 +425,7 @@ impl GoogletestOutput {
     /// Ends the output of a program. A test without a verdict is the one that killed it.
     pub fn end(&mut self, cases: &mut Cases) -> Result {
         self.blame_running_test(Cause::Crash, cases)?;
+        self.is_absltest = false;
         self.current.name.clear();
         self.last_parent = LastParent::default();
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use regex::regex;
+use regex::{Captures, regex};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Value};
@@ -128,12 +128,27 @@ pub fn read(mut source: Source<'_>, mut cases: Cases) -> Result<Cases> {
         same_name,
         ..Tests::default()
     };
-    JsonStream::new(source).records(|text| {
-        let (record, length) = json::parse(text)?;
-        tests.add(record)?;
-        Ok(length)
+    JsonStream::new(source).records(|text| match tests.read_record(text) {
+        Err(error @ FileError::Json { .. }) => {
+            let line = text.split_inclusive('\n').next().unwrap_or_default();
+            match without_non_finite_numbers(line) {
+                Cow::Owned(valid) if valid != line => tests.read_record(&valid),
+                _ => Err(error),
+            }
+        }
+        result => result,
     })?;
     Ok(tests.cases)
+}
+
+/// Replaces Python's `NaN` and `Infinity`, which are not JSON, with an empty string. Spaces keep
+/// the length of the text.
+fn without_non_finite_numbers(text: &str) -> Cow<'_, str> {
+    let string_or_number = regex!(r#""(?:[^"\\]|\\.)*"|(NaN|-?Infinity)"#);
+    string_or_number.replace_all(text, |found: &Captures<'_>| match found.get(1) {
+        Some(number) => format!("{:width$}", "\"\"", width = number.len()),
+        None => found[0].to_owned(),
+    })
 }
 
 /// What the keys of a file show about several records of one name.
@@ -151,7 +166,9 @@ enum SameName {
 fn check_keys(head: &[u8], cases: &mut Cases) -> SameName {
     let mut may_identify_tests = false;
     let mut counts_tries = false;
-    let records = Deserializer::from_slice(head).into_iter();
+    let head = String::from_utf8_lossy(head);
+    let head = without_non_finite_numbers(&head);
+    let records = Deserializer::from_str(&head).into_iter();
     for record in records.map_while(Result::ok) {
         for key in unknown_keys(&record) {
             cases.warn(&format!("the key `{key}` is unknown, and was not read"));
@@ -179,6 +196,13 @@ struct Tests {
 }
 
 impl Tests {
+    /// Reads the record that the text begins with, and returns its length.
+    fn read_record(&mut self, text: &str) -> Result<usize> {
+        let (record, length) = json::parse(text)?;
+        self.add(record)?;
+        Ok(length)
+    }
+
     fn add(&mut self, mut record: Record<'_>) -> Result {
         if record.name.is_empty() {
             let number = self.cases.cases.len() + 1;

@@ -39,6 +39,7 @@ mod pytorch_log;
 mod table;
 mod tap;
 mod totals;
+mod unittest;
 mod verdict;
 mod wgpu;
 mod xml;
@@ -93,6 +94,8 @@ pub enum Format {
     GoogletestLog,
     LitLog,
     PytestLog,
+    AbsltestLog,
+    UnittestLog,
     Tap,
     Benchdnn,
     DeqpLog,
@@ -133,6 +136,8 @@ impl Format {
             Self::GoogletestLog => "googletest log",
             Self::LitLog => "lit log",
             Self::PytestLog => "pytest log",
+            Self::AbsltestLog => "absltest log",
+            Self::UnittestLog => "unittest log",
             Self::Tap => "TAP",
             Self::Benchdnn => "benchdnn log",
             Self::DeqpLog => "dEQP log",
@@ -144,7 +149,12 @@ impl Format {
     pub fn may_be_nested(self) -> bool {
         matches!(
             self,
-            Self::LitLog | Self::PytestLog | Self::Tap | Self::Benchdnn | Self::DeqpLog
+            Self::LitLog
+                | Self::PytestLog
+                | Self::UnittestLog
+                | Self::Tap
+                | Self::Benchdnn
+                | Self::DeqpLog
         )
     }
 }
@@ -278,7 +288,12 @@ const READERS: &[(Format, Reader)] = &[
     (Format::BazelLog, Reader::Log(bazel_log::reader)),
     (Format::GoogletestLog, Reader::Log(googletest_log::reader)),
     (Format::LitLog, Reader::Log(lit::log::reader)),
-    (Format::PytestLog, Reader::Log(pytest::log::reader)),
+    (Format::PytestLog, Reader::Log(pytest::ranks::reader)),
+    (
+        Format::AbsltestLog,
+        Reader::Log(unittest::absltest_log::reader),
+    ),
+    (Format::UnittestLog, Reader::Log(unittest::log::reader)),
     (Format::Tap, Reader::Log(tap::reader)),
     (Format::Benchdnn, Reader::Log(pattern::rows::benchdnn)),
     (Format::DeqpLog, Reader::Log(pattern::rows::deqp)),

@@ -2,7 +2,7 @@
 
 use regex::regex;
 
-use super::{Cases, Parent, Result, Verdict};
+use super::{Cases, FullReport, Parent, Result, Verdict};
 use crate::formats::text;
 use crate::parity::ingest::python_names::without_xdist_group;
 use crate::parity::{Cause, Status, stable_hash};
@@ -106,6 +106,14 @@ pub fn dotted(file: &str) -> String {
         .replace('/', ".")
 }
 
+/// Undoes the common escapes of a string that Python printed with `repr`.
+pub fn unescape(text: &str) -> String {
+    if !text.contains('\\') {
+        return text.to_owned();
+    }
+    text.replace("\\n", "\n").replace("\\'", "'")
+}
+
 /// Returns the last exception in a trace. pytest marks its lines with `E`, and in other styles
 /// of trace it is the last line.
 pub fn message_of(trace: &str) -> String {
@@ -181,6 +189,32 @@ fn cause_in(message: &str) -> Option<Cause> {
 /// ordinary test.
 pub fn is_rerun_of_disabled_tests(first_skip: &str) -> bool {
     first_skip.contains("--rerun-disabled-tests") || first_skip.contains("\"num_red\"")
+}
+
+/// Says which module or class was the first that could not be collected, and why.
+pub fn first_collection_error(cases: &Cases) -> Option<String> {
+    let fact = cases
+        .facts
+        .iter()
+        .find(|fact| fact.cause == Cause::Collection)?;
+    let name = &cases.parents[fact.parent].written;
+    Some(format!("{name} could not be collected: {}", fact.message))
+}
+
+/// Makes pytest's report incomplete if an error in collecting kept every test from running.
+///
+/// The report does not say which other modules the session had. Where a job runs each file in a
+/// session of its own there are none, and the other sessions' reports show that.
+pub fn check_some_test_ran(cases: &mut Cases) -> Result {
+    let is_whole_module = |cause| matches!(cause, Some(Cause::Collection | Cause::Disabled));
+    let mut causes = cases.cases.iter().map(|case| case.outcome.cause);
+    if causes.all(is_whole_module)
+        && let Some(error) = first_collection_error(cases)
+    {
+        let problem = text::message(&format!("shows that pytest ran no test, since {error}"));
+        cases.needs(FullReport::OtherSession, &problem)?;
+    }
+    Ok(())
 }
 
 /// Adds the entry if it stands for all the tests of a module or class, which are then absent.

@@ -6,7 +6,9 @@ use std::mem::{replace, take};
 
 use regex::{Captures, Regex, regex};
 
-use super::{Cases, Format, LogReader, Parent, Result, Verdict, bazel, python};
+use super::{
+    Cases, Ending, Format, LogReader, Parent, Result, Tally, Totals, Verdict, bazel, python,
+};
 use crate::formats::text::{self, ClippedText};
 use crate::parity::Cause;
 
@@ -251,19 +253,17 @@ impl PytorchLog {
 
         match result {
             FileResult::Succeeded => return Ok(()),
-            FileResult::Unknown if run.crashes.is_empty() => {
-                // A distributed file is kept open for a next backend, which may never come.
-                if run.is_distributed() && run.current.is_none() {
-                    return Ok(());
-                }
-                let crash = Crash {
-                    cause: Cause::Crash,
-                    message: "The job ended while this was running".into(),
-                    output: ClippedText::default(),
+            FileResult::Unknown if run.awaits_next_backend() => return Ok(()),
+            FileResult::Unknown => {
+                run.blame_end_of_job();
+                let totals = Totals {
+                    runner: "PyTorch's runner",
+                    ending: Ending::Stopped(format!("the job ended in {suite}")),
+                    ..Totals::default()
                 };
-                run.crashes.insert(run.test_to_blame(), crash);
+                totals.check(Tally::default(), &mut self.cases)?;
             }
-            FileResult::Unknown | FileResult::Failed => {}
+            FileResult::Failed => {}
         }
         self.add_failures(&suite, run)
     }
@@ -310,6 +310,23 @@ impl FileRun {
 
     fn is_distributed(&self) -> bool {
         self.module.starts_with("distributed.")
+    }
+
+    /// A distributed file is kept open for a next backend, which may never come.
+    fn awaits_next_backend(&self) -> bool {
+        self.is_distributed() && self.current.is_none() && self.crashes.is_empty()
+    }
+
+    /// Fails the running test, unless the log shows a crash that explains why it ends.
+    fn blame_end_of_job(&mut self) {
+        if self.crashes.is_empty() {
+            let crash = Crash {
+                cause: Cause::Crash,
+                message: "The job ended while this was running".into(),
+                output: ClippedText::default(),
+            };
+            self.crashes.insert(self.test_to_blame(), crash);
+        }
     }
 
     fn test_to_blame(&self) -> Option<String> {

@@ -22,6 +22,8 @@ mod runner_properties;
 mod selection;
 mod support;
 mod tap;
+mod totals;
+mod unittest;
 // The benchmark's, so that it is known to measure files that are read in full.
 #[path = "../../../benches/yardsticks/formats/mod.rs"]
 mod writers;

@@ -72,12 +72,7 @@ fn reports_read_the_same_without_their_usual_spacing() {
 
 #[test]
 fn every_verbosity_that_names_passes_gives_the_same_statuses() {
-    for name in [
-        "odd-vv-colour.log",
-        "odd-s.log",
-        "odd-live.log",
-        "odd-summary.log",
-    ] {
+    for name in ["odd-vv-colour.log", "odd-live.log", "odd-summary.log"] {
         let run = read(&[output(name)]);
         assert_eq!(
             (statuses(&run), run.missing()),
@@ -365,10 +360,8 @@ fn json_lines_keeps_tests_of_one_name_apart() {
     };
     assert_eq!(lines("classname"), ["m::A::t: failed", "m::B::t: passed"]);
     assert_eq!(lines("device"), ["t: failed"]);
-    assert_eq!(
-        [lines("attempt"), lines("timestamp")],
-        [["t: passed, flaky"]; 2]
-    );
+    assert_eq!(lines("attempt"), ["t: passed, flaky"]);
+    assert_eq!(lines("timestamp"), ["t: failed"]);
 }
 
 #[test]
@@ -414,5 +407,110 @@ fn a_collector_may_list_more_tests_than_a_record_can_hold() {
     assert_says(
         &refusal(&[file("report.json", report("{} {}"))]),
         "lacks a comma",
+    );
+}
+
+#[test]
+fn names_and_paths_may_have_spaces() {
+    let table = [
+        (
+            "a.py::C::t_(0, 1)_x PASSED [100%]",
+            "1 passed",
+            "a::C::t_(0, 1)_x: passed",
+        ),
+        (
+            "a.py::C::t_[0, 1]_x PASSED",
+            "1 passed",
+            "a::C::t_[0, 1]_x: passed",
+        ),
+        (
+            "a.py::C::t a SKIPPEDson.) [100%]",
+            "1 skipped",
+            "a::C::t a: skipped",
+        ),
+        (
+            "a.py::C::t check PASSED\nPASSED",
+            "1 passed",
+            "a::C::t: passed",
+        ),
+        ("my ops/a.py::t PASSED", "1 passed", "my ops.a::t: passed"),
+        (
+            "a.py::C::t - x FAILED [100%]\n= short test summary info =\nFAILED a.py::C::t - x - no",
+            "1 failed",
+            "a::C::t - x: failed",
+        ),
+        (
+            "= short test summary info =\nPASSED my ops/a.py::t\nSUBFAILED[a b] my ops/a.py::t",
+            "1 failed, 1 passed",
+            "my ops.a::t: failed",
+        ),
+    ];
+    for (lines, totals, want) in table {
+        let run = read_text("a.log", &session(lines, totals));
+        assert_eq!(run.tests(), [want], "{lines}");
+        assert_eq!(run.missing(), "", "{lines}");
+    }
+}
+
+#[test]
+fn a_time_after_a_verdict_is_no_part_of_the_name() {
+    let log = read(&[fixture("pytest-cases/timed.log")]);
+    let xml = read(&[fixture("pytest-cases/timed.xml")]);
+    assert_eq!(log.tests(), xml.tests());
+}
+
+#[test]
+fn output_straight_after_a_reason_is_no_part_of_it() {
+    let run = read(&[fixture("pytest-cases/skip-then-output.log")]);
+    assert_eq!(run.counts(), "4 passed, 1 skipped");
+    assert_eq!(run.message("test_block_float"), "not on this chip");
+}
+
+#[test]
+fn live_logging_shows_a_crash_in_a_quiet_session() {
+    let run = read(&[fixture("pytest-cases/quiet-live.log")]);
+    assert_eq!(
+        run.tests(),
+        ["tests.device_test::test_broadcast: failed, crash"]
+    );
+    assert_ne!(run.missing(), "");
+}
+
+#[test]
+fn a_failure_on_any_rank_counts() {
+    let log = fixture_text("pytest-cases/ranks.log");
+    for (first_tag, second_tag) in [
+        ("[0]<stdout>:", "[1]<stdout>:"),
+        ("[1,1]<stdout>: ", "[1,0]<stdout>: "),
+        ("[default0]:", "[default1]:"),
+        ("0: ", "1: "),
+    ] {
+        let log = log
+            .replace("[0]<stdout>:", first_tag)
+            .replace("[1]<stdout>:", second_tag);
+        let run = read_text("a.log", &log);
+        assert_eq!(run.counts(), "2 passed, 1 failed", "{first_tag}");
+        assert_eq!(run.message("test_allgather"), "AssertionError: wrong sum");
+        assert_eq!(run.missing(), "");
+    }
+}
+
+#[test]
+fn json_lines_may_have_pythons_nan_as_a_time() {
+    let lines = r#"{"name": "a", "status": "passed", "seconds": NaN}
+        {"name": "b: NaN", "seconds": -Infinity, "status": "failed", "message": "\"x\": NaN"}
+        {"name": "c", "status": "passed", "seconds": 1}"#;
+    let run = read_text("a.jsonl", lines);
+    assert_eq!(run.tests(), ["a: passed", "b: NaN: failed", "c: passed"]);
+    assert_eq!(run.message("b: NaN"), r#""x": NaN"#);
+}
+
+#[test]
+fn a_pass_that_a_test_only_prints_is_noticed() {
+    let run = read(&[output("odd-s.log")]);
+    assert_eq!(statuses(&run), statuses(&read(&[output("odd.xml")])));
+    assert_says(
+        &run.missing(),
+        "counted 14 passed tests, and the file names 15",
     );
 }

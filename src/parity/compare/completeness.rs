@@ -86,7 +86,10 @@ fn broken_baseline_warning(matrix: &Matrix) -> Option<String> {
 fn few_shared_tests_warning(matrix: &Matrix) -> Option<String> {
     let shared = matrix.present_on_both();
     let smaller_side = matrix.present_on_baseline().min(matrix.present_on_target());
-    if shared * 2 >= smaller_side {
+    // An entry for a failed import has no counterpart, and explains the absent tests itself.
+    let target_errors = matrix.get(Status::Missed, Status::Error);
+    let has_only_errors = target_errors == matrix.present_on_target();
+    if shared * 2 >= smaller_side || has_only_errors {
         return None;
     }
     Some(format!(

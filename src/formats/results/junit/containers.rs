@@ -1,5 +1,8 @@
 //! The elements around a JUnit entry, and the dialect that they and the entry reveal.
 
+use regex::regex;
+
+use super::counts::{Found, Stated, Unit};
 use super::entry::Entry;
 use crate::formats::results::{Result, Tag, googletest, lit, python};
 use crate::formats::text;
@@ -18,6 +21,9 @@ pub struct Container {
     pub is_dated_at_epoch: bool,
     /// How many checks failed, if it is doctest's suite.
     pub doctest_failures: Option<u32>,
+    pub stated: Stated,
+    /// What the file had shown when the container opened.
+    pub found_before: Found,
     is_catch2: bool,
     /// It has just the attributes that lit writes.
     may_be_lit: bool,
@@ -36,6 +42,17 @@ impl Container {
         let timestamp_is_end = is_catch2 || is_unittest;
         let span = millis.and_then(|millis| text::span(&timestamp, millis, timestamp_is_end));
 
+        let doctest_failures = doctest_failures(tag)?;
+        let unit = if doctest_failures.is_some() {
+            Unit::Unknown
+        } else if is_catch2 {
+            Unit::Assertions
+        } else if name == "pytest" || has_attributes_of_pytest(tag) {
+            Unit::Subtests
+        } else {
+            Unit::Entries
+        };
+
         Ok(Self {
             name,
             millis,
@@ -43,7 +60,9 @@ impl Container {
             is_suite: tag.name() == "testsuite",
             session: 0,
             is_dated_at_epoch: googletest::is_epoch(&timestamp),
-            doctest_failures: doctest_failures(tag)?,
+            doctest_failures,
+            stated: Stated::new(tag, unit)?,
+            found_before: Found::default(),
             is_catch2,
             may_be_lit: has_attributes_of_lit(tag)?,
         })
@@ -63,6 +82,11 @@ fn doctest_failures(tag: &Tag<'_>) -> Result<Option<u32>> {
     Ok(Some(
         failures.unwrap_or_default().parse().unwrap_or_default(),
     ))
+}
+
+/// The name of pytest's suite can be set, but it always writes its counts in this order.
+fn has_attributes_of_pytest(tag: &Tag<'_>) -> bool {
+    regex!(r#"errors="\d+"\s+failures="\d+"\s+skipped="\d+"\s+tests="#).is_match(tag.content())
 }
 
 fn has_attributes_of_lit(tag: &Tag<'_>) -> Result<bool> {
@@ -99,8 +123,13 @@ impl OpenContainers {
         self.containers.push(container);
     }
 
-    pub fn pop(&mut self) {
-        self.containers.pop();
+    pub fn pop(&mut self) -> Option<Container> {
+        let closed = self.containers.pop()?;
+        // The counts of a container are the sums of those inside it.
+        if let Some(outer) = self.containers.last_mut() {
+            outer.stated.unit = outer.stated.unit.max(closed.stated.unit);
+        }
+        Some(closed)
     }
 
     pub fn is_inside_a_run(&self) -> bool {

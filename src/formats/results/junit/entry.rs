@@ -30,6 +30,8 @@ pub struct Entry {
     pub stderr: String,
     /// How many `<failure>` children it has.
     pub failures: u32,
+    /// How many of its children report a failure, an error or a failed try.
+    pub failure_children: u64,
     failure: Option<Child>,
     error: Option<Child>,
     skip: Option<Child>,
@@ -93,6 +95,7 @@ impl Entry {
         self.stdout.clear();
         self.stderr.clear();
         self.failures = 0;
+        self.failure_children = 0;
         self.failure = None;
         self.error = None;
         self.skip = None;
@@ -119,11 +122,13 @@ impl Entry {
                     let only_warns = self.status == "run" && doctest::is_warning(&failure.kind);
                     if !only_warns {
                         self.failures = self.failures.saturating_add(1);
+                        self.failure_children += 1;
                         failure.merge_into(&mut self.failure);
                     }
                 }
                 "error" => {
                     let error = Child::new(&tag)?.with_body(xml, clip)?;
+                    self.failure_children += 1;
                     error.merge_into(&mut self.error);
                 }
                 "skipped" => {
@@ -155,6 +160,7 @@ impl Entry {
     fn note_other_child(&mut self, name: &str) {
         if name.starts_with("rerun") || name.starts_with("flaky") {
             self.retried = true;
+            self.failure_children += 1;
         } else if sounds_like_a_verdict(name) {
             self.unknown_child = Some(name.to_owned());
         }
@@ -182,6 +188,28 @@ impl Entry {
         let has_child = self.has_verdict_child() || self.retried || self.unknown_child.is_some();
         let has_stated_status = !self.status.is_empty() || !self.result.is_empty();
         !has_child && !has_stated_status && !self.name.is_empty()
+    }
+
+    /// Returns the status that the file's own counts take the entry for.
+    #[inline]
+    pub fn written_status(&self) -> Status {
+        if self.failure.is_some() || self.error.is_some() {
+            return Status::Failed;
+        }
+        if self.is_plain_pass() {
+            return Status::Passed;
+        }
+        let unknown_child = self.unknown_child.as_deref().unwrap_or_default();
+        if [&self.status, &self.result, unknown_child]
+            .into_iter()
+            .any(sounds_like_a_failure)
+        {
+            Status::Failed
+        } else if self.skip.is_some() || self.status == "notrun" {
+            Status::Skipped
+        } else {
+            Status::Passed
+        }
     }
 
     pub fn skip_message(&self) -> Option<&str> {
@@ -278,6 +306,12 @@ impl Child {
         };
         Verdict::new(status, cause, message).with_detail(self.body)
     }
+}
+
+fn sounds_like_a_failure(word: &str) -> bool {
+    // The most common words are spared the search.
+    !matches!(word, "" | "run" | "completed")
+        && regex!("(?i-u)fail|error|abort|crash|time").is_match(word)
 }
 
 fn sounds_like_a_verdict(child_name: &str) -> bool {

@@ -1,10 +1,12 @@
 //! JUnit XML. Walks through the suites, and adds each entry by the rules of its dialect.
 
 mod containers;
+mod counts;
 mod entry;
 mod subtests;
 
 use self::containers::{Container, Dialect, OpenContainers};
+use self::counts::Found;
 use self::entry::{Entry, Output};
 use self::subtests::Subtests;
 use super::googletest_fail_fast::FailFastInReport;
@@ -20,6 +22,7 @@ use crate::parity::{Cause, Status};
 struct Report {
     cases: Cases,
     open: OpenContainers,
+    found: Found,
     /// How many runs the file holds side by side, and the time of the last of them.
     outermost_runs: usize,
     outermost_millis: Option<u64>,
@@ -78,12 +81,14 @@ pub fn read(mut xml: Xml<'_>, root: &Tag<'_>, cases: Cases) -> Result<Cases> {
                 entry.start(&tag)?;
                 let output = report.output_policy(&entry);
                 entry.read_children(&mut xml, &mut report.clip, output)?;
+                report.found.add(&entry);
                 report.add(&mut entry)?;
             }
             "testsuite" | "testsuites" => report.enter(Container::new(&tag)?),
             "error" | "failure" => {
                 let [message] = tag.values(["message"])?;
                 let detail = xml.text(&mut report.clip)?;
+                report.found.add_suite_error();
                 report.add_suite_error(message, detail)?;
             }
             "system-out" if report.pending_stand_in.is_some() => {
@@ -113,6 +118,7 @@ impl Report {
             self.fail_fast.start_suite(container.is_dated_at_epoch);
             self.doctest_checks.counted += u64::from(container.doctest_failures.unwrap_or(0));
         }
+        container.found_before = self.found;
         self.last_class = None;
         self.open.push(container);
     }
@@ -135,7 +141,10 @@ impl Report {
     fn leave(&mut self) -> Result {
         self.add_pending_stand_in("")?;
         self.add_pending_piglit_subtests("")?;
-        self.open.pop();
+        if let Some(closed) = self.open.pop() {
+            let found = self.found.since(closed.found_before);
+            closed.stated.check(found, &mut self.cases)?;
+        }
         self.last_was_ordinary = false;
         self.cases.session = self.open.suite().map_or(0, |suite| suite.session);
         Ok(())
@@ -420,6 +429,9 @@ impl Report {
         self.doctest_checks.check(&mut self.cases)?;
         self.wgpu_tests.add_to(&mut self.cases)?;
         self.subtests.add_to(&mut self.cases)?;
+        if self.cases.format == Format::Pytest {
+            python::check_some_test_ran(&mut self.cases)?;
+        }
         if self.outermost_runs == 1 {
             self.cases.elapsed_millis = self.outermost_millis;
         }

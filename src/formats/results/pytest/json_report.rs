@@ -3,15 +3,19 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{LOST_WORKER_PHASE, Tests, bare_reason, ending_of_exit, failure, keep_worst};
+use super::{
+    EXIT_OK, EXIT_TESTS_FAILED, LOST_WORKER_PHASE, Tests, bare_reason, ending_of_exit, failure,
+    keep_worst, node_id,
+};
 use crate::formats::results::json::{self, JsonStream, Text, decode_output};
-use crate::formats::results::{Cases, FileError, FullReport, Result, Tally, Totals, Verdict};
+use crate::formats::results::{
+    Cases, FileError, FullReport, Result, Tally, Totals, Verdict, python,
+};
 use crate::formats::source::Source;
 use crate::formats::text;
 use crate::parity::{Span, Status};
 
-const EXIT_OK: i64 = 0;
-const EXIT_TESTS_FAILED: i64 = 1;
+const SUBTEST_ADVICE: &str = "this report can lose a failed subtest; upload that of --junitxml too";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -41,6 +45,7 @@ struct Phase<'a> {
     crash: Option<Crash<'a>>,
     /// The trace of a failure, or the place and reason of a skip.
     longrepr: Option<&'a RawValue>,
+    stdout: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -58,6 +63,9 @@ struct Report {
     /// How many tests it ran, by its summary.
     ran: u64,
     read: Tally,
+    has_collection_error: bool,
+    /// A test that seems to have passed, though one of its subtests may have failed.
+    doubtful_pass: Option<String>,
     worst_exit_code: i64,
     /// When the report was written, in milliseconds since 1970.
     end_time: Option<i64>,
@@ -115,10 +123,29 @@ impl Report {
     /// Reads the test that the text begins with, and returns its length.
     fn read_test(&mut self, text: &str) -> Result<usize> {
         let (test, length) = json::parse::<Test<'_>>(text)?;
-        let verdict = test.verdict(&mut self.tests.cases);
+        let mut verdict = test.verdict(&mut self.tests.cases);
+        if verdict.status == Status::Passed && test.may_hide_failed_subtest() {
+            self.look_for_failed_subtest(&test, &mut verdict);
+        }
         self.read.add(verdict.status);
         self.tests.add(&test.nodeid, verdict)?;
         Ok(length)
+    }
+
+    /// pytest's lines about subtests end up in the test's output, unless it ran with `-s` or xdist.
+    fn look_for_failed_subtest(&mut self, test: &Test<'_>, verdict: &mut Verdict) {
+        let stdout = test.call.as_ref().and_then(|call| call.stdout);
+        let output = stdout.map(RawValue::get).unwrap_or_default();
+        if output.contains("SUBFAILED") {
+            *verdict = Verdict::failed("A subtest failed").with_millis(verdict.millis);
+            self.tests
+                .cases
+                .warn("it lacks the trace of a failed subtest, which --junitxml has");
+        } else if output.contains("SUBSKIPPED") {
+            *verdict = Verdict::skipped("A subtest was skipped").with_millis(verdict.millis);
+        } else if !output.contains("SUBPASSED") && self.doubtful_pass.is_none() {
+            self.doubtful_pass = Some(text::message(&test.nodeid));
+        }
     }
 
     /// Reads the result of collecting a folder, module or class.
@@ -147,6 +174,7 @@ impl Report {
             "skipped" => Status::Skipped,
             _ => Status::Error,
         };
+        self.has_collection_error |= status == Status::Error;
         let detail = decode_output(longrepr.as_deref());
         self.tests.add_uncollected(&id, status, detail)
     }
@@ -166,36 +194,41 @@ impl Report {
             cases.sessions[0].span = Some(Span { start, end });
         }
 
-        let totals = Totals {
+        let has_failed = self.worst_exit_code == EXIT_TESTS_FAILED;
+        let mut totals = Totals {
             runner: "pytest",
             planned: Some(self.selected),
             tests: Some(self.ran.max(self.read.tests())),
-            ending: ending_of_exit(self.worst_exit_code),
-            full_report: Some(FullReport::Tests {
-                at_least: self.ran.saturating_sub(self.read.tests()).max(1),
-                millis: cases.elapsed_millis,
-            }),
-            advice: "run pytest without --json-report-summary",
+            has_failed: has_failed && !self.has_collection_error,
+            ending: ending_of_exit(self.worst_exit_code, &cases),
+            full_report: Some(FullReport::SameTests),
+            advice: SUBTEST_ADVICE,
             ..Totals::default()
         };
-        totals.check(self.read, &mut cases)?;
-        let names_all = self.read.tests() >= self.ran;
-        if names_all && self.worst_exit_code == EXIT_TESTS_FAILED && !has_failure(&cases) {
-            cases.warn(
-                "pytest failed, but no test did; \
-                 this report can lose a failed subtest, and --junitxml does not",
-            );
+        if self.read.tests() < self.ran {
+            totals.advice = "run pytest without --json-report-summary";
+            totals.full_report = Some(FullReport::Tests {
+                at_least: self.ran - self.read.tests(),
+                millis: cases.elapsed_millis,
+            });
         }
+        totals.check(self.read, &mut cases)?;
+
+        if has_failed && let Some(id) = self.doubtful_pass {
+            let problem = format!("does not show whether {id} passed: {SUBTEST_ADVICE}");
+            cases.needs(FullReport::SameTests, &problem)?;
+        }
+        python::check_some_test_ran(&mut cases)?;
         Ok(cases)
     }
 }
 
-fn has_failure(cases: &Cases) -> bool {
-    let mut statuses = cases.cases.iter().map(|case| case.outcome.status);
-    statuses.any(|status| status.is_failure())
-}
-
 impl Test<'_> {
+    /// A test of unittest passes whatever its subtests do, and `outcome` is only the last one's.
+    fn may_hide_failed_subtest(&self) -> bool {
+        &*self.outcome == "subtests passed" && node_id::has_class(&self.nodeid)
+    }
+
     /// Returns the test's verdict. Its phases come first, since its `outcome` is only that of
     /// the last try or subtest that did not pass.
     fn verdict(&self, cases: &mut Cases) -> Verdict {
@@ -279,9 +312,5 @@ fn skip_reason(tuple: &str) -> Option<String> {
     let (_, rest) = tuple.split_once("Skipped: ")?;
     let reason = rest.trim_end().strip_suffix(')')?;
     let reason = reason.strip_suffix(['\'', '"'])?;
-    if reason.contains('\\') {
-        Some(reason.replace("\\n", "\n").replace("\\'", "'"))
-    } else {
-        Some(reason.to_owned())
-    }
+    Some(python::unescape(reason))
 }

@@ -2,7 +2,7 @@
 //!
 //! A test's parameters may hold any text, so its id is taken to end where a verdict fits.
 
-use memchr::{memchr, memchr_iter, memchr2};
+use memchr::{memchr, memchr_iter, memchr2, memchr2_iter};
 
 use super::node_id;
 use crate::formats::text;
@@ -148,13 +148,28 @@ pub fn is_dots(text: &str, progress: &str) -> bool {
         && text.bytes().all(|letter| b".FEsxXRuy,-".contains(&letter))
 }
 
+/// Whether a line may be other text that mentions a test, as in `running a.py::test_b`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Expected {
+    /// A test is due, so a space before the `::` is part of its path.
+    Test,
+    AnyText,
+}
+
 /// Parses a line of `-v`, as [`split_progress`] split it. Returns the test's id and what follows.
-pub fn id_and_rest<'a>(text: &'a str, progress: &str) -> Option<(&'a str, &'a str)> {
+pub fn id_and_rest<'a>(
+    text: &'a str,
+    progress: &str,
+    expected: Expected,
+) -> Option<(&'a str, &'a str)> {
     let has_progress = !progress.is_empty();
     let path_end = node_id::path_end(text)?;
     let path = &text.as_bytes()[..path_end];
     let path_has_space = memchr(b' ', path).is_some();
-    let is_python = path.ends_with(b".py") && (has_progress || !path_has_space);
+    let is_python = path.ends_with(b".py")
+        && (has_progress
+            || !path_has_space
+            || (expected == Expected::Test && may_be_path(&text[..path_end])));
     if !is_python {
         // Plugins collect tests from other kinds of file.
         let is_file_name = !path_has_space && (path.is_empty() || path.contains(&b'.'));
@@ -183,10 +198,47 @@ pub fn id_and_rest<'a>(text: &'a str, progress: &str) -> Option<(&'a str, &'a st
     Some((&text[..id_end], after_source_file(rest)))
 }
 
+/// Tells a path with a space in it from a logged line or a verdict that ends in a path.
+pub fn may_be_path(text: &str) -> bool {
+    !text.starts_with([' ', '[']) && !text.contains(": ") && leading_word(text).is_none()
+}
+
+/// Splits what follows a test's first word into the rest of its name and its verdict.
+///
+/// absltest's named parameters give methods names such as `test_norm_(0, 1)_true`.
+pub fn rest_of_name_and_verdict(text: &str) -> Option<(&str, &str)> {
+    if leading_word(text).is_some() {
+        return None;
+    }
+    let mut spaces = memchr_iter(b' ', text.as_bytes());
+    let space = spaces.find(|&space| may_follow_id(&text[space + 1..]))?;
+    Some((&text[..space], after_source_file(&text[space + 1..])))
+}
+
+/// Cuts off what a test's teardown printed straight after a reason in brackets.
+pub fn reason_without_output(text: &str) -> &str {
+    let mut depth = 0_usize;
+    for bracket in memchr2_iter(b'(', b')', text.as_bytes()) {
+        if text.as_bytes()[bracket] == b'(' {
+            depth += 1;
+            continue;
+        }
+        depth = depth.saturating_sub(1);
+        let (reason, rest) = text.split_at(bracket + 1);
+        let starts_a_line = rest.starts_with(|next: char| next.is_alphanumeric() || next == '[');
+        if depth == 0 && (starts_a_line || !text.ends_with(')')) {
+            return reason;
+        }
+    }
+    text
+}
+
 fn end_of_python_id(text: &str, path_end: usize) -> usize {
     let mut possible_ends = possible_id_ends(text, path_end).peekable();
     let Some(&first_end) = possible_ends.peek() else {
-        return text.len();
+        // The name has no parameters, or has brackets in its middle.
+        let name_and_verdict = rest_of_name_and_verdict(&text[path_end..]);
+        return name_and_verdict.map_or(text.len(), |(name, _)| path_end + name.len());
     };
     let has_parameters = memchr(b'[', &text.as_bytes()[path_end..first_end]).is_some();
     if !has_parameters {
@@ -206,7 +258,12 @@ fn possible_id_ends(text: &str, path_end: usize) -> impl Iterator<Item = usize> 
 }
 
 fn may_follow_id(text: &str) -> bool {
-    text.starts_with("<- ") || verdict(text).is_some()
+    // After an id that fills the line, pytest cuts off the start of a reason: `SKIPPEDason)`.
+    let has_reason = matches!(
+        leading_word(text),
+        Some((StatusWord::Test(Skipped | Xfailed), _))
+    );
+    text.starts_with("<- ") || has_reason || verdict(text).is_some()
 }
 
 /// Returns true if the id ends in `]`, or in `]@group` as under xdist.
@@ -269,7 +326,7 @@ pub fn worker_verdict(line: &str) -> Option<WorkerVerdict<'_>> {
 /// Parses `FAILED id`. A subtest's description may stand on either side of its word.
 pub fn word_and_id(text: &str) -> Option<(StatusWord, &str)> {
     if let Some((word @ (StatusWord::Test(_) | StatusWord::Rerun), rest)) = leading_word(text) {
-        let rest = rest.strip_prefix(' ')?;
+        let rest = after_pytorch_time(rest).unwrap_or(rest).strip_prefix(' ')?;
         let after_phase = rest
             .strip_prefix("at setup of ")
             .or_else(|| rest.strip_prefix("at teardown of "));
@@ -277,14 +334,22 @@ pub fn word_and_id(text: &str) -> Option<(StatusWord, &str)> {
     }
 
     let extension = text.find(".py::")?;
-    let id_start = text[..extension].rfind(' ')? + 1;
-    let (description, id) = text.split_at(id_start);
-    if let Some((word, _)) = leading_word(description) {
-        return Some((word, id));
-    }
-    let word_start = description.rfind(" SUB")? + 1;
-    let (word, _) = leading_word(&description[word_start..])?;
-    Some((word, id))
+    let word_start = match leading_word(text) {
+        Some(_) => 0,
+        None => text[..extension].rfind(" SUB")? + 1,
+    };
+    let (word, _) = leading_word(&text[word_start..])?;
+
+    // The path may have spaces too, but a description ends in a bracket.
+    let before_extension = &text[word_start..extension];
+    let description_end = before_extension
+        .rfind("] ")
+        .max(before_extension.rfind(") "));
+    let space = match description_end {
+        Some(bracket) => bracket + 1,
+        None => before_extension.find(' ')?,
+    };
+    Some((word, &text[word_start + space + 1..]))
 }
 
 /// Splits the summary's `id - message`. The message is empty if there is none.
@@ -333,6 +398,7 @@ pub struct LastLine {
     pub passed: u64,
     pub failed: u64,
     pub skipped: u64,
+    pub passed_subtests: u64,
     pub millis: u64,
 }
 
@@ -360,6 +426,7 @@ pub fn totals(text: &str) -> Option<LastLine> {
             "passed" | "xpassed" => totals.passed += number,
             "failed" | "error" | "errors" => totals.failed += number,
             "skipped" | "xfailed" => totals.skipped += number,
+            "subtests passed" => totals.passed_subtests += number,
             "tests ran" | "deselected" | "warning" | "warnings" => {}
             _ if kind.contains(" collected") => {}
             _ => continue,

@@ -4,10 +4,10 @@ use std::mem::take;
 
 use regex::{Regex, regex};
 
-use super::line::{self, LastLine, StatusWord};
+use super::line::{self, Expected, LastLine, StatusWord};
 use super::session::{Session, Shown};
 use super::{Tests, node_id};
-use crate::formats::results::{Cases, Format, LogReader, PROCESS_DIED, Result};
+use crate::formats::results::{Cases, PROCESS_DIED, Result};
 use crate::formats::text::{self, ClippedText};
 use crate::parity::{Cause, Status};
 
@@ -32,13 +32,15 @@ struct RunningTest {
     /// Empty if no test is running.
     id: String,
     word: Option<StatusWord>,
+    /// What stands between the id and `word`, if that may be the rest of a name with spaces.
+    rest_of_name: String,
     /// The reason after the word, with its brackets.
     reason: String,
 }
 
 #[derive(Default)]
-struct PytestLog {
-    tests: Tests,
+pub struct PytestLog {
+    pub tests: Tests,
     has_ended_a_session: bool,
     section: Section,
     session: Session,
@@ -54,25 +56,31 @@ struct PytestLog {
     nested_sessions: u32,
     /// The xdist worker that has just died. Its next verdict is for the test that killed it.
     lost_worker: Option<String>,
+    /// The last line, if it was only a test's id and no session is open.
+    lone_id: Option<String>,
 }
 
-pub fn reader(cases: Cases) -> Box<dyn LogReader> {
-    Box::new(PytestLog {
-        tests: Tests::new(cases),
-        ..Default::default()
-    })
-}
-
-impl LogReader for PytestLog {
-    fn is_recognised(&self) -> bool {
-        self.has_ended_a_session || self.section != Section::Outside
+impl PytestLog {
+    pub fn new(cases: Cases) -> Self {
+        Self {
+            tests: Tests::new(cases),
+            ..Self::default()
+        }
     }
 
-    fn owns_output(&self) -> bool {
+    pub fn is_in_session(&self) -> bool {
+        self.section != Section::Outside
+    }
+
+    pub fn is_recognised(&self) -> bool {
+        self.has_ended_a_session || self.is_in_session()
+    }
+
+    pub fn owns_output(&self) -> bool {
         self.owns_line || matches!(self.section, Section::Traces | Section::Remarks)
     }
 
-    fn line(&mut self, line: &str) -> Result {
+    pub fn line(&mut self, line: &str) -> Result {
         self.owns_line = false;
         if line.ends_with('=') && self.try_title_line(line)? {
             return Ok(());
@@ -102,9 +110,8 @@ impl LogReader for PytestLog {
         }
     }
 
-    fn finish(mut self: Box<Self>, _unread: &[Format]) -> Result<Cases> {
-        self.end_session(None)?;
-        Ok(self.tests.cases)
+    pub fn end_of_file(&mut self) -> Result {
+        self.end_session(None)
     }
 }
 
@@ -218,6 +225,12 @@ impl PytestLog {
 
     /// Reads a line while tests may be running.
     fn read_running_line(&mut self, line: &str) -> Result {
+        // With `-q` and live logging, only the heading of a test's log shows that pytest runs.
+        if let Some(id) = self.lone_id.take()
+            && line::title(line, '-').is_some_and(|title| title.starts_with("live log "))
+        {
+            self.start_test(&id, "")?;
+        }
         if line.starts_with("[gw") {
             return self.read_worker_line(line);
         }
@@ -235,7 +248,8 @@ impl PytestLog {
 
         let (text, progress) = line::split_progress(line);
         let has_progress = !progress.is_empty();
-        if let Some((id, rest)) = line::id_and_rest(text, progress)
+        let id_and_rest = line::id_and_rest(text, progress, self.expected(text));
+        if let Some((id, rest)) = id_and_rest
             && self.id_starts_a_test(rest, progress)
         {
             self.start_test(id, rest)?;
@@ -248,6 +262,9 @@ impl PytestLog {
         } else if line::is_dots(text, progress) {
             self.enter(Section::Running)?;
         } else {
+            if let Some((id, "")) = id_and_rest {
+                self.lone_id = Some(id.to_owned());
+            }
             return Ok(());
         }
 
@@ -259,6 +276,16 @@ impl PytestLog {
         self.session.has_progress |= has_progress;
         self.session.ran_all |= line::is_last_mark(progress);
         Ok(())
+    }
+
+    fn expected(&self, line: &str) -> Expected {
+        let test = &self.running;
+        let is_between_tests = test.word.is_some() || line.starts_with(&test.id);
+        if self.section == Section::Running && is_between_tests {
+            Expected::Test
+        } else {
+            Expected::AnyText
+        }
     }
 
     /// Returns true if a line that begins with an id starts a test. `rest` follows the id.
@@ -295,9 +322,21 @@ impl PytestLog {
     }
 
     /// Starts a test. `rest` is what follows its id on the same line.
-    fn start_test(&mut self, id: &str, rest: &str) -> Result {
+    fn start_test(&mut self, id: &str, mut rest: &str) -> Result {
+        // The lines about a unittest class's subtests are captured, and only its id is repeated.
+        if self.running.word.is_none() && self.running.id == id && node_id::has_class(id) {
+            self.session.note_hidden_subtests(id);
+        }
         self.enter(Section::Running)?;
         self.running.id.push_str(id);
+
+        let mut rest_of_name = "";
+        if !id.ends_with(']')
+            && let Some(name_and_verdict) = line::rest_of_name_and_verdict(rest)
+            && node_id::has_class(id)
+        {
+            (rest_of_name, rest) = name_and_verdict;
+        }
 
         if let Some((word, reason)) = line::verdict_after_output(rest) {
             self.running.set_verdict(word, reason);
@@ -307,6 +346,7 @@ impl PytestLog {
         } else if !rest.is_empty() {
             self.output.push_line(rest);
         }
+        self.running.rest_of_name.push_str(rest_of_name);
         Ok(())
     }
 
@@ -331,6 +371,9 @@ impl PytestLog {
     /// Records the running test. One without a verdict stays unnamed, unless the summary has it.
     fn end_test(&mut self) -> Result {
         let test = &mut self.running;
+        if !test.rest_of_name.is_empty() {
+            test.id = format!("{} {}", test.id, take(&mut test.rest_of_name));
+        }
         if let Some(word) = test.word.take() {
             let reason = test.reason_without_brackets();
             self.session
@@ -409,13 +452,17 @@ impl PytestLog {
         // `PASSED` has no message, so a dash after it is part of the id.
         let (id, message) = if line.starts_with('P') {
             (rest, "")
+        } else if let Some(id_and_message) = self.session.split_after_failed_test(rest) {
+            id_and_message
         } else {
             line::id_and_message(rest)
         };
         // `SKIPPED [2] a.py:7: reason` names no test.
-        let is_test = node_id::path_end(id).is_some() && !id.starts_with('[');
+        let is_test = node_id::path_end(id)
+            .is_some_and(|end| !id.starts_with('[') && !id[..end].contains(": "));
         let may_be_folder = word == StatusWord::Test(Status::Error) && self.session.has_header;
-        let is_path = !id.contains(' ') && (id.ends_with(".py") || may_be_folder);
+        let is_module = id.ends_with(".py") && line::may_be_path(id);
+        let is_path = is_module || (may_be_folder && !id.contains(' '));
         if !is_test && !is_path {
             return Ok(());
         }
@@ -455,7 +502,10 @@ impl PytestLog {
 impl RunningTest {
     fn set_verdict(&mut self, word: StatusWord, reason: &str) {
         self.word = Some(word);
-        self.reason.replace_range(.., reason);
+        self.reason
+            .replace_range(.., line::reason_without_output(reason));
+        // An earlier verdict was printed by the test, and so was the text before it.
+        self.rest_of_name.clear();
     }
 
     /// Returns true if a reason has begun, and its closing bracket is yet to come.
@@ -482,6 +532,8 @@ impl RunningTest {
             self.reason.push(' ');
         }
         self.reason.push_str(line);
+        let length = line::reason_without_output(&self.reason).len();
+        self.reason.truncate(length);
     }
 
     fn reason_without_brackets(&self) -> &str {

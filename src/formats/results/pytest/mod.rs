@@ -3,8 +3,9 @@
 
 pub mod json_report;
 mod line;
-pub mod log;
+mod log;
 mod node_id;
+pub mod ranks;
 pub mod reportlog;
 mod session;
 
@@ -14,6 +15,12 @@ use crate::parity::{Cause, Status};
 
 /// The phase in which pytest-xdist reports a worker that died. The XML calls it set-up.
 const LOST_WORKER_PHASE: &str = "???";
+
+const EXIT_OK: i64 = 0;
+const EXIT_TESTS_FAILED: i64 = 1;
+const EXIT_INTERRUPTED: i64 = 2;
+const EXIT_INTERNAL_ERROR: i64 = 3;
+const EXIT_USAGE_ERROR: i64 = 4;
 
 /// Adds tests by their node ids.
 #[derive(Default)]
@@ -79,7 +86,7 @@ impl Tests {
     fn end_session(&mut self) -> Result {
         // Each session has a name of its own, so a test that is in two keeps its worst result.
         self.cases.begin_session(Session {
-            name: self.cases.session + 1,
+            name: self.cases.sessions.len() as u32,
             ..Session::default()
         });
         self.cases.charge_budget()
@@ -123,12 +130,14 @@ fn bare_reason(reason: &str) -> &str {
 }
 
 /// Returns how a session ended, by pytest's exit status.
-fn ending_of_exit(status: i64) -> Ending {
-    let reason = match status {
-        2 => "it was interrupted",
-        3 => "it had an internal error",
-        4 => "it refused its command line",
+fn ending_of_exit(status: i64, cases: &Cases) -> Ending {
+    let reason = match (status, python::first_collection_error(cases)) {
+        (EXIT_INTERRUPTED, Some(error)) => error,
+        (EXIT_INTERRUPTED, None) => "it was interrupted".into(),
+        (EXIT_INTERNAL_ERROR, _) => "it had an internal error".into(),
+        // pytest also exits so if the module of a test that was chosen by id fails to import.
+        (EXIT_USAGE_ERROR, None) => "it refused its command line".into(),
         _ => return Ending::Finished,
     };
-    Ending::Stopped(reason.into())
+    Ending::Stopped(reason)
 }

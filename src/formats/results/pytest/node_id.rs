@@ -42,3 +42,8 @@ pub fn dotted(id: &str) -> String {
     let module = path.strip_suffix(".py").unwrap_or(path).replace('/', ".");
     module + &classes.replace(SEPARATOR, ".")
 }
+
+/// Returns true for the id of a method. Only those can belong to a class of unittest.
+pub fn has_class(id: &str) -> bool {
+    split(id).is_some_and(|(parent_id, _name)| path_end(parent_id).is_some())
+}

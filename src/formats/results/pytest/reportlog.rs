@@ -5,10 +5,10 @@ use std::mem::take;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Tests, bare_reason, ending_of_exit, failure, keep_worst};
+use super::{EXIT_TESTS_FAILED, Tests, bare_reason, ending_of_exit, failure, keep_worst};
 use crate::formats::results::json::{self, JsonStream, Text, decode_output};
 use crate::formats::results::{
-    Cases, Ending, FileError, FullReport, PROCESS_DIED, Result, Tally, Totals, Verdict,
+    Cases, Ending, FileError, FullReport, PROCESS_DIED, Result, Tally, Totals, Verdict, python,
 };
 use crate::formats::source::Source;
 use crate::formats::{IndexMap, text};
@@ -112,6 +112,7 @@ pub fn read(source: Source<'_>, cases: Cases) -> Result<Cases> {
         Err(error) => return Err(error),
     }
     log.end_session()?;
+    python::check_some_test_ran(&mut log.tests.cases)?;
     Ok(log.tests.cases)
 }
 
@@ -140,6 +141,7 @@ impl Log {
             "skipped" => self.tests.add_skipped_module(id, &report.skip_reason()),
             _ => {
                 let trace = report.failure().trace;
+                self.read.add(Status::Error);
                 self.tests.add_uncollected(id, Status::Error, trace)
             }
         }
@@ -180,24 +182,27 @@ impl Log {
                 self.tests
                     .add_crash(&id, Cause::Crash, PROCESS_DIED, String::new())?;
             } else if test.verdict.status != Status::Missed {
+                self.read.add(test.verdict.status);
                 self.tests.add(&id, test.verdict)?;
             }
         }
 
         let exit_status = take(&mut self.exit_status);
-        let totals = Totals {
+        let mut totals = Totals {
             runner: "pytest",
-            ending: if self.is_in_session {
-                Ending::BrokeOff
-            } else {
-                ending_of_exit(exit_status)
-            },
-            full_report: Some(FullReport::Tests {
-                at_least: 1,
-                millis: None,
-            }),
+            has_failed: exit_status == EXIT_TESTS_FAILED,
+            ending: ending_of_exit(exit_status, &self.tests.cases),
+            full_report: Some(FullReport::SameTests),
+            advice: "upload the report of --junitxml too",
             ..Totals::default()
         };
+        if self.is_in_session {
+            totals.ending = Ending::BrokeOff;
+            totals.full_report = Some(FullReport::Tests {
+                at_least: 1,
+                millis: None,
+            });
+        }
         totals.check(take(&mut self.read), &mut self.tests.cases)?;
         self.tests.end_session()
     }

@@ -8,14 +8,17 @@ use foldhash::{HashMap, HashSet};
 
 use super::line::{LastLine, StatusWord};
 use super::{LOST_WORKER_PHASE, Tests, bare_reason, failure, keep_worst, node_id};
-use crate::formats::results::{Ending, FullReport, Result, Tally, Totals, Verdict, python};
+use crate::formats::results::{Cases, Ending, FullReport, Result, Tally, Totals, Verdict, python};
 use crate::formats::{IndexMap, text};
 use crate::parity::Status;
 use crate::parity::ingest::python_names::without_xdist_group;
 
 const ADVICE: &str = "run pytest with -v, or upload the report of --junitxml too";
+const PRINTED_PASS_ADVICE: &str = "run pytest without -s, or upload the report of --junitxml too";
 /// Beyond this, traces are dropped and only their messages are kept.
 const MAX_TRACE_BYTES: usize = 64 * 1024 * 1024;
+
+const MAX_DASHES_IN_ID: usize = 8;
 
 /// Where a verdict was printed.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,6 +69,10 @@ pub struct Session {
     failures_in_summary: u64,
     pending: IndexMap<String, Pending>,
     retried: HashSet<String>,
+    /// The last test whose subtests the log does not show.
+    test_with_hidden_subtests: String,
+    /// Such tests that pytest calls passed, which it does even if all their subtests skip.
+    doubtful_passes: Vec<String>,
     error_traces: Traces,
     failure_traces: Traces,
     trace_bytes: usize,
@@ -94,12 +101,7 @@ impl Session {
             StatusWord::Rerun => self.record_rerun(tests, id, shown),
             StatusWord::Subtest(Status::Passed) => Ok(()),
             StatusWord::Test(Status::Passed) if is_repeat => Ok(()),
-            StatusWord::Test(Status::Passed) => {
-                self.passes += 1;
-                let mut verdict = Verdict::passed();
-                verdict.retried = self.retried.contains(id);
-                tests.add(id, verdict)
-            }
+            StatusWord::Test(Status::Passed) => self.record_pass(tests, id),
             StatusWord::Test(Status::Skipped) if node_id::path_end(id).is_none() => {
                 tests.add_skipped_module(id, message)
             }
@@ -117,6 +119,43 @@ impl Session {
                 self.add_pending(tests, id, verdict, shown)
             }
         }
+    }
+
+    fn record_pass(&mut self, tests: &mut Tests, id: &str) -> Result {
+        self.passes += 1;
+        let has_skipped_subtest = self.pending.get(id).is_some_and(|pending| {
+            matches!(pending.verdict.status, Status::Skipped | Status::Xfailed)
+        });
+        if has_skipped_subtest {
+            return Ok(());
+        }
+        if id == self.test_with_hidden_subtests {
+            self.doubtful_passes.push(id.to_owned());
+            return tests.cases.charge_text(id.len());
+        }
+        self.add_pass(tests, id)
+    }
+
+    fn add_pass(&self, tests: &mut Tests, id: &str) -> Result {
+        let mut verdict = Verdict::passed();
+        verdict.retried = self.retried.contains(id);
+        tests.add(id, verdict)
+    }
+
+    pub fn note_hidden_subtests(&mut self, id: &str) {
+        id.clone_into(&mut self.test_with_hidden_subtests);
+    }
+
+    /// Splits the summary's `id - message` after the id of a test that was seen to fail. Such an
+    /// id may hold a dash of its own.
+    pub fn split_after_failed_test<'a>(&self, text: &'a str) -> Option<(&'a str, &'a str)> {
+        if self.pending.contains_key(text) {
+            return Some((text, ""));
+        }
+        let dashes = text.match_indices(" - ").take(MAX_DASHES_IN_ID);
+        dashes
+            .map(|(start, dash)| (&text[..start], &text[start + dash.len()..]))
+            .find(|(id, _message)| self.pending.contains_key(*id))
     }
 
     fn record_rerun(&mut self, tests: &mut Tests, id: &str, shown: Shown) -> Result {
@@ -188,6 +227,7 @@ impl Session {
 
     /// Ends the session. It has no totals if it broke off, or ran with `-qq`.
     pub fn end(mut self, tests: &mut Tests, totals: Option<LastLine>) -> Result {
+        self.add_doubtful_passes(tests, totals.unwrap_or_default())?;
         let failures = self.add_pending_tests(tests, totals)?;
         let read = Tally {
             passed: self.passes,
@@ -202,11 +242,39 @@ impl Session {
         };
 
         let cases = &mut tests.cases;
-        self.totals(totals, read).check(read, cases)?;
+        self.totals(totals, read, cases).check(read, cases)?;
         if let Some(totals) = totals {
             cases.add_elapsed(totals.millis);
         }
         tests.end_session()
+    }
+
+    /// Adds the tests with hidden subtests. Skips that pytest counts and the log does not name
+    /// are among those subtests.
+    fn add_doubtful_passes(&mut self, tests: &mut Tests, counts: LastLine) -> Result {
+        let ids = take(&mut self.doubtful_passes);
+        let hidden_skips = counts
+            .skipped
+            .saturating_sub(self.skips + self.skipped_modules);
+        let all_have_a_skip = hidden_skips > 0 && (ids.len() == 1 || counts.passed_subtests == 0);
+        for id in &ids {
+            if all_have_a_skip {
+                tests.add(id, Verdict::skipped("A subtest was skipped"))?;
+            } else {
+                self.add_pass(tests, id)?;
+            }
+        }
+
+        if hidden_skips == 0 || ids.is_empty() {
+            return Ok(());
+        }
+        self.skips += hidden_skips;
+        if !all_have_a_skip {
+            let problem = "does not show which tests skipped their subtests; \
+                           upload the report of --junitxml too";
+            tests.cases.needs(FullReport::SameTests, problem)?;
+        }
+        Ok(())
     }
 
     /// Adds the tests that waited for the session's end. Returns how many of them failed.
@@ -237,8 +305,12 @@ impl Session {
     }
 
     /// Returns what pytest says about the session.
-    fn totals(&self, last_line: Option<LastLine>, read: Tally) -> Totals {
+    fn totals(&self, last_line: Option<LastLine>, read: Tally, cases: &Cases) -> Totals {
         let ending = match (self.reason_for_tests_left_out(), last_line) {
+            (Some(reason), _) if reason.contains("during collection") => {
+                let error = python::first_collection_error(cases);
+                Ending::Stopped(error.unwrap_or_else(|| reason.to_owned()))
+            }
             (Some(reason), _) => Ending::Stopped(reason.to_owned()),
             (None, Some(_)) => Ending::Finished,
             (None, None) if self.has_header => Ending::BrokeOff,
@@ -249,17 +321,24 @@ impl Session {
             Some(counts) => counts.passed.saturating_sub(read.passed + counts.failed),
             None => self.selected.saturating_sub(read.tests()),
         };
+        let names_too_many = last_line.is_some_and(|counts| read.passed > counts.passed);
+        let (full_report, advice) = if names_too_many {
+            (FullReport::SameTests, PRINTED_PASS_ADVICE)
+        } else {
+            let report = FullReport::Tests {
+                at_least: unnamed.max(1),
+                millis: last_line.map(|counts| counts.millis),
+            };
+            (report, ADVICE)
+        };
         Totals {
             runner: "pytest",
             passed: last_line.map(|counts| counts.passed),
             failed: last_line.map(|counts| counts.failed),
             skipped: last_line.map(|counts| counts.skipped),
             ending,
-            full_report: Some(FullReport::Tests {
-                at_least: unnamed.max(1),
-                millis: last_line.map(|counts| counts.millis),
-            }),
-            advice: ADVICE,
+            full_report: Some(full_report),
+            advice,
             ..Totals::default()
         }
     }
