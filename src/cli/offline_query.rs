@@ -7,8 +7,9 @@ use itertools::Itertools;
 
 use super::offline::Compared;
 use crate::parity::query::{ExpectedReads, Facts, Filter, Language, PlatformResults, RowEvidence};
+use crate::parity::rerun::RerunTests;
 use crate::parity::support::table::{Keys, SupportSort, SupportTable};
-use crate::parity::{ExplainedGap, Platform, TestName};
+use crate::parity::{ExplainedGap, Platform};
 use crate::report::support::SupportMatrix;
 
 /// Compared targets, and the `--where` query that chooses among their tests.
@@ -63,13 +64,12 @@ impl<'a> QueriedTargets<'a> {
     }
 
     /// Returns every target's gaps for which the query holds, by the names in the target's files.
-    pub fn tests_to_rerun(&self) -> Vec<TestName> {
-        let mut tests = Vec::new();
+    pub fn tests_to_rerun(&self) -> RerunTests {
+        let mut tests = RerunTests::default();
         for target in self.targets {
             let catalog = &target.study.pair.catalog;
-            for gap in self.gaps(target) {
-                tests.extend(catalog.as_written(gap.test, target.stored_target));
-            }
+            let ids = self.gaps(target).into_iter().map(|gap| gap.test);
+            tests.append(RerunTests::of_run(catalog, target.stored_target, ids));
         }
         tests
     }

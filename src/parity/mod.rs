@@ -19,7 +19,9 @@ mod message;
 mod platform;
 #[cfg(test)]
 mod properties;
+pub mod python_place;
 pub mod query;
+pub mod rerun;
 mod row_ids;
 pub mod rules;
 mod status;

@@ -112,10 +112,9 @@ test("a cell of the support matrix leads to its tests, and to the text that reru
     await cell.click();
     assert.match(await page.locator(".pager").innerText(), new RegExp(`^${all - passed} gaps?`));
     await page.getByRole("link", { name: "pytest", exact: true }).click();
-    assert.equal(
-      (await page.locator("pre.copy").textContent()).match(/^\S+\.py::\S+$/gm).length,
-      all - passed,
-    );
+    const ids = (await page.locator("pre.copy").textContent()).match(/^\S+\.py::\S+$/gm) ?? [];
+    const leftOut = (await page.locator("main").innerText()).match(/left out (\d+) test/);
+    assert.equal(ids.length + Number(leftOut?.[1] ?? 0), all - passed);
 
     await page.getByLabel("Query").fill("op:chol");
     await page.locator("#terms option[value='op:cholesky']").waitFor({ state: "attached" });

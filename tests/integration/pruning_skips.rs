@@ -32,7 +32,7 @@ fn only_entries_that_pass_everywhere_or_are_gone_are_removed() {
         &ran.err,
         &[
             "2 entries must stay: a skipped test has not been shown to pass",
-            "\nC.c:C.d\n",
+            "\nC.DISABLED_c:C.DISABLED_d:C.c:C.d:DISABLED_C.",
             "--write",
         ],
     );
@@ -211,7 +211,7 @@ fn tests_to_try_are_spelled_as_the_target_wrote_them() {
     project.upload(ROCM, 1, "", junit([("a_rocm", "skip")]));
     let ran =
         Desk::with(&[("skips.txt", b"C.a_rocm\n")]).online(&project, &[], "skips prune skips.txt");
-    assert!(ran.err.ends_with("\nC.a_rocm\n"), "{}", ran.err);
+    assert!(ran.err.contains(":C.a_rocm:"), "{}", ran.err);
 }
 
 #[test]

@@ -149,3 +149,23 @@ fn every_list_gives_the_names_that_the_target_uses() {
         "-*\n"
     );
 }
+
+#[test]
+fn a_test_that_the_target_lacks_is_left_out_for_pytest_and_named() {
+    let project = Project::new();
+    let failing = "t.GPU.test_a.TestA::test_x";
+    let lost = "t.GPU.test_a.TestA::test_lost";
+    project.upload(CUDA, 1, "", junit([(failing, "pass"), (lost, "pass")]));
+    project.upload(ROCM, 1, "", junit([(failing, "fail")]));
+
+    let listed = project.command("ledger gaps --format pytest");
+    assert_eq!(listed.out, "t/GPU/test_a.py::TestA::test_x\n");
+    assert!(listed.err.contains("left out 1 test"), "{}", listed.err);
+    assert!(listed.err.contains("test_lost"), "{}", listed.err);
+
+    let absent = "/ledger.txt?format=pytest&absent=true&where=t/GPU/test_a.py";
+    assert_eq!(
+        project.call("GET", absent, []).text,
+        "t/GPU/test_a.py::TestA::test_lost\n"
+    );
+}

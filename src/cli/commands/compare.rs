@@ -13,7 +13,9 @@ use crate::cli::environment::platform_from_env;
 use crate::cli::files::read_rules;
 use crate::cli::offline::{self, CompareOptions, Compared, LocalRuns, PairOptions};
 use crate::cli::offline_query::QueriedTargets;
-use crate::cli::output::{FormatOrRerun, print, print_json, print_verbatim, warn, write_out};
+use crate::cli::output::{
+    FormatOrRerun, print, print_json, print_verbatim, warn, warn_each, write_out,
+};
 use crate::parity::compare::timing::Timing;
 use crate::parity::ledger::annotations::Annotations;
 use crate::parity::support::table::SupportSort;
@@ -259,7 +261,9 @@ impl Compare {
             FormatOrRerun::Format(format) => format,
             FormatOrRerun::Rerun(rerun) => {
                 warn_if_incomplete(&targets);
-                return print_verbatim(&rerun.text(&queried.tests_to_rerun()));
+                let list = rerun.list(&queried.tests_to_rerun());
+                warn_each(list.warnings);
+                return print_verbatim(&list.text);
             }
         };
         if matches!(format, Format::Csv | Format::TimingCsv) {

@@ -5,7 +5,9 @@ use time::Date;
 
 use crate::cli::cell;
 use crate::cli::client::{Answer, with_query};
-use crate::cli::output::{FormatOrRerun, Output, TextOrJson, print_verbatim, table_text, warn};
+use crate::cli::output::{
+    FormatOrRerun, Output, TextOrJson, print_verbatim, table_text, warn, warn_each,
+};
 use crate::cli::remote::Remote;
 use crate::parity::Platform;
 use crate::parity::display::thousands;
@@ -148,8 +150,11 @@ impl Gaps {
         warn_if_out_of_date(&first_page.value);
 
         let path = with_query("/ledger.txt", &self.filter)?;
-        let path = with_query(&path, [("format", rerun.to_string())])?;
-        print_verbatim(&self.remote.get_text(&path)?)
+        let list_path = with_query(&path, [("format", rerun.to_string())])?;
+        let absent_path = with_query(&path, [("absent", true)])?;
+        let text = self.remote.get_text(&list_path)?;
+        warn_each(rerun.warnings(&text, &self.remote.get_text(&absent_path)?));
+        print_verbatim(&text)
     }
 
     fn ledger_path(&self) -> Result<String> {

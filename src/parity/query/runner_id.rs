@@ -5,6 +5,7 @@
 use regex::regex;
 
 use crate::parity::ingest::parameters::name_stem;
+use crate::parity::python_place::PythonPlace;
 use crate::parity::{Catalog, Group, GroupId, RenamedId};
 
 /// The test's name must begin within this many parts of the id.
@@ -32,6 +33,8 @@ struct Split<'a> {
 impl RunnerId {
     /// Reads a text as an id. Returns None unless it names some group.
     pub fn new(text: &str, catalog: &Catalog<RenamedId>) -> Option<Self> {
+        // googletest's names are stored without this prefix.
+        let text = &*regex!(r"(^|[./])DISABLED_").replace_all(text, "$1");
         let splits = splits(text);
         // A Python file or a Bazel label may name whole groups.
         let may_name_groups = text.contains(".py") || text.starts_with("//");
@@ -87,10 +90,11 @@ fn splits(text: &str) -> Vec<Split<'_>> {
 fn select(group: &Group, whole_path: Option<&str>, splits: &[Split<'_>]) -> Selection {
     let suite_path = dotted(&group.suite);
     let class_path = format!("{suite_path}{}", dotted(&group.class));
-    if let Some(path) = whole_path
-        && (is_same_place(path, &suite_path) || is_same_place(path, &class_path))
-    {
-        return Selection::Everything;
+    if let Some(path) = whole_path {
+        let places = [&suite_path, &class_path, &file_path(group)];
+        if places.iter().any(|place| is_same_place(path, place)) {
+            return Selection::Everything;
+        }
     }
 
     for split in splits {
@@ -109,6 +113,12 @@ fn dotted(text: &str) -> String {
         .filter(|part| !part.is_empty())
         .flat_map(|part| [".", part])
         .collect()
+}
+
+/// Returns the dotted path of the Python file that holds a group.
+fn file_path(group: &Group) -> String {
+    let place = PythonPlace::new(&group.suite, &group.class);
+    dotted(&place.module(place.likely_file()))
 }
 
 /// Returns true if one dotted path ends with the other.

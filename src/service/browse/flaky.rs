@@ -7,6 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::parity::history::flakiness::Record;
 use crate::parity::query::Facts;
+use crate::parity::rerun::RerunTests;
 use crate::parity::{Platform, RenamedId, Series, TestName};
 use crate::service::{Gaps, Page, Paging, Result};
 
@@ -54,12 +55,12 @@ pub async fn list(gaps: &Gaps, query: &FlakyQuery, paging: Paging) -> Result<Pag
 }
 
 /// Returns every listed test, as the platform's own files name it.
-pub async fn tests(gaps: &Gaps, query: &FlakyQuery) -> Result<Vec<TestName>> {
+pub async fn tests(gaps: &Gaps, query: &FlakyQuery) -> Result<RerunTests> {
     let entries = ranked(gaps, query).await?;
     let platform = gaps.project.platform(&query.platform)?;
     let runs = gaps.project.shown_runs(&platform);
     let Some(run) = runs.first() else {
-        return Ok(Vec::new());
+        return Ok(RerunTests::default());
     };
     let tests = entries.into_iter().map(|entry| entry.test);
     gaps.results.as_written(run, tests).await

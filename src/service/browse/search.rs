@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::parity::query::{Facts, Term, TestQuery, Value};
+use crate::parity::rerun::RerunTests;
 use crate::parity::{Platform, RenamedId, Results, Status, TestName};
 use crate::service::{Gaps, Page, Paging, Result, StoredResults, Wait};
 
@@ -55,14 +56,11 @@ pub async fn search(gaps: &Gaps, query: &SearchQuery, paging: Paging) -> Result<
 }
 
 /// Returns every test that is found, under each name that it has had.
-pub async fn tests(gaps: &Gaps, query: &SearchQuery) -> Result<Vec<TestName>> {
+pub async fn tests(gaps: &Gaps, query: &SearchQuery) -> Result<RerunTests> {
     let found = find(&gaps.waiting(Wait::Forever), query).await?;
     let catalog = gaps.results.catalog().await?;
     let no_run = Results::default();
-    Ok(found
-        .into_iter()
-        .flat_map(|test| catalog.as_written(test, &no_run))
-        .collect())
+    Ok(RerunTests::of_run(&catalog, &no_run, found))
 }
 
 /// Adds to each test of a page its name, and its latest status on each of these platforms.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::parity::query::{ExpectedReads, Facts, RowTerm, TestQuery, Value};
+use crate::parity::rerun::RerunTests;
 use crate::parity::{
     Cause, GapSources, Group, Inclusion, Matrix, Messages, Outcome, Pair, Pairing, Platform, Row,
     Run, Status, Tally, TestName,
@@ -412,7 +413,7 @@ async fn describe_rows(
 }
 
 /// Returns every listed test, as the target's own files name it.
-pub async fn tests(gaps: &Gaps, pairing: &Pairing, filter: &TestFilter) -> Result<Vec<TestName>> {
+pub async fn tests(gaps: &Gaps, pairing: &Pairing, filter: &TestFilter) -> Result<RerunTests> {
     let gaps = &gaps.waiting(Wait::Forever);
     let pair = gaps.comparisons.pair(pairing).await?;
     let sources = gaps.sources(pairing).await?;

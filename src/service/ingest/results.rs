@@ -8,9 +8,10 @@ use itertools::Itertools;
 use super::catalog;
 use crate::parity::compare::pair::doubts::overrule_passes;
 use crate::parity::history::flakiness::RunResult;
+use crate::parity::rerun::RerunTests;
 use crate::parity::{
     ExcludedTests, MessageKey, Messages, Position, RenamedCatalog, RenamedId, RenamedResults,
-    Results, Rules, Run, ScoringRules, Status, StoredId, Tags, TestId, TestName,
+    Results, Rules, Run, ScoringRules, Status, StoredId, Tags, TestId,
 };
 use crate::service::cache::{ExcludedOf, MessagesOf, ResultsOf};
 use crate::service::{Access, Error, ProjectState, Result, Service};
@@ -101,18 +102,15 @@ impl StoredResults {
         Ok(tags)
     }
 
-    /// Returns the names that the run's own files give these tests.
+    /// Returns these tests under the names that the run's own files give them.
     pub async fn as_written(
         &self,
         run: &Run,
         tests: impl IntoIterator<Item = RenamedId>,
-    ) -> Result<Vec<TestName>> {
+    ) -> Result<RerunTests> {
         let catalog = self.catalog().await?;
         let results = self.unrenamed(run).await?;
-        let names = tests
-            .into_iter()
-            .flat_map(|test| catalog.as_written(test, &results));
-        Ok(names.collect())
+        Ok(RerunTests::of_run(&catalog, &results, tests))
     }
 
     /// Returns a run's results under their stored ids, or no results if the run was pruned.

@@ -10,7 +10,8 @@ pub use super::filter::LedgerFilter;
 use super::gaps::SIDE_BY_SIDE;
 use super::selection::{Line, Selection};
 use crate::parity::ledger::reasons::group_by_reason;
-use crate::parity::{GapSources, Platform, ReasonGroup, RenamedId, TestName};
+use crate::parity::rerun::RerunTests;
+use crate::parity::{GapSources, Platform, ReasonGroup, RenamedId};
 use crate::report::Top;
 use crate::report::csv::{self, Export};
 use crate::report::ledger::{GapContext, GapEntry, Ledger, LedgerReason};
@@ -191,15 +192,15 @@ async fn add_details(
 }
 
 /// Returns the test of each gap that the filter chooses, as its platform's reports name it.
-pub async fn tests(gaps: &Gaps, filter: LedgerFilter) -> Result<Vec<TestName>> {
+pub async fn tests(gaps: &Gaps, filter: LedgerFilter) -> Result<RerunTests> {
     let selection = Selection::new(&gaps.waiting(Wait::Forever), filter).await?;
     let lines = selection.lines();
 
-    let mut tests = Vec::new();
+    let mut tests = RerunTests::default();
     for of_run in lines.chunk_by(|left, right| left.comparison == right.comparison) {
         let run = &of_run[0].sources.pairing.target;
         let ids = of_run.iter().map(|line| line.gap.test).collect_vec();
-        tests.extend(gaps.results.as_written(run, ids).await?);
+        tests.append(gaps.results.as_written(run, ids).await?);
     }
     Ok(tests)
 }

@@ -8,7 +8,8 @@ use utoipa::IntoParams;
 pub use super::entries::entry;
 use super::frozen::{self, FrozenTests};
 use crate::formats::fields;
-use crate::parity::{Platform, TestName};
+use crate::parity::Platform;
+use crate::parity::rerun::RerunTests;
 use crate::report::admin::Scope;
 use crate::report::releases::{
     Entry, FrozenGap, FrozenRelease, Headline, Release, ReleaseInfo, ReleaseSummary, Superseded,
@@ -145,24 +146,16 @@ pub async fn gaps(
 }
 
 /// Returns the tests of the gaps that the query chooses, as the target's reports named them.
-pub async fn tests(
-    results: &StoredResults,
-    name: &str,
-    query: &GapsQuery,
-) -> Result<Vec<TestName>> {
+pub async fn tests(results: &StoredResults, name: &str, query: &GapsQuery) -> Result<RerunTests> {
     let document = document(results, name).await?;
     let entry = query.entry_in(&results.project, &document.release)?;
     let frozen = frozen::load_pair(results, &document.release, entry).await?;
     let catalog = &frozen.pair.catalog;
     let [_, target_results] = &frozen.before_renames;
 
-    let mut tests = Vec::new();
-    for gap in chosen_gaps(results, &document, query).await? {
-        if let Some(test) = catalog.find(&gap.test) {
-            tests.extend(catalog.as_written(test, target_results));
-        }
-    }
-    Ok(tests)
+    let gaps = chosen_gaps(results, &document, query).await?;
+    let tests = gaps.iter().filter_map(|gap| catalog.find(&gap.test));
+    Ok(RerunTests::of_run(catalog, target_results, tests))
 }
 
 /// Marks a release as superseded, or with None removes that mark. Its numbers never change.

@@ -5,7 +5,7 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::parity::TestName;
+use crate::parity::rerun::RerunTests;
 use crate::report::rerun::Rerun;
 use crate::service::browse::flaky::{self, FlakyQuery};
 use crate::service::browse::search::{self, SearchQuery};
@@ -33,11 +33,18 @@ struct RerunFormat {
     /// Default: `names`.
     #[param(inline)]
     format: Option<Rerun>,
+    /// List only the tests that the target's results lack. The format `pytest` leaves them out.
+    absent: Option<bool>,
 }
 
 impl RerunFormat {
-    fn text(&self, tests: &[TestName]) -> String {
-        self.format.unwrap_or_default().text(tests)
+    fn text(&self, tests: &RerunTests) -> String {
+        let format = self.format.unwrap_or_default();
+        if self.absent == Some(true) {
+            format.text(&tests.absent())
+        } else {
+            format.text_for(tests)
+        }
     }
 }
 

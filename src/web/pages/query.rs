@@ -5,8 +5,8 @@ use serde::Deserialize;
 
 use super::frame::Frame;
 use super::shell::Shell;
-use crate::parity::TestName;
 use crate::parity::query::{Facts, Language};
+use crate::parity::rerun::RerunTests;
 use crate::parity::support::patterns::Pattern;
 use crate::report::rerun::Rerun;
 use crate::service;
@@ -28,22 +28,27 @@ pub struct RerunText {
     pub format: Rerun,
     /// None if it is too long for a page.
     pub text: Option<String>,
+    pub warnings: Vec<String>,
 }
 
 impl RerunChoice {
     /// Returns the text for the chosen runner. `tests` is awaited only if one was chosen.
     pub async fn text(
         &self,
-        tests: impl Future<Output = service::Result<Vec<TestName>>>,
+        tests: impl Future<Output = service::Result<RerunTests>>,
     ) -> Result<Option<RerunText>> {
         let Some(format) = self.rerun else {
             return Ok(None);
         };
 
         let tests = Box::pin(tests).await?;
-        let fits_on_a_page = tests.len() <= MAX_TESTS_SHOWN;
-        let text = fits_on_a_page.then(|| format.text(&tests));
-        Ok(Some(RerunText { format, text }))
+        let list = format.list(&tests);
+        let fits_on_a_page = tests.tests.len() <= MAX_TESTS_SHOWN;
+        Ok(Some(RerunText {
+            format,
+            text: fits_on_a_page.then_some(list.text),
+            warnings: list.warnings,
+        }))
     }
 }
 
