@@ -6,6 +6,8 @@ target=${CARGO_TARGET_DIR:-$repository/target}
 [[ $target == /* ]] || target=$PWD/$target
 # Where packages are unpacked for a user who cannot install them.
 tools=$target/tools
+# Holds the Python runners that tests/ground_truth drives, and their linter.
+python_environment=$target/ground-truth/venv
 
 say() { printf '%s\n' "$*" >&2; }
 
@@ -43,9 +45,15 @@ has_postgres() {
   has initdb && has postgres
 }
 
+has_cxx_header() { has c++ && c++ -E -x c++ - <<<"#include <$1>" >/dev/null 2>&1; }
+
 is_present() {
   case $1 in
     cc) has cc && cc -E -x c - <<<'#include <stdio.h>' >/dev/null 2>&1 ;;
+    c++) has_cxx_header cstdlib ;;
+    googletest) has_cxx_header gtest/gtest.h ;;
+    catch2) has_cxx_header catch2/catch.hpp || has_cxx_header catch2/catch_all.hpp ;;
+    doctest) has_cxx_header doctest/doctest.h ;;
     postgres) has_postgres ;;
     chromium) has chromium || has chromium-browser || has google-chrome ;;
     node) has node && printf '%s\n' v18.18 "$(node --version)" | sort -VC ;;
@@ -73,7 +81,17 @@ packages_of() {
     apt-get:cc) echo gcc libc6-dev ;;
     apk:cc) echo gcc musl-dev linux-headers ;;
     dnf:cc | zypper:cc) echo gcc glibc-devel ;;
-    *:cc) echo gcc ;;
+    *:cc | pacman:c++) echo gcc ;;
+    dnf:c++ | zypper:c++) echo gcc-c++ ;;
+    *:c++) echo g++ ;;
+    apt-get:googletest) echo libgtest-dev ;;
+    apk:googletest) echo gtest-dev ;;
+    dnf:googletest) echo gtest-devel ;;
+    *:googletest) echo gtest ;;
+    dnf:catch2) echo catch-devel ;;
+    zypper:catch2) echo Catch2-devel ;;
+    apt-get:doctest | apk:doctest) echo doctest-dev ;;
+    dnf:doctest | zypper:doctest) echo doctest-devel ;;
     dnf:postgres | zypper:postgres) echo postgresql-server ;;
     *:postgres) echo postgresql ;;
     dnf:shellcheck | zypper:shellcheck) echo ShellCheck ;;
@@ -214,9 +232,11 @@ extend_environment() {
   if [[ -d $tools/root ]]; then
     export PATH=$tools/bin:$PATH:$tools/root/usr/bin:$tools/root/usr/sbin
     export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$tools/root/usr/lib/python3/dist-packages
+    export CPLUS_INCLUDE_PATH=$tools/root/usr/include${CPLUS_INCLUDE_PATH:+:$CPLUS_INCLUDE_PATH}
     for folder in "$tools"/root/{usr/,}lib/*-linux-gnu*; do
       if [[ -d $folder ]]; then
         export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$folder
+        export LIBRARY_PATH=${LIBRARY_PATH:+$LIBRARY_PATH:}$folder
       fi
     done
   fi
@@ -231,7 +251,7 @@ can_be_unpacked() {
   local package
   for package in "$@"; do
     case $package in
-      chromium-browser | nodejs | npm | python3-venv | rustfmt | rust-clippy) return 1 ;;
+      chromium-browser | g++ | nodejs | npm | python3-venv | rustfmt | rust-clippy) return 1 ;;
     esac
   done
 }
@@ -288,4 +308,18 @@ provide() {
   for tool in "$@"; do
     is_present "$tool" || fail "$tool is still missing or too old; install it and run this again"
   done
+}
+
+# Makes $python_environment anew, unless it already holds the pinned packages.
+provide_python_packages() {
+  local wanted=$repository/tests/ground_truth/requirements.txt
+  local installed=$python_environment/requirements.txt
+  # An environment breaks when its folder moves or its Python goes, so one program is tried.
+  if cmp -s "$wanted" "$installed" && "$python_environment/bin/meson" --version >/dev/null; then
+    return
+  fi
+  say "Installing Python packages into $python_environment"
+  python3 -m venv --clear "$python_environment"
+  "$python_environment/bin/python" -I -m pip install --quiet --requirement "$wanted"
+  cp "$wanted" "$installed"
 }
