@@ -18,5 +18,5 @@ test:
       fi
       status=0
       ./run-tests --shard "$CI_NODE_INDEX/$CI_NODE_TOTAL" --junit-xml reports/report.xml || status=$?
-      onpar upload reports --allow-outage
+      onpar upload reports --allow-outage || exit
       exit "$status"

@@ -1,5 +1,7 @@
 //! `onpar gate`.
 
+mod properties;
+
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 

@@ -229,12 +229,27 @@ fn the_gitlab_job_uploads_each_shard_and_keeps_the_tests_exit_code() {
     let job = Job::new();
     assert_eq!(run(job.gitlab("1").env("TESTS_EXIT", "7")).code, 7);
     assert_eq!(job.only_run()["complete"], false);
+    fs::write(job.folder.path().join("made.xml"), junit([("c", "pass")])).unwrap();
     run(&mut job.gitlab("2")).ok();
     let run = job.only_run();
     assert_eq!(
         (&run["commit"], &run["complete"]),
         (&json!(COMMIT), &json!(true))
     );
+}
+
+#[test]
+fn each_recipe_allows_an_outage_but_not_a_fault_of_the_server() {
+    let job = Job::new();
+    for (status, code) in [(502, 0), (500, 3)] {
+        let server = Mock::start(move |_, _| response(status, ""));
+        let inputs = [("paths", "made.xml"), ("allow-outage", "true")];
+        for mut recipe in [job.action(&inputs), job.gitlab("1"), job.jenkins()] {
+            recipe.env("ONPAR_URL", &server.url);
+            let ran = run(recipe.env("ONPAR_RETRIES", "0"));
+            assert_eq!(ran.code, code, "{status}: {}", ran.err);
+        }
+    }
 }
 
 #[test]
