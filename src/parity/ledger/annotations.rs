@@ -133,8 +133,8 @@ pub struct Note {
 impl Note {
     /// Returns a key that is greater for the note that wins where two cover one gap.
     ///
-    /// A newer note wins. But an edit ranks just above the version that it was made from, so it
-    /// takes no gap back from a later note, or from an earlier edit of another part of that version.
+    /// A newer note wins. But an edit ranks just above the version that it was made from. So it
+    /// takes no gap back from a later note, or from an earlier edit of another part.
     pub fn rank(&self) -> Vec<i64> {
         match &self.body.edited_rank {
             Some(edited_rank) => [edited_rank.as_slice(), &[-self.id]].concat(),
