@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::nights::{CUDA, Desk, ROCM, each, json_lines, lettered, passing, says};
+use crate::nights::{CUDA, Desk, ROCM, each, json_lines, lettered, passing, says, tar};
 use crate::support::{Project, fixture};
 
 fn timed(tests: &[(&str, &str, f64)]) -> Vec<u8> {
@@ -280,9 +280,12 @@ fn a_rerun_hides_neither_the_speed_up_nor_the_failure_that_it_cured() {
     let serial = ctest_log(&[(1, "Passed"), (2, "Passed")], 30);
     let parallel = ctest_log(&[(1, "Passed"), (2, "***Failed")], 10);
     let rerun = ctest_log(&[(2, "Passed")], 2);
+    let both = tar(&[("j16.log", &parallel), ("rerun.log", &rerun)]);
     for uploads in [
         vec![("", &parallel), ("&attempt=2", &rerun)],
-        vec![("&attempt=2", &rerun), ("", &parallel)],
+        vec![("", &parallel), ("", &rerun)],
+        vec![("", &rerun), ("", &parallel)],
+        vec![("", &both)],
     ] {
         let project = Project::new();
         project.set_rules(EXPERIMENT);

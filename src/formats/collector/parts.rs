@@ -11,7 +11,11 @@ use crate::formats::{Format, Placement, text};
 use crate::parity::display::first_few;
 use crate::parity::ingest::merging::{Disagreements, Merging, Report, Source, twin_jobs_warning};
 use crate::parity::ingest::part::{file_hashes, in_any_attempt};
+use crate::parity::ingest::summary::{TimedSession, elapsed_before_reruns};
 use crate::parity::{Catalog, Elapsed, Outcome, Part, PartKey, Span, Status, StoredId, SuiteFact};
+
+/// A part with more files than this is not one session with a few reruns.
+const MAX_TIMED_FILES: usize = 16;
 
 /// A part whose files are still arriving.
 pub struct OpenPart {
@@ -24,6 +28,8 @@ pub struct OpenPart {
 struct FileResults {
     path: String,
     source: Source,
+    /// It may be `Unknown` in a part with over [`MAX_TIMED_FILES`] files.
+    elapsed: Elapsed,
     /// Sorted by id.
     tests: Vec<TestResult>,
 }
@@ -44,32 +50,40 @@ impl OpenPart {
 
     /// Takes what the part needs out of the file.
     pub fn add_file(&mut self, file: &mut IdentifiedFile) {
-        self.add_times(file);
+        let elapsed = self.add_times(file);
         self.add_file_name(file);
         self.add_facts(file);
         self.add_details(file);
         self.files.push(FileResults {
             path: file.path.to_string(),
             source: file.source,
+            elapsed,
             tests: take(&mut file.tests),
         });
     }
 
-    fn add_times(&mut self, file: &IdentifiedFile) {
+    /// Adds the file's times to the part's, and returns its elapsed time.
+    fn add_times(&mut self, file: &IdentifiedFile) -> Elapsed {
         let findings = &mut self.part.findings;
 
-        // An unknown time stays unknown unless a file states the whole time. Checking for that
-        // first saves the pass over the file's names that a fingerprint takes.
-        let may_state_whole_time = file.cases.format == Format::BazelEvents;
-        if findings.elapsed != Elapsed::Unknown || may_state_whole_time {
-            findings.elapsed = findings.elapsed.merge(elapsed(file));
-        }
+        // Among many files, an unknown time stays unknown unless one states the whole time.
+        // Checking for that first saves the pass over the file's names that a fingerprint takes.
+        let stays_unknown = findings.elapsed == Elapsed::Unknown
+            && self.files.len() >= MAX_TIMED_FILES
+            && file.cases.format != Format::BazelEvents;
+        let file_elapsed = if stays_unknown {
+            Elapsed::Unknown
+        } else {
+            elapsed(file)
+        };
+        findings.elapsed = findings.elapsed.merge(file_elapsed);
 
         if let Suite::Folder { suite, .. } = &file.place.suite
             && let Some(millis) = file.cases.elapsed_millis
         {
             *findings.suite_millis.entry(suite.clone()).or_default() += millis;
         }
+        file_elapsed
     }
 
     /// Without shard numbers, only the names of its files show whether a run is complete.
@@ -135,12 +149,15 @@ impl OpenPart {
         let sources = files.iter().map(|file| file.source).collect_vec();
 
         let (mut results, repeats) = first_results_and_repeats(&files);
-        let disagreements = decide_repeats(&mut results, &repeats, &sources);
+        let (disagreements, reruns) = decide_repeats(&mut results, &repeats, &sources);
         part.details.retain(|test, _| has_failed(&results, *test));
 
         let findings = &mut part.findings;
         findings.tests = results.len() as u32;
         findings.job_url.clone_from(&given.job_url);
+        if let Some(elapsed) = time_before_reruns(&files, &reruns, findings.tests) {
+            findings.elapsed = elapsed;
+        }
         if let Some(millis) = given.wall_seconds.and_then(text::seconds_to_millis) {
             findings.elapsed = Elapsed::Stated(millis);
         }
@@ -169,6 +186,22 @@ fn elapsed(file: &IdentifiedFile) -> Elapsed {
             millis,
         },
     }
+}
+
+/// Returns the time of the file that has all the tests, where others only reran its failures.
+fn time_before_reruns(files: &[FileResults], reruns: &[bool], all_tests: u32) -> Option<Elapsed> {
+    if files.len() > MAX_TIMED_FILES {
+        return None;
+    }
+    let mut sessions = Vec::new();
+    for (file, &is_rerun) in files.iter().zip(reruns) {
+        sessions.push(TimedSession {
+            elapsed: file.elapsed,
+            tests: file.tests.len() as u32,
+            is_rerun,
+        });
+    }
+    elapsed_before_reruns(&sessions, all_tests.into())
 }
 
 /// Returns a number that is the same for a log and an XML report of one session.
@@ -216,11 +249,13 @@ fn first_results_and_repeats(files: &[FileResults]) -> (Vec<(StoredId, Outcome)>
 }
 
 /// Replaces the result of each test that has several reports with the one that they merge to.
+///
+/// Also returns, for each source, whether it only reran failures.
 fn decide_repeats(
     results: &mut [(StoredId, Outcome)],
     repeats: &[Report],
     sources: &[Source],
-) -> Disagreements {
+) -> (Disagreements, Vec<bool>) {
     let reports_by_test = || repeats.chunk_by(|left, right| left.test == right.test);
     let merging = Merging::new(sources, reports_by_test());
 
@@ -238,7 +273,7 @@ fn decide_repeats(
         }
         *outcome = decision.outcome;
     }
-    disagreements
+    (disagreements, merging.into_reruns())
 }
 
 fn has_failed(results: &[(StoredId, Outcome)], test: StoredId) -> bool {

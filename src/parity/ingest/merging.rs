@@ -327,6 +327,11 @@ impl<'a> Merging<'a> {
         }
     }
 
+    /// Returns, for each source, whether every test that it ran also failed in another source.
+    pub fn into_reruns(self) -> Vec<bool> {
+        self.is_rerun
+    }
+
     /// Decides which of one test's reports counts. Of equal results, the first report decides.
     pub fn decide(&self, reports: &[Report]) -> Decision {
         let LastAttempts {

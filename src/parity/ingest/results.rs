@@ -96,6 +96,8 @@ pub struct Merger {
     repeats: Vec<Report>,
     /// By part. It is empty if no test has several results.
     repeated_by_part: Vec<RepeatedResults>,
+    /// By part: whether it only reran failures. It is empty if no test has several results.
+    reruns: Vec<bool>,
     /// The tests on which parts of one attempt disagree, or whose last attempt was overruled.
     contested: Vec<usize>,
     disagreements: Disagreements,
@@ -168,6 +170,7 @@ impl Merger {
             let decision = merging.decide(reports);
             self.record(reports, &decision);
         }
+        self.reruns = merging.into_reruns();
     }
 
     fn sources(&self) -> Vec<Source> {
@@ -375,6 +378,7 @@ impl<Id: TestId> Results<Id> {
     pub fn renamed<NewId: TestId>(&self, new_ids: &[NewId]) -> Results<NewId> {
         let mut renamed = Merger::new(self.parts().to_vec());
         renamed.is_frozen = self.is_frozen();
+        renamed.reruns.clone_from(&self.merged.reruns);
         for (old_index, &outcome) in self.pages().present() {
             let new_index = new_ids[old_index].index();
             let (kept, origin) = renamed.pages.get_mut(new_index);
@@ -400,6 +404,12 @@ impl<Id: TestId> Results<Id> {
             renamed.skips_of_other_jobs.insert(new_index, skip);
         }
         renamed.finish()
+    }
+
+    /// Returns the parts that ran only tests which failed in another part.
+    pub fn reruns(&self) -> impl Iterator<Item = &PartInfo> {
+        let indexes = self.merged.reruns.iter().positions(|&is_rerun| is_rerun);
+        indexes.map(|index| &self.parts()[index])
     }
 
     /// Returns the tests that renames made of several of the run's tests, in no order.

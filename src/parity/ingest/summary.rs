@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashSet;
 use itertools::Itertools;
 
 use super::empty_shards::empty_shards;
@@ -405,14 +406,39 @@ fn tests_in(parts: &[&PartInfo]) -> u64 {
         .sum()
 }
 
+/// A file or a part, with what it says about its time.
+pub struct TimedSession {
+    pub elapsed: Elapsed,
+    pub tests: u32,
+    /// True if every test that it ran failed in another session.
+    pub is_rerun: bool,
+}
+
+/// Returns the time of the session that ran all the tests, where others only reran its failures.
+pub fn elapsed_before_reruns(sessions: &[TimedSession], all_tests: u64) -> Option<Elapsed> {
+    let (reruns, first_tries): (Vec<_>, Vec<_>) =
+        sessions.iter().partition(|session| session.is_rerun);
+    let one_ran_all = first_tries
+        .iter()
+        .any(|session| u64::from(session.tests) >= all_tests);
+    if reruns.is_empty() || !one_ran_all {
+        return None;
+    }
+
+    let times = first_tries.iter().map(|session| session.elapsed);
+    let elapsed = times.fold(Elapsed::NothingRan, Elapsed::merge);
+    elapsed.millis().is_some().then_some(elapsed)
+}
+
 /// Returns how long each slot took. That is unknown if no single attempt ran all its tests.
 pub fn elapsed_by_slot<Id: TestId>(results: &Results<Id>) -> BTreeMap<&Slot, Elapsed> {
     let parts = results.parts();
+    let reruns: HashSet<_> = results.reruns().map(std::ptr::from_ref).collect();
 
-    // A single attempt has run every test, so counting is needed only if there are several.
+    // A single attempt has run every test, so counting is needed only if there are several tries.
     let mut tests_by_slot = BTreeMap::<&Slot, u64>::new();
     let has_one_attempt = parts.iter().map(|part| part.key.attempt.number).all_equal();
-    if !has_one_attempt {
+    if !has_one_attempt || !reruns.is_empty() {
         for (test, _) in results.present() {
             if let Some(part) = results.origin(test) {
                 *tests_by_slot.entry(&part.key.slot).or_default() += 1;
@@ -423,8 +449,16 @@ pub fn elapsed_by_slot<Id: TestId>(results: &Results<Id>) -> BTreeMap<&Slot, Ela
     let mut elapsed_by_slot = BTreeMap::new();
     for (slot, parts) in timed_parts(parts) {
         let tests_of_all_attempts = tests_by_slot.get(slot).copied().unwrap_or_default();
+        let sessions = parts.iter().map(|&part| TimedSession {
+            elapsed: part.findings.elapsed,
+            tests: part.findings.tests,
+            is_rerun: reruns.contains(&std::ptr::from_ref(part)),
+        });
+        let before_reruns = elapsed_before_reruns(&sessions.collect_vec(), tests_of_all_attempts);
         let elapsed = if tests_of_all_attempts > tests_in(&parts) {
             Elapsed::Unknown
+        } else if let Some(elapsed) = before_reruns {
+            elapsed
         } else {
             let times = parts.iter().map(|part| part.findings.elapsed);
             times.fold(Elapsed::NothingRan, Elapsed::merge)
