@@ -14,6 +14,7 @@ mod meson_runs;
 mod names;
 mod parts;
 mod place;
+mod same_run;
 mod tries;
 
 use std::io::Read;

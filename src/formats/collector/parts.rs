@@ -5,6 +5,7 @@ use std::mem::take;
 use itertools::Itertools;
 
 use super::identity::IdentifiedFile;
+use super::same_run;
 use super::tries::TestResult;
 use crate::formats::layout::Suite;
 use crate::formats::{Format, Placement, text};
@@ -27,6 +28,7 @@ pub struct OpenPart {
 /// What is kept of a file until all of its part's files are there.
 struct FileResults {
     path: String,
+    format: Format,
     source: Source,
     /// It may be `Unknown` in a part with over [`MAX_TIMED_FILES`] files.
     elapsed: Elapsed,
@@ -56,6 +58,7 @@ impl OpenPart {
         self.add_details(file);
         self.files.push(FileResults {
             path: file.path.to_string(),
+            format: file.cases.format,
             source: file.source,
             elapsed,
             tests: take(&mut file.tests),
@@ -147,8 +150,14 @@ impl OpenPart {
         // Files arrive in any order, so their paths break ties.
         files.sort_by(|left, right| left.path.cmp(&right.path));
         let sources = files.iter().map(|file| file.source).collect_vec();
+        let formats = files.iter().map(|file| file.format).collect_vec();
 
-        let (mut results, repeats) = first_results_and_repeats(&files);
+        let (mut results, mut repeats) = first_results_and_repeats(&files);
+        same_run::Files {
+            formats: &formats,
+            sources: &sources,
+        }
+        .correct_false_passes(&mut repeats);
         let (disagreements, reruns) = decide_repeats(&mut results, &repeats, &sources);
         part.details.retain(|test, _| has_failed(&results, *test));
 

@@ -82,6 +82,7 @@ fn a_pytest_log_whose_passes_differ_from_its_totals_needs_a_report() {
     );
     let xml = junit(&format!("{PASS}{}", FAILURE.replace("failure", "skipped")));
     let both = read(&[too_many, file("a.xml", xml)]);
+    assert_eq!(both.tests(), ["m::test_a: passed", "m::test_b: skipped"]);
     assert_eq!(both.missing(), "");
 }
 
@@ -142,6 +143,28 @@ fn a_test_whose_subtests_skip_does_not_pass() {
         "2 passed, 2 skipped, 2 subtests passed",
     )]);
     assert_says(&run.missing(), "skipped their subtests");
+}
+
+#[test]
+fn a_pass_in_one_file_of_a_run_does_not_lift_a_skip_in_another() {
+    let skip = FAILURE.replace("failure", "skipped");
+    let log = pytest_log("m.py::test_a PASSED\nm.py::test_b PASSED", "2 passed");
+    let xml = file("a.xml", junit(&format!("{PASS}{skip}")));
+    assert_eq!(read(&[log, xml]).counts(), "1 passed, 1 skipped");
+
+    let log = pytest_log(
+        "m.py::test_a PASSED\nm.py::test_b SKIPPED",
+        "1 passed, 1 skipped",
+    );
+    let second_pass = PASS.replace("test_a", "test_b");
+    let xml = file("a.xml", junit(&format!("{PASS}{second_pass}")));
+    assert_eq!(read(&[log.clone(), xml]).counts(), "1 passed, 1 skipped");
+
+    // This report shares no pass with the log, so it is of another run.
+    assert_eq!(
+        read(&[log, file("a.xml", junit(&second_pass))]).counts(),
+        "2 passed"
+    );
 }
 
 #[test]
