@@ -6,7 +6,7 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::mock::{Mock, response};
-use crate::nights::{Desk, says};
+use crate::nights::{CUDA, Desk, ROCM, says};
 use crate::shell::{in_checkout, shell};
 use crate::support::{Project, Server, onpar, run};
 
@@ -154,12 +154,35 @@ fn a_flag_for_reading_files_is_never_ignored_silently() {
     for line in [
         "gate --platform rocm/mi350 --commit c1 --select x",
         "rules preview --merge best",
+        "gate --platform rocm/mi350 --commit c1 --pattern x",
         "skips prune skips.txt --suite s",
     ] {
         let ran = desk.online(&project, &[], line);
         says(ran.err, &["apply to result files"]);
         assert_eq!(ran.code, 2, "{line}");
     }
+}
+
+#[test]
+fn a_pattern_reads_a_log_offline_and_on_the_server() {
+    let pattern = r"--pattern ^(?<name>\w+)=(?<status>\w+)$";
+    let desk = Desk::with(&[
+        ("cuda.log", b"a=ok\nb=ok\n"),
+        ("rocm.log", b"a=ok\nb=skip\n"),
+        ("odd.log", b"a=unwell\n"),
+    ]);
+    let offline = desk.json(&format!("compare cuda.log rocm.log {pattern}"));
+    assert_eq!(offline["total"]["parity"], 50.0);
+
+    let project = Project::new();
+    let upload = |file: &str, platform: &str| {
+        let line = format!("upload {file} --commit c1 --platform {platform} {pattern}");
+        desk.online(&project, &[], &line)
+    };
+    says(upload("odd.log", ROCM).err, &["unknown status `unwell`"]);
+    upload("cuda.log", CUDA).ok();
+    upload("rocm.log", ROCM).ok();
+    assert_eq!(project.compared(1)["total"]["parity"], 50.0);
 }
 
 #[test]

@@ -43,11 +43,13 @@ fn ctest(number: u32, name: &str, arguments: &str, output: &str, verdict: &str) 
         .lines()
         .map(|line| format!("{number}: {line}\n"))
         .collect();
+    let failed = u32::from(!verdict.contains("Passed") && !verdict.contains("Skipped"));
     format!(
         "Test project /b\n    Start {number}: {name}\n\
          {number}: Test command: /b/t {arguments}\n{output}\
          1/1 Test #{number}: {name} ....{verdict}    0.50 sec\n\
-         100% tests passed, 0 tests failed out of 1\n"
+         {}% tests passed, {failed} tests failed out of 1\n",
+        100 - 100 * failed
     )
 }
 
