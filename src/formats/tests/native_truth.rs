@@ -122,7 +122,7 @@ fn mesons_json_corrects_its_xml_and_adds_no_test_twice() {
             "my.proj::my.proj:slow: failed, timeout",
             "my.proj::my.proj:tapbad: error",
             "my.proj::my.proj:tapskip: skipped",
-            "my.proj::my.proj:xp: failed, unexpected_pass",
+            "my.proj::my.proj:xp: failed, unexpected pass",
         ]
     );
     assert_complete(&run);
