@@ -364,6 +364,25 @@ fn a_baseline_that_never_comes_delays_an_event_by_a_day() {
 }
 
 #[test]
+fn a_night_of_two_jobs_is_told_once_with_both_failures() {
+    let server = Server::start(&[]);
+    let project = Project::on(&server);
+    for day in 1..=4 {
+        project.upload(CUDA, day, "", lettered("...."));
+        let (first, second) = if day == 4 {
+            ("F.--", "--.F")
+        } else {
+            ("..--", "--..")
+        };
+        project.upload(ROCM, day, "&job=nn", lettered(first));
+        assert_eq!(project.titles(), json!([]));
+        project.upload(ROCM, day, "&job=linalg", lettered(second));
+    }
+    assert_eq!(project.titles(), json!(["2 new gaps on rocm/mi350"]));
+    assert_eq!(project.standing(), ["regression c3..c4 a,d"]);
+}
+
+#[test]
 fn a_void_marks_its_event_everywhere_and_the_next_run_is_compared_anew() {
     let server = Server::start(&[]);
     let project = Project::on(&server);
