@@ -12,26 +12,15 @@ use crate::formats::input::EntryPath;
 use crate::formats::results::{self, Cases, Format};
 use crate::parity::{PartKey, Status, StoredId};
 
-/// CTest's log rounds times to hundredths of a second.
-const ROUNDING_MILLIS: u32 = 10;
-
 /// What the files have shown so far that can correct others.
 #[derive(Default)]
 pub struct Corrections {
     /// The folders that hold deqp-runner's `results.csv`.
     deqp_folders: HashSet<String>,
-    ctest_xml: BTreeMap<PartKey, CtestXmlTests>,
+    /// 64-bit hashes of the names in each part's CTest XML.
+    ctest_xml_names: BTreeMap<PartKey, HashSet<u64>>,
     lit: BTreeMap<PartKey, LitResults>,
     pub meson: MesonRuns,
-}
-
-/// The tests in CTest's XML files, by 64-bit hashes of their names. No file overwrites what
-/// another has shown, so the order of the files does not matter.
-#[derive(Default)]
-struct CtestXmlTests {
-    names: HashSet<u64>,
-    /// The time of each skip of a test.
-    skip_millis: HashMap<u64, Vec<u32>>,
 }
 
 /// What lit's JSON and console say that its XML cannot.
@@ -64,7 +53,8 @@ impl Corrections {
                 self.deqp_folders.insert(folder_of(path).to_owned());
             }
             Format::CtestJunit | Format::CtestXml => {
-                self.ctest_xml.entry(part).or_default().learn(cases);
+                let names = cases.cases.iter().map(|case| hash_of(cases.name(case)));
+                self.ctest_xml_names.entry(part).or_default().extend(names);
             }
             _ => self.meson.learn(path, cases),
         }
@@ -75,17 +65,14 @@ impl Corrections {
         cases.format == Format::Deqp && self.deqp_folders.contains(folder_of(path))
     }
 
-    /// Makes a CTest log agree with CTest's XML. Any other file stays as it is.
+    /// Makes a CTest log count programs if CTest's XML does. Any other file stays as it is.
     pub fn apply_to_ctest_log(&self, part: &PartKey, cases: &mut Cases) {
         if cases.format != Format::CtestLog {
             return;
         }
-        let Some(xml) = self.ctest_xml.get(part) else {
-            results::choose_programs_or_cases(cases, |_name| false);
-            return;
-        };
-        results::choose_programs_or_cases(cases, |name| xml.names.contains(&hash_of(name)));
-        xml.discard_false_passes(cases);
+        let xml_names = self.ctest_xml_names.get(part);
+        let is_in_xml = |name: &str| xml_names.is_some_and(|names| names.contains(&hash_of(name)));
+        results::choose_programs_or_cases(cases, is_in_xml);
     }
 
     /// Learns from lit's JSON and console, and corrects its XML, which is added after them.
@@ -101,37 +88,6 @@ impl Corrections {
 
     fn lit_results(&mut self, key: &PartKey) -> &mut LitResults {
         self.lit.entry(key.clone()).or_default()
-    }
-}
-
-impl CtestXmlTests {
-    fn learn(&mut self, xml: &Cases) {
-        for case in &xml.cases {
-            let name = hash_of(xml.name(case));
-            self.names.insert(name);
-            if case.outcome.status == Status::Skipped {
-                let skips = self.skip_millis.entry(name).or_default();
-                skips.push(case.outcome.millis);
-            }
-        }
-    }
-
-    /// Discards the log's passes that the XML shows as skips.
-    ///
-    /// Only the XML has the output of a test that passed, which may show that it tested nothing.
-    fn discard_false_passes(&self, log: &mut Cases) {
-        for case_index in 0..log.cases.len() {
-            let case = &log.cases[case_index];
-            let Some(skips) = self.skip_millis.get(&hash_of(log.name(case))) else {
-                continue;
-            };
-            let is_same_try = skips
-                .iter()
-                .any(|millis| millis.abs_diff(case.outcome.millis) <= ROUNDING_MILLIS);
-            if case.outcome.passed() && is_same_try {
-                log.discard(case_index);
-            }
-        }
     }
 }
 

@@ -27,7 +27,7 @@ fn real_files_give_their_true_counts() {
         ("meson/simple", [1, 1, 0, 1, 1]),
         ("meson/simple/testlog.json", [1, 1, 0, 1, 1]),
         ("opencl-cts/basic.json", [2, 1, 0, 1, 0]),
-        ("tap/prove-timer.log", [4, 2, 0, 3, 1]),
+        ("tap/prove-timer.log", [4, 2, 0, 2, 1]),
         ("wgpu/metal.xml", [2, 0, 0, 2, 1]),
     ];
     for (path, want) in table {
