@@ -46,6 +46,8 @@ def facts_left_out(outputs: list[Output]) -> set[Fact | Kind]:
     left_out = {*Fact, *Kind}
     for output in supported:
         left_out &= {fact for omission in output.omissions for fact in omission.facts}
+    if any(output.shows_early_stop for output in outputs):
+        left_out.discard(Fact.EARLY_STOP)
     return left_out
 
 

@@ -49,6 +49,18 @@ UNITTEST_STOP = Omission(
     "that `--failfast` stopped the run",
     "run without it",
 )
+ABSLTEST_LOG_EXPECTATIONS = Omission(
+    (Fact.NAMES,),
+    "absltest's log",
+    "which passes are expected failures; it only counts them",
+    "run it with pytest or `unittest -v`",
+)
+ABSLTEST_XML_EXPECTATIONS = Omission(
+    (Fact.NAMES, Kind.EXPECTED_FAILURE),
+    "absltest's XML",
+    "that a pass is an expected failure",
+    "run it with pytest or `unittest -v`",
+)
 GOOGLETEST_BRIEF = Omission(
     (Fact.NAMES,),
     "googletest's log with `--gtest_brief`",
@@ -68,10 +80,10 @@ ABORT_STOP = Omission(
     "run without it",
 )
 CATCH2_UNEXPECTED_PASS = Omission(
-    (Fact.NAMES,),
+    (Kind.UNEXPECTED_PASS,),
     "Catch2's XML",
     "which `[!shouldfail]` test passed",
-    "remove that test's tag",
+    "run each test through CTest",
 )
 DOCTEST_DECORATORS = Omission(
     (Kind.TIMEOUT, Kind.UNEXPECTED_PASS, Kind.EXPECTED_FAILURE),
@@ -107,7 +119,7 @@ MESON_STOP = Omission(
     (Fact.EARLY_STOP,),
     "Meson's XML and JSON",
     "that `--maxfail` or `--repeat` stopped the run",
-    "run without them",
+    "add `testlog.txt`",
 )
 LIT_QUIET = Omission(
     (Fact.NAMES, Kind.EXPECTED_FAILURE),

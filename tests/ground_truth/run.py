@@ -24,6 +24,8 @@ class Output:
     omissions: list[Omission] = field(default_factory=list)
     # False for a format that the manual does not offer. It may be refused, but must do no harm.
     is_supported: bool = True
+    # True for such a format that is still read for whether the run stopped early.
+    shows_early_stop: bool = False
     # Its path in an upload, where that is not just its name.
     uploaded_as: str | None = None
 

@@ -45,6 +45,18 @@ fn junit_that_counts_more_than_it_lists_is_incomplete() {
 }
 
 #[test]
+fn an_expected_failure_does_not_explain_a_failure_that_catch2_counts() {
+    let expected_failure = r#"<testcase classname="m" name="known">
+        <skipped message="TEST_CASE tagged with !mayfail"/><failure/></testcase>"#;
+    let entries = format!("{PASS}{expected_failure}");
+    let xml = suite(r#"hostname="tbd" failures="1""#, &entries);
+    assert_says(
+        &read_text("a.xml", &xml).missing(),
+        "names no test that did",
+    );
+}
+
+#[test]
 fn junit_writers_may_count_subtests_assertions_tries_and_unlisted_skips() {
     let retried = r#"<testcase classname="m" name="c"><failure/><rerunFailure/></testcase>"#;
     let renamed_pytest = r#"name="ops" errors="0" failures="0" skipped="0" tests="9""#;

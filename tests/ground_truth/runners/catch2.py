@@ -42,8 +42,6 @@ def run(random: Random, folder: Path) -> Run:
     options = some_of(random, 0.2, "--order rand --rng-seed 7", "-s", "-d yes", "--abort")
     log = execute([program, "--reporter", "junit", "--out", "junit.xml", *options], folder)
 
-    report = Output(folder / "junit.xml", [omissions.ABORT_STOP])
-    if suite.has(Kind.UNEXPECTED_PASS):
-        report.omissions.append(omissions.CATCH2_UNEXPECTED_PASS)
+    report = Output(folder / "junit.xml", [omissions.ABORT_STOP, omissions.CATCH2_UNEXPECTED_PASS])
     outputs = [Output(log, is_supported=False), report]
     return Run(suite, folder, outputs, died=suite.has(Kind.CRASH), fails_fast="--abort" in options)

@@ -50,7 +50,7 @@ def run(random: Random, folder: Path) -> Run:
     logs = folder / "build" / "meson-logs"
     outputs = [
         Output(as_ci_keeps_it(log, random), is_supported=False),
-        Output(logs / "testlog.txt", is_supported=False),
+        Output(logs / "testlog.txt", is_supported=False, shows_early_stop=True),
         Output(logs / "testlog.json", [omissions.MESON_STOP]),
         Output(logs / "testlog.junit.xml", [omissions.MESON_STOP, omissions.MESON_EXPECTATIONS]),
     ]

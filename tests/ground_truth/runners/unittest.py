@@ -66,6 +66,9 @@ def run_absltest(random: Random, folder: Path) -> Run:
     arguments = ["ops_test.py", "--xml_output_file=test.xml", *shuffle, "--", *options]
     log = Output(run_python(arguments, random, folder), [omissions.UNITTEST_STOP])
     report = Output(folder / "test.xml", [omissions.UNITTEST_STOP])
+    if suite.has(Kind.EXPECTED_FAILURE):
+        log.omissions.append(omissions.ABSLTEST_LOG_EXPECTATIONS)
+        report.omissions.append(omissions.ABSLTEST_XML_EXPECTATIONS)
 
     if random.random() < 0.4:
         log.uploaded_as = "bazel-testlogs/tests/ops_test/test.log"

@@ -90,6 +90,11 @@ pub struct Found {
 impl Found {
     #[inline]
     pub fn add(&mut self, entry: &Entry) {
+        // Catch2 does not count expected failures, so they must not explain a failure that it does.
+        if entry.may_fail() {
+            self.entries.add(Status::Xfailed);
+            return;
+        }
         let status = entry.written_status();
         self.entries.add(status);
         let first_failure = u64::from(status.is_failure());

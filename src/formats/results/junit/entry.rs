@@ -212,6 +212,12 @@ impl Entry {
         }
     }
 
+    /// Returns true for a failed Catch2 test with the tag `[!mayfail]` or `[!shouldfail]`.
+    pub fn may_fail(&self) -> bool {
+        self.skip_message()
+            .is_some_and(|message| message.contains("!mayfail"))
+    }
+
     pub fn skip_message(&self) -> Option<&str> {
         self.skip.as_ref().map(|skip| skip.message.as_str())
     }

@@ -256,8 +256,7 @@ impl Report {
         let parent = catch2::parent(self.open.suite_name(), &entry.classname);
         let parent = self.cases.parent(parent);
 
-        let skip_message = entry.skip_message().unwrap_or_default();
-        let may_fail = skip_message.contains("!mayfail");
+        let may_fail = entry.may_fail();
         let verdict = entry.take_verdict(&mut self.cases);
         let bytes_held = 2 * entry.name.len() + verdict.message.len() + verdict.detail.len();
         self.cases.charge_text(bytes_held)?;
