@@ -31,6 +31,12 @@ PYTEST_QUIET = Omission(
     "the names of passes",
     "`-v` or `-rA`",
 )
+PYTEST_SKIPPED_SUBTESTS = Omission(
+    (Kind.SUBTESTS_SKIP,),
+    "pytest's log and JSON report without `-v`",
+    "that a test's subtests skipped",
+    "`-v`, or add the XML",
+)
 PYTEST_STOP = Omission(
     (Fact.EARLY_STOP,),
     "pytest's XML and report log",

@@ -13,13 +13,17 @@ use super::googletest_line::{self, Banner, MarkedLine, Marker, name_and_millis};
 use super::parents::LastParent;
 use super::unittest::absltest_log;
 use super::{
-    Cases, Ending, Format, FullReport, PROCESS_DIED, Parent, Result, Tally, Totals, Verdict, bazel,
-    ctest, googletest,
+    Cases, Ending, Format, FullReport, PROCESS_DIED, Parent, Repeats, Result, Tally, Totals,
+    Verdict, bazel, ctest, googletest,
 };
 use crate::formats::text::{self, ClippedText};
 use crate::parity::display::{plural, thousands};
 use crate::parity::ingest::native_names;
 use crate::parity::{Cause, Status};
+
+/// Begins a round of `--gtest_repeat`. That runs a test again whatever its result, so a later
+/// pass is no retry.
+const NEXT_ROUND: &str = "Repeating all tests (iteration ";
 
 const MAX_QUIET_RUNS: usize = 1000;
 
@@ -116,6 +120,11 @@ impl GoogletestOutput {
     pub fn line(&mut self, line: &str, cases: &mut Cases) -> Result {
         let Some(marked) = MarkedLine::parse(line) else {
             self.is_absltest |= self.current.running == 0 && absltest_log::is_header(line);
+            if line.starts_with(NEXT_ROUND)
+                && let Some(session) = cases.sessions.last_mut()
+            {
+                session.repeats = Repeats::Unexplained;
+            }
             self.read_output(line);
             return Ok(());
         };

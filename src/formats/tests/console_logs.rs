@@ -110,12 +110,12 @@ fn ctest_verdicts_that_the_log_does_not_show_make_it_incomplete() {
 }
 
 #[test]
-fn a_repeated_test_is_flaky_only_if_it_failed() {
+fn a_repeated_test_fails_if_any_round_did() {
     let run = read(&[fixture("ctest/repeat-until-fail.log")]);
     assert_eq!(run.tests(), ["a.b.c: passed", "regex: failed"]);
     assert_eq!(run.missing(), "");
     let want = [
-        "XRepeat::FailsFirstTime: passed, flaky",
+        "XRepeat::FailsFirstTime: failed",
         "XRepeat::FailsLastTime: failed",
         "XRepeat::Steady: passed",
     ];

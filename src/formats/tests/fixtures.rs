@@ -109,7 +109,7 @@ fn every_runners_file_gives_its_counts() {
             "runners/unittest-xml-reporting/subtests.xml",
             [1, 3, 0, 1, 0, 0],
         ),
-        ("runners/gtest/repeat.log", [2, 1, 0, 0, 0, 1]),
+        ("runners/gtest/repeat.log", [1, 2, 0, 0, 0, 0]),
         ("runners/json-lines/outcomes.jsonl", [2, 1, 1, 1, 1, 1]),
     ];
     for (path, want) in table {

@@ -72,12 +72,14 @@ def run(random: Random, folder: Path) -> Run:
     command = ["pytest", *options, *reports, "--json-report-file=report.json"]
     log = execute(command, folder, PYTHON_VARIABLES)
 
-    names_passes = bool({"-v", "-vv", "-rA"} & set(options))
+    is_verbose = "-v" in options or "-vv" in options
+    unless_verbose = [] if is_verbose else [omissions.PYTEST_SKIPPED_SUBTESTS]
+    unless_named = [] if is_verbose or "-rA" in options else [omissions.PYTEST_QUIET]
     outputs = [
-        Output(as_ci_keeps_it(log, random), [] if names_passes else [omissions.PYTEST_QUIET]),
+        Output(as_ci_keeps_it(log, random), unless_verbose + unless_named),
         Output(folder / "junit.xml", [omissions.PYTEST_STOP]),
         Output(folder / "report.jsonl", [omissions.PYTEST_STOP]),
-        Output(folder / "report.json"),
+        Output(folder / "report.json", unless_verbose),
     ]
     started = started_tags(folder)
     crashed = any(test.kind is Kind.CRASH and test.tag in started for test in suite.tests)
