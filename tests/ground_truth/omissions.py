@@ -37,6 +37,12 @@ PYTEST_SKIPPED_SUBTESTS = Omission(
     "that a test's subtests skipped",
     "`-v`, or add the XML",
 )
+PYTEST_FAILED_SUBTESTS = Omission(
+    (Fact.NAMES,),
+    "pytest's JSON report",
+    "a failed subtest, if a later one passes",
+    "add the XML",
+)
 PYTEST_STOP = Omission(
     (Fact.EARLY_STOP,),
     "pytest's XML and report log",

@@ -75,11 +75,13 @@ def run(random: Random, folder: Path) -> Run:
     is_verbose = "-v" in options or "-vv" in options
     unless_verbose = [] if is_verbose else [omissions.PYTEST_SKIPPED_SUBTESTS]
     unless_named = [] if is_verbose or "-rA" in options else [omissions.PYTEST_QUIET]
+    has_subtests = any(test.kind in SUBTEST_KINDS for test in suite.tests)
+    with_subtests = [omissions.PYTEST_FAILED_SUBTESTS] if has_subtests else []
     outputs = [
         Output(as_ci_keeps_it(log, random), unless_verbose + unless_named),
         Output(folder / "junit.xml", [omissions.PYTEST_STOP]),
         Output(folder / "report.jsonl", [omissions.PYTEST_STOP]),
-        Output(folder / "report.json", unless_verbose),
+        Output(folder / "report.json", unless_verbose + with_subtests),
     ]
     started = started_tags(folder)
     crashed = any(test.kind is Kind.CRASH and test.tag in started for test in suite.tests)

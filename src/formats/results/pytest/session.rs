@@ -92,6 +92,10 @@ impl Session {
         let mut is_repeat = false;
         if shown == Shown::Live {
             self.is_verbose = true;
+            // A test with subtests is named several times, and may get its verdict only now.
+            if matches!(word, StatusWord::Test(_)) && !self.without_verdict.is_empty() {
+                self.without_verdict.remove(id);
+            }
         } else if self.is_verbose {
             let was_lost = self.without_verdict.remove(id);
             is_repeat = !was_lost;
