@@ -43,7 +43,8 @@ impl From<&Run> for RunRef {
 
 /// A series' newest run, when that run is incomplete.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct HeldBack {
+#[schema(as = HeldBack)]
+pub struct IncompleteRuns {
     #[serde(flatten)]
     pub run: RunRef,
     /// Null on a platform that is not split.
@@ -58,7 +59,7 @@ pub struct HeldBack {
     pub what_to_do: Option<String>,
 }
 
-impl HeldBack {
+impl IncompleteRuns {
     /// Returns a heading such as `The 3 newest runs are incomplete (since 2026-01-05)`.
     pub fn heading(&self) -> String {
         let of_series = match &self.series {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 use utoipa::ToSchema;
 
-use super::comparison::HeldBack;
+use super::comparison::IncompleteRuns;
 use super::facet::Facet;
 use super::{Page, Top};
 use crate::parity::compare::parameter_sets::ParameterSets;
@@ -289,7 +289,7 @@ pub struct Ledger {
     /// The chosen platforms that have a complete comparison. The others' gaps are not known.
     pub platforms: Vec<Platform>,
     /// The chosen series whose newest runs are incomplete. Their gaps are those of an older run.
-    pub held_back: Vec<HeldBack>,
+    pub held_back: Vec<IncompleteRuns>,
     pub explained_gaps: usize,
     pub unexplained_gaps: usize,
     pub gaps_with_ticket: usize,

@@ -2,8 +2,6 @@
 //!
 //! It has googletest patterns that are excluded from a category, a system or an architecture.
 
-use itertools::Itertools;
-
 use super::FileError;
 use super::builder::{ListBuilder, MAX_VALUES};
 use super::heading::Block;
@@ -66,12 +64,17 @@ fn read_categories(
     misplaced: &mut MisplacedKeys,
     list: &mut ListBuilder,
 ) -> Result<(), FileError> {
-    let categories = section
-        .pairs()
-        .iter()
-        .take(MAX_VALUES)
-        .filter_map(|(name, fields)| Category::new(name, fields))
-        .collect_vec();
+    let mut categories = Vec::new();
+    for (name, fields) in section.pairs() {
+        match Category::new(name, fields) {
+            Some(category) if categories.len() < MAX_VALUES => categories.push(category),
+            _ => list.warn(
+                name.line,
+                "this category is past the limit of categories or patterns, \
+                 so the tests that it runs may be listed as excluded everywhere",
+            ),
+        }
+    }
     let scope_by_field = [
         ("exclude", Scope::Categories(&categories)),
         ("exclude_windows", Scope::Platform("windows")),
@@ -155,29 +158,25 @@ impl Scope<'_> {
         match self {
             Self::Everywhere => Vec::new(),
             Self::Platform(name) => vec![name.to_owned()],
-            Self::Categories(categories) => categories_excluding(pattern, categories),
+            Self::Categories(categories) => {
+                if categories.iter().any(|category| category.runs(pattern)) {
+                    categories_excluding(pattern, categories)
+                } else {
+                    // No category runs these tests, so they are off everywhere.
+                    Vec::new()
+                }
+            }
         }
     }
 }
 
-/// Returns the categories that leave these tests to another category.
-///
-/// If no category runs them, they are off everywhere, and the list is empty.
+/// Returns the names of the categories that exclude the pattern's tests.
 fn categories_excluding(pattern: &str, categories: &[Category<'_>]) -> Vec<String> {
-    let mut excluding = Vec::new();
-    let mut runs_somewhere = false;
-    for category in categories {
-        if category.excluded.matches(pattern) {
-            excluding.push(category.name.to_owned());
-        } else if !runs_somewhere {
-            runs_somewhere = category.selected.matches(pattern);
-        }
-    }
-    if runs_somewhere {
-        excluding
-    } else {
-        Vec::new()
-    }
+    categories
+        .iter()
+        .filter(|category| category.excluded.matches(pattern))
+        .map(|category| category.name.to_owned())
+        .collect()
 }
 
 impl<'a> Category<'a> {
@@ -187,6 +186,10 @@ impl<'a> Category<'a> {
             selected: globs(&fields.texts_of("test_patterns"))?,
             excluded: globs(&fields.texts_of("exclude"))?,
         })
+    }
+
+    fn runs(&self, pattern: &str) -> bool {
+        self.selected.matches(pattern) && !self.excluded.matches(pattern)
     }
 }
 

@@ -124,7 +124,13 @@ impl Reader<'_> {
             return Err(FileError::invalid(line, problem));
         };
         let element = text::plain(&element).replace(NO_BREAK_SPACE, " ");
-        if !is_test_name(&element, line, self.list) {
+        let kind = classify(&element);
+        if kind == Element::CommentLikeName {
+            let warning =
+                format!("\"{element}\" starts like a test's name, and is read as a comment");
+            self.list.warn(line, &warning);
+        }
+        if kind != Element::Name {
             self.heading.add(undecorated(&element));
             return Ok(());
         }
@@ -187,28 +193,31 @@ fn architectures_in(file_name: &str) -> Targets {
     }
 }
 
-/// Whether an element names a test, and is no comment.
-///
-/// Names may hold spaces, and comments may start with a name. So the wording decides some cases,
-/// and those that it makes comments get a warning.
-fn is_test_name(element: &str, line: usize, list: &mut ListBuilder) -> bool {
+/// What an element of the list is. Names may hold spaces, and comments may start with a name.
+#[derive(PartialEq, Eq)]
+enum Element {
+    Name,
+    Comment,
+    /// It has the shape of a name, and only its wording shows that it is a comment.
+    CommentLikeName,
+}
+
+fn classify(element: &str) -> Element {
     let tickets = tickets::find(element);
     let starts_with_ticket = tickets.iter().any(|ticket| element.starts_with(ticket));
     if !has_shape_of_name(element) || element.ends_with(':') || starts_with_ticket {
-        return false;
+        return Element::Comment;
     }
-    let Some((_first_word, rest)) = element.split_once(' ') else {
-        return !has_prose_word(element);
-    };
 
-    // A templated test is written `name - type`, and its type may be any word.
-    let is_templated = rest.starts_with("- ");
-    let is_comment = !tickets.is_empty() || (!is_templated && has_prose_word(element));
-    if is_comment {
-        let warning = format!("\"{element}\" starts like a test's name, and is read as a comment");
-        list.warn(line, &warning);
+    match element.split_once(' ') {
+        None if has_prose_word(element) => Element::Comment,
+        None => Element::Name,
+        Some(_) if !tickets.is_empty() => Element::CommentLikeName,
+        // A templated test is written `name - type`, and its type may be any word.
+        Some((_name, rest)) if rest.starts_with("- ") => Element::Name,
+        Some(_) if has_prose_word(element) => Element::CommentLikeName,
+        Some(_) => Element::Name,
     }
-    !is_comment
 }
 
 fn has_shape_of_name(element: &str) -> bool {
@@ -239,9 +248,11 @@ fn has_prose_word(element: &str) -> bool {
 /// hip-tests widens each `*` to `.*`, and then takes the element for a regular expression. The
 /// parts of that syntax which the lists use are turned into a glob.
 fn matcher(element: &str, line: usize, list: &mut ListBuilder) -> SkipMatcher {
-    if element.contains(['|', '[']) {
-        let warning =
-            format!("in {element}, `|` and `[` are read as plain text; write one name an element");
+    if let Some(syntax) = regex!(r"[|\[]|\\[A-Za-z]").find(element) {
+        let warning = format!(
+            "in {element}, `{}` is read as plain text; put each name in an element of its own",
+            syntax.as_str()
+        );
         list.warn(line, &warning);
     }
 

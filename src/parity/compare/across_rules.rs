@@ -141,7 +141,7 @@ impl Translator<'_> {
                 }
             }
             let old_group = self.before.names().group_of(old_id);
-            inclusions[new_id.index()] = self.before.excluded.of(old_id, old_group);
+            inclusions[new_id.index()] = self.before.excluded.inclusion_of(old_id, old_group);
         }
 
         let results = results.renamed(&new_ids);

@@ -160,9 +160,9 @@ impl ExcludedTests {
         Self { by_group, by_test }
     }
 
-    /// Returns whether the test counts. `group` must be the test's group.
+    /// Returns whether the test counts, or which rule excludes it. `group` must be the test's group.
     #[inline]
-    pub fn of(&self, test: RenamedId, group: GroupId) -> Inclusion {
+    pub fn inclusion_of(&self, test: RenamedId, group: GroupId) -> Inclusion {
         match self.by_test.get(test.index()) {
             Some(inclusion) => *inclusion,
             None => self.by_group[group as usize],

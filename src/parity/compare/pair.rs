@@ -235,7 +235,7 @@ impl Pair {
             group,
             baseline,
             target,
-            inclusion: self.excluded.of(test, group),
+            inclusion: self.excluded.inclusion_of(test, group),
         })
     }
 
@@ -375,7 +375,7 @@ fn has_fact_about(run: &RenamedResults, group: &Group, catalog: &RenamedCatalog)
     // a package. The fact then stays under its old config, and only its part leads to the group.
     run.results.parts().iter().any(|part| {
         part.findings.facts.iter().any(|fact| fact.covers(group))
-            && catalog.renamed_config(&part.key.slot.config, group) == group.config
+            && catalog.config_after_upload(&part.key.slot.config, group) == group.config
     })
 }
 

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::completeness::Step;
 use crate::parity::display::thousands;
-use crate::parity::{Counts, Pairing, Role, Run, Timeline};
+use crate::parity::{Pairing, Role, Run, Timeline};
 
 /// What kind of change a mark stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -81,17 +81,12 @@ fn baseline_mark(from: &Run, to: &Run) -> Mark {
 fn step_mark(step: &Step) -> Mark {
     let lost_passes = step.before.passed.saturating_sub(step.after.passed);
     let lost_tests = step.before.tests().saturating_sub(step.after.tests());
-    let counts_passes = step.role == Role::Baseline && lost_passes > lost_tests;
-    let noun = if counts_passes { "passes" } else { "tests" };
-    let size = |counts: Counts| {
-        if counts_passes {
-            counts.passed
-        } else {
-            counts.tests()
-        }
+    let (before, after, noun) = if step.role == Role::Baseline && lost_passes > lost_tests {
+        (step.before.passed, step.after.passed, "passes")
+    } else {
+        (step.before.tests(), step.after.tests(), "tests")
     };
-    let before = thousands(size(step.before));
-    let after = thousands(size(step.after));
+    let (before, after) = (thousands(before), thousands(after));
 
     let platform = &step.run.platform;
     let day = step.run.time.date();

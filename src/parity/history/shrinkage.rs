@@ -18,7 +18,7 @@ pub fn counted_tests(
     let mut by_group = vec![Counts::default(); names.groups().len()];
     for (test, outcome) in results.present() {
         let group = names.group_of(test);
-        if excluded.of(test, group) == Inclusion::Counted {
+        if excluded.inclusion_of(test, group) == Inclusion::Counted {
             Counts::add(&mut by_group[group as usize], outcome);
         }
     }

@@ -161,7 +161,7 @@ pub fn rule_uses(rules: &Rules, samples: &[Sample], today: Date) -> Vec<RuleUse>
     }
     for (index, rename) in rules.renames.iter().enumerate() {
         let renamed_tests = match samples.first() {
-            Some(sample) => sample.pair.catalog.changed_by(index),
+            Some(sample) => sample.pair.catalog.tests_changed_by(index),
             None => 0,
         };
         uses.push(RuleUse {

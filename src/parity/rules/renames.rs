@@ -184,7 +184,8 @@ impl RenamedCatalog {
         ids
     }
 
-    /// Returns true if renames gave this name to tests that today's readers tell apart.
+    /// Returns true if renames gave several different tests this name. Old spellings of one test's
+    /// name do not count as different tests.
     pub fn is_folded(&self, id: RenamedId) -> bool {
         let stored_ids = self.stored_ids(id).into_iter();
         let mut spellings = stored_ids.map(|id| self.stored.current_spelling(id));
@@ -217,7 +218,8 @@ impl RenamedCatalog {
 
     /// Returns the names that a run's own files give the test.
     ///
-    /// If the run lacks the test, it returns every name that the test has had.
+    /// If the run lacks the test, it returns every name that the test has had. For a run that was
+    /// read with `--select`, the names have no parameters.
     pub fn as_written(&self, test: RenamedId, run: &Results) -> Vec<TestName> {
         let mut ids = self.stored_ids(test);
         if ids.iter().any(|&id| run.get(id).is_present()) {
@@ -228,8 +230,8 @@ impl RenamedCatalog {
         let mut names = Vec::new();
         for id in ids {
             let mut test = self.stored.test(id);
-            // It is not stored where the selected parameter stood among the others, so the name
-            // must be that of all the parameter sets.
+            // `--select` removes one parameter from each name, and its position is not stored. So
+            // give the function's name, which runs all its parameter sets.
             if is_selection && let Some((function, _parameters)) = test.name.split_once('[') {
                 test.name = function;
             }
@@ -239,7 +241,7 @@ impl RenamedCatalog {
     }
 
     /// Returns how many stored tests the rename at this index changed.
-    pub fn changed_by(&self, rename: usize) -> u32 {
+    pub fn tests_changed_by(&self, rename: usize) -> u32 {
         match &self.mapping {
             Some(mapping) => mapping.changed.get(rename).copied().unwrap_or(0),
             None => 0,
@@ -247,7 +249,7 @@ impl RenamedCatalog {
     }
 
     /// Returns the config that the group's tests get if they are uploaded under `config`.
-    pub fn renamed_config(&self, config: &str, group: &Group) -> String {
+    pub fn config_after_upload(&self, config: &str, group: &Group) -> String {
         let uploaded = Group {
             config: config.to_owned(),
             ..group.clone()

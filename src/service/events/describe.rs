@@ -12,7 +12,7 @@ use crate::parity::history::series::title;
 use crate::parity::query::{ExpectedReads, Facts, RowTerm, TestQuery};
 use crate::parity::{Platform, Run, RunId, Why};
 use crate::report::RunRef;
-use crate::report::comparison::HeldBack;
+use crate::report::comparison::IncompleteRuns;
 use crate::report::events::{Event, EventType, SubscriptionSettings};
 use crate::report::excerpt::excerpt;
 use crate::report::releases::{ReleaseSummary, Superseded};
@@ -36,7 +36,7 @@ pub(super) enum Candidate {
     Recovery(SeriesStep),
     /// A series has had only incomplete runs for too long.
     Incomplete {
-        runs: HeldBack,
+        runs: IncompleteRuns,
         first_run: RunId,
     },
     /// A series has sent no run for too long.
@@ -191,7 +191,7 @@ fn limit_lines(mut lines: Vec<String>) -> Vec<String> {
     lines
 }
 
-fn incomplete(runs: &HeldBack) -> EventText {
+fn incomplete(runs: &IncompleteRuns) -> EventText {
     let name = title(&runs.run.platform, runs.series.as_deref());
     let mut details = vec![excerpt(runs.cause(), LONGEST_CAUSE)];
     details.extend(runs.what_to_do.clone());

@@ -8,7 +8,7 @@ use super::trend::TrendPoint;
 use crate::parity::history::trend_line::{Point, TrendLine};
 use crate::parity::{Pairing, Platform, Role, Series, Timeline};
 use crate::report::Score;
-use crate::report::comparison::HeldBack;
+use crate::report::comparison::IncompleteRuns;
 use crate::service::{Error, History, Result};
 
 /// After this long without a complete run, a platform's number is no longer today's.
@@ -21,8 +21,8 @@ const SPARK_POINTS: usize = 30;
 #[derive(Serialize, ToSchema)]
 pub struct Card {
     pub platform: Platform,
-    /// Whose numbers these are: of the series that still run, the lowest. Null on a platform that
-    /// is not split.
+    /// The series that the card shows: the one with the lowest parity among those that still run.
+    /// Null on a platform that is not split.
     pub series: Option<String>,
     /// The latest complete point of each other series that still runs, the lowest first.
     pub other_series: Vec<TrendPoint>,
@@ -35,8 +35,8 @@ pub struct Card {
     pub stale: bool,
     /// Parity in the latest complete runs, oldest first.
     pub recent_parity: Vec<f64>,
-    /// A newer run that does not count, and why.
-    pub held_back: Option<HeldBack>,
+    /// A newer run that is incomplete, and why.
+    pub held_back: Option<IncompleteRuns>,
     /// Points still being recomputed.
     pub pending: usize,
 }
@@ -130,7 +130,7 @@ pub async fn cards(history: &History) -> Result<Vec<Card>> {
 }
 
 /// Returns [`held_back`] for each target's series on the default branch.
-pub async fn all_held_back(history: &History) -> Result<Vec<HeldBack>> {
+pub async fn all_held_back(history: &History) -> Result<Vec<IncompleteRuns>> {
     let project = &history.project;
     let branch = &project.settings.default_branch;
     let mut found = Vec::new();
@@ -148,7 +148,7 @@ pub async fn held_back(
     platform: &Platform,
     series: &Series,
     branch: &str,
-) -> Result<Option<HeldBack>> {
+) -> Result<Option<IncompleteRuns>> {
     let timeline = &history.project.timeline;
     let newest_first = || timeline.runs_in(platform, series, branch).rev();
     let latest_complete = history.comparisons.first_complete(newest_first()).await?;
@@ -161,7 +161,7 @@ pub async fn held_back(
         return Ok(None);
     };
 
-    let mut held_back = HeldBack {
+    let mut held_back = IncompleteRuns {
         run: newest.as_ref().into(),
         series: series.name(),
         runs: incomplete.len(),

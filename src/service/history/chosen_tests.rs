@@ -86,7 +86,7 @@ impl ChosenTests {
 
         let mut tally = Tally::default();
         for row in rows {
-            let inclusion = excluded.of(row.test, catalog.names.group_of(row.test));
+            let inclusion = excluded.inclusion_of(row.test, catalog.names.group_of(row.test));
             tally.count(inclusion, row.baseline, row.target);
         }
         Ok(tally)

@@ -109,7 +109,9 @@ impl Gaps {
         let rules = self.project.scoring_rules(pairing);
         let excluded = self.results.excluded(rules).await?;
         let names = &sources.catalog.names;
-        tests.retain(|&test| excluded.of(test, names.group_of(test)) == Inclusion::Counted);
+        tests.retain(|&test| {
+            excluded.inclusion_of(test, names.group_of(test)) == Inclusion::Counted
+        });
 
         let runs = [Arc::clone(&pairing.baseline), Arc::clone(&pairing.target)];
         let by_run = self.results.statuses(&runs, &tests).await?;

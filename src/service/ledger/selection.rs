@@ -12,7 +12,7 @@ use crate::parity::query::{ExpectedReads, Filter, RowEvidence};
 use crate::parity::{
     ExplainedGap, GapDetails, GapSources, Platform, RenamedId, Run, Status, Test, Why,
 };
-use crate::report::comparison::HeldBack;
+use crate::report::comparison::IncompleteRuns;
 use crate::report::ledger::GapEntry;
 use crate::service::history::cards::all_held_back;
 use crate::service::{Gaps, Result};
@@ -67,7 +67,7 @@ pub(super) struct Selection {
     /// The latest complete comparison of each chosen series. A platform's lowest comes first.
     pub latest: Vec<GapSources>,
     /// The chosen series whose newest runs are incomplete.
-    pub held_back: Vec<HeldBack>,
+    pub held_back: Vec<IncompleteRuns>,
     /// Whether the filter chooses all gaps of its series.
     pub takes_every_gap: bool,
     query: Arc<Filter>,

@@ -42,7 +42,7 @@ pub(super) async fn choose_runs(
     let chosen = find_runs(&comparisons.project, request, commit)?;
 
     let mut reasons = Vec::new();
-    let mut has_unaligned_run = false;
+    let mut are_all_unaligned = true;
     for pairing in &chosen.pairings {
         let comparison = comparisons.compare(pairing).await?;
         let objection = match objection_to(pairing, &comparison, commit) {
@@ -50,15 +50,15 @@ pub(super) async fn choose_runs(
             Some(Objection::Unaligned) if request.allow_unaligned => continue,
             Some(objection) => objection,
         };
-        has_unaligned_run |= matches!(objection, Objection::Unaligned);
-        reasons.push(describe(&objection, pairing, &comparison));
+        are_all_unaligned &= matches!(objection, Objection::Unaligned);
+        reasons.push(describe(&objection, pairing, &comparison, commit));
     }
     if reasons.is_empty() {
         return Ok(chosen);
     }
 
     let error = Error::Unusable(format!("no release was made: {}", reasons.join("; ")));
-    if has_unaligned_run {
+    if are_all_unaligned {
         return Err(error.avoided_by("allow_unaligned"));
     }
     Err(error)
@@ -124,21 +124,39 @@ fn no_run_of(commit: &str, platforms: &[Platform]) -> Error {
     ))
 }
 
-/// Returns the commit's last run in each of the platform's series.
-///
-/// Partial runs and a pull request's runs are taken only if the commit has no better ones.
+/// The kinds of run that a commit may have, from the least to the most fit for a release.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Fitness {
+    PartialOfPullRequest,
+    Partial,
+    OfPullRequest,
+    Whole,
+}
+
+fn fitness(run: &Run) -> Fitness {
+    match (run.tags.partial, run.is_pull_request()) {
+        (true, true) => Fitness::PartialOfPullRequest,
+        (true, false) => Fitness::Partial,
+        (false, true) => Fitness::OfPullRequest,
+        (false, false) => Fitness::Whole,
+    }
+}
+
+/// Returns each series' last run, among the platform's fittest runs of the commit.
 fn runs_of_commit<'a>(
     timeline: &'a Timeline,
     platform: &Platform,
     commit: &str,
 ) -> Vec<&'a Arc<Run>> {
-    let best = timeline
+    let fittest_runs = timeline
         .runs_at(platform, commit)
-        .max_set_by_key(|run| (!run.tags.partial, !run.is_pull_request()));
-    best.into_iter()
-        .rev()
-        .unique_by(|run| &run.series)
-        .collect()
+        .max_set_by_key(|run| fitness(run));
+
+    let mut last_by_series = BTreeMap::new();
+    for run in fittest_runs {
+        last_by_series.insert(&run.series, run);
+    }
+    last_by_series.into_values().collect()
 }
 
 fn objection_to(pairing: &Pairing, comparison: &Comparison, commit: &str) -> Option<Objection> {
@@ -153,15 +171,23 @@ fn objection_to(pairing: &Pairing, comparison: &Comparison, commit: &str) -> Opt
     }
 }
 
-fn describe(objection: &Objection, pairing: &Pairing, comparison: &Comparison) -> String {
+fn describe(
+    objection: &Objection,
+    pairing: &Pairing,
+    comparison: &Comparison,
+    commit: &str,
+) -> String {
     let Pairing { baseline, target } = pairing;
     let state = match objection {
-        Objection::Partial => "partial".into(),
+        Objection::Partial if target.tags.partial => "partial".into(),
+        Objection::Partial => format!("paired with the partial baseline run {}", baseline.id),
         Objection::Incomplete => {
             format!("incomplete ({})", comparison.incomplete_because.join("; "))
         }
         Objection::Unaligned => format!(
-            "unaligned: it is of {} and its baseline of {}; `allow_unaligned` takes it anyway",
+            "unaligned: the release is of {}, the run of {} and its baseline of {}; \
+             `allow_unaligned` takes it anyway",
+            short_commit(commit),
             short_commit(&target.commit),
             short_commit(&baseline.commit),
         ),

@@ -11,7 +11,7 @@ use super::query::{RerunChoice, RerunText};
 use super::show::{ShowCount, ShowNumber, ShowText, ShowTime};
 use crate::parity::compare::timing::{SideTime, TestTime, Timing};
 use crate::parity::{Matrix, Pairing, Platform, Status};
-use crate::report::comparison::HeldBack;
+use crate::report::comparison::IncompleteRuns;
 use crate::report::ledger::Analysis;
 use crate::service::browse::test_list::{self, Show, Sort, TestFilter, TestList};
 use crate::service::compare::choose::{self, PairQuery};
@@ -195,7 +195,7 @@ pub async fn tests(
 #[template(path = "nothing_to_compare.html")]
 struct NothingToComparePage {
     frame: Frame,
-    held_back: Vec<HeldBack>,
+    held_back: Vec<IncompleteRuns>,
 }
 
 /// Answers a request that names no target, if possible by redirecting to one.

@@ -131,7 +131,7 @@ pub struct EditForm {
     restore: Option<i32>,
 }
 
-pub async fn edit(frame: Frame, Form(form, typed): Form<EditForm>) -> Result<Response> {
+pub async fn edit(frame: Frame, Form(form, raw_fields): Form<EditForm>) -> Result<Response> {
     let form = form?;
     if let Some(version) = form.restore {
         rules::restore(&frame.access, version).await?;
@@ -152,7 +152,7 @@ pub async fn edit(frame: Frame, Form(form, typed): Form<EditForm>) -> Result<Res
         preview(&frame.access, &text).await
     };
 
-    let mut page = RulesPage::new(frame.with_typed(typed), Paging::default()).await?;
+    let mut page = RulesPage::new(frame.with_typed(raw_fields), Paging::default()).await?;
     page.text = text;
     // After a conflict the form names the newer version, so that saving again overwrites it.
     if !matches!(outcome, Err(Error::Conflict(_))) {

@@ -9,7 +9,7 @@ use super::frame::{Frame, render};
 use super::show::{ShowCount, ShowList, ShowOptionalText, ShowText, ShowTime};
 use crate::parity::Platform;
 use crate::parity::goal::{GoalProgress, Outlook};
-use crate::report::comparison::HeldBack;
+use crate::report::comparison::IncompleteRuns;
 use crate::service::history::cards::all_held_back;
 use crate::service::history::goals;
 use crate::service::history::trend::{Trend, TrendFilter};
@@ -33,7 +33,7 @@ struct TrendPage {
     configs: Vec<String>,
     suites: Vec<String>,
     /// The incomplete runs that keep a line from reaching its platform's newest run.
-    held_back: Vec<HeldBack>,
+    held_back: Vec<IncompleteRuns>,
     goals: Vec<GoalProgress>,
 }
 

@@ -31,8 +31,8 @@ struct UnittestLog {
     is_other_runner: bool,
     /// The run is of Python 3.11 or later, which names the class or module that skips as a whole.
     names_skipped_classes: bool,
-    /// The last line ended in a verdict, after which a skip without a name may be a class's.
-    follows_verdict: bool,
+    /// If the next line is a skip without a name, it is the skip of a whole class.
+    expects_class_skip: bool,
 }
 
 struct Announced {
@@ -57,7 +57,10 @@ impl LogReader for UnittestLog {
             self.is_other_runner = true;
         }
         if self.is_other_runner {
-            self.is_other_runner = !matches!(self.report.line(line), Some(Item::Counts(_)));
+            if let Some(Item::Counts(_)) = self.report.line(line) {
+                // The other runner's report has ended.
+                self.is_other_runner = false;
+            }
             return Ok(());
         }
 
@@ -92,26 +95,14 @@ impl UnittestLog {
         }
     }
 
+    /// Reads a line that stands before the closing report.
     fn read_running_line(&mut self, line: &str) -> Result {
-        let follows_verdict = take(&mut self.follows_verdict);
-        let mut rest = line;
-        let mut has_started = self.read_docstring(line)?;
-
-        // Before Python 3.11, the line of a test whose subtest failed goes on with the next test.
-        while text::contains_ascii(rest, b'(') {
-            let (before_dots, after_dots) = split_at_dots(rest);
-            let Some(id) = self.test_in(before_dots) else {
-                break;
-            };
-            let Some(after_dots) = after_dots else {
-                let lines_left = MAX_DOCSTRING_LINES;
-                self.announced = Some(Announced { id, lines_left });
-                return Ok(());
-            };
-            self.start(id)?;
-            has_started = true;
-            rest = after_dots;
-        }
+        let expected_class_skip = take(&mut self.expects_class_skip);
+        let ends_docstring = self.read_docstring(line)?;
+        let Some(rest) = self.start_tests_in(line)? else {
+            return Ok(());
+        };
+        let starts_test = ends_docstring || rest.len() < line.len();
 
         let is_bare_skip = line.starts_with("skipped ");
         if self.run.is_empty() && !is_bare_skip {
@@ -121,23 +112,51 @@ impl UnittestLog {
             self.run.output.push_line(rest);
             return Ok(());
         };
-        if is_bare_skip && follows_verdict {
-            // The test has had its verdict, so this is the skip of a whole class.
-            self.follows_verdict = true;
+        if is_bare_skip && expected_class_skip {
             self.run.record_unnamed_skip();
+            self.expects_class_skip = true;
             return Ok(());
         }
 
-        // Python 3.11 and later omit the name of a skipped class only after an expected failure.
-        let is_own_verdict = has_started || follows_verdict || is_bare_skip || line == "ok";
-        self.follows_verdict = verdict.status == Status::Xfailed
-            || verdict.cause == Some(Cause::UnexpectedPass)
-            || (is_own_verdict && !self.names_skipped_classes);
+        let is_from_runner = starts_test || expected_class_skip || is_bare_skip || line == "ok";
+        self.expects_class_skip = self.may_precede_class_skip(&verdict, is_from_runner);
         if verdict.status.is_failure() && verdict.cause.is_none() {
             self.run.record_apparent_failure(verdict.status);
             return Ok(());
         }
         self.run.record(verdict, &mut self.cases)
+    }
+
+    /// Starts each test that the line names, and returns the text after the last one's dots.
+    ///
+    /// It returns none if those dots are yet to come. A line names several tests only before
+    /// Python 3.11, where the line of a test whose subtest failed goes on with the next test.
+    fn start_tests_in<'a>(&mut self, line: &'a str) -> Result<Option<&'a str>> {
+        let mut rest = line;
+        while text::contains_ascii(rest, b'(') {
+            let (before_dots, after_dots) = split_at_dots(rest);
+            let Some(id) = self.test_in(before_dots) else {
+                break;
+            };
+            let Some(after_dots) = after_dots else {
+                let lines_left = MAX_DOCSTRING_LINES;
+                self.announced = Some(Announced { id, lines_left });
+                return Ok(None);
+            };
+            self.start(id)?;
+            rest = after_dots;
+        }
+        Ok(Some(rest))
+    }
+
+    /// Returns true if a class that is skipped next would be printed without its name.
+    ///
+    /// Python 3.11 and later omit that name only after a test that was expected to fail. Earlier
+    /// versions omit it after any verdict that is the runner's own, and not a test's output.
+    fn may_precede_class_skip(&self, verdict: &Verdict, is_from_runner: bool) -> bool {
+        let was_expected_to_fail =
+            verdict.status == Status::Xfailed || verdict.cause == Some(Cause::UnexpectedPass);
+        was_expected_to_fail || (is_from_runner && !self.names_skipped_classes)
     }
 
     /// Starts the announced test if this line has its dots, and returns whether it did.

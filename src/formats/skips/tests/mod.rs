@@ -594,6 +594,27 @@ fn disabled_tests_are_told_from_comments() {
 }
 
 #[test]
+fn an_expression_that_no_glob_can_express_gives_a_warning() {
+    let got = list("f", r#"{"DisabledTests": ["Unit_a_\\d"]}"#);
+
+    assert_eq!(got.warnings.len(), 1);
+    assert!(got.warnings[0].contains("`\\d` is read as plain text"));
+}
+
+#[test]
+fn a_category_past_the_limit_gives_a_warning() {
+    let mut text = String::from("test_categories:\n");
+    for number in 0..=100 {
+        text += &format!("  tier{number}:\n    exclude: [\"Gemm.Slow\"]\n");
+    }
+
+    let got = list("test_categories.yaml", &text);
+
+    assert_eq!(got.warnings.len(), 1);
+    assert!(got.warnings[0].contains("past the limit"));
+}
+
+#[test]
 fn disabled_tests_take_architectures_from_the_files_name_and_from_macros() {
     let on = |file| {
         list(file, "{\"DisabledTests\": [\"Unit_a\"]}").entries[0]
