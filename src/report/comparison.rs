@@ -246,7 +246,8 @@ pub struct Comparison {
     pub baseline: Side,
     pub target: Side,
     pub total: Score,
-    /// Null unless each side has many tests that the other lacks. `warnings` then says so too.
+    /// Absent unless each side has many tests that the other lacks. `warnings` then says so too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub drift: Option<Drift>,
     pub configs: BTreeMap<String, Score>,
     /// Configs that the rules' `configs` leave out.
