@@ -148,8 +148,12 @@ impl<'a> Chain<'a> {
         cursor.lacks_baseline_since = BTreeMap::new();
 
         let mut ready = Vec::new();
-        for run in &self.recent {
-            let Some(pairing) = self.complete_comparison(run).await? else {
+        for run in self.recent.iter().rev() {
+            // New rules can make a comparison incomplete. Only the newest ready one is scored to
+            // find that out, since the next run is compared with it. Scoring them all here would
+            // hold up the rescoring, which servers share.
+            let must_be_scored = self.changes.has_new_rules && ready.is_empty();
+            let Some(pairing) = self.complete_comparison(run, must_be_scored).await? else {
                 continue;
             };
             if !lacks_usual_baseline(self.timeline, &pairing) {
@@ -168,12 +172,17 @@ impl<'a> Chain<'a> {
                 ready.push(pairing);
             }
         }
+        ready.reverse();
         Ok(ready)
     }
 
-    async fn complete_comparison(&self, run: &Arc<Run>) -> Result<Option<Pairing>> {
-        // The scores need not be read again if nothing that they depend on has changed.
-        if !self.changes.has_new_rules
+    async fn complete_comparison(
+        &self,
+        run: &Arc<Run>,
+        must_be_scored: bool,
+    ) -> Result<Option<Pairing>> {
+        // A comparison that was complete at its last check stays so until an upload changes it.
+        if !must_be_scored
             && let Some(pairing) = self.timeline.pair(run)
             && !self.changes.touch(&pairing)
             && self.is_as_checked(&pairing)
