@@ -152,3 +152,7 @@ UPDATE catalogs SET second_release_tests = tests;
 -- The support matrix of an earlier release stays that of each platform's lowest series.
 ALTER TABLE releases ADD support_needs_every_series boolean NOT NULL DEFAULT false;
 ALTER TABLE releases ALTER support_needs_every_series SET DEFAULT true;
+
+-- A sign-in link is a session that is used once. A person may have no verified address.
+ALTER TABLE _sessions ADD is_link boolean NOT NULL DEFAULT false, ADD person text;
+UPDATE _sessions SET person = email;

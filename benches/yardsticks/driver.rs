@@ -94,7 +94,8 @@ impl Driver {
     pub fn start() -> Self {
         let folder = scratch();
         let server = Server::start_in(folder.path(), &[]);
-        let project = json!({ "name": "torch", "baseline": Side::Baseline.platform() });
+        let baseline = Side::Baseline.platform();
+        let project = json!({ "name": "torch", "baseline": baseline, "private": false });
         server
             .call("POST", "/api/v1/projects", Some(ADMIN), project.to_string())
             .ok();

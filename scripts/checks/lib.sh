@@ -81,7 +81,7 @@ main_job() {
 
   prints 'Parity 50.00%' "$onpar" compare cuda.xml rocm.xml
 
-  prints /p/check "$onpar" project create check --baseline cuda/h100
+  prints /p/check "$onpar" project create check --baseline cuda/h100 --public
   prints /runs/ "$onpar" upload cuda.xml --platform cuda/h100 --commit c1 --time 2026-01-01
   prints /runs/ "$onpar" upload cuda.xml --platform rocm/mi350 --commit c1 --time 2026-01-01
   prints /runs/ "$onpar" upload cuda.xml --platform cuda/h100 --commit c2 --time 2026-01-02

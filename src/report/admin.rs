@@ -1,11 +1,12 @@
 //! A project's settings, platforms and tokens.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 use utoipa::ToSchema;
 
-use crate::parity::ProjectId;
-use crate::parity::{BaselineChange, Platform};
+use crate::parity::{BaselineChange, Platform, ProjectId};
 
 /// A project's settings.
 // They are stored as JSON, so a new field needs a default.
@@ -20,6 +21,9 @@ pub struct Settings {
     pub repository: Option<String>,
     /// GitHub repositories, as `owner/name`, whose workflows may upload with their OIDC token.
     pub github_repositories: Vec<String>,
+    /// GitHub's id of each of those that has been seen, by its name in lower case.
+    #[serde(skip)]
+    pub github_repository_ids: BTreeMap<String, String>,
     /// Who has access. It is left out of the JSON, since only admins may see it.
     #[serde(skip)]
     pub roles: Vec<PersonRole>,
@@ -138,4 +142,21 @@ pub struct NewToken {
     pub token: String,
     #[serde(flatten)]
     pub about: Token,
+}
+
+/// The tokens that one request revoked.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct RevokedTokens {
+    #[serde(flatten)]
+    pub oldest: Token,
+    /// The other tokens that had the same name.
+    pub also_revoked: Vec<Token>,
+}
+
+/// An address that signs a browser in, once.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct SignInLink {
+    pub url: String,
+    #[serde(with = "time::serde::rfc3339")]
+    pub expires_at: OffsetDateTime,
 }

@@ -14,6 +14,7 @@ pub struct NewProject {
     pub name: String,
     /// A platform, or only a backend, which then means that backend's first platform to upload.
     pub baseline: Platform,
+    /// Default: true. Anyone may read a project that is not private.
     pub private: Option<bool>,
     /// Default: `main`.
     pub default_branch: Option<String>,

@@ -7,11 +7,12 @@ use serde::de::DeserializeOwned;
 
 use super::queue::ScoreProject;
 use super::repeats::Occurrence;
-use super::{Caller, Error, KeyedWrite, ProjectState, Result, Service};
+use super::{Caller, Error, KeyedWrite, ProjectState, Result, Service, Workflow};
 use crate::formats::fields;
 use crate::parity::{ProjectId, Stamp};
 use crate::report::admin::Scope;
 use crate::store::jobs::Start;
+use crate::store::projects::ProjectRow;
 use crate::store::{self, Transaction};
 
 const MAX_REASON_LENGTH: usize = 1000;
@@ -50,7 +51,10 @@ impl Access {
         let rows = store::projects::find(&mut *service.connection().await?, name).await?;
 
         let mut found = Vec::new();
-        for row in rows {
+        for mut row in rows {
+            if let Caller::Workflow(workflow) = caller {
+                pin_repository_id(service, &mut row, workflow).await?;
+            }
             let Some(scope) = caller.scope_in(&row) else {
                 continue;
             };
@@ -117,6 +121,32 @@ impl Access {
     }
 }
 
+/// Stores the id of a listed repository when one of its workflows is first seen.
+///
+/// The server asks GitHub nothing, so this is its first chance to learn the id.
+async fn pin_repository_id(
+    service: &Service,
+    project: &mut ProjectRow,
+    workflow: &Workflow,
+) -> Result<()> {
+    let key = workflow.repository_key();
+    let is_pinned = project.settings.github_repository_ids.contains_key(&key);
+    if is_pinned || !workflow.is_allowed_by(&project.settings) {
+        return Ok(());
+    }
+
+    let mut transaction = service.begin().await?;
+    (project.revision, project.settings) =
+        store::projects::touch(&mut transaction, project.id).await?;
+    // The settings may have changed since they were first read.
+    if workflow.is_allowed_by(&project.settings) {
+        let id = workflow.repository_id.clone();
+        project.settings.github_repository_ids.insert(key, id);
+        store::projects::set_settings(&mut transaction, project.id, &project.settings).await?;
+    }
+    Ok(store::commit(transaction).await?)
+}
+
 /// Changes a project.
 ///
 /// Only [`Access::require`] makes one, so no change can skip the check of the caller's scope.
@@ -157,6 +187,16 @@ impl Writer<'_> {
         match &access.keyed_write {
             Some(write) => write.earlier_outcome(&access.service, &access.caller).await,
             None => Ok(None),
+        }
+    }
+
+    /// Turns a random salt into a secret that only a repeat of this request can find again.
+    ///
+    /// The salt may be stored as the write's outcome, since the idempotency key never is.
+    pub(super) fn repeatable_secret(self, salt: [u8; 32]) -> [u8; 32] {
+        match &self.access.keyed_write {
+            Some(write) => write.mix_into(salt),
+            None => salt,
         }
     }
 

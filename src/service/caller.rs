@@ -1,7 +1,7 @@
 //! Who is asking, and which scope that gives them in a project.
 
 use super::Error;
-use crate::report::admin::{PersonRole, Scope, Token};
+use crate::report::admin::{PersonRole, Scope, Settings, Token};
 use crate::store::projects::ProjectRow;
 
 #[derive(Clone, Debug)]
@@ -9,16 +9,44 @@ pub enum Caller {
     Anonymous,
     Admin,
     Token(Token),
-    /// A GitHub Actions workflow, by its repository's verified `owner/name`.
-    Workflow(String),
+    Workflow(Workflow),
     Person(Person),
+}
+
+/// A GitHub Actions workflow, as the claims of its verified OIDC token describe it.
+#[derive(Clone, Debug, serde::Deserialize)]
+pub struct Workflow {
+    /// As `owner/name`. Somebody else may take the name once the repository is renamed or deleted.
+    pub repository: String,
+    /// It never changes, and is never given to another repository.
+    pub repository_id: String,
+    /// What the workflow runs for, such as `refs/heads/main`.
+    #[serde(rename = "ref")]
+    pub git_ref: String,
+}
+
+impl Workflow {
+    /// The key of its repository's pinned id.
+    pub(super) fn repository_key(&self) -> String {
+        self.repository.to_ascii_lowercase()
+    }
+
+    /// Whether the project lists its repository, and has pinned no other id for that name.
+    pub(super) fn is_allowed_by(&self, settings: &Settings) -> bool {
+        let mut listed = settings.github_repositories.iter();
+        let is_listed = listed.any(|name| name.eq_ignore_ascii_case(&self.repository));
+        let pinned_id = settings.github_repository_ids.get(&self.repository_key());
+        is_listed && pinned_id.is_none_or(|id| *id == self.repository_id)
+    }
 }
 
 /// Someone who signed in through the team's identity provider.
 #[derive(Clone, Debug)]
 pub struct Person {
-    /// Verified by the provider, and in lower case.
-    pub email: String,
+    /// Their address, or else the provider's id for them.
+    pub name: String,
+    /// In lower case. None unless the provider has verified it.
+    pub email: Option<String>,
     pub groups: Vec<String>,
 }
 
@@ -37,11 +65,14 @@ impl Person {
         if let Some(wanted) = who.strip_prefix("group:") {
             return self.groups.iter().any(|group| group == wanted);
         }
-        let domain = match self.email.rfind('@') {
-            Some(start) => &self.email[start..],
+        let Some(email) = &self.email else {
+            return false;
+        };
+        let domain = match email.rfind('@') {
+            Some(start) => &email[start..],
             None => "",
         };
-        self.email.eq_ignore_ascii_case(who) || domain.eq_ignore_ascii_case(who)
+        email.eq_ignore_ascii_case(who) || domain.eq_ignore_ascii_case(who)
     }
 }
 
@@ -52,8 +83,8 @@ impl Caller {
             Self::Anonymous => "anonymous".into(),
             Self::Admin => "admin".into(),
             Self::Token(token) => token.name.clone(),
-            Self::Workflow(repository) => format!("github:{repository}"),
-            Self::Person(person) => person.email.clone(),
+            Self::Workflow(workflow) => format!("github:{}", workflow.repository),
+            Self::Person(person) => person.name.clone(),
         }
     }
 
@@ -72,12 +103,24 @@ impl Caller {
             Self::Anonymous => None,
             Self::Admin => Some(Scope::Admin),
             Self::Token(token) => (token.project_id == Some(project.id)).then_some(token.scope),
-            Self::Workflow(repository) => {
-                let mut listed = project.settings.github_repositories.iter();
-                let is_listed = listed.any(|name| name.eq_ignore_ascii_case(repository));
-                is_listed.then_some(Scope::Upload)
-            }
+            Self::Workflow(workflow) => workflow
+                .is_allowed_by(&project.settings)
+                .then_some(Scope::Upload),
             Self::Person(person) => person.scope_in(&project.settings.roles),
+        }
+    }
+
+    /// Fails for a workflow of another branch. Anyone who may push a branch can run one.
+    pub(super) fn check_may_write_branch(&self, branch: &str) -> Result<(), Error> {
+        match self {
+            Self::Workflow(workflow) if workflow.git_ref != format!("refs/heads/{branch}") => {
+                Err(Error::Forbidden(format!(
+                    "only a workflow of {branch} may add to its runs, and this one is of {}; \
+                     give another `branch` and `build`, or upload with a token",
+                    workflow.git_ref
+                )))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -92,11 +135,12 @@ impl Caller {
                 .avoided_by("Authorization"),
             Self::Person(person) => Error::Forbidden(format!(
                 "this needs the role `{needed}`, which {} does not have in this project",
-                person.email
+                person.name
             )),
-            Self::Workflow(repository) => Error::Forbidden(format!(
+            Self::Workflow(Workflow { repository, .. }) => Error::Forbidden(format!(
                 "this needs {needed_token}; workflows of {repository} may only upload, \
-                 and only where the project lists that repository"
+                 and only where the project lists that repository. If it was made anew under its \
+                 name, take it off the list and add it again"
             )),
             Self::Admin | Self::Token(_) => Error::Forbidden(format!(
                 "this needs {needed_token}, which the token `{}` is not",

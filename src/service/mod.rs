@@ -42,7 +42,7 @@ pub mod support;
 mod to_warm;
 
 pub use self::access::Access;
-pub use self::caller::{Caller, Person};
+pub use self::caller::{Caller, Person, Workflow};
 pub use self::compare::comparisons::Comparisons;
 pub use self::error::{Error, Result};
 pub use self::facets::MAX_FACETS;

@@ -51,6 +51,12 @@ impl KeyedWrite {
         self.content.lock().update(chunk);
     }
 
+    /// Mixes the whole request, with its key, into a random salt.
+    pub(super) fn mix_into(&self, salt: [u8; 32]) -> [u8; 32] {
+        let content = self.content.lock().finalize();
+        blake3::keyed_hash(&salt, content.as_bytes()).into()
+    }
+
     /// Returns the outcome of the write that this request repeats, if it repeats one.
     pub(super) async fn earlier_outcome(
         &self,

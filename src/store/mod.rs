@@ -145,6 +145,9 @@ impl Address {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             return None;
         }
+        // libpq allows a user without a host, as in `postgres://me@/db?host=/socket`, but a URL
+        // must have one. The `host` in the query then replaces this one.
+        let url = regex::regex!(r"^(\w+://[^/?]*@)([/?]|$)").replace(url, "${1}localhost${2}");
         url.parse().ok().map(Self)
     }
 
@@ -248,4 +251,17 @@ fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
 fn unpack<T: DeserializeOwned>(packed: &[u8]) -> Result<T> {
     let json = zstd::decode_all(packed).map_err(Error::damaged)?;
     serde_json::from_slice(&json).map_err(Error::damaged)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_may_have_a_user_and_a_socket_but_no_host() {
+        let Address(options) = Address::from_url("postgres://me:pw@/db?host=/run/sql").unwrap();
+        assert_eq!(options.get_username(), "me");
+        assert_eq!(options.get_database(), Some("db"));
+        assert_eq!(options.get_socket().unwrap(), Path::new("/run/sql"));
+    }
 }

@@ -59,25 +59,10 @@ pub async fn create(
     Ok(row.map(Token::from))
 }
 
-/// Gives a token a new secret. Returns None if the token has been revoked.
-pub async fn replace_secret(
-    db: &mut Connection,
-    id: i32,
-    hash: &[u8],
-    hint: &str,
-) -> Result<Option<Token>> {
-    let row: Option<TokenRow> = sqlx::query_as(
-        "UPDATE tokens
-         SET hash = $2, hint = $3
-         WHERE id = $1 AND revoked_at IS NULL
-         RETURNING *",
-    )
-    .bind(id)
-    .bind(hash)
-    .bind(hint)
-    .fetch_optional(db)
-    .await?;
-    Ok(row.map(Token::from))
+/// Returns the id of the admin token that the first start generated, if it did.
+pub async fn generated_admin_id(db: &mut Connection) -> Result<Option<i32>> {
+    let query = sqlx::query_scalar("SELECT id FROM tokens WHERE scope = 'admin'");
+    Ok(query.fetch_optional(db).await?)
 }
 
 /// Returns the token whose secret has this hash, unless it has been revoked.
@@ -110,31 +95,12 @@ pub async fn list(db: &mut Connection, project: ProjectId) -> Result<Vec<Token>>
     Ok(rows.into_iter().map(Token::from).collect())
 }
 
-/// Revokes a token by its name or id, and returns it. Returns None if no live token matches.
-///
-/// Of several tokens with that name it takes the oldest, which is the one that a rotation replaces.
-pub async fn revoke(
-    db: &mut Connection,
-    project: ProjectId,
-    name_or_id: &str,
-    now: OffsetDateTime,
-) -> Result<Option<Token>> {
-    let row: Option<TokenRow> = sqlx::query_as(
-        "UPDATE tokens
-         SET revoked_at = $3
-         WHERE id = (
-             SELECT id
-             FROM tokens
-             WHERE project_id = $1 AND revoked_at IS NULL AND $2 IN (name, id::text)
-             ORDER BY name = $2 DESC, id
-             LIMIT 1
-         )
-         RETURNING *",
-    )
-    .bind(project)
-    .bind(name_or_id)
-    .bind(now)
-    .fetch_optional(db)
-    .await?;
-    Ok(row.map(Token::from))
+/// Revokes those of these tokens that are live.
+pub async fn revoke(db: &mut Connection, ids: &[i32], now: OffsetDateTime) -> Result<()> {
+    sqlx::query("UPDATE tokens SET revoked_at = $2 WHERE id = ANY($1) AND revoked_at IS NULL")
+        .bind(ids)
+        .bind(now)
+        .execute(db)
+        .await?;
+    Ok(())
 }

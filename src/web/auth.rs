@@ -27,8 +27,7 @@ impl FromRequestParts<App> for Caller {
             Ok(caller) => Ok(caller),
             Err(Error::Unauthenticated(_)) if oidc::is_jwt(token) => {
                 let audience = app.public_url.as_ref();
-                let repository = app.oidc.repository(token, audience).await?;
-                Ok(Self::Workflow(repository))
+                Ok(Self::Workflow(app.oidc.workflow(token, audience).await?))
             }
             Err(error) => Err(error.into()),
         }

@@ -13,7 +13,7 @@ use time::format_description::well_known::Rfc3339;
 
 use super::App;
 use super::extract::Query;
-use super::problem::Result;
+use super::problem::{Code, Problem, Result};
 use super::site::Site;
 use crate::report::events::Event;
 use crate::service::events::list::{self, EventFilter};
@@ -61,7 +61,24 @@ async fn password_as_token(mut request: Request) -> Request {
     request
 }
 
-async fn feed(access: Access, site: Site, Query(filter): Query<EventFilter>) -> Result<Response> {
+/// Makes a feed reader ask for the password. It says nothing of whether the project exists.
+fn challenge() -> Response {
+    let detail = "this feed needs the user `token`, with a token of its project as the password";
+    let challenge = [(header::WWW_AUTHENTICATE, r#"Basic realm="onpar""#)];
+    (challenge, Problem::new(Code::Unauthenticated, detail)).into_response()
+}
+
+async fn feed(
+    access: Result<Access>,
+    site: Site,
+    Query(filter): Query<EventFilter>,
+) -> Result<Response> {
+    let access = match access {
+        Err(problem) if matches!(problem.code, Code::NotFound | Code::Unauthenticated) => {
+            return Ok(challenge());
+        }
+        access => access?,
+    };
     let project = &access.project.name;
     let events = list::events(&access, &filter, Paging::default()).await?;
     let feed = Feed {

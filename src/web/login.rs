@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use openidconnect::core::{
-    CoreAuthenticationFlow, CoreClient, CoreGenderClaim, CoreProviderMetadata,
-};
+use headers::{Authorization, HeaderMapExt};
+use openidconnect::core::{CoreAuthenticationFlow, CoreClient, CoreProviderMetadata};
 use openidconnect::{
-    AdditionalClaims, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndUserEmail,
-    EndpointMaybeSet, EndpointNotSet, EndpointSet, HttpRequest, HttpResponse, IssuerUrl, Nonce,
-    OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope, TokenResponse,
-    UserInfoClaims,
+    AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet, EndpointNotSet,
+    EndpointSet, HttpRequest, HttpResponse, IssuerUrl, Nonce, OAuth2TokenResponse,
+    PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope, TokenResponse,
 };
 use serde::{Deserialize, Serialize};
+use ureq::http::Request;
 
+use super::identity::{self, Claims};
 use crate::http_client::agent_config;
 use crate::service::{Error, Person, Result};
 
@@ -43,14 +43,6 @@ pub struct Attempt {
     nonce: String,
     verifier: String,
 }
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-struct Groups {
-    #[serde(default)]
-    groups: Vec<String>,
-}
-
-impl AdditionalClaims for Groups {}
 
 /// Sends one of the OpenID Connect library's requests to the provider.
 fn fetch(request: HttpRequest) -> std::result::Result<HttpResponse, ureq::Error> {
@@ -114,43 +106,56 @@ impl Login {
         let Some(id_token) = tokens.id_token() else {
             return Err(refused(anyhow::anyhow!("it has no ID token")));
         };
-        let claims = id_token
-            .claims(&client.id_token_verifier(), &Nonce::new(attempt.nonce))
+        // Some providers, such as ZITADEL, add an audience of their own. It is checked below.
+        let verifier = client
+            .id_token_verifier()
+            .set_other_audience_verifier_fn(|_| true);
+        let verified = id_token
+            .claims(&verifier, &Nonce::new(attempt.nonce))
             .map_err(refused)?;
-
-        // Some providers put the address and the groups in the ID token, and others in the user's
-        // info, so both are read.
-        let mut email = verified(claims.email(), claims.email_verified());
-        let mut groups = groups_in_verified_token(&id_token.to_string());
-        let subject = Some(claims.subject().clone());
-        if let Ok(request) = client.user_info(tokens.access_token().clone(), subject) {
-            let info: UserInfoClaims<Groups, CoreGenderClaim> =
-                request.request(&fetch).map_err(refused)?;
-            email = email.or(verified(info.email(), info.email_verified()));
-            groups.extend_from_slice(&info.additional_claims().groups);
+        // The signature has just been checked. This only reads the claims that the library omits.
+        let claims = jsonwebtoken::dangerous::insecure_decode::<Claims>(id_token.to_string())
+            .map_err(refused)?
+            .claims;
+        if verified.audiences().len() > 1 && claims.azp.as_ref() != Some(&self.client_id) {
+            return Err(refused(anyhow::anyhow!(
+                "its ID token was issued to another client"
+            )));
         }
 
-        match email {
-            Some(email) => Ok(Person { email, groups }),
-            None => Err(Error::Forbidden(
-                "the provider has not verified your email address".into(),
-            )),
-        }
+        let user_info = match client.user_info_url() {
+            Some(url) => fetch_user_info(url, tokens.access_token().secret(), &claims.sub),
+            None => Ok(Claims::default()),
+        };
+        let person = match user_info {
+            Ok(user_info) => identity::person(&claims, &user_info),
+            // The failure matters only if the ID token is not enough.
+            Err(cause) => {
+                tracing::warn!("cannot read a user's info: {cause:#}");
+                Some(identity::person(&claims, &Claims::default()).ok_or_else(|| refused(cause))?)
+            }
+        };
+        person.ok_or_else(|| {
+            let cause = "the provider has not verified your email address, and names no group";
+            Error::Forbidden(cause.into())
+        })
     }
 }
 
-/// Returns the address in lower case, but only if the provider says that it has verified it.
-fn verified(email: Option<&EndUserEmail>, is_verified: Option<bool>) -> Option<String> {
-    match (email, is_verified) {
-        (Some(email), Some(true)) => Some(email.to_ascii_lowercase()),
-        _ => None,
-    }
-}
+/// Asks the provider for the claims of the user whom the ID token names as `subject`.
+fn fetch_user_info(url: &str, access_token: &str, subject: &str) -> anyhow::Result<Claims> {
+    let mut request = Request::get(url).body(Vec::new())?;
+    request
+        .headers_mut()
+        .typed_insert(Authorization::bearer(access_token)?);
+    let response = fetch(request)?;
+    anyhow::ensure!(
+        response.status().is_success(),
+        "the user's info is answered with {}",
+        response.status()
+    );
 
-/// Reads the `groups` claim. It checks no signature, so the token must have been verified already.
-fn groups_in_verified_token(token: &str) -> Vec<String> {
-    match jsonwebtoken::dangerous::insecure_decode::<Groups>(token) {
-        Ok(decoded) => decoded.claims.groups,
-        Err(_) => Vec::new(),
-    }
+    let claims: Claims = serde_json::from_slice(response.body())?;
+    anyhow::ensure!(claims.sub == subject, "the user's info is somebody else's");
+    Ok(claims)
 }

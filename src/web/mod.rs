@@ -12,6 +12,7 @@ mod exports;
 mod extract;
 mod feed;
 mod idempotency;
+mod identity;
 mod layers;
 mod link;
 mod login;
@@ -32,6 +33,9 @@ pub use self::login::Login;
 pub use self::site::PublicUrl;
 use crate::formats::Limits;
 use crate::service::Service;
+
+/// Where a sign-in link leads. Its query has the secret as `code`.
+pub const SIGN_IN_LINK_PATH: &str = "/sign-in/link";
 
 pub struct Options {
     pub public_url: Option<PublicUrl>,

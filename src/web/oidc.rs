@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use super::PublicUrl;
 use crate::clock::Clock;
 use crate::http_client::agent_config;
-use crate::service::{Error, Result, blocking};
+use crate::service::{Error, Result, Workflow, blocking};
 
 /// How long the issuer's keys are used before they are fetched again.
 const MAX_KEY_AGE: Duration = Duration::from_hours(1);
@@ -53,11 +53,6 @@ impl KeyCache {
     }
 }
 
-#[derive(Deserialize)]
-struct Claims {
-    repository: String,
-}
-
 /// Whether a token looks like a JSON Web Token, and so not like one of onpar's own.
 pub fn is_jwt(token: &str) -> bool {
     token.starts_with("eyJ") && token.matches('.').count() == 2
@@ -76,10 +71,10 @@ impl Verifier {
         }
     }
 
-    /// Verifies a workflow's token, and returns its repository as `owner/name`.
+    /// Verifies a workflow's token, and returns what it says of the workflow.
     ///
     /// The audience is this server's public URL, so a token for another service is of no use here.
-    pub async fn repository(&self, token: &str, audience: Option<&PublicUrl>) -> Result<String> {
+    pub async fn workflow(&self, token: &str, audience: Option<&PublicUrl>) -> Result<Workflow> {
         let Some(audience) = audience else {
             return Err(refused(
                 "the server needs --public-url, which is the audience",
@@ -94,8 +89,8 @@ impl Verifier {
         validation.set_audience(&[audience]);
         validation.set_required_spec_claims(&["exp", "iss", "aud"]);
         validation.validate_nbf = true;
-        match jsonwebtoken::decode::<Claims>(token, &key, &validation) {
-            Ok(decoded) => Ok(decoded.claims.repository),
+        match jsonwebtoken::decode::<Workflow>(token, &key, &validation) {
+            Ok(decoded) => Ok(decoded.claims),
             Err(error) => Err(refused(format_args!(
                 "{error}; it must be current, from {} and for {audience}",
                 self.issuer

@@ -180,15 +180,9 @@ fn only_the_admin_creates_projects_and_names_are_unique() {
 }
 
 #[test]
-fn a_namesake_that_still_works_and_another_projects_token_are_named() {
+fn another_projects_token_is_named() {
     let (project, other) = (Project::new(), Project::new());
-    let [_, kept] = [(); 2].map(|()| project.token_for("ci", "upload"));
-    assert!(
-        project
-            .command("token revoke ci")
-            .err
-            .contains("has the same name, and still works")
-    );
+    let kept = project.token_for("ci", "upload");
     let path = format!(
         "/api/v1/projects/{}/uploads?platform=cuda&commit=c1",
         other.name

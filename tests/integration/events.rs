@@ -258,7 +258,7 @@ fn the_feed_has_releases_as_text_and_needs_a_private_projects_token() {
     );
 
     let path = format!("/p/{}/feed.atom", project.name);
-    assert_eq!(server.call("GET", &path, None, []).status, 404);
+    assert_eq!(server.call("GET", &path, None, []).status, 401);
     let basic = base64::Engine::encode(
         &base64::prelude::BASE64_STANDARD,
         format!("token:{}", project.token_for("reader", "read")),

@@ -112,10 +112,9 @@ fn the_links_of_the_manual_lead_somewhere() {
             };
             let has_heading = |anchor: regex::Match<'_>| {
                 let heading = format!("# {}\n", anchor.as_str().replace('-', " "));
-                fs::read_to_string(&target)
-                    .unwrap()
-                    .to_lowercase()
-                    .contains(&heading)
+                let target_text = fs::read_to_string(&target).unwrap().to_lowercase();
+                // An anchor leaves out the apostrophes of its heading.
+                target_text.replace('\'', "").contains(&heading)
             };
             assert!(
                 target.exists() && link.get(2).is_none_or(has_heading),

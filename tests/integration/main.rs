@@ -41,6 +41,7 @@ mod pairing;
 mod pairing_rules;
 mod period;
 mod pooler;
+mod privacy;
 mod pruning_skips;
 mod queries;
 mod queue;

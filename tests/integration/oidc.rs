@@ -66,6 +66,7 @@ fn claims(changes: Value) -> Value {
     let mut claims = json!({
         "iss": ISSUER.url, "aud": PUBLIC_URL,
         "sub": "repo:team/port:ref:refs/heads/main", "repository": "team/port",
+        "repository_id": "74", "ref": "refs/heads/main",
         "iat": now(), "nbf": now() - 5, "exp": now() + 300,
     });
     let all = claims.as_object_mut().unwrap();
@@ -306,4 +307,42 @@ fn the_client_asks_github_for_a_token_meant_for_the_server() {
         "{}",
         refused.err
     );
+}
+
+#[test]
+fn another_repository_that_takes_a_listed_name_cannot_upload() {
+    let project = allowing(&SERVER);
+    upload(&project, &token(json!({}))).ok();
+    let newcomer = token(json!({ "repository_id": "75" }));
+    upload(&project, &newcomer).refused(403);
+
+    for names in [json!([]), json!(["team/port"])] {
+        let change = json!({ "github_repositories": names });
+        project.call("PATCH", "", change.to_string()).ok();
+    }
+    upload(&project, &newcomer).ok();
+    upload(&project, &token(json!({}))).refused(403);
+}
+
+#[test]
+fn only_a_workflow_of_the_default_branch_writes_its_history() {
+    let project = allowing(&SERVER);
+    upload(&project, &token(json!({}))).ok();
+    let send = |git_ref: &str, query: &str| {
+        let path = format!(
+            "/api/v1/projects/{}/uploads?platform=rocm/mi350&{query}",
+            project.name
+        );
+        let token = token(json!({ "ref": git_ref }));
+        SERVER.call("POST", &path, Some(&token), junit([("a", "fail")]))
+    };
+
+    for git_ref in ["refs/heads/topic", "refs/tags/main", "refs/pull/7/merge"] {
+        send(git_ref, "commit=c2").refused(403);
+        send(git_ref, "commit=c2&branch=main").refused(403);
+        // This would join the default branch's run of that commit.
+        send(git_ref, "commit=c1&branch=topic&attempt=2").refused(403);
+    }
+    send("refs/heads/topic", "commit=c2&branch=topic").ok();
+    send("refs/pull/7/merge", "commit=c1&pull_request=7").ok();
 }

@@ -129,16 +129,19 @@ fn a_write_with_a_key_takes_effect_once() {
         1
     );
 
-    // A rotation: the second revocation must not take the new token too.
-    project.token_for("ci", "upload");
+    // The second revocation must not take a token that has been given the name meanwhile.
+    project.token_for("old", "upload");
     let made = twice(
         "POST",
         "/tokens",
         r#"{"name": "ci", "scope": "read"}"#,
         &|| (),
     );
-    assert_eq!(twice("DELETE", "/tokens/ci", "", &|| ())["scope"], "upload");
-    assert_eq!(project.get("/tokens")["total"], 2);
+    let make_namesake = || drop(project.token_for("old", "read"));
+    twice("DELETE", "/tokens/old", "", &make_namesake);
+    let tokens = project.get("/tokens");
+    assert_eq!(tokens["total"], 3);
+    assert_eq!(tokens["items"][2]["revoked_at"], Value::Null);
     let secret = made["token"].as_str().unwrap();
     server
         .call(

@@ -92,6 +92,11 @@ pub fn detect(commit_flag: Option<&str>) -> anyhow::Result<(String, Detected)> {
     Ok((commit, detected))
 }
 
+/// Returns true in any CI system, known or not.
+pub fn is_in_ci() -> bool {
+    THIS_PROCESS.detect(None).is_in_ci
+}
+
 /// Returns the commit hash for a name that git knows, and any other name unchanged.
 pub fn resolve_commit(name: &str) -> String {
     THIS_PROCESS.resolve_commit(name)

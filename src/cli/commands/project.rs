@@ -3,13 +3,14 @@
 use anyhow::Result;
 use ureq::http::Method;
 
-use crate::cli::cell;
+use crate::cli::{cell, ci};
+
 use crate::cli::client::{Answer, Payload, Server};
 use crate::cli::output::{Output, table_text, warn_each};
 use crate::cli::remote::Remote;
 use crate::parity::Platform;
 use crate::report::Page;
-use crate::report::admin::PlatformInfo;
+use crate::report::admin::{PlatformInfo, SignInLink};
 use crate::report::projects::{
     NewBaseline, NewProject, PlatformChange, ProjectChange, ProjectInfo,
 };
@@ -28,6 +29,9 @@ pub enum Command {
     /// Show a project's settings and platforms
     #[command(after_help = "Example:\n  onpar project show --project torch")]
     Show(Remote),
+    /// Print a link that signs a browser in with your token, once, within an hour
+    #[command(after_help = "Example:\n  onpar project sign-in --project torch")]
+    SignIn(Remote),
     /// Change a project's settings
     #[command(after_help = "Example:
   onpar project set --project torch --github-repositories ROCm/pytorch")]
@@ -65,6 +69,10 @@ impl Command {
             Self::Create(command) => command.run(),
             Self::List(command) => command.run(),
             Self::Show(remote) => show_project(&remote, &remote.get("")?),
+            Self::SignIn(remote) => {
+                let link: Answer<SignInLink> = remote.post("/sign-in-links")?;
+                remote.output.show_answer(&link, |link| link.url.clone())
+            }
             Self::Set(command) => command.run(),
             Self::Baseline(command) => command.run(),
             Self::RenamePlatform(command) => command.run(),
@@ -80,8 +88,11 @@ pub struct Create {
     /// platform
     #[arg(long)]
     baseline: Platform,
-    /// Require a token for reading
+    /// Let anyone read it, test output included
     #[arg(long)]
+    public: bool,
+    /// Require a token or a role for reading, which is the default
+    #[arg(long, conflicts_with = "public")]
     private: bool,
     #[command(flatten)]
     settings: Settings,
@@ -97,7 +108,7 @@ impl Create {
         let request = NewProject {
             name: self.name,
             baseline: self.baseline,
-            private: Some(self.private),
+            private: Some(self.private || !self.public),
             default_branch: self.settings.default_branch,
             description: self.settings.description,
             repository: self.settings.repository,
@@ -108,7 +119,19 @@ impl Create {
 
         warn_each(&created.value.warnings);
         let url = format!("{}/p/{}", self.server.url(), created.value.name);
-        self.output.show_answer(&created, |_| url)
+        self.output.show_answer(&created, |_| url)?;
+
+        // Whoever reads a CI's log first could use the link, and would be the admin.
+        if ci::is_in_ci() {
+            return Ok(());
+        }
+        let path = format!("{PROJECTS_PATH}/{}/sign-in-links", created.value.name);
+        let link: Answer<SignInLink> = self.server.call(Method::POST, &path, &Payload::None)?;
+        eprintln!(
+            "This link signs you in, once, within an hour:\n  {}",
+            link.value.url
+        );
+        Ok(())
     }
 }
 

@@ -1,13 +1,13 @@
 //! `onpar token`.
 
 use anyhow::Result;
+use itertools::Itertools;
 use ureq::http::Method;
 
 use crate::cli::cell;
 use crate::cli::client::{Answer, segment};
-use crate::cli::output::warn;
 use crate::cli::remote::Remote;
-use crate::report::admin::{NewToken, Scope, Token, TokenRequest};
+use crate::report::admin::{NewToken, RevokedTokens, Scope, Token, TokenRequest};
 use crate::report::table::{Table, cells};
 
 #[derive(clap::Subcommand)]
@@ -69,7 +69,7 @@ impl Create {
 
 #[derive(clap::Args)]
 pub struct Revoke {
-    /// Its id or name; if several share the name, the oldest is revoked
+    /// Its id, or a name, which revokes every token that has it
     #[arg(id = "name_or_id")]
     token: String,
     #[command(flatten)]
@@ -79,27 +79,13 @@ pub struct Revoke {
 impl Revoke {
     fn run(self) -> Result<()> {
         let path = format!("/tokens/{}", segment(&self.token));
-        let revoked: Answer<Token> = self.remote.delete(&path)?;
-        self.warn_of_tokens_named(&revoked.value.name);
-        self.remote.output.show_answer(&revoked, |token| {
-            format!("Revoked {} ({}…)", token.name, token.hint)
+        let answer: Answer<RevokedTokens> = self.remote.delete(&path)?;
+        self.remote.output.show_answer(&answer, |revoked| {
+            let tokens = std::iter::once(&revoked.oldest).chain(&revoked.also_revoked);
+            tokens
+                .map(|token| format!("Revoked {} ({}…)", token.name, token.hint))
+                .join("\n")
         })
-    }
-
-    /// Warns of each token with this name that still works.
-    fn warn_of_tokens_named(&self, name: &str) {
-        // The token is revoked already, so a failure here is no error.
-        let Ok(tokens) = self.remote.get_list::<Token>("/tokens") else {
-            return;
-        };
-        for token in &tokens.value.items {
-            if token.name == name && token.revoked_at.is_none() {
-                warn(format!(
-                    "token {} has the same name, and still works",
-                    token.token_id
-                ));
-            }
-        }
     }
 }
 

@@ -18,6 +18,7 @@ use crate::cli::output::print;
 use crate::clock::Clock;
 use crate::formats::Limits;
 use crate::notify::{Guard, Mail, Notifier};
+use crate::service::admin::sessions;
 use crate::service::admin::tokens::first_admin_token;
 use crate::service::{self, Service, background, demo};
 use crate::store::{Address, Db};
@@ -223,6 +224,11 @@ impl Serve {
         self.prepare(&service).await?;
 
         let local_address = reachable_address(&listener)?;
+        let site = match &settings.public_url {
+            Some(url) => url.to_string(),
+            None => format!("http://{local_address}"),
+        };
+        print_first_link(&service, &site).await?;
         let web_options = self.web_options(settings, metrics);
         let stall = web_options.stall;
         let router = web::router(service.clone(), web_options);
@@ -346,6 +352,15 @@ impl Signals {
             _ = self.interrupt.recv() => {}
         }
     }
+}
+
+/// On an empty server, prints a link that signs the admin in.
+async fn print_first_link(service: &Service, site: &str) -> Result<()> {
+    if let Some(link) = sessions::first_link(service).await? {
+        let url = format!("{site}{}?code={}", web::SIGN_IN_LINK_PATH, link.secret);
+        eprintln!("This link signs you in as the admin, once, within an hour:\n  {url}");
+    }
+    Ok(())
 }
 
 fn start_logging() {

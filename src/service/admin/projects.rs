@@ -1,5 +1,7 @@
 //! Creating a project, and changing its settings and its baseline.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
 use crate::formats::fields;
@@ -36,6 +38,10 @@ fn apply_change(change: ProjectChange, settings: &mut Settings) -> Result<()> {
             .iter()
             .map(|name| checked_github_repository(name))
             .try_collect()?;
+        let listed = &settings.github_repositories;
+        settings
+            .github_repository_ids
+            .retain(|pinned, _| listed.iter().any(|name| name.eq_ignore_ascii_case(pinned)));
     }
     Ok(())
 }
@@ -54,7 +60,7 @@ fn checked_github_repository(name: &str) -> Result<String> {
 /// Returns the defaults, with what the request gives in their place.
 fn first_settings(request: NewProject) -> Result<Settings> {
     let mut settings = Settings {
-        private: false,
+        private: true,
         default_branch: "main".into(),
         baselines: vec![BaselineChange {
             platform: request.baseline,
@@ -63,6 +69,7 @@ fn first_settings(request: NewProject) -> Result<Settings> {
         description: String::new(),
         repository: None,
         github_repositories: Vec::new(),
+        github_repository_ids: BTreeMap::new(),
         roles: Vec::new(),
     };
     let given = ProjectChange {

@@ -1,7 +1,7 @@
 //! Making, checking and revoking tokens.
 
 use crate::formats::fields;
-use crate::report::admin::{NewToken, Scope, Token, TokenRequest};
+use crate::report::admin::{NewToken, RevokedTokens, Scope, Token, TokenRequest};
 use crate::service::{Access, Caller, Error, Page, Paging, Result, Service};
 use crate::store;
 
@@ -9,6 +9,7 @@ use crate::store;
 const PREFIX: &str = "onpar_";
 /// How many characters after the prefix are stored in the clear, to tell tokens apart.
 const HINT_LENGTH: usize = 4;
+const SECRET_BYTES: usize = 24;
 const MAX_NAME_LENGTH: usize = 100;
 
 /// A new token's secret, and what is stored of it.
@@ -19,8 +20,8 @@ struct Secret {
 }
 
 impl Secret {
-    fn new() -> Self {
-        let token = format!("{PREFIX}{}", hex::encode(rand::random::<[u8; 24]>()));
+    fn new(random_bytes: [u8; 32]) -> Self {
+        let token = format!("{PREFIX}{}", hex::encode(&random_bytes[..SECRET_BYTES]));
         Self {
             hash: blake3::hash(token.as_bytes()).into(),
             hint: token[..PREFIX.len() + HINT_LENGTH].to_owned(),
@@ -40,13 +41,13 @@ pub async fn identify(service: &Service, token: &str) -> Result<Caller> {
         .ok_or_else(|| Error::Unauthenticated("the token is unknown or was revoked".into()))
 }
 
-pub(super) fn is_configured_admin_token(service: &Service, token: &str) -> bool {
+fn is_configured_admin_token(service: &Service, token: &str) -> bool {
     // blake3's hashes compare in constant time.
     service.admin_hash == Some(blake3::hash(token.as_bytes()))
 }
 
 /// Looks up a stored token that has not been revoked.
-pub(super) async fn find_live(service: &Service, token: &str) -> Result<Option<Token>> {
+async fn find_live(service: &Service, token: &str) -> Result<Option<Token>> {
     let hash = blake3::hash(token.as_bytes());
     let mut db = service.connection().await?;
     Ok(store::tokens::find_live(&mut db, hash.as_bytes()).await?)
@@ -67,7 +68,7 @@ pub async fn first_admin_token(service: &Service) -> Result<Option<String>> {
     if service.admin_hash.is_some() {
         return Ok(None);
     }
-    let secret = Secret::new();
+    let secret = Secret::new(rand::random());
     let created = store::tokens::create(
         &mut *service.connection().await?,
         None,
@@ -90,11 +91,13 @@ pub async fn create(access: &Access, request: TokenRequest) -> Result<NewToken> 
         ));
     }
     let name = fields::line("name", &request.name, MAX_NAME_LENGTH)?;
-    if let Some((_, token_id)) = writer.earlier().await? {
-        return replace_secret(&access.service, token_id).await;
+    if let Some((_, (token_id, salt))) = writer.earlier().await? {
+        let secret = Secret::new(writer.repeatable_secret(salt));
+        return repeated_answer(&access.service, token_id, secret).await;
     }
 
-    let secret = Secret::new();
+    let salt = rand::random();
+    let secret = Secret::new(writer.repeatable_secret(salt));
     let mut transaction = writer.begin().await?;
     let created = store::tokens::create(
         &mut transaction,
@@ -107,20 +110,23 @@ pub async fn create(access: &Access, request: TokenRequest) -> Result<NewToken> 
     )
     .await?;
     let about = created.ok_or_else(|| Error::internal("a new token's hash is taken"))?;
-    writer.commit_with(transaction, about.token_id).await?;
+    writer
+        .commit_with(transaction, (about.token_id, salt))
+        .await?;
     Ok(NewToken {
         token: secret.token,
         about,
     })
 }
 
-/// Answers a repeated request for a token. The first secret was lost with its answer and is stored
-/// nowhere, so the token gets a new one.
-async fn replace_secret(service: &Service, token_id: i32) -> Result<NewToken> {
-    let Secret { token, hash, hint } = Secret::new();
+/// Answers a repeated request for a token, such as a reload of the page that shows it.
+async fn repeated_answer(service: &Service, token_id: i32, secret: Secret) -> Result<NewToken> {
     let mut db = service.connection().await?;
-    match store::tokens::replace_secret(&mut db, token_id, &hash, &hint).await? {
-        Some(about) => Ok(NewToken { token, about }),
+    match store::tokens::live(&mut db, token_id).await? {
+        Some(about) => Ok(NewToken {
+            token: secret.token,
+            about,
+        }),
         None => Err(Error::Conflict(
             "this request made a token that has been revoked since".into(),
         )),
@@ -138,21 +144,46 @@ pub async fn list(access: &Access, paging: Paging) -> Result<Page<Token>> {
     Ok(paging.of(&tokens, Token::clone))
 }
 
-pub async fn revoke(access: &Access, name_or_id: &str) -> Result<Token> {
+/// Revokes the token with this id, or else every token with this name.
+pub async fn revoke(access: &Access, name_or_id: &str) -> Result<RevokedTokens> {
     let writer = access.require(Scope::Admin)?;
-    let project = &access.project;
-    if let Some((_, token_id)) = writer.earlier::<i32>().await? {
-        let mut tokens = all_tokens(access).await?.into_iter();
-        let revoked = tokens.find(|token| token.token_id == token_id);
-        return revoked.ok_or_else(no_such_token);
-    }
+    let ids = match writer.earlier().await? {
+        Some((_, ids)) => ids,
+        None => {
+            let ids = live_tokens_called(&all_tokens(access).await?, name_or_id);
+            let mut transaction = writer.begin().await?;
+            store::tokens::revoke(&mut transaction, &ids, access.project.now()).await?;
+            writer.commit_with(transaction, &ids).await?;
+            ids
+        }
+    };
 
-    let mut transaction = writer.begin().await?;
-    let revoked = store::tokens::revoke(&mut transaction, project.id, name_or_id, project.now())
-        .await?
-        .ok_or_else(no_such_token)?;
-    writer.commit_with(transaction, revoked.token_id).await?;
-    Ok(revoked)
+    let tokens = all_tokens(access).await?;
+    let mut revoked = tokens
+        .into_iter()
+        .filter(|token| ids.contains(&token.token_id));
+    Ok(RevokedTokens {
+        oldest: revoked.next().ok_or_else(no_such_token)?,
+        also_revoked: revoked.collect(),
+    })
+}
+
+/// An id wins over a name, even the id of a revoked token, so that an id never hits another token.
+fn live_tokens_called(tokens: &[Token], name_or_id: &str) -> Vec<i32> {
+    let has_id = |token: &Token| token.token_id.to_string() == name_or_id;
+    let is_id = tokens.iter().any(has_id);
+    tokens
+        .iter()
+        .filter(|token| token.revoked_at.is_none())
+        .filter(|token| {
+            if is_id {
+                has_id(token)
+            } else {
+                token.name == name_or_id
+            }
+        })
+        .map(|token| token.token_id)
+        .collect()
 }
 
 fn no_such_token() -> Error {

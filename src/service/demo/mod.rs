@@ -60,7 +60,7 @@ async fn create(service: &Service, name: &str, baseline: &str, about: &str) -> R
     let new = NewProject {
         name: name.into(),
         baseline: baseline.parse().map_err(Error::internal)?,
-        private: None,
+        private: Some(false),
         default_branch: None,
         description: Some(format!("Generated demo data: {about}")),
         repository: None,

@@ -71,6 +71,11 @@ async fn read_and_store(
         &mut receipt,
     )
     .await?;
+    if written.is_on_default_branch {
+        access
+            .caller
+            .check_may_write_branch(&project.settings.default_branch)?;
+    }
     let updated_project = writer.commit(transaction).await?.project;
 
     let duplicate = written.is_repeat.to_string();

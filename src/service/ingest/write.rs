@@ -20,6 +20,8 @@ pub struct Written {
     /// For a repeat, the id of the earlier upload.
     pub upload: UploadId,
     pub is_repeat: bool,
+    /// Whether this upload or an earlier one put the run on the default branch.
+    pub is_on_default_branch: bool,
 }
 
 /// Adds the upload to its run, and publishes the run. Any warnings are added to `receipt`.
@@ -70,10 +72,16 @@ pub async fn write(
             .extend(time_conflict(&commit, earlier, given));
     }
 
+    let default_branch = &project.settings.default_branch;
+    let names_default_branch = uploads
+        .iter()
+        .any(|upload| upload.tags.branches.contains(default_branch));
+    let is_pull_request = build::pull_request_of(&request.build).is_some();
     Ok(Written {
         run,
         upload,
         is_repeat,
+        is_on_default_branch: names_default_branch && !is_pull_request,
     })
 }
 

@@ -159,12 +159,12 @@ pub async fn push(access: &Access, text: &str, push: RulesPush) -> Result<RulesV
     version(&after, Some(number)).await
 }
 
-/// Pushes an earlier version's text as the newest version.
-pub async fn restore(access: &Access, number: i32) -> Result<RulesVersion> {
+/// Pushes an earlier version's text as the newest version. See [`RulesPush`] for `based_on`.
+pub async fn restore(access: &Access, number: i32, based_on: Option<i32>) -> Result<RulesVersion> {
     access.require(Scope::Edit)?;
     let earlier = version(access, Some(number)).await?;
     let options = RulesPush {
-        based_on: None,
+        based_on,
         reason: Some(format!("Restored version {number}")),
     };
     push(access, &earlier.text, options).await

@@ -1,5 +1,7 @@
 //! The stored shapes of a project's settings, notes and skip lists.
 
+use std::collections::BTreeMap;
+
 use time::{Date, OffsetDateTime};
 
 use crate::parity::ledger::annotations::{Cover, NoteBody, PushedList};
@@ -24,6 +26,8 @@ shapes! {
         description: String,
         repository: Option<String>,
         github_repositories: Vec<String>,
+        #[serde(default)]
+        github_repository_ids: BTreeMap<String, String>,
         #[serde(default)]
         roles: Vec<PersonRole>,
     }

@@ -8,7 +8,7 @@ use axum::{Extension, Json};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::report::admin::{NewToken, Token, TokenRequest};
+use crate::report::admin::{NewToken, RevokedTokens, Scope, SignInLink, Token, TokenRequest};
 use crate::report::projects::{
     NewBaseline, NewProject, PlatformChange, ProjectChange, ProjectInfo, PruneRequest, Pruned,
 };
@@ -16,11 +16,14 @@ use crate::service::admin::platforms;
 use crate::service::admin::projects;
 use crate::service::admin::prune;
 use crate::service::admin::roles::{self, Roles};
+use crate::service::admin::sessions;
 use crate::service::admin::tokens;
 use crate::service::{Access, Caller, KeyedWrite, Page, Paging};
 use crate::web::App;
+use crate::web::SIGN_IN_LINK_PATH;
 use crate::web::extract::{Body, Item, Query};
 use crate::web::problem::Result;
+use crate::web::site::Site;
 
 /// Returns the routes that are not below one project.
 pub fn top_routes() -> OpenApiRouter<App> {
@@ -35,6 +38,7 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(change_platform))
         .routes(routes!(list_tokens, create_token))
         .routes(routes!(revoke_token))
+        .routes(routes!(create_sign_in_link))
         .routes(routes!(prune))
 }
 
@@ -142,10 +146,31 @@ async fn create_token(
     Ok((StatusCode::CREATED, Json(token)))
 }
 
-/// Revoke a token, by its name or id (admin)
-#[utoipa::path(delete, path = "/tokens/{name_or_id}", responses((status = OK, body = Token)))]
-async fn revoke_token(access: Access, Item(token): Item<String>) -> Result<Json<Token>> {
+/// Revoke the token with this id, or else every token with this name (admin)
+#[utoipa::path(delete, path = "/tokens/{name_or_id}", responses((status = OK, body = RevokedTokens)))]
+async fn revoke_token(access: Access, Item(token): Item<String>) -> Result<Json<RevokedTokens>> {
     Ok(Json(tokens::revoke(&access, &token).await?))
+}
+
+/// Make a link that signs a browser in with this token, once (any token)
+#[utoipa::path(post, path = "/sign-in-links", responses((status = CREATED, body = SignInLink)))]
+async fn create_sign_in_link(
+    State(app): State<App>,
+    access: Access,
+    site: Site,
+) -> Result<(StatusCode, Json<SignInLink>)> {
+    if !access.is_member() {
+        return Err(access.caller.refusal(Scope::Read).into());
+    }
+    let begun = sessions::new_link(&app.service, &access.caller).await?;
+    let page = site
+        .link(SIGN_IN_LINK_PATH)
+        .and("project", &access.project.name);
+    let link = SignInLink {
+        url: site.absolute(page.and("code", begun.secret)),
+        expires_at: begun.expires_at,
+    };
+    Ok((StatusCode::CREATED, Json(link)))
 }
 
 /// Delete old runs' results (admin)

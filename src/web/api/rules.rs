@@ -113,5 +113,5 @@ async fn rules_version(access: Access, Item(version): Item<i32>) -> Result<Json<
     responses((status = OK, body = RulesVersion))
 )]
 async fn restore_rules(access: Access, Item(version): Item<i32>) -> Result<Json<RulesVersion>> {
-    Ok(Json(rules::restore(&access, version).await?))
+    Ok(Json(rules::restore(&access, version, None).await?))
 }

@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 
 use super::frame::render;
 use super::shell::Shell;
+use super::sign_in;
 use crate::service::Caller;
 use crate::web::problem::{Problem, Result};
 use crate::web::site::Link;
@@ -51,6 +52,11 @@ impl ErrorPage {
             if signing_in_may_help {
                 sign_in = Some(sign_in_link(&frame, &name, &request));
             }
+        }
+
+        if request.uri.path().starts_with("/sign-in/") {
+            let project = sign_in::project_of_attempt(&frame, &request.headers);
+            sign_in = project.map(|name| frame.site.project(&name, "/sign-in"));
         }
 
         let projects = readable

@@ -49,6 +49,7 @@ pub fn routes(app: &App) -> Router<App> {
     Router::new()
         .route("/", get(overview::projects))
         .route("/sign-in/callback", get(sign_in::from_provider))
+        .route(super::SIGN_IN_LINK_PATH, get(sign_in::with_link))
         .nest("/p/{project}", project)
         .layer(CsrfLayer::new())
         .layer(middleware::from_fn_with_state(app.clone(), errors::as_page))

@@ -134,7 +134,7 @@ pub struct EditForm {
 pub async fn edit(frame: Frame, Form(form, raw_fields): Form<EditForm>) -> Result<Response> {
     let form = form?;
     if let Some(version) = form.restore {
-        rules::restore(&frame.access, version).await?;
+        rules::restore(&frame.access, version, form.based_on).await?;
         return redirect(&frame.page("/rules"));
     }
 

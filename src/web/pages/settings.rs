@@ -4,10 +4,12 @@ use askama::Template;
 use axum::response::Response;
 use itertools::Itertools;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
 
 use super::frame::{Frame, redirect, render};
 use super::show::{ShowOptionalText, ShowTime};
-use crate::report::admin::{PersonRole, Scope, Token, TokenRequest};
+use crate::report::admin::{PersonRole, Scope, Settings, Token, TokenRequest};
 use crate::report::projects::{NewBaseline, PlatformChange, ProjectChange, ProjectInfo};
 use crate::service::admin::platforms;
 use crate::service::admin::projects;
@@ -15,7 +17,7 @@ use crate::service::admin::roles::{self, Roles};
 use crate::service::admin::tokens;
 use crate::service::{Error, Paging};
 use crate::web::extract::{Form, Item};
-use crate::web::problem::Result;
+use crate::web::problem::{Problem, Result};
 
 /// The tokens are shown without a pager, up to this many.
 const MAX_TOKENS: u32 = 1000;
@@ -49,6 +51,14 @@ impl SettingsPage {
         })
     }
 
+    fn settings_as_json(&self) -> String {
+        json!(self.info.settings).to_string()
+    }
+
+    fn roles_as_json(&self) -> String {
+        json!(self.info.settings.roles).to_string()
+    }
+
     /// Writes the roles as the lines that [`parse_role`] reads.
     fn role_lines(&self) -> String {
         let roles = &self.info.settings.roles;
@@ -77,6 +87,13 @@ pub struct GeneralForm {
     private: Option<bool>,
     /// Names with commas or spaces between.
     github_repositories: Option<String>,
+    /// The settings that the form opened with, as JSON.
+    shown: Option<String>,
+}
+
+/// Returns the typed value if it differs from the one that the form showed.
+fn if_changed<T: PartialEq>(typed: T, shown: T) -> Option<T> {
+    (typed != shown).then_some(typed)
 }
 
 pub async fn change(frame: Frame, Form(form, typed): Form<GeneralForm>) -> Result<Response> {
@@ -84,26 +101,57 @@ pub async fn change(frame: Frame, Form(form, typed): Form<GeneralForm>) -> Resul
     frame.respond_to_form(outcome, typed, show).await
 }
 
+/// Saves only what the user changed, since someone else may have changed the rest meanwhile.
 async fn save_general(frame: &Frame, form: Result<GeneralForm>) -> Result<Response> {
     let form = form?;
+    let current = &frame.project.settings;
+    let shown: Settings = match &form.shown {
+        Some(json) => parse_shown(json)?,
+        None => current.clone(),
+    };
     let mut change = ProjectChange {
-        description: Some(form.description.unwrap_or_default()),
-        default_branch: Some(form.default_branch.unwrap_or_default()),
-        repository: Some(form.repository.unwrap_or_default()),
+        description: if_changed(form.description.unwrap_or_default(), shown.description),
+        default_branch: if_changed(
+            form.default_branch.unwrap_or_default(),
+            shown.default_branch,
+        ),
+        repository: if_changed(
+            form.repository.unwrap_or_default(),
+            shown.repository.unwrap_or_default(),
+        ),
         private: None,
         github_repositories: None,
     };
 
     // Only an admin's form has these fields, so for anyone else their absence clears nothing.
     if frame.may_administer() {
+        change.private = if_changed(form.private == Some(true), shown.private);
+
         let names = form.github_repositories.or_empty().split([',', ' ']);
-        let names = names.filter(|name| !name.is_empty());
-        change.github_repositories = Some(names.map_into().collect());
-        change.private = Some(form.private == Some(true));
+        let names: Vec<String> = names.filter(|name| !name.is_empty()).map_into().collect();
+        let edited = apply_edit(
+            &current.github_repositories,
+            &shown.github_repositories,
+            names,
+        );
+        change.github_repositories = if_changed(edited, current.github_repositories.clone());
     }
 
     projects::change(&frame.access, change).await?;
     redirect_as_saved(frame)
+}
+
+/// Does to the current list what the user did to the list that their form showed.
+fn apply_edit<T: Clone + PartialEq>(current: &[T], shown: &[T], typed: Vec<T>) -> Vec<T> {
+    let was_removed = |item: &T| shown.contains(item) && !typed.contains(item);
+    let mut edited = current.to_vec();
+    edited.retain(|item| !was_removed(item));
+    for item in typed {
+        if !shown.contains(&item) && !edited.contains(&item) {
+            edited.push(item);
+        }
+    }
+    edited
 }
 
 pub async fn change_baseline(
@@ -136,6 +184,8 @@ async fn save_platform(frame: &Frame, form: Result<PlatformChange>) -> Result<Re
 pub struct RolesForm {
     /// One role on each line.
     roles: Option<String>,
+    /// The roles that the form opened with, as JSON.
+    shown: Option<String>,
 }
 
 pub async fn replace_roles(frame: Frame, Form(form, typed): Form<RolesForm>) -> Result<Response> {
@@ -143,17 +193,32 @@ pub async fn replace_roles(frame: Frame, Form(form, typed): Form<RolesForm>) -> 
     frame.respond_to_form(outcome, typed, show).await
 }
 
+/// Saves only the lines that the user added or removed.
 async fn save_roles(frame: &Frame, form: Result<RolesForm>) -> Result<Response> {
-    let text = form?.roles.unwrap_or_default();
-    let roles = text
-        .lines()
+    let form = form?;
+    let current = &frame.project.settings.roles;
+    let typed = parse_roles(form.roles.or_empty())?;
+    let shown = match &form.shown {
+        Some(json) => parse_shown(json)?,
+        None => current.clone(),
+    };
+
+    let roles = apply_edit(current, &shown, typed);
+    roles::replace(&frame.access, Roles { roles }).await?;
+    redirect_as_saved(frame)
+}
+
+/// Reads the hidden field in which a form keeps the values that it opened with.
+fn parse_shown<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json).map_err(|_| Problem::invalid("the form is garbled; open it again"))
+}
+
+fn parse_roles(text: &str) -> Result<Vec<PersonRole>> {
+    text.lines()
         .map(str::trim)
         .filter(|line| !line.is_empty())
         .map(parse_role)
-        .collect::<Result<_>>()?;
-
-    roles::replace(&frame.access, Roles { roles }).await?;
-    redirect_as_saved(frame)
+        .collect()
 }
 
 /// Reads a line such as `@example.com read`.

@@ -109,10 +109,51 @@ pub async fn with_token(
     };
 
     let project = &access.project.name;
-    let secret = sessions::begin_with_token(&app.service, token).await?;
-    let cookie = cookies::set_session(&frame.site, project, &secret, sessions::WITH_A_TOKEN);
+    let session = sessions::begin(&app.service, &access.caller).await?;
+    let cookie = cookies::set_session(&frame.site, project, &session.secret, session.lifetime);
     let redirect = redirect_back(&frame.site, project, frame.here.get("next"));
     Ok(([cookie], redirect).into_response())
+}
+
+#[derive(Deserialize)]
+pub struct LinkQuery {
+    code: String,
+    /// Absent in the admin's link to an empty server, which is for every project.
+    project: Option<String>,
+}
+
+/// Starts a session for whoever made a sign-in link.
+pub async fn with_link(
+    State(app): State<App>,
+    site: Site,
+    Query(link): Query<LinkQuery>,
+) -> Result<Response> {
+    let project = match &link.project {
+        Some(name) => fields::slug("project", name).map_err(Error::from)?,
+        None => String::new(),
+    };
+    let Some(caller) = sessions::use_link(&app.service, &link.code).await? else {
+        let message = "this link has been used, or has expired; \
+                       `onpar project sign-in` makes another";
+        return Err(Error::Forbidden(message.into()).into());
+    };
+
+    let session = sessions::begin(&app.service, &caller).await?;
+    let cookie = cookies::set_session(&site, &project, &session.secret, session.lifetime);
+    let home = match link.project {
+        Some(_) => site.project(&project, ""),
+        None => site.link("/"),
+    };
+    Ok(([cookie], Redirect::to(&home.to_string())).into_response())
+}
+
+/// Returns the project that a sign-in through a link or the provider was meant for.
+pub fn project_of_attempt(frame: &Shell, headers: &HeaderMap) -> Option<String> {
+    let name = match frame.here.get("project") {
+        "" => PendingSignIn::from_cookie(headers)?.project,
+        name => name.to_owned(),
+    };
+    fields::slug("project", &name).ok()
 }
 
 /// What the browser remembers while it is at the provider.
@@ -208,20 +249,25 @@ pub async fn from_provider(
     let person = blocking(move || login.finish(callback, pending.attempt, code)).await??;
 
     let project = fields::slug("project", &pending.project).map_err(Error::from)?;
-    let access = open_project(&app, &project, Caller::Person(person.clone())).await?;
+    let caller = Caller::Person(person);
+    let access = open_project(&app, &project, caller.clone()).await?;
     if access.is_none() {
-        let email = &person.email;
+        let name = caller.name();
         let message =
-            format!("{email} has no role in a project called {project}; ask its admin for one");
+            format!("{name} has no role in a project called {project}; ask its admin for one");
         return Err(Error::Forbidden(message).into());
     }
 
-    let secret = sessions::begin_as(&app.service, person).await?;
+    let session = sessions::begin(&app.service, &caller).await?;
     // A session that was begun with a token would take precedence over the person's.
     let mut set_cookies = end_sessions(&app, &site, &headers, &project).await?;
     // A person's session is for every project, so its cookie names none.
-    let session = cookies::set_session(&site, "", &secret, sessions::AS_A_PERSON);
-    set_cookies.push(session);
+    set_cookies.push(cookies::set_session(
+        &site,
+        "",
+        &session.secret,
+        session.lifetime,
+    ));
     set_cookies.push(cookies::set(&site, PENDING_COOKIE, "", Duration::ZERO));
 
     let redirect = redirect_back(&site, &project, &pending.next);

@@ -113,7 +113,7 @@ impl<'a> Project<'a> {
                 "POST",
                 "/api/v1/projects",
                 Some(ADMIN),
-                json!({ "name": name, "baseline": "cuda/h100" }).to_string(),
+                json!({ "name": name, "baseline": "cuda/h100", "private": false }).to_string(),
             )
             .ok();
         Self { server, name }
