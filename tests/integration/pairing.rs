@@ -189,3 +189,22 @@ fn a_port_that_lacks_tests_or_an_incomplete_run_gets_no_second_figure() {
         assert_eq!(project.compared(day)["drift"], json!(null));
     }
 }
+
+#[test]
+fn a_former_baselines_runs_are_not_called_incomplete() {
+    let project = Project::new();
+    project.night(1, "..", ".F");
+
+    let change = json!({ "platform": "cuda/b200" });
+    project.call("POST", "/baselines", change.to_string()).ok();
+
+    let overview = project.get("/overview");
+    assert_eq!(
+        each(&overview["platforms"], "/platform"),
+        json!([CUDA, ROCM])
+    );
+    assert_eq!(
+        each(&overview["platforms"], "/held_back"),
+        json!([null, null])
+    );
+}

@@ -154,8 +154,10 @@ pub async fn held_back(
     let latest_complete = history.comparisons.first_complete(newest_first()).await?;
     let latest_complete_id = latest_complete.map(|pairing| pairing.target.id);
 
+    // A former baseline's runs were never meant to be compared, so they lack nothing.
     let incomplete: Vec<_> = newest_first()
         .take_while(|run| Some(run.id) != latest_complete_id)
+        .filter(|run| timeline.baseline_for(platform, run.time).is_some())
         .collect();
     let (Some(&newest), Some(oldest)) = (incomplete.first(), incomplete.last()) else {
         return Ok(None);
