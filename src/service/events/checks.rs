@@ -149,10 +149,9 @@ impl<'a> Chain<'a> {
 
         let mut ready = Vec::new();
         for run in self.recent.iter().rev() {
-            // New rules can make a comparison incomplete. Only the newest ready one is scored to
-            // find that out, since the next run is compared with it. Scoring them all here would
-            // hold up the rescoring, which servers share.
-            let must_be_scored = self.changes.has_new_rules && ready.is_empty();
+            // A change of rules can make a checked comparison incomplete, which matters once a new
+            // one is measured against it. Scoring all of them here would hold up the rescoring.
+            let must_be_scored = ready.last().is_some_and(|later| !self.is_as_checked(later));
             let Some(pairing) = self.complete_comparison(run, must_be_scored).await? else {
                 continue;
             };
