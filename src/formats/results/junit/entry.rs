@@ -215,7 +215,7 @@ impl Entry {
     /// Returns true for a failed Catch2 test with the tag `[!mayfail]` or `[!shouldfail]`.
     pub fn may_fail(&self) -> bool {
         self.skip_message()
-            .is_some_and(|message| message.contains("!mayfail"))
+            .is_some_and(|message| message.ends_with("!mayfail"))
     }
 
     pub fn skip_message(&self) -> Option<&str> {
