@@ -96,8 +96,8 @@ pub enum Repeats {
 /// A report that names all the tests of a run, and so can make up for a file that does not.
 #[derive(Clone, Debug, PartialEq)]
 pub enum FullReport {
-    /// A report of a Python runner or lit that has at least this many tests which the file does not name.
-    /// The time identifies two copies of one session.
+    /// A report of a Python runner or lit that has at least this many tests which the file does
+    /// not name. The time identifies two copies of one session.
     Tests { at_least: u64, millis: Option<u64> },
     /// Another file that names all the tests of this one, and can be trusted with their results.
     SameTests,

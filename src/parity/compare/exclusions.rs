@@ -160,7 +160,7 @@ impl ExcludedTests {
         Self { by_group, by_test }
     }
 
-    /// Returns whether the test counts, or which rule excludes it. `group` must be the test's group.
+    /// Returns whether the test counts, or why not. `group` must be the test's group.
     #[inline]
     pub fn inclusion_of(&self, test: RenamedId, group: GroupId) -> Inclusion {
         match self.by_test.get(test.index()) {

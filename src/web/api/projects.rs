@@ -147,7 +147,11 @@ async fn create_token(
 }
 
 /// Revoke the token with this id, or else every token with this name (admin)
-#[utoipa::path(delete, path = "/tokens/{name_or_id}", responses((status = OK, body = RevokedTokens)))]
+#[utoipa::path(
+    delete,
+    path = "/tokens/{name_or_id}",
+    responses((status = OK, body = RevokedTokens))
+)]
 async fn revoke_token(access: Access, Item(token): Item<String>) -> Result<Json<RevokedTokens>> {
     Ok(Json(tokens::revoke(&access, &token).await?))
 }
