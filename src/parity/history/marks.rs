@@ -86,7 +86,8 @@ fn step_mark(step: &Step) -> Mark {
     } else {
         (step.before.tests(), step.after.tests(), "tests")
     };
-    let (before, after) = (thousands(before), thousands(after));
+    let before = thousands(before);
+    let after = thousands(after);
 
     let platform = &step.run.platform;
     let day = step.run.time.date();
