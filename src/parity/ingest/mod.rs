@@ -2,6 +2,7 @@
 
 pub mod build;
 pub mod empty_shards;
+pub mod merge_warnings;
 pub mod merging;
 pub mod missing;
 pub mod native_names;

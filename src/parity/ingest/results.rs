@@ -9,7 +9,8 @@ use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
-use super::merging::{Decision, Disagreements, Merging, Report, Source, Work, twin_jobs_warning};
+use super::merge_warnings::{Disagreements, twin_jobs_warning};
+use super::merging::{Decision, Merging, Report, Source, Work};
 use super::pages::Pages;
 use super::part::UNNAMED_FILE;
 use crate::parity::{
